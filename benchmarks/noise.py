@@ -8,9 +8,9 @@ from pathlib import Path
 from statistics import median
 from typing import NamedTuple
 
-from iloop.optimize.calibration import calibrate
-from iloop.optimize.comparison import Rule, compare
-from iloop.optimize.reading import Reading
+from iloop.readers.reading import Reading
+from iloop.stats.comparison import Rule, compare
+from iloop.stats.noise import calibrate
 
 TRIALS = 10_000
 LINES = (Path(__file__).parent / "data/timings-ms.txt").read_text().splitlines()

@@ -16,7 +16,7 @@ def main() -> None:
         launched = clock.now()
         # Collecting garbage during the imports, and tearing them down, is a fifth of a Stop.
         gc.set_threshold(200_000)
-        from iloop.host import hooks
+        from iloop.claude import hooks
 
         os._exit(hooks.handle(arguments[1], launched))
     else:

@@ -11,13 +11,15 @@ from typing import Any
 import click
 
 from iloop import prompts
+from iloop.claude import bash, transcript
 from iloop.cli import common
 from iloop.cli.common import campaign_name, declared, example, project, say
-from iloop.host import bash, transcript
 from iloop.loop import driving, plan, request, starting
-from iloop.optimize import baseline, experiment, finale, guidance, landing, rollback
+from iloop.optimize import baseline, experiment, guidance, rollback
+from iloop.optimize import final_check as finale
 from iloop.optimize.campaign import Campaign
 from iloop.optimize.experiment import Proposal
+from iloop.optimize.git import land as landing
 from iloop.report import views
 from iloop.system import text
 from iloop.system.errors import IloopError

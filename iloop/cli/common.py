@@ -9,7 +9,7 @@ from typing import Any, TypeVar
 
 import click
 
-from iloop.host import bash, liveness
+from iloop.claude import bash, liveness
 from iloop.optimize.campaign import Campaign
 from iloop.record import phase
 from iloop.record.project import Project

@@ -7,9 +7,9 @@ from typing import Any
 
 import click
 
+from iloop.claude import bash
 from iloop.cli import common
 from iloop.cli.common import declared, example, project, say
-from iloop.host import bash
 from iloop.loop.state import Rules
 from iloop.optimize.bindings import Bindings
 from iloop.optimize.campaign import Campaign

@@ -134,7 +134,7 @@ def pass_rate(total: int | None, reports: tuple[str, ...]) -> Mapping[str, Any]:
 @click.argument("paths", metavar="FILE...", nargs=-1, required=True)
 def judge(rubric: str, model: str | None, paths: tuple[str, ...]) -> Mapping[str, Any]:
     """Have headless Claude score prose or prompts from 0 to 100. Use with --maximize."""
-    from iloop.host import headless
-    from iloop.measure import judge
+    from iloop.agents import headless
+    from iloop.measure import rubric as judge
 
     return judge.measure(rubric, paths, lambda prompt: headless.opinion(prompt, model))

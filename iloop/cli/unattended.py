@@ -8,24 +8,25 @@ from typing import Any
 
 import click
 
+from iloop.claude import liveness
 from iloop.cli import common
 from iloop.cli.campaigns import by_hand
 from iloop.cli.common import campaign_name, declared, example, project, say
-from iloop.host import liveness
-from iloop.host.proposer import Launch
-from iloop.host.runner import Runner
 from iloop.loop import driving, plan, request
 from iloop.loop import schedule as schedules
 from iloop.loop.outcome import Finish, Outcome
 from iloop.loop.state import Loop
 from iloop.optimize import audit as audits
-from iloop.optimize import guidance, worktrees
+from iloop.optimize import guidance
 from iloop.optimize.bindings import Bindings
 from iloop.optimize.campaign import Campaign
+from iloop.optimize.git import worktrees
 from iloop.optimize.verdict import CRASHES_IN_A_ROW
 from iloop.record.project import Project
 from iloop.report import audit as audit_view
 from iloop.report import scheduler
+from iloop.run.proposer import Launch
+from iloop.run.runner import Runner
 from iloop.system import settings, text
 from iloop.system.errors import IloopError
 from iloop.system.settings import COUNT, NUMBER, SWITCH, TEXT, Option

@@ -8,9 +8,9 @@ from pathlib import Path
 import click
 from click.shell_completion import shell_complete
 
+from iloop.claude import plugin
+from iloop.claude.doctor import examine
 from iloop.cli.common import campaign_name, example, project, say
-from iloop.host import plugin
-from iloop.host.doctor import examine
 from iloop.loop import driving, schedule
 from iloop.optimize import cleaning
 from iloop.optimize.campaign import Campaign

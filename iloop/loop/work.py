@@ -78,9 +78,9 @@ class Work(Protocol):
 
 def of(project: Project, loop: Loop) -> Work:
     if loop.bindings:
-        from iloop.loop.experiments import CampaignWork
+        from iloop.loop.campaign_work import CampaignWork
 
         return CampaignWork(project, loop, loop.bindings)
-    from iloop.loop.task import TaskWork
+    from iloop.loop.task_work import TaskWork
 
     return TaskWork(project, loop)

@@ -5,7 +5,8 @@ from __future__ import annotations
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from iloop.optimize import baseline, experiment, smallness, verdict
+from iloop.optimize import baseline, experiment, verdict
+from iloop.optimize import code_size as smallness
 from iloop.optimize.campaign import Campaign
 from iloop.optimize.experiment import Proposal
 from iloop.record import merge, restore, snapshots

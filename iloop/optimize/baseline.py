@@ -4,17 +4,18 @@ from __future__ import annotations
 
 from dataclasses import replace
 
-from iloop.optimize import calibration, dryrun, ledger, recovery, scope, strategy
-from iloop.optimize.bench import Bench, Failure
+from iloop.evaluate.commands import Bench, Failure
+from iloop.optimize import dryrun, ledger, recovery, scope, strategy
 from iloop.optimize.bindings import Bindings
-from iloop.optimize.calibration import Profile
 from iloop.optimize.campaign import Campaign, Setup
-from iloop.optimize.figures import figure
-from iloop.optimize.reading import NoReading
-from iloop.optimize.standing import Standing
+from iloop.optimize.state import Standing
 from iloop.optimize.tree import Tree
+from iloop.readers.reading import NoReading
 from iloop.record.globs import Globs
 from iloop.record.watch import Checkpoint
+from iloop.stats import noise as calibration
+from iloop.stats.figures import figure
+from iloop.stats.noise import Profile
 from iloop.system import clock, text
 from iloop.system.errors import IloopError
 

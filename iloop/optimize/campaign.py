@@ -11,7 +11,7 @@ from itertools import islice
 from pathlib import Path
 
 from iloop.optimize.bindings import Bindings, checked_name
-from iloop.optimize.standing import Standing, Tally
+from iloop.optimize.state import Standing, Tally
 from iloop.record.approvals import Approval
 from iloop.record.journal import Journal, Row
 from iloop.record.project import Project

@@ -7,8 +7,8 @@ import shutil
 from pathlib import Path
 from typing import NamedTuple
 
-from iloop.optimize import worktrees
 from iloop.optimize.campaign import Campaign
+from iloop.optimize.git import worktrees
 from iloop.record.project import Project
 
 

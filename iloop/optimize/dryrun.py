@@ -5,14 +5,15 @@ from __future__ import annotations
 from dataclasses import replace
 from typing import Any
 
-from iloop.optimize import bench, calibration
-from iloop.optimize.bench import CODE_TIE_BREAKERS, Bench, Failure
-from iloop.optimize.calibration import Profile
-from iloop.optimize.reading import Reading
-from iloop.optimize.standing import Standing
+from iloop.evaluate import commands as bench
+from iloop.evaluate.commands import CODE_TIE_BREAKERS, Bench, Failure
+from iloop.optimize.state import Standing
 from iloop.optimize.tree import Tree
+from iloop.readers.reading import Reading
 from iloop.record import restore, survey
 from iloop.record.watch import Checkpoint
+from iloop.stats import noise as calibration
+from iloop.stats.noise import Profile
 
 # A timeout raised for a slow gate or a cluster's queue must not buy hours of paired runs.
 _TIME_FOR_PAIRS = 600

@@ -5,13 +5,15 @@ from __future__ import annotations
 import random
 from dataclasses import replace
 
-from iloop.optimize import bench, smallness, verdict
-from iloop.optimize.bench import Bench, Duel, Failure, Unjudged
-from iloop.optimize.comparison import compare
-from iloop.optimize.reading import NoReading, Reading
-from iloop.optimize.standing import Standing
+from iloop.evaluate import commands as bench
+from iloop.evaluate.commands import Bench, Duel, Failure, Unjudged
+from iloop.optimize import code_size as smallness
+from iloop.optimize import verdict
+from iloop.optimize.state import Standing
 from iloop.optimize.verdict import Verdict
+from iloop.readers.reading import NoReading, Reading
 from iloop.record import restore
+from iloop.stats.comparison import compare
 
 
 def examine(runner: Bench, duel: Duel, standing: Standing, *, thorough: bool) -> Verdict:

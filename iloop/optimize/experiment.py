@@ -7,15 +7,16 @@ import os
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 
-from iloop.optimize import branch, ledger, recovery, verdict
-from iloop.optimize.bench import Bench, Disturbed, Duel, Unjudged
+from iloop.evaluate.commands import Bench, Disturbed, Duel, Unjudged
+from iloop.optimize import ledger, recovery, verdict
 from iloop.optimize.campaign import Campaign
-from iloop.optimize.comparison import Comparison
 from iloop.optimize.examination import examine
+from iloop.optimize.git import branch
 from iloop.optimize.tree import Tree
 from iloop.optimize.verdict import Verdict
 from iloop.record import restore
 from iloop.record.journal import Row
+from iloop.stats.comparison import Comparison
 from iloop.system import clock, files, text
 
 

@@ -6,7 +6,7 @@ from iloop import prompts
 from iloop.optimize import strategy
 from iloop.optimize.campaign import Campaign
 from iloop.optimize.scope import Scope
-from iloop.optimize.standing import Tally
+from iloop.optimize.state import Tally
 from iloop.optimize.verdict import gained_but_broke
 from iloop.record.journal import Row
 from iloop.system import text

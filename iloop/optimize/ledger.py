@@ -10,10 +10,10 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from iloop.optimize import bench
+from iloop.evaluate import commands as bench
 from iloop.optimize.campaign import LEDGER_ROWS, Campaign
-from iloop.optimize.reading import Reading
 from iloop.optimize.tree import Tree
+from iloop.readers.reading import Reading
 from iloop.record.journal import Row
 from iloop.system import files, text
 

@@ -12,8 +12,9 @@ from contextlib import contextmanager, suppress
 from dataclasses import asdict, dataclass
 from typing import Any
 
-from iloop.optimize import branch, ledger, strategy
+from iloop.optimize import ledger, strategy
 from iloop.optimize.campaign import Campaign
+from iloop.optimize.git import branch
 from iloop.record import restore, snapshots
 from iloop.record.journal import Row
 from iloop.record.merge import Version
@@ -75,7 +76,7 @@ def recover(project: Project) -> str:
     campaign = Campaign(project, stored["campaign"])
     branch.unlock(campaign)
     if "landing" in stored:
-        from iloop.optimize import landing
+        from iloop.optimize.git import land as landing
 
         return landing.resume(campaign, landing.Move(**stored["landing"]))
     note = Note(**stored)

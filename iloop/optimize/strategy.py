@@ -7,10 +7,10 @@ from contextlib import suppress
 from pathlib import Path
 
 from iloop.optimize.campaign import Campaign
-from iloop.optimize.figures import figure
 from iloop.record import merge
 from iloop.record.journal import Row
 from iloop.record.merge import Version
+from iloop.stats.figures import figure
 from iloop.system import files, text
 from iloop.system.errors import IloopError
 

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from iloop.optimize import branch
 from iloop.optimize.campaign import Campaign
+from iloop.optimize.git import branch
 from iloop.optimize.scope import Scope
 from iloop.record import survey
 from iloop.record.watch import Checkpoint, Watch

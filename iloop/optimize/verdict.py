@@ -4,10 +4,10 @@ from __future__ import annotations
 
 from dataclasses import dataclass, replace
 
-from iloop.optimize.bench import Failure
-from iloop.optimize.comparison import Comparison
-from iloop.optimize.standing import Standing
+from iloop.evaluate.commands import Failure
+from iloop.optimize.state import Standing
 from iloop.record.journal import Row
+from iloop.stats.comparison import Comparison
 from iloop.system import text
 
 BUILD_FIXES = 3

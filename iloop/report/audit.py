@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from iloop.optimize import audit
 from iloop.optimize.campaign import Campaign
-from iloop.optimize.figures import share
 from iloop.record.journal import Row
+from iloop.stats.figures import share
 from iloop.system import text
 
 _SHOWN = 12

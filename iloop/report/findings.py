@@ -4,12 +4,12 @@ from __future__ import annotations
 
 from dataclasses import dataclass, field
 
-from iloop.optimize import finale
-from iloop.optimize.calibration import DETERMINISTIC
+from iloop.optimize import final_check as finale
 from iloop.optimize.campaign import Campaign
-from iloop.optimize.figures import figure, share
-from iloop.optimize.standing import Standing
+from iloop.optimize.state import Standing
 from iloop.record.journal import Row
+from iloop.stats.figures import figure, share
+from iloop.stats.noise import DETERMINISTIC
 from iloop.system import clock, text
 
 

@@ -13,7 +13,7 @@ from rich.table import Table
 from rich.text import Text
 
 from iloop.loop import history, statefile
-from iloop.optimize import finale
+from iloop.optimize import final_check as finale
 from iloop.optimize.campaign import Campaign
 from iloop.record import phase
 from iloop.record.project import Project

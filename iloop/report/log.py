@@ -5,10 +5,10 @@ from __future__ import annotations
 from iloop.loop import history
 from iloop.optimize import guidance, rollback
 from iloop.optimize.campaign import Campaign
-from iloop.optimize.figures import figure
 from iloop.record.journal import Journal, Row
 from iloop.record.project import Project
 from iloop.report import tables
+from iloop.stats.figures import figure
 from iloop.system import clock, text
 
 

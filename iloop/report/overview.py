@@ -7,9 +7,10 @@ from datetime import datetime
 from typing import Any
 
 from iloop.loop import driving, schedule
-from iloop.optimize import finale, ledger
+from iloop.optimize import final_check as finale
+from iloop.optimize import ledger
 from iloop.optimize.campaign import Campaign
-from iloop.optimize.standing import Standing
+from iloop.optimize.state import Standing
 from iloop.optimize.verdict import CRASHES_IN_A_ROW
 from iloop.report import tables
 from iloop.system import clock

@@ -14,12 +14,12 @@ from pathlib import Path
 from string import Template
 from typing import NamedTuple
 
-from iloop.optimize import finale
+from iloop.optimize import final_check as finale
 from iloop.optimize.campaign import LEDGER_ROWS, Campaign
-from iloop.optimize.figures import figure, share
 from iloop.record.journal import Row
 from iloop.report import log
 from iloop.report.findings import Findings
+from iloop.stats.figures import figure, share
 from iloop.system import clock, text
 
 LONGEST_DIFF = 100_000

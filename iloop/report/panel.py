@@ -8,8 +8,8 @@ from typing import Any, NamedTuple
 from matplotlib import ticker
 from matplotlib.axes import Axes
 
-from iloop.optimize.figures import figure
 from iloop.report.series import Keep, Point, Scale, Series, scale
+from iloop.stats.figures import figure
 
 _FLOOR = 0.035  # Where experiments that have no figure stand, as a share of the height.
 _TAG_WIDTH, _TAG_HEIGHT = 0.045, 0.03

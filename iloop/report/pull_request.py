@@ -5,9 +5,9 @@ from __future__ import annotations
 import re
 
 from iloop.optimize.campaign import Campaign
-from iloop.optimize.figures import share
 from iloop.report import findings, tables
 from iloop.report.findings import Findings
+from iloop.stats.figures import share
 from iloop.system import text
 
 MOST_KEEPS = 50  # GitHub refuses a description of over 65,536 characters.

@@ -8,8 +8,8 @@ from statistics import median
 from typing import NamedTuple
 
 from iloop.optimize.campaign import Campaign
-from iloop.optimize.sparing import DEVIATIONS
 from iloop.record.journal import Row
+from iloop.stats.few_runs import DEVIATIONS
 
 LARGE_GAIN = 8  # From this ratio on, a linear scale flattens all but the first keeps.
 

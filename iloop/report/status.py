@@ -5,7 +5,8 @@ from __future__ import annotations
 import json
 from typing import Any
 
-from iloop.loop import experiments, history, statefile
+from iloop.loop import campaign_work as experiments
+from iloop.loop import history, statefile
 from iloop.loop.state import Loop
 from iloop.optimize.campaign import Campaign
 from iloop.record import approvals, phase

@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Sequence
 
-from iloop.optimize.figures import figure
+from iloop.stats.figures import figure
 from iloop.system import text
 
 Rows = Sequence[Sequence[object]]

@@ -8,10 +8,10 @@ from dataclasses import asdict
 import pytest
 
 from benchmarks import noise
-from iloop.optimize.calibration import Profile, calibrate, detectable_gain
-from iloop.optimize.comparison import Rule, compare, side_by_side
-from iloop.optimize.figures import figure
-from iloop.optimize.reading import NoReading, Reading
+from iloop.readers.reading import NoReading, Reading
+from iloop.stats.comparison import Rule, compare, side_by_side
+from iloop.stats.figures import figure
+from iloop.stats.noise import Profile, calibrate, detectable_gain
 
 TIES = ("max_nesting", "loc")
 

@@ -15,8 +15,9 @@ from iloop.loop import arguments, control, request, signals, starting, statefile
 from iloop.loop.outcome import Continue, Finish
 from iloop.loop.state import Loop, Rules, Seat
 from iloop.loop.work import Round
-from iloop.optimize import reading, runfile
+from iloop.optimize import runfile
 from iloop.optimize.importers import formats
+from iloop.readers import reading
 from iloop.record import restore, survey
 from iloop.record.project import Project
 from iloop.record.snapshots import Snapshots

@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from iloop.optimize.reading import NoReading, parse
+from iloop.readers.reading import NoReading, parse
 
 AGR = """Running 2 benchmarks...
   parse: 0.5s

@@ -8,9 +8,9 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from iloop.optimize import quantity
 from iloop.optimize.importers import source, table
 from iloop.optimize.importers.source import Run
+from iloop.readers import quantity
 from iloop.system import text
 from iloop.system.errors import IloopError
 

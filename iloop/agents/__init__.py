@@ -1,0 +1,1 @@
+"""Who proposes the changes under `iloop run`."""

@@ -1,0 +1,108 @@
+"""/iloop:schedule: having the model create and delete a cron job, and recording it."""
+
+from __future__ import annotations
+
+import os
+import time
+from pathlib import Path
+
+from iloop import prompts
+from iloop.claude import transcript
+from iloop.claude.event import EXPANSION, Event, Reply
+from iloop.claude.ticks import TICK
+from iloop.loop import arguments, schedule
+from iloop.loop.schedule import INTERVALS, Schedule
+from iloop.optimize.campaign import Campaign
+from iloop.record.project import Project
+from iloop.system import clock, launcher, text
+from iloop.system.errors import IloopError
+
+
+def on_command(event: Event) -> Reply:
+    project = event.project
+    first, _, rest = " ".join(event.text("command_args").split()).partition(" ")
+    if first == "stop":
+        return _stop(Campaign.find(project, rest or _only_scheduled(project)))
+    if not first or (first in INTERVALS and not rest):
+        Campaign.find(project, None)
+        names = text.some((each.name for each in Campaign.all(project)), 20)
+        return Reply.instead_of_model(
+            f"Which campaign: {names}? Type /iloop:schedule NAME {first or 'INTERVAL'}"
+        )
+    campaign = Campaign.find(project, first)
+    if not rest:
+        choices = ", ".join(INTERVALS)
+        return Reply.instead_of_model(
+            f"How often: {choices} or a cron line? Type /iloop:schedule {campaign.name} INTERVAL"
+        )
+    return _request(campaign, arguments.parse(rest, []).text)
+
+
+def _request(campaign: Campaign, interval: str) -> Reply:
+    line = schedule.cron_for(interval).line
+    campaign.require_approval()
+    earlier = schedule.load(schedule.path(campaign))
+    if earlier and not earlier.fault:
+        raise IloopError(
+            f"{campaign.name} has a schedule already ({earlier.interval}). End that one first: "
+            f"/iloop:schedule stop {campaign.name}"
+        )
+    runs = earlier.runs_before if earlier else campaign.tally().runs
+    wanted = Schedule(campaign.name, interval, os.urandom(4).hex(), runs)
+    schedule.save(_request_file(campaign.project), wanted)
+    told = prompts.CREATE_JOB.format(cron=line, prompt=_tick_prompt(wanted))
+    shown = f"Asking Claude to create the job ({line}). It exists only once iloop confirms it."
+    return Reply.telling(EXPANSION, user=shown, model=told)
+
+
+def on_job_created(event: Event) -> Reply:
+    """PostToolUse of CronCreate: the host's own answer is what gets recorded."""
+    request = _request_file(event.project)
+    wanted, asked = schedule.load(request), event.fields["tool_input"]
+    if not wanted or wanted.token not in asked.get("prompt", ""):
+        return Reply()
+    job = event.fields["tool_response"]
+    is_right = (asked["cron"], asked.get("recurring", True)) == (wanted.cron.line, True)
+    if not (is_right and TICK.match(asked["prompt"])):
+        return Reply.telling("PostToolUse", model=prompts.WRONG_JOB.format(id=job["id"]))
+    seat, now = transcript.take_seat("", ""), time.time()
+    wanted.cron_id, wanted.started, wanted.created_at = job["id"], clock.stamp(), now
+    wanted.pid, wanted.machine = seat.pid, seat.machine
+    wanted.expires_at = now + job["maxAgeMs"] / 1000 if "maxAgeMs" in job else None
+    schedule.save(schedule.path(Campaign(event.project, wanted.experiment)), wanted)
+    request.unlink()
+    expiry = "Claude's reply says when it expires"
+    if wanted.expires_at:
+        expiry = f"It expires in {(wanted.expires_at - now) / 86400:.0f} days"
+    return Reply.telling(
+        user=f"Scheduled {wanted.experiment}: one experiment a tick, {wanted.interval} (job "
+        f"{wanted.cron_id}). {expiry}, and it ends with this conversation. For one that lasts: "
+        f"{launcher.for_terminal()} schedule {wanted.experiment} daily --print cron"
+    )
+
+
+def _stop(campaign: Campaign) -> Reply:
+    job = schedule.load(schedule.path(campaign))
+    if not job:
+        raise IloopError(f"{campaign.name} has no schedule.")
+    schedule.path(campaign).unlink()
+    ran = text.counted(campaign.tally().runs - job.runs_before, "experiment")
+    said = f"Stopped the schedule of {campaign.name}, after {ran}."
+    if job.fault:
+        return Reply.instead_of_model(said)
+    return Reply.telling(EXPANSION, user=said, model=prompts.DELETE_JOB.format(id=job.cron_id))
+
+
+def _only_scheduled(project: Project) -> str:
+    names = [each.name for each in Campaign.all(project) if schedule.path(each).exists()]
+    if len(names) != 1:
+        raise IloopError(f"Stop which schedule? There are: {text.some(names) or 'none'}.")
+    return names[0]
+
+
+def _tick_prompt(job: Schedule) -> str:
+    return prompts.TICK.format(name=job.experiment, token=job.token)
+
+
+def _request_file(project: Project) -> Path:
+    return project.local / "schedule-request.json"  # hooks/guard knows this path too.

@@ -1,0 +1,41 @@
+"""The UserPromptExpansion hook: routing slash commands to the code that carries them out."""
+
+from __future__ import annotations
+
+from iloop.claude.event import Event, Reply
+from iloop.loop import arguments, request
+from iloop.report import manual
+from iloop.system import dependencies
+from iloop.system.errors import IloopError
+
+_NEEDS_HISTORY = ("status", "pause", "cancel")
+
+
+def on_command(event: Event) -> Reply:
+    name = event.text("command_name").rpartition(":")[2]
+    project = event.project
+    # These answers need no library, so somebody who only looks around installs nothing.
+    if name == "help":
+        return Reply.instead_of_model(manual.slash_help())
+    if name in _NEEDS_HISTORY and not project.has_history:
+        return Reply.instead_of_model(manual.NEVER_USED)
+    try:
+        return _carry_out(event, name)
+    except IloopError as error:
+        if name in ("iloop", "optimize"):
+            raise IloopError(f"No loop started. {error}") from None
+        raise
+
+
+def _carry_out(event: Event, name: str) -> Reply:
+    if name == "iloop":  # A slip is refused before anything is installed.
+        typed = arguments.parse(event.text("command_args"), request.TASK_OPTIONS)
+        root = event.project.root
+        loop = request.task_loop(typed.text, request.with_rooted_globs(typed.values, root), root)
+    dependencies.require("core")
+    from iloop.claude import commands, liveness
+
+    recovered = liveness.reconcile(event.project)
+    if name == "iloop":
+        return commands.start(event, loop, typed).after(recovered)
+    return commands.HANDLERS[name](event).after(recovered) if name in commands.HANDLERS else Reply()

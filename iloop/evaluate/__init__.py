@@ -1,0 +1,1 @@
+"""Where and how two versions of the files are built, gated and measured."""

@@ -1,1 +1,0 @@
-"""All that knows Claude Code: hook events, the transcript, headless runs and cron."""

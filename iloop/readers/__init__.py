@@ -1,0 +1,1 @@
+"""Turning a tool's output into figures. Nothing here does I/O."""

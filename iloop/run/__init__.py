@@ -1,0 +1,1 @@
+"""`iloop run`: the driver that gives each iteration a fresh context."""
