@@ -9,8 +9,9 @@ from statistics import median
 from typing import NamedTuple
 
 from iloop.readers.reading import Reading
-from iloop.stats.comparison import Rule, compare
+from iloop.stats.comparison import compare
 from iloop.stats.noise import calibrate
+from iloop.stats.samples import Criteria, Side
 
 TRIALS = 10_000
 LINES = (Path(__file__).parent / "data/timings-ms.txt").read_text().splitlines()
@@ -47,14 +48,24 @@ def real(rng):
 NOISES = (gaussian, outliers, drift, real)
 
 
-class Machine:
+class InTurn:
+    """A sampler whose pairs are one run after the other."""
+
+    def measure_pair(self, first):
+        order = [first, *(side for side in Side if side is not first)]
+        readings = {side: self.measure(side) for side in order}
+        return readings[Side.CANDIDATE], readings[Side.INCUMBENT]
+
+
+class Machine(InTurn):
     """Runs a benchmark whose parts the candidate scales by `factors`; one factor is no parts."""
 
     def __init__(self, noise, factors, rng):
         self.streams = [noise(rng) for _ in factors]
         self.factors, self.rng, self.runs = factors, rng, 0
 
-    def measure(self, candidate=False):
+    def measure(self, side=Side.INCUMBENT):
+        candidate = side is Side.CANDIDATE
         self.runs += 1
         parts = {
             str(index): next(stream) * (factor if candidate else 1)
@@ -70,9 +81,10 @@ class Machine:
 
 def product(allowed_seconds=0, **settings):
     def keeps(machine):
-        profile = calibrate(machine.measure, allowed_seconds)
+        profile = calibrate(machine.measure(), machine.measure, allowed_seconds)
         machine.idle()
-        return compare(profile, Rule(**settings), machine.measure, machine.rng).keeps
+        comparison, _ = compare(profile, Criteria(**settings), machine, machine.rng)
+        return comparison.keeps
 
     return keeps
 
@@ -80,19 +92,19 @@ def product(allowed_seconds=0, **settings):
 def one_run(machine):
     stored = machine.measure().value
     machine.idle()
-    return machine.measure(True).value < stored
+    return machine.measure(Side.CANDIDATE).value < stored
 
 
 def median_of_five(machine):
     stored = median(machine.measure().value for _ in range(5))
     machine.idle()
-    return median(machine.measure(True).value for _ in range(5)) < 0.97 * stored
+    return median(machine.measure(Side.CANDIDATE).value for _ in range(5)) < 0.97 * stored
 
 
 def any_part(machine):
     stored = machine.measure()
     machine.idle()
-    new = machine.measure(True)
+    new = machine.measure(Side.CANDIDATE)
     gains = (new.parts[name] < 0.95 * value for name, value in stored.parts.items())
     return new.value < stored.value or any(gains)
 

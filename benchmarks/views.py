@@ -39,8 +39,8 @@ def main():
             Lab(space).begin()
             campaign = grow(space, "lab", experiments, parts=["read", "parse", "sort", "write"])
             status, report = measure(space, "status"), measure(space, "report")
-            assert (campaign.views / "progress.png").exists()
-            size = (campaign.views / "report.html").stat().st_size / 1e6
+            assert campaign.paths.chart.exists()
+            size = campaign.paths.page.stat().st_size / 1e6
             print(f"| {experiments:,} | {status} | {report} | {size:.1f} MB |", flush=True)
 
 

@@ -75,30 +75,31 @@ OPTIMIZE_BRIEF = (
     "for permission, and look harder before giving up."
 )
 EXPERIMENT_TAG = "Name the change in your reply: <experiment>one line</experiment>"
-STANDING = "Now: {headline}; {better} is better."
+STATE = "Now: {state}; {better} is better."
 EDITABLE = "You may edit only: {patterns}"
 WITHHELD = "; but not the protected {paths}"
 TRIED = "Tried, newest first:"
 NOTES = "Notes of this campaign:\n{notes}"
-CONSEQUENCES = {
-    "keep": "It is the new best.",
-    "discard": "The files are back to the best version; read them again before editing.",
-    "crash": "The files are back to the best version; read them again before editing.",
-    "rework": "Your edit is still on disk: mend it, which uses no budget, or undo it to give up.",
-}
+KEPT = "It is the new best."
+REVERTED = "The files are back to the best version; read them again before editing."
+LEFT_TO_FIX = "Your edit is still on disk: mend it, which uses no budget, or undo it to give up."
 NOT_REFUTED = "Noise hid the result, so the idea is not refuted: it may pass in a larger change."
 WORTH_MENDING = "A corrected version is worth an experiment of its own."
 REMEASURE = "To measure it again with more runs: iloop audit {name} --remeasure"
-IDEAS = {
-    "": "Ideas: find what dominates the metric; do less work, or do it once; a better algorithm "
-    "or data structure; a library call; less code.",
-    "code": "Ideas: guard clauses, library calls, merged branches, dead code. Each branch, loop, "
+IDEAS = (
+    "Ideas: find what dominates the metric; do less work, or do it once; a better algorithm "
+    "or data structure; a library call; less code."
+)
+IDEAS_FOR_COMPLEXITY = (
+    "Ideas: guard clauses, library calls, merged branches, dead code. Each branch, loop, "
     "and/or and function counts, so splitting a function gains nothing; ties go to less nesting, "
-    "then fewer lines. Keep comments and docstrings, and hide no code from the count.",
-    "size": "Ideas: find what takes the most bytes; drop or replace a dependency; a built-in for "
-    "hand-written code; dead code. What is built must still work by itself.",
-    "sql": "Ideas: indexes, a join for a subquery, earlier filters, fewer columns.",
-}
+    "then fewer lines. Keep comments and docstrings, and hide no code from the count."
+)
+IDEAS_FOR_SIZE = (
+    "Ideas: find what takes the most bytes; drop or replace a dependency; a built-in for "
+    "hand-written code; dead code. What is built must still work by itself."
+)
+IDEAS_FOR_SQL = "Ideas: indexes, a join for a subquery, earlier filters, fewer columns."
 # Each stage begins at the experiment with this number.
 STAGES = (
     (1, "Stage: take the easy wins."),
@@ -171,7 +172,7 @@ Read this with `iloop log {name}`, and `iloop show N {name}` for a patch. Then r
 .iloop/{name}/STRATEGY.md: move what deserves another try to Ideas to Try, dead ends to Exhausted \
 Approaches, and doubts about the benchmark to Key Insights. Tell the user what you changed, and \
 whether `iloop audit {name} --remeasure` is worth running. Edit no other file."""
-JUDGE = """\
+RUBRIC = """\
 Score the work below against this rubric.
 
 {rubric}

@@ -1,4 +1,4 @@
-# ruff: noqa: RET505, SIM108
+# ruff: noqa: RET505
 """Shipping prices, in cents."""
 
 

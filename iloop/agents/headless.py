@@ -1,56 +1,110 @@
-"""One headless run of Claude Code, and what its result means."""
+"""Claude Code as an agent: one `claude -p` for each request."""
 
 from __future__ import annotations
 
 import json
+import shlex
 import shutil
 import tempfile
 from collections.abc import Callable, Iterator
 from contextlib import suppress
-from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, NamedTuple
 
-from iloop.claude import transcript
-from iloop.system import clock, processes, shell, text
+from iloop import prompts
+from iloop.agents import claude_fields
+from iloop.agents.agent import AgentOptions, Answer, Denial, Request, Trouble, TroubleKind
+from iloop.system import clock, places, processes, shell, text
 from iloop.system.errors import IloopError
+from iloop.system.result import CommandResult
+from iloop.system.stored import Json
 
-# These would make the new conversation take itself for a part of the one that started iloop.
-_OF_THE_PARENT = (
-    *("CLAUDECODE", "CLAUDE_PID", "CLAUDE_PROJECT_DIR", "CLAUDE_PLUGIN_", "CLAUDE_ENV_FILE"),
-    *(
-        "CLAUDE_CODE_SESSION",
-        "CLAUDE_CODE_ENTRYPOINT",
-        "CLAUDE_CODE_CHILD",
-        "CLAUDE_CODE_MESSAGING",
-    ),
+# With these, the new conversation would act as a part of the one that started iloop.
+_PARENT_VARIABLES = (
+    "CLAUDECODE",
+    "CLAUDE_PID",
+    "CLAUDE_PROJECT_DIR",
+    "CLAUDE_PLUGIN_",
+    "CLAUDE_ENV_FILE",
+    "CLAUDE_CODE_SESSION",
+    "CLAUDE_CODE_ENTRYPOINT",
+    "CLAUDE_CODE_CHILD",
+    "CLAUDE_CODE_MESSAGING",
 )
+_PERMISSION_FLAGS = ("--permission-mode", "--dangerously-skip-permissions")
+_HOOKED_TOOLS = "^(Edit|MultiEdit|Write|NotebookEdit|Bash)$"
+# The work so far still counts after these errors.
 _CUT_SHORT = ("error_max_turns", "error_max_budget_usd")
 
 
-class Trouble(NamedTuple):
-    kind: str
-    """`busy` is waited out, `failed` is tried a few times, `fatal` stops, and `clash` moves on."""
-    why: str
+class HeadlessClaude:
+    name = "Claude"
+
+    def __init__(self, options: AgentOptions) -> None:
+        _program()  # Fail before a loop is started.
+        self._options = options
+
+    def ask(self, request: Request) -> Answer:
+        options = self._options
+        prompt = request.prompt
+        flags = ["--effort", options.effort, "--settings", _edit_hook()]
+        if options.max_turns:
+            flags += ["--max-turns", str(options.max_turns)]
+        if options.model:
+            flags += ["--model", options.model]
+        if request.max_cost_usd is not None:
+            flags += ["--max-budget-usd", f"{max(request.max_cost_usd, 0.0001):.4f}"]
+        if not any(flag.startswith(_PERMISSION_FLAGS) for flag in options.flags):
+            flags += ["--permission-mode", "acceptEdits"]
+            commands = "; ".join(request.commands) or "nothing else"
+            prompt += "\n" + prompts.MAY_RUN.format(commands=commands)
+        return _run(
+            prompt,
+            flags + options.flags,
+            request.folder,
+            timeout=request.timeout,
+            log=request.log,
+            variables={claude_fields.ROUND_VARIABLE: str(request.project)},
+            cancelled=request.cancelled,
+            death_marker=request.death_marker,
+        )
+
+    def describe_denials(self, denials: list[Denial]) -> str:
+        denied = text.some(dict.fromkeys(map(_describe_denial, denials)), 3)
+        return f"claude was denied {denied}. To allow it, add: -- --allowedTools 'TOOL'"
 
 
-@dataclass
-class Answer:
-    reply: list[str] = field(default_factory=list)
-    used_tools: bool = False
-    tokens: int = 0
-    cost_usd: float = 0.0
-    denials: list[dict[str, Any]] = field(default_factory=list)
-    trouble: Trouble | None = None
+def opinion(prompt: str, model: str | None) -> str:
+    """One reply, with no tools and no project in sight."""
+    flags = ["--tools", "", "--strict-mcp-config", "--no-session-persistence"]
+    if model:
+        flags += ["--model", model]
+    with tempfile.TemporaryDirectory() as scratch:
+        folder = Path(scratch)
+        answer = _run(prompt, flags, folder, timeout=600, log=folder / "log", variables={})
+    if answer.trouble:
+        raise IloopError(f"{answer.trouble.why}.")
+    return "\n".join(answer.reply)
 
 
-def program() -> str:
+def _program() -> str:
     if found := shutil.which("claude"):
         return found
     raise IloopError("There is no `claude` on PATH. Install Claude Code, or add it to PATH.")
 
 
-def ask(
+def _edit_hook() -> str:
+    """Given with each run, so that it holds whether or not the plugin is installed."""
+    hook = {"type": "command", "command": shlex.join([*places.own_command(), "hook", "edit"])}
+    return json.dumps({"hooks": {"PreToolUse": [{"matcher": _HOOKED_TOOLS, "hooks": [hook]}]}})
+
+
+def _describe_denial(denial: Denial) -> str:
+    if denial.command:
+        return f"{denial.tool}({text.one_line(denial.command, 60)})"
+    return denial.tool
+
+
+def _run(
     prompt: str,
     flags: list[str],
     folder: Path,
@@ -59,16 +113,16 @@ def ask(
     log: Path,
     variables: dict[str, str],
     cancelled: Callable[[], bool] = lambda: False,
-    tombstone: Path | None = None,
+    death_marker: Path | None = None,
 ) -> Answer:
     inherited = processes.user_environment().items()
-    env = {name: value for name, value in inherited if not name.startswith(_OF_THE_PARENT)}
-    command = [program(), "-p", "--output-format", "stream-json", "--verbose", *flags]
+    env = {name: value for name, value in inherited if not name.startswith(_PARENT_VARIABLES)}
+    command = [_program(), "-p", "--output-format", "stream-json", "--verbose", *flags]
     # A file, not a pipe or an argument: it has an end, no size limit, and stays out of `ps`.
     with tempfile.TemporaryFile() as stdin:
         stdin.write(prompt.encode(errors="replace"))
         stdin.seek(0)
-        result = shell.run(
+        process = shell.run(
             command,
             folder,
             timeout,
@@ -76,24 +130,12 @@ def ask(
             cancelled=cancelled,
             env={**env, **variables},
             stdin=stdin,
-            tombstone=tombstone,
+            death_marker=death_marker,
         )
-    return _interpret(_events(log), result)
+    return _interpret(_events(log), process)
 
 
-def opinion(prompt: str, model: str | None) -> str:
-    """One reply, with no tools and no project in sight."""
-    flags = ["--tools", "", "--strict-mcp-config", "--no-session-persistence"]
-    flags += ["--model", model] if model else []
-    with tempfile.TemporaryDirectory() as scratch:
-        folder = Path(scratch)
-        answer = ask(prompt, flags, folder, timeout=600, log=folder / "log", variables={})
-    if answer.trouble:
-        raise IloopError(f"{answer.trouble.why}.")
-    return "\n".join(answer.reply)
-
-
-def _events(log: Path) -> Iterator[dict[str, Any]]:
+def _events(log: Path) -> Iterator[Json]:
     with log.open("rb") as lines:
         for line in lines:
             with suppress(ValueError):
@@ -101,45 +143,64 @@ def _events(log: Path) -> Iterator[dict[str, Any]]:
                     yield json.loads(line)
 
 
-def _interpret(events: Iterator[dict[str, Any]], run: shell.Result) -> Answer:
+def _interpret(events: Iterator[Json], process: CommandResult) -> Answer:
     """Only the host's own fields classify a run. What the model or a tool printed never does."""
-    answer, result, error, usage = Answer(), None, None, {}
+    answer = Answer(used_tools=False)
+    result = None
+    error = None
+    tokens_by_message = {}
     for event in events:
         if event.get("type") == "result":
             result = event
         elif event.get("type") == "assistant":
             message = event["message"]
-            usage[message.get("id")] = transcript.tokens(message.get("usage") or {})
-            if not event.get("parent_tool_use_id"):
+            tokens_by_message[message.get("id")] = claude_fields.tokens(message.get("usage") or {})
+            if not event.get("parent_tool_use_id"):  # That would be a subagent's.
                 error = event.get("error")
-                answer.reply += [
-                    each["text"] for each in message["content"] if each["type"] == "text"
-                ]
-                answer.used_tools |= any(each["type"] == "tool_use" for each in message["content"])
-    answer.tokens = sum(usage.values())
+                _add_message(answer, message)
+    answer.tokens = sum(tokens_by_message.values())
     if not result:
-        cause = f"gave no result within {clock.span(run.seconds)}"
-        if run.exit_code is not None:
-            cause = (
-                f"exited {run.exit_code} with no result: {text.one_line(run.stderr[-300:], 300)}"
-            )
-        answer.trouble = Trouble("failed", f"claude {cause} (log: {run.log})")
+        answer.trouble = _no_result(process)
         return answer
-    answer.tokens = max(answer.tokens, transcript.tokens(result.get("usage") or {}))
+    answer.tokens = max(answer.tokens, claude_fields.tokens(result.get("usage") or {}))
     answer.cost_usd = result.get("total_cost_usd") or 0.0
-    answer.denials = result.get("permission_denials") or []
+    answer.denials = [_denial(each) for each in result.get("permission_denials") or []]
     if result.get("is_error") and result.get("subtype") not in _CUT_SHORT:
         answer.trouble = _trouble(result, error)
     return answer
 
 
-def _trouble(result: dict[str, Any], error: str | None) -> Trouble:
+def _add_message(answer: Answer, message: Json) -> None:
+    for block in message["content"]:
+        if block["type"] == "text":
+            answer.reply.append(block["text"])
+        elif block["type"] == "tool_use":
+            answer.used_tools = True
+
+
+def _denial(fields: Json) -> Denial:
+    tool_input = fields.get("tool_input") or {}
+    command = tool_input.get("command") or ""
+    return Denial(fields["tool_name"], command, claude_fields.edited_file(tool_input))
+
+
+def _no_result(process: CommandResult) -> Trouble:
+    if process.timed_out:
+        cause = f"gave no result within {clock.span(process.seconds)}"
+    else:
+        last_words = text.one_line(process.stderr[-300:], 300)
+        cause = f"exited {process.exit_code} with no result: {last_words}"
+    return Trouble(TroubleKind.FAILED, f"claude {cause} (log: {process.log})")
+
+
+def _trouble(result: Json, error: str | None) -> Trouble:
     status = result.get("api_error_status") or 0
     said = text.one_line(str(result.get("result") or result.get("errors") or result.get("subtype")))
     if status == 402 or error == "billing_error":
-        return Trouble("fatal", f"claude cannot be paid for ({said}). Check the account's billing")
+        why = f"claude cannot be paid for ({said}). Check the account's billing"
+        return Trouble(TroubleKind.FATAL, why)
     if status in (401, 403) or error == "authentication_failed":
-        return Trouble("fatal", f"claude cannot log in ({said}). Run `claude` and /login")
+        return Trouble(TroubleKind.FATAL, f"claude cannot log in ({said}). Run `claude` and /login")
     if status == 429 or status >= 500 or error == "rate_limit":
-        return Trouble("busy", said)
-    return Trouble("failed", f"claude failed: {said}")
+        return Trouble(TroubleKind.BUSY, said)
+    return Trouble(TroubleKind.FAILED, f"claude failed: {said}")

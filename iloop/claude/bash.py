@@ -20,19 +20,26 @@ def config_folder() -> Path:
 
 
 def transcript() -> str:
-    found = config_folder().glob(f"projects/*/{session_id()}.jsonl") if session_id() else iter(())
-    return str(next(found, ""))
+    if not session_id():
+        return ""
+    return str(next(config_folder().glob(f"projects/*/{session_id()}.jsonl"), ""))
 
 
 def project() -> Project | None:
     """The conversation's project: the folder it began in, if the model is still inside that."""
+    folder = _first_folder()
+    if not folder:
+        return None
+    began = Project(Path(folder))
+    here = Project(Path.cwd())
+    if here.root.is_relative_to(began.root) and here.top == began.top:
+        return began
+    return None
+
+
+def _first_folder() -> str:
     with suppress(OSError, ValueError), open(transcript(), "rb") as rows:
         for line in islice(rows, 50):
             if folder := json.loads(line).get("cwd"):
-                began, here = Project(Path(folder)), Project(Path.cwd())
-                return (
-                    began
-                    if here.root.is_relative_to(began.root) and here.top == began.top
-                    else None
-                )
-    return None
+                return str(folder)
+    return ""

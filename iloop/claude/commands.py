@@ -7,12 +7,13 @@ from collections.abc import Callable
 from iloop import prompts
 from iloop.claude import scheduling, session, transcript
 from iloop.claude.event import EXPANSION, Event, Reply
+from iloop.claude.limits import LIMITS
 from iloop.loop import arguments, control, driving, plan, request, starting, statefile
 from iloop.loop.arguments import Arguments
 from iloop.loop.state import Loop
-from iloop.optimize import final_check as finale
+from iloop.optimize import summary
 from iloop.optimize.campaign import Campaign
-from iloop.record.project import STATE_FILE
+from iloop.record.layout import STATE_FILE
 from iloop.report import audit, publishing, status, views
 from iloop.system import text
 from iloop.system.errors import IloopError
@@ -20,27 +21,30 @@ from iloop.system.errors import IloopError
 
 def start(event: Event, loop: Loop, typed: Arguments, preface: str = "") -> Reply:
     loop.session_id = event.session_id
-    loop.seat = transcript.take_seat(event.transcript, event.prompt_id)
-    started = starting.start(event.project, loop, replace=typed.values.get("replace", False))
+    loop.driver = transcript.new_driver(event.transcript, event.prompt_id)
+    started = starting.start(
+        event.project, loop, LIMITS, replace=typed.values.get("replace", False)
+    )
     if loop.campaign:
         views.refresh(Campaign(event.project, loop.campaign))
-    unread = typed.unread and (
-        f"Note: {text.some(typed.unread)} stands inside the task, so it is not an option. "
-        "Options go at the start or the end, with quotes around a value of several words."
-    )
-    message = text.lines(preface, started.message, unread or "")
+    message = text.lines(preface, started.message)
+    if typed.unread:
+        message += (
+            f"\nNote: {text.some(typed.unread)} stands inside the task, so it is not an option. "
+            "Options go at the start or the end, with quotes around a value of several words."
+        )
     return Reply.telling(EXPANSION, user=message, model=started.prompt)
 
 
 def _optimize(event: Event) -> Reply:
     typed = arguments.parse(event.text("command_args"), request.OPTIMIZE_OPTIONS)
     planned = plan.make(event.project, typed.text, typed.values)
-    if not planned.bindings.missing:
+    if not planned.missing_flags:
         return start(event, planned.loop, typed, planned.loaded)
     event.project.hide_from_git()
     if not typed.values.get("replace"):
-        starting.refuse_second(event.project)
-    missing = " and ".join(planned.bindings.missing)
+        starting.require_no_loop(event.project)
+    missing = planned.missing_flags
     given = text.clip(f"{typed.text} {plan.as_flags(typed.values)}".strip(), 4000) or "nothing"
     told = prompts.WIZARD.format(missing=missing, given=given)
     return Reply.telling(
@@ -52,10 +56,11 @@ def _resume(event: Event) -> Reply:
     typed = arguments.parse(event.text("command_args"), request.OPTIMIZE_OPTIONS)
     project = event.project
     if typed.text:
-        campaign, live = Campaign.find(project, typed.text), statefile.load(project)
+        campaign = Campaign.find(project, typed.text)
+        live = statefile.load(project)
         if not (live and live.campaign == campaign.name):
             planned = plan.make(project, "", {**typed.values, "campaign": campaign.name})
-            history = finale.summary(campaign) if campaign.standing() else ""
+            history = summary.describe(campaign) if campaign.state() else ""
             return start(event, planned.loop, typed, text.lines(history, planned.loaded))
     if typed.values:
         raise IloopError(f"A paused loop takes no options. Edit them in {STATE_FILE}.")
@@ -81,6 +86,14 @@ def _status(event: Event) -> Reply:
     return Reply.instead_of_model(status.show(event.project, typed.text, **typed.values))
 
 
+def _pause(event: Event) -> Reply:
+    return Reply.instead_of_model(control.pause(driving.project_with_loop(event.project)))
+
+
+def _cancel(event: Event) -> Reply:
+    return Reply.instead_of_model(control.cancel(driving.project_with_loop(event.project)))
+
+
 HANDLERS: dict[str, Callable[[Event], Reply]] = {
     "optimize": _optimize,
     "schedule": scheduling.on_command,
@@ -88,8 +101,6 @@ HANDLERS: dict[str, Callable[[Event], Reply]] = {
     "report": _report,
     "resume": _resume,
     "status": _status,
-    "pause": lambda event: Reply.instead_of_model(control.pause(driving.with_loop(event.project))),
-    "cancel": lambda event: Reply.instead_of_model(
-        control.cancel(driving.with_loop(event.project))
-    ),
+    "pause": _pause,
+    "cancel": _cancel,
 }

@@ -14,51 +14,53 @@ from typing import Any, NamedTuple
 from iloop.claude import bash, liveness
 from iloop.loop import history, statefile
 from iloop.optimize.campaign import Campaign
+from iloop.record import locks
 from iloop.record.project import Project
-from iloop.system import dependencies, errors, files, shell
+from iloop.system import dependencies, failures, files, shell
 
 _OLDEST = {"git": (2, 32), "claude": (2, 1, 233)}
 _MANAGED = ("/etc/claude-code", "/Library/Application Support/ClaudeCode")
+_DISABLING = {"disableAllHooks": True, "allowManagedHooksOnly": True, "iloop@iloop": False}
 
 
-class Finding(NamedTuple):
+class Diagnosis(NamedTuple):
     subject: str
     fact: str
     remedy: str = ""
     """Empty when all is well."""
 
 
-def examine(project: Project) -> Iterator[Finding]:
-    yield Finding("Python", f"{platform.python_version()} at {sys.executable}")
+def examine(project: Project) -> Iterator[Diagnosis]:
+    yield Diagnosis("Python", f"{platform.python_version()} at {sys.executable}")
     extras = [group for group in dependencies.GROUPS if not dependencies.present(group)]
-    yield Finding(
-        "dependencies",
-        "installed" + (f"; fetched when first needed: {', '.join(extras)}" if extras else ""),
-    )
+    installed = "installed"
+    if extras:
+        installed += f"; fetched when first needed: {', '.join(extras)}"
+    yield Diagnosis("dependencies", installed)
     yield _version("git", "Install a newer git; optimizing and --protect need it.")
     yield _version("claude", "Install Claude Code, or run `claude update`.")
-    yield from list(_hooks(project)) or [Finding("hooks", "no setting disables them")]
+    yield from list(_hooks(project)) or [Diagnosis("hooks", "no setting disables them")]
     try:
         yield from _state(project)
     except Exception as error:
-        yield Finding("state", "unreadable", errors.explain(error))
+        yield Diagnosis("state", "unreadable", failures.explain(error))
 
 
-def _version(program: str, remedy: str) -> Finding:
+def _version(program: str, remedy: str) -> Diagnosis:
     if not shutil.which(program):
-        return Finding(program, "not on PATH", remedy)
+        return Diagnosis(program, "not on PATH", remedy)
     found = re.search(r"\d+(?:\.\d+)+", shell.run([program, "--version"], Path.cwd(), 30).stdout)
     if not found:
-        return Finding(program, "does not tell its version", remedy)
+        return Diagnosis(program, "does not tell its version", remedy)
     if tuple(map(int, found[0].split("."))) < _OLDEST[program]:
-        return Finding(
+        return Diagnosis(
             program, f"{found[0]} is older than {'.'.join(map(str, _OLDEST[program]))}", remedy
         )
-    return Finding(program, found[0])
+    return Diagnosis(program, found[0])
 
 
-def _hooks(project: Project) -> Iterator[Finding]:
-    """Each file overrides those before it."""
+def _hooks(project: Project) -> Iterator[Diagnosis]:
+    """Settings that keep the hooks from running. Each file overrides those before it."""
     sources = [
         bash.config_folder() / "settings.json",
         *(project.root / f".claude/settings{kind}.json" for kind in ("", ".local")),
@@ -70,45 +72,39 @@ def _hooks(project: Project) -> Iterator[Finding]:
             values = json.loads(files.read_text(path))
             values.update(values.get("enabledPlugins", {}))
         except (ValueError, AttributeError):
-            yield Finding("hooks", f"{path} is not valid JSON", "Mend that file.")
+            yield Diagnosis("hooks", f"{path} is not valid JSON", "Mend that file.")
         else:
             settings.update({key: (value, path) for key, value in values.items()})
-    for key, harmful in (
-        ("disableAllHooks", True),
-        ("allowManagedHooksOnly", True),
-        ("iloop@iloop", False),
-    ):
+    for key, harmful in _DISABLING.items():
         if key in settings and settings[key][0] is harmful:
             fact = f"{key} is {json.dumps(harmful)} in {settings[key][1]}"
-            yield Finding("hooks", fact, "No loop can run like that. Remove the setting.")
+            yield Diagnosis("hooks", fact, "No loop can run like that. Remove the setting.")
 
 
-def _state(project: Project) -> Iterator[Finding]:
+def _state(project: Project) -> Iterator[Diagnosis]:
     loop = statefile.load(project)
     if recovered := liveness.reconcile(project):
-        yield Finding("files", recovered)
+        yield Diagnosis("files", recovered)
     if not loop:
-        yield Finding("state", "no loop here")
-    elif loop.active and (loop.seat.is_dead or not loop.session_id):
-        yield Finding(
+        yield Diagnosis("state", "no loop here")
+    elif loop.active and (loop.driver.is_dead or not loop.session_id):
+        yield Diagnosis(
             "state",
             "a loop says it is active, but nothing drives it",
             "/iloop:resume goes on with it; `iloop cancel` ends it.",
         )
     else:
-        yield Finding(
-            "state", f"a loop is {'running' if loop.active else 'paused'} at {loop.position}"
-        )
-    is_busy = project.local.is_dir() and project.is_busy()
-    yield Finding(
-        "locks", "held by a running iloop" if is_busy else "none held; a dead process keeps none"
-    )
+        yield Diagnosis("state", f"a loop is {loop.condition} at {loop.position}")
+    if project.paths.local.is_dir() and locks.is_tree_busy(project):
+        yield Diagnosis("locks", "held by a running iloop")
+    else:
+        yield Diagnosis("locks", "none held; a dead process keeps none")
     if project.git_dir and (lock := project.git_dir / "index.lock").exists():
-        yield Finding(
+        yield Diagnosis(
             "locks", f"{lock} exists", "If no git is running, delete it; it blocks `iloop land`."
         )
     for journal in (history.journal(project), *(each.journal for each in Campaign.all(project))):
         if torn := journal.torn_lines():
-            yield Finding(
+            yield Diagnosis(
                 "journal", f"{journal.path}: line {torn[0]} was cut off by a crash, and is skipped"
             )

@@ -5,18 +5,21 @@ from __future__ import annotations
 import json
 import os
 from pathlib import Path
-from typing import Any
 
 from iloop.record.project import Project
 from iloop.system import text
+from iloop.system.stored import Json
 
-EXPANSION, SUBMIT = "UserPromptExpansion", "UserPromptSubmit"
+EXPANSION = "UserPromptExpansion"
+SUBMIT = "UserPromptSubmit"
 
 
 class Event:
-    def __init__(self, fields: dict[str, Any], launched: float) -> None:
-        self.fields, self.launched = fields, launched
-        self.session_id, self.prompt_id = self.text("session_id"), self.text("prompt_id")
+    def __init__(self, fields: Json, launched: float) -> None:
+        self.fields = fields
+        self.launched = launched
+        self.session_id = self.text("session_id")
+        self.prompt_id = self.text("prompt_id")
         self.transcript = self.text("transcript_path")
         # The event's cwd follows the model's `cd`; the variable does not.
         self.project = Project(Path(os.environ.get("CLAUDE_PROJECT_DIR") or self.text("cwd")))
@@ -30,13 +33,16 @@ def is_headless() -> bool:
 
 
 class Reply:
-    def __init__(self, fields: dict[str, Any] | None = None, *, wake: str = "") -> None:
-        self.fields, self.wake = fields or {}, wake
+    def __init__(self, fields: Json | None = None, *, wake: str = "") -> None:
+        self.fields = fields or {}
+        self.wake = wake
 
     @classmethod
     def telling(cls, event: str = "", *, user: str = "", model: str = "") -> Reply:
         """Context for the model makes a Stop go on, without the error that `block` shows."""
-        fields: dict[str, Any] = {"systemMessage": text.plain(f"iloop: {user}")} if user else {}
+        fields: Json = {}
+        if user:
+            fields["systemMessage"] = text.plain(f"iloop: {user}")
         if model:
             fields["hookSpecificOutput"] = {"hookEventName": event, "additionalContext": model}
         return cls(fields)
@@ -46,7 +52,7 @@ class Reply:
         return cls({"continue": False, "stopReason": text.plain(message)})
 
     @classmethod
-    def turning_away(cls, why: str) -> Reply:
+    def blocking(cls, why: str) -> Reply:
         """Drop a prompt that nobody typed, without disturbing a turn that is under way."""
         return cls({"decision": "block", "reason": text.plain(f"iloop: {why}")})
 
@@ -55,7 +61,7 @@ class Reply:
         decision = {"permissionDecision": verdict, "permissionDecisionReason": reason}
         return cls({"hookSpecificOutput": {"hookEventName": "PreToolUse", **decision}})
 
-    def after(self, notice: str) -> Reply:
+    def with_notice(self, notice: str) -> Reply:
         """The same reply, with a notice for the user in front."""
         if notice:
             key = "stopReason" if "stopReason" in self.fields else "systemMessage"

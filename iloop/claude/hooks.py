@@ -7,24 +7,24 @@ import sys
 from importlib import import_module
 
 from iloop.claude.event import Event, Reply
-from iloop.system import dependencies, errors
+from iloop.system import dependencies, failures, termination
 
 # Imported on demand, so that each hook pays only for what it uses.
 _HANDLERS = {
     "command": ("slash", "on_command"),
     "edit": ("edits", "on_edit"),
-    "failure": ("wakes", "on_failure"),
+    "failure": ("turns", "on_api_error"),
     "job-created": ("scheduling", "on_job_created"),
     "prompt": ("session", "on_prompt"),
     "session-end": ("session", "on_end"),
     "session-start": ("session", "on_start"),
     "stop": ("stop", "on_stop"),
-    "wake": ("wakes", "after_stop"),
+    "wake": ("turns", "wake_after_stop"),
 }
 
 
 def handle(name: str, launched: float) -> int:
-    errors.interrupt_on_termination()
+    termination.treat_as_interrupt()
     try:
         event = Event(json.loads(sys.stdin.buffer.read()), launched)
         if name != "command":
@@ -34,9 +34,11 @@ def handle(name: str, launched: float) -> int:
     except KeyboardInterrupt:
         return 0
     except Exception as error:
-        cause = errors.explain(error)
+        cause = failures.explain(error)
         if name == "command":
             reply = Reply.instead_of_model(f"iloop: {cause}")
+        elif name == "wake":  # The Stop hook beside it reports the same error.
+            reply = Reply()
         else:
-            reply = Reply() if name == "wake" else Reply.telling(user=" ".join(cause.split()))
+            reply = Reply.telling(user=" ".join(cause.split()))
     return reply.send()

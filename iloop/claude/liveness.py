@@ -6,22 +6,28 @@ from contextlib import suppress
 
 from iloop.claude import turns
 from iloop.claude.transcript import Transcript
-from iloop.loop import outcome, statefile
+from iloop.loop import history, statefile, stopping
+from iloop.loop.driver import DriverKind
+from iloop.loop.rows import DamageRow
 from iloop.loop.state import Loop
+from iloop.loop.work import Pause
+from iloop.record import locks
 from iloop.record.project import Project
 from iloop.system import files, text
 
 
 def reconcile(project: Project) -> str:
     """Bring files and state up to date after a kill. Returns what was recovered."""
-    recovered = recover(project)
+    recovered = recover_files(project)
     _remove_state_drafts(project)
-    _pause_if_dead(project)
+    if project.paths.state_file.exists() or project.paths.last_state.exists():
+        with suppress(statefile.Damaged):
+            _pause_if_dead(project)
     return recovered
 
 
-def recover(project: Project) -> str:
-    if not project.swap_note.exists():
+def recover_files(project: Project) -> str:
+    if not project.paths.swap_note.exists():
         return ""
     from iloop.optimize import recovery
 
@@ -29,34 +35,31 @@ def recover(project: Project) -> str:
 
 
 def _remove_state_drafts(project: Project) -> None:
-    for draft in project.state_file.parent.glob(f".*{files.TEMPORARY}"):
-        with suppress(OSError), statefile.lock(project):
+    for draft in project.paths.state_file.parent.glob(f".*{files.TEMPORARY}"):
+        with suppress(OSError), locks.state(project):
             draft.unlink()
 
 
 def _pause_if_dead(project: Project) -> None:
-    if not (project.state_file.exists() or project.last_state.exists()):
-        return
-    with suppress(statefile.Damaged):
-        with statefile.lock(project):
-            outcome.settle_removal(project)
-            loop = statefile.load(project)
-            if not loop or outcome.settle_ending(project, loop) or not loop.is_underway:
-                return
-            seat = loop.seat
-            if project.damage_marker.exists():
-                outcome.pause(project, loop, "its state file was damaged")
-                return
-            if seat.is_dead:
-                loop.progress.counted_at = 0  # Nobody knows when it died.
-                outcome.pause(project, loop, why_closed(loop))
-                return
-        if loop.active and Transcript(seat, loop.marker).interrupted:
-            turns.halt(project, loop, turns.ESC)
+    with locks.state(project) as lock:
+        stopping.end_if_removed(lock)
+        loop = statefile.load(project)
+        if not loop or stopping.complete_interrupted_end(lock, loop) or not loop.is_underway:
+            return
+        if isinstance(history.last_row(project, loop), DamageRow):
+            stopping.pause(lock, loop, Pause("its state file was damaged"))
+            return
+        if loop.driver.is_dead:
+            loop.progress.counted_at = 0  # Nobody knows when it died.
+            stopping.pause(lock, loop, Pause(why_closed(loop)))
+            return
+    if loop.active and Transcript(loop).interrupted:
+        turns.pause(project, loop, turns.ESC)
 
 
 def why_closed(loop: Loop) -> str:
-    if loop.seat.driver == "run":
+    if loop.driver.kind is DriverKind.RUN:
         return "its `iloop run` is gone"
-    error = Transcript(loop.seat, loop.marker).api_error
-    return f"API error: {text.one_line(error, 160)}" if error else "Claude Code exited"
+    if error := Transcript(loop).api_error:
+        return f"API error: {text.one_line(error, 160)}"
+    return "Claude Code exited"

@@ -13,8 +13,9 @@ _PARTS = (".claude-plugin", "commands", "hooks", "skills")
 
 def folder() -> Path:
     """A plugin whose launcher runs this very installation."""
-    bundled = places.PACKAGE / "plugin"
-    source = bundled if bundled.is_dir() else places.PACKAGE.parent
+    source = places.PACKAGE / "plugin"
+    if not source.is_dir():  # Only a wheel bundles it.
+        source = places.PACKAGE.parent
     command = shlex.join(places.own_command())
     target = places.state() / "plugins" / places.key(f"{__version__} {command}")
     for part in _PARTS:

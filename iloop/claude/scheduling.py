@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import os
 import time
-from pathlib import Path
 
 from iloop import prompts
 from iloop.claude import transcript
@@ -24,7 +23,7 @@ def on_command(event: Event) -> Reply:
     if first == "stop":
         return _stop(Campaign.find(project, rest or _only_scheduled(project)))
     if not first or (first in INTERVALS and not rest):
-        Campaign.find(project, None)
+        Campaign.find(project, None)  # Fails if there is none to choose.
         names = text.some((each.name for each in Campaign.all(project)), 20)
         return Reply.instead_of_model(
             f"Which campaign: {names}? Type /iloop:schedule NAME {first or 'INTERVAL'}"
@@ -40,16 +39,18 @@ def on_command(event: Event) -> Reply:
 
 def _request(campaign: Campaign, interval: str) -> Reply:
     line = schedule.cron_for(interval).line
-    campaign.require_approval()
-    earlier = schedule.load(schedule.path(campaign))
+    campaign.require_permit()
+    earlier = schedule.load(campaign.paths.schedule)
     if earlier and not earlier.fault:
         raise IloopError(
             f"{campaign.name} has a schedule already ({earlier.interval}). End that one first: "
             f"/iloop:schedule stop {campaign.name}"
         )
-    runs = earlier.runs_before if earlier else campaign.tally().runs
-    wanted = Schedule(campaign.name, interval, os.urandom(4).hex(), runs)
-    schedule.save(_request_file(campaign.project), wanted)
+    experiments_before = campaign.counts().experiments
+    if earlier:
+        experiments_before = earlier.experiments_before
+    wanted = Schedule(campaign.name, interval, os.urandom(4).hex(), experiments_before)
+    schedule.save(campaign.project.paths.schedule_request, wanted)
     told = prompts.CREATE_JOB.format(cron=line, prompt=_tick_prompt(wanted))
     shown = f"Asking Claude to create the job ({line}). It exists only once iloop confirms it."
     return Reply.telling(EXPANSION, user=shown, model=told)
@@ -57,36 +58,42 @@ def _request(campaign: Campaign, interval: str) -> Reply:
 
 def on_job_created(event: Event) -> Reply:
     """PostToolUse of CronCreate: the host's own answer is what gets recorded."""
-    request = _request_file(event.project)
-    wanted, asked = schedule.load(request), event.fields["tool_input"]
+    request = event.project.paths.schedule_request
+    wanted = schedule.load(request)
+    asked = event.fields["tool_input"]
     if not wanted or wanted.token not in asked.get("prompt", ""):
         return Reply()
     job = event.fields["tool_response"]
-    is_right = (asked["cron"], asked.get("recurring", True)) == (wanted.cron.line, True)
+    is_right = asked["cron"] == wanted.cron.line and asked.get("recurring", True) is True
     if not (is_right and TICK.match(asked["prompt"])):
         return Reply.telling("PostToolUse", model=prompts.WRONG_JOB.format(id=job["id"]))
-    seat, now = transcript.take_seat("", ""), time.time()
-    wanted.cron_id, wanted.started, wanted.created_at = job["id"], clock.stamp(), now
-    wanted.pid, wanted.machine = seat.pid, seat.machine
-    wanted.expires_at = now + job["maxAgeMs"] / 1000 if "maxAgeMs" in job else None
-    schedule.save(schedule.path(Campaign(event.project, wanted.experiment)), wanted)
+    driver = transcript.new_driver("", "")
+    now = time.time()
+    wanted.cron_id = job["id"]
+    wanted.started = clock.stamp()
+    wanted.created_at = now
+    wanted.pid = driver.pid
+    wanted.machine = driver.machine
+    if "maxAgeMs" in job:
+        wanted.expires_at = now + job["maxAgeMs"] / 1000
+    schedule.save(Campaign(event.project, wanted.campaign).paths.schedule, wanted)
     request.unlink()
     expiry = "Claude's reply says when it expires"
     if wanted.expires_at:
         expiry = f"It expires in {(wanted.expires_at - now) / 86400:.0f} days"
     return Reply.telling(
-        user=f"Scheduled {wanted.experiment}: one experiment a tick, {wanted.interval} (job "
+        user=f"Scheduled {wanted.campaign}: one experiment a tick, {wanted.interval} (job "
         f"{wanted.cron_id}). {expiry}, and it ends with this conversation. For one that lasts: "
-        f"{launcher.for_terminal()} schedule {wanted.experiment} daily --print cron"
+        f"{launcher.for_terminal()} schedule {wanted.campaign} daily --print cron"
     )
 
 
 def _stop(campaign: Campaign) -> Reply:
-    job = schedule.load(schedule.path(campaign))
+    job = schedule.load(campaign.paths.schedule)
     if not job:
         raise IloopError(f"{campaign.name} has no schedule.")
-    schedule.path(campaign).unlink()
-    ran = text.counted(campaign.tally().runs - job.runs_before, "experiment")
+    campaign.paths.schedule.unlink()
+    ran = text.counted(campaign.counts().experiments - job.experiments_before, "experiment")
     said = f"Stopped the schedule of {campaign.name}, after {ran}."
     if job.fault:
         return Reply.instead_of_model(said)
@@ -94,15 +101,11 @@ def _stop(campaign: Campaign) -> Reply:
 
 
 def _only_scheduled(project: Project) -> str:
-    names = [each.name for each in Campaign.all(project) if schedule.path(each).exists()]
+    names = [each.name for each in Campaign.all(project) if each.paths.schedule.exists()]
     if len(names) != 1:
         raise IloopError(f"Stop which schedule? There are: {text.some(names) or 'none'}.")
     return names[0]
 
 
 def _tick_prompt(job: Schedule) -> str:
-    return prompts.TICK.format(name=job.experiment, token=job.token)
-
-
-def _request_file(project: Project) -> Path:
-    return project.local / "schedule-request.json"  # hooks/guard knows this path too.
+    return prompts.TICK.format(name=job.campaign, token=job.token)

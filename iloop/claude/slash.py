@@ -28,7 +28,7 @@ def on_command(event: Event) -> Reply:
 
 
 def _carry_out(event: Event, name: str) -> Reply:
-    if name == "iloop":  # A slip is refused before anything is installed.
+    if name == "iloop":  # A mistyped option is refused before anything is installed.
         typed = arguments.parse(event.text("command_args"), request.TASK_OPTIONS)
         root = event.project.root
         loop = request.task_loop(typed.text, request.with_rooted_globs(typed.values, root), root)
@@ -37,5 +37,7 @@ def _carry_out(event: Event, name: str) -> Reply:
 
     recovered = liveness.reconcile(event.project)
     if name == "iloop":
-        return commands.start(event, loop, typed).after(recovered)
-    return commands.HANDLERS[name](event).after(recovered) if name in commands.HANDLERS else Reply()
+        return commands.start(event, loop, typed).with_notice(recovered)
+    if name in commands.HANDLERS:
+        return commands.HANDLERS[name](event).with_notice(recovered)
+    return Reply()

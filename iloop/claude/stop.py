@@ -2,16 +2,23 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
+
 from iloop import prompts
 from iloop.claude import background, turns
 from iloop.claude.event import Event, Reply
+from iloop.claude.limits import LIMITS
 from iloop.claude.transcript import Transcript
-from iloop.loop import outcome, statefile, step, work
-from iloop.loop.outcome import Continue, Finish, Outcome, Wait
+from iloop.loop import statefile, step, stopping
+from iloop.loop.driver import DriverKind
+from iloop.loop.kinds import work_of
+from iloop.loop.results import Continue, Ended, StepResult, Wait
 from iloop.loop.state import Loop
 from iloop.loop.work import Round
+from iloop.record import locks
+from iloop.record.locks import FOREVER, TreeLock
 from iloop.record.project import Project
-from iloop.system import clock, errors, text
+from iloop.system import clock, failures, text
 
 
 def on_stop(event: Event) -> Reply:
@@ -19,50 +26,59 @@ def on_stop(event: Event) -> Reply:
     try:
         loop = statefile.load(project)
     except statefile.Damaged:
-        turns.note_damage(event)
+        turns.journal_any_damage(event)
         raise
     if not loop:
         return Reply.telling(user=report_removal(event))
     if not (loop.active and loop.belongs_to(event.session_id)):
         return Reply()
     try:
-        with project.tree_lock(wait=-1):
-            result = _drive(event)
+        with locks.tree(project, FOREVER) as lock:
+            result = _drive(lock, event)
     except KeyboardInterrupt:
-        turns.halt(project, loop, turns.ESC)
+        turns.pause(project, loop, turns.ESC)
         raise
     except Exception as error:
-        cause = errors.explain(error)
-        turns.note_damage(event)
-        result = Wait(turns.halt(project, loop, cause) or " ".join(cause.split()))
-    if isinstance(result, Finish) and loop.campaign:
-        return _end_of_run(project, loop, result.message)
-    prompt = result.prompt if isinstance(result, Continue) else ""
-    return Reply.telling("Stop", user=result.message, model=prompt)
+        cause = failures.explain(error)
+        turns.journal_any_damage(event)
+        result = Wait(turns.pause(project, loop, cause) or " ".join(cause.split()))
+    if isinstance(result, Continue):
+        return Reply.telling("Stop", user=result.message, model=result.prompt)
+    if isinstance(result, Ended) and loop.campaign:
+        return _end_of_run(project, loop.campaign, loop.driver.kind, result.message)
+    return Reply.telling(user=result.message)
 
 
-def _drive(event: Event) -> Outcome:
-    project = event.project
-    loop = statefile.load(project)
-    if not (loop and loop.active and loop.belongs_to(event.session_id)) or _is_duplicate(
-        event, loop
-    ):
+def _drive(lock: TreeLock, event: Event) -> StepResult:
+    project = lock.project
+    loop = statefile.load(project)  # Again, because waiting for the lock may have taken long.
+    if not (loop and loop.active and loop.belongs_to(event.session_id)):
         return Wait()
-    seen = Transcript(loop.seat, loop.marker, event.transcript)
-    if loop.seat.held:  # This turn was the slash command's, not an iteration.
-        return turns.unless_command_waits(project, loop, seen, turns.release(event, loop))
-    if seen.interrupted:
-        return Wait(turns.halt(project, loop, turns.ESC))
+    if _is_duplicate(event, loop):
+        return Wait()
+    transcript = Transcript(loop, event.transcript)
+    turn = loop.driver.turn
+    if turn.held_prompt:  # This turn was a slash command's, not an iteration.
+        held = turns.go_on(lock, event, loop)
+        return turns.yield_to_slash_command(project, loop, transcript, held)
+    if transcript.interrupted:
+        return Wait(turns.pause(project, loop, turns.ESC))
     last_message = event.text("last_assistant_message")
-    running = background.worth_waiting_for(event, loop, seen, last_message)
-    if running and not background.outwait(project, loop, seen):
+    awaited = background.worth_waiting_for(event, loop, transcript, last_message)
+    if awaited and background.wait(lock, loop, transcript):
         return turns.let_end(project, loop)
-    seat, tokens = seen.settle()
-    seat.waiting, seat.waits, seat.prompt_id = False, 0, event.prompt_id
-    seat.outlived = [task for task in background.running(event) if task in running + seat.outlived]
-    note = prompts.OUTLIVED if running else ""
-    round = Round(seen.reply(last_message), seat, seen.used_tools, tokens, note=note)
-    return turns.unless_command_waits(project, loop, seen, step.step(project, loop, round))
+    cursor, tokens = transcript.consume()
+    servers = [task for task in background.running(event) if task in awaited + turn.servers]
+    turn = replace(turn, prompt_id=event.prompt_id, waiting=False, waits=0, servers=servers)
+    round = Round(
+        reply=transcript.reply(last_message),
+        driver=replace(loop.driver, cursor=cursor, turn=turn),
+        used_tools=transcript.used_tools,
+        tokens=tokens,
+        note=prompts.OUTLIVED if awaited else "",
+    )
+    result = step.step(lock, loop, round, LIMITS)
+    return turns.yield_to_slash_command(project, loop, transcript, result)
 
 
 def _is_duplicate(event: Event, loop: Loop) -> bool:
@@ -70,20 +86,25 @@ def _is_duplicate(event: Event, loop: Loop) -> bool:
     return event.launched < loop.progress.counted_at - 0.001 <= clock.now()
 
 
-def _end_of_run(project: Project, loop: Loop, message: str) -> Reply:
+def _end_of_run(project: Project, name: str, driver: DriverKind, message: str) -> Reply:
     from iloop.claude import ticks
     from iloop.optimize.campaign import Campaign
     from iloop.report import views
 
-    campaign = Campaign(project, loop.campaign or "")
+    campaign = Campaign(project, name)
     views.refresh(campaign)
-    is_tick = loop.seat.driver == "schedule"
-    return ticks.after_tick(campaign, message) if is_tick else Reply.telling(user=message)
+    if driver is DriverKind.SCHEDULE:
+        return ticks.after_tick(campaign, message)
+    return Reply.telling(user=message)
 
 
 def report_removal(event: Event) -> str:
-    with statefile.lock(event.project):
-        settled = outcome.settle_removal(event.project)
-    if not (settled and settled[0].belongs_to(event.session_id)):
+    """What to tell the user, if they have just cancelled this conversation's loop with `rm`."""
+    with locks.state(event.project) as lock:
+        removed = stopping.end_if_removed(lock)
+    if not removed:
         return ""
-    return text.lines(settled[1].message, work.of(event.project, settled[0]).farewell())
+    loop, ended = removed
+    if not loop.belongs_to(event.session_id):
+        return ""
+    return text.lines(ended.message, work_of(event.project, loop).on_cancel())

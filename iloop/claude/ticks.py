@@ -8,48 +8,59 @@ import time
 from iloop import prompts
 from iloop.claude import liveness, transcript
 from iloop.claude.event import SUBMIT, Event, Reply
+from iloop.claude.limits import LIMITS
 from iloop.loop import driving, plan, schedule, starting
+from iloop.loop.driver import DriverKind
 from iloop.optimize.campaign import Campaign
-from iloop.optimize.verdict import CRASHES_IN_A_ROW
+from iloop.optimize.state import CRASH_LIMIT
 from iloop.system import text
 from iloop.system.errors import IloopError
 
-TICK = re.compile(r"\[iloop tick (\S+) (\w+)\]")
+TICK = re.compile(r"\[iloop tick (?P<campaign>\S+) (?P<token>\w+)\]")
 
 
 def on_tick(event: Event) -> Reply:
-    project, tick = event.project, TICK.match(event.text("prompt").lstrip())
+    tick = TICK.match(event.text("prompt").lstrip())
+    if not tick:
+        return Reply.blocking("this tick was skipped, because it names no campaign.")
     try:
-        campaign = Campaign.find(project, tick[1] if tick else "?")
-        job = schedule.load(schedule.path(campaign))
-        if not (job and tick and job.token == tick[2]):
-            return Reply.turning_away(f"this schedule of {campaign.name} was stopped.")
-        if job.is_too_soon:
-            return Reply.turning_away("this tick came too soon after the last.")
-        seat = transcript.take_seat(event.transcript, event.prompt_id)
-        job.last_tick_at, job.pid, seat.driver = time.time(), seat.pid, "schedule"
-        schedule.save(schedule.path(campaign), job)
-        recovered = liveness.reconcile(project)
-        campaign.require_approval()
-        driving.refuse_tick(campaign)
-        loop = plan.again(campaign, {"budget": 1, "patience": 0})
-        loop.session_id, loop.seat = event.session_id, seat
-        started = starting.start(project, loop)
+        return _start_experiment(
+            event, Campaign.find(event.project, tick["campaign"]), tick["token"]
+        )
     except IloopError as error:
-        return Reply.turning_away(f"this tick was skipped. {error}")
-    return Reply.telling(SUBMIT, user=started.message, model=started.prompt).after(recovered)
+        return Reply.blocking(f"this tick was skipped. {error}")
+
+
+def _start_experiment(event: Event, campaign: Campaign, token: str) -> Reply:
+    job = schedule.load(campaign.paths.schedule)
+    if not (job and job.token == token):
+        return Reply.blocking(f"this schedule of {campaign.name} was stopped.")
+    if job.is_too_soon:
+        return Reply.blocking("this tick came too soon after the last.")
+    driver = transcript.new_driver(event.transcript, event.prompt_id)
+    driver.kind = DriverKind.SCHEDULE
+    job.last_tick_at = time.time()
+    job.pid = driver.pid
+    schedule.save(campaign.paths.schedule, job)
+    recovered = liveness.reconcile(event.project)
+    loop = plan.again(campaign, {"budget": 1, "patience": 0})
+    driving.require_free_for_tick(campaign)
+    loop.session_id = event.session_id
+    loop.driver = driver
+    started = starting.start(event.project, loop, LIMITS)
+    return Reply.telling(SUBMIT, user=started.message, model=started.prompt).with_notice(recovered)
 
 
 def after_tick(campaign: Campaign, message: str) -> Reply:
-    """Five crashes in a row end the schedule."""
-    job, tally = schedule.load(schedule.path(campaign)), campaign.tally()
-    if not job or min(tally.crashes_in_a_row, tally.runs - job.runs_before) < CRASHES_IN_A_ROW:
+    """End the schedule if its experiments keep crashing."""
+    job = schedule.load(campaign.paths.schedule)
+    counts = campaign.counts()
+    if not (job and counts.keeps_crashing(counts.experiments - job.experiments_before)):
         return Reply.telling(user=message)
-    schedule.path(campaign).unlink()
+    campaign.paths.schedule.unlink()
     alert = (
-        f"ALERT: {CRASHES_IN_A_ROW} experiments in a row crashed, so the schedule of "
+        f"ALERT: {CRASH_LIMIT} experiments in a row crashed, so the schedule of "
         f"{campaign.name} is stopped. `iloop log {campaign.name}` shows why."
     )
-    return Reply.telling(
-        "Stop", user=text.lines(message, alert), model=prompts.DELETE_JOB.format(id=job.cron_id)
-    )
+    delete_job = prompts.DELETE_JOB.format(id=job.cron_id)
+    return Reply.telling("Stop", user=text.lines(message, alert), model=delete_job)

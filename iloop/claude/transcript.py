@@ -6,46 +6,47 @@ import json
 import os
 from collections.abc import Iterator
 from contextlib import suppress
-from dataclasses import replace
 from pathlib import Path
-from typing import Any
 
-from iloop.loop.state import Seat
+from iloop.agents.claude_fields import tokens
+from iloop.loop.driver import Driver, TranscriptCursor, Turn
+from iloop.loop.state import Loop
 from iloop.system import processes
+from iloop.system.stored import Json
 
 _LONGEST_ROW = 2_000_000
+# Bytes to read from the end of a transcript that the cursor does not fit.
 _LOOK_BACK = 1_000_000
-_SIGNS = (b'"assistant"', b'"queue-operation"', b"[Request interrupted by user")
+_ESC = "[Request interrupted by user"
+# Only the rows that hold one of these are worth parsing.
+_SIGNS = (b'"assistant"', b'"queue-operation"', _ESC.encode())
+_UNREADABLE_ROW = (ValueError, LookupError, TypeError, AttributeError, RecursionError)
 
 
-def take_seat(path: str, prompt_id: str) -> Seat:
-    """A seat in this conversation, with all that it holds so far counted as read."""
-    return Seat(
+def new_driver(path: str, prompt_id: str) -> Driver:
+    """This conversation as a loop's driver, with its transcript so far counted as read."""
+    subagents = [f"{_size(file)} {file.name}" for file in _subagent_files(path)]
+    return Driver(
         pid=int(os.environ.get("CLAUDE_PID") or 0),
         machine=processes.machine(),
-        prompt_id=prompt_id,
-        transcript=path,
-        offset=_size(path),
-        subagents=[f"{_size(file)} {file.name}" for file in _subagent_files(path)],
+        cursor=TranscriptCursor(path, _size(path), subagents=subagents),
+        turn=Turn(prompt_id),
     )
 
 
-def tokens(usage: dict[str, Any]) -> int:
-    """Cache reads are left out: they repeat the whole conversation on every request."""
-    kinds = ("input_tokens", "cache_creation_input_tokens", "output_tokens")
-    return sum(int(usage.get(kind) or 0) for kind in kinds)
-
-
 class Transcript:
-    """What has happened since a seat's last reading. The file may lag, be absent or be corrupt."""
+    """What has happened since a loop's cursor. The file may lag, be absent or be corrupt."""
 
-    def __init__(self, seat: Seat, marker: str, path: str = "") -> None:
-        self._seat, self._path = seat, path or seat.transcript
+    def __init__(self, loop: Loop, path: str = "") -> None:
+        self._cursor = loop.driver.cursor
+        self._path = path or self._cursor.path
+        self._offset = self._cursor.offset
         size = _size(self._path)
-        known = self._path == seat.transcript and seat.offset <= size
-        self._offset = seat.offset if known else max(size - _LOOK_BACK, 0)
-        self._marker, self._begun = f"[{marker} ".encode(), False
-        self._usage: dict[str, int] = {}
+        if self._path != self._cursor.path or self._offset > size:
+            self._offset = max(size - _LOOK_BACK, 0)
+        self._marker = f"[{loop.marker} ".encode()
+        self._is_past_marker = False
+        self._tokens_by_message: dict[str, int] = {}
         self._texts: list[str] = []
         self.used_tools: bool | None = None
         self.interrupted = False
@@ -57,9 +58,9 @@ class Transcript:
         for line in _lines(self._path, self._offset):
             self._offset += len(line)
             # Only what follows this iteration's prompt is its reply, however late rows arrive.
-            self._begun = self._begun or self._marker in line
+            self._is_past_marker = self._is_past_marker or self._marker in line
             if any(sign in line for sign in _SIGNS):
-                with suppress(ValueError, LookupError, TypeError, AttributeError, RecursionError):
+                with suppress(*_UNREADABLE_ROW):
                     self._take(json.loads(line))
 
     def reply(self, last_message: str) -> list[str]:
@@ -67,44 +68,54 @@ class Transcript:
             return self._texts
         return [*self._texts, last_message]
 
-    def settle(self) -> tuple[Seat, int]:
-        """The seat with all of this counted as read, and the tokens that it took."""
-        read_up_to = {
-            name: size for size, _, name in (e.partition(" ") for e in self._seat.subagents)
-        }
-        usage, subagents = dict(self._usage), []
+    def consume(self) -> tuple[TranscriptCursor, int]:
+        """A cursor past all that has been read, and the tokens that were used meanwhile."""
+        used = dict(self._tokens_by_message)
+        subagents = self._read_subagents(used)
+        counted_before = self._cursor.last_message_id
+        used.pop(counted_before, None)
+        last_message_id = next(reversed(self._tokens_by_message), counted_before)
+        cursor = TranscriptCursor(self._path, self._offset, last_message_id, subagents)
+        return cursor, sum(used.values())
+
+    def _read_subagents(self, tokens_by_message: dict[str, int]) -> list[str]:
+        """Add the subagents' tokens, and return how far each transcript has been read."""
+        offsets = {}
+        for entry in self._cursor.subagents:
+            size, _, name = entry.partition(" ")
+            offsets[name] = int(size)
+        subagents = []
         for file in _subagent_files(self._path):
-            offset = int(read_up_to.get(file.name, 0))
+            offset = offsets.get(file.name, 0)
             for line in _lines(file, offset):
                 offset += len(line)
                 if b'"usage"' in line:
-                    with suppress(ValueError, LookupError, TypeError, AttributeError):
+                    with suppress(*_UNREADABLE_ROW):
                         message = json.loads(line)["message"]
-                        usage[message["id"]] = tokens(message["usage"])
+                        tokens_by_message[message["id"]] = tokens(message["usage"])
             subagents.append(f"{offset} {file.name}")
-        usage.pop(self._seat.last_message, None)
-        seat = replace(self._seat, transcript=self._path, offset=self._offset, subagents=subagents)
-        seat.last_message = next(reversed(self._usage), seat.last_message)
-        return seat, sum(usage.values())
+        return subagents
 
-    def _take(self, row: dict[str, Any]) -> None:
+    def _take(self, row: Json) -> None:
         if row["type"] == "queue-operation":
             self._follow_queue(row["operation"], str(row.get("content") or ""))
         if row["type"] not in ("user", "assistant") or row.get("isSidechain"):
             return
         message = row["message"]
-        content = message["content"]
-        blocks = [{"type": "text", "text": content}] if isinstance(content, str) else content
+        blocks = message["content"]
+        if isinstance(blocks, str):
+            blocks = [{"type": "text", "text": blocks}]
         texts = [str(block["text"]) for block in blocks if block["type"] == "text"]
         if row["type"] == "user":
-            is_esc = any(each.startswith("[Request interrupted by user") for each in texts)
-            self.interrupted |= is_esc and self._begun
+            if self._is_past_marker and any(each.startswith(_ESC) for each in texts):
+                self.interrupted = True
             return
         self.api_error = " ".join(texts) if row.get("isApiErrorMessage") else ""
-        if self._begun:
+        if self._is_past_marker:
             self._texts += texts
             self.used_tools = self.used_tools or any(b["type"] == "tool_use" for b in blocks)
-        self._usage[message["id"]] = tokens(message["usage"])  # Each row repeats its message's.
+        # A message has a row for each block, and each repeats its usage.
+        self._tokens_by_message[message["id"]] = tokens(message["usage"])
 
     def _follow_queue(self, operation: str, content: str) -> None:
         if operation == "enqueue":
@@ -126,9 +137,13 @@ def _lines(path: str | Path, offset: int) -> Iterator[bytes]:
 
 
 def _size(path: str | Path) -> int:
-    return os.path.getsize(path) if os.path.isfile(path) else 0
+    if not os.path.isfile(path):
+        return 0
+    return os.path.getsize(path)
 
 
 def _subagent_files(path: str) -> list[Path]:
     folder = Path(path.removesuffix(".jsonl"), "subagents")
-    return sorted(folder.glob("*.jsonl")) if path and folder.is_dir() else []
+    if not (path and folder.is_dir()):
+        return []
+    return sorted(folder.glob("*.jsonl"))

@@ -1,85 +1,152 @@
-"""Turns that end while the loop is not done: on purpose, to let something in, or by mishap."""
+"""Turns that end before the loop does, and waking the conversation afterwards.
+
+A turn is ended on purpose to let in a slash command, a message or the result of background work.
+It ends by mishap on Esc or an API error.
+"""
 
 from __future__ import annotations
 
+import time
 from contextlib import suppress
 
-from iloop.claude.event import Event, is_headless
+from iloop import prompts
+from iloop.claude.event import Event, Reply, is_headless
 from iloop.claude.transcript import Transcript
-from iloop.loop import changes, outcome, statefile, step, work
-from iloop.loop.outcome import Continue, Outcome, Wait
-from iloop.loop.state import Loop
+from iloop.loop import changes, control, history, statefile, step, stopping
+from iloop.loop.kinds import work_of
+from iloop.loop.results import Continue, StepResult, Wait
+from iloop.loop.rows import DamageRow
+from iloop.loop.state import Loop, ResumesOn
+from iloop.loop.work import Pause
+from iloop.record import locks
+from iloop.record.locks import FOREVER, TreeLock
 from iloop.record.project import Project
-from iloop.system import text
+from iloop.system import clock, text
 from iloop.system.errors import IloopError
 
 ESC = "you interrupted it"
+_TRANSIENT_ERRORS = ("rate_limit", "overloaded", "server_error")
+_SECONDS_FOR_COMMAND_TO_START = 1
 
 
-def let_end(project: Project, loop: Loop, held: str = "") -> Outcome:
-    """What is queued starts a new turn, or is a slash command, after which the waker steps in."""
-    tree = changes.signature(project) if held else ""
-    with statefile.current(project, loop) as latest:
+def let_end(project: Project, loop: Loop, held_prompt: str = "") -> StepResult:
+    """End the turn. What is queued starts another, or else `wake_after_stop` does."""
+    signature = changes.signature(project) if held_prompt else ""
+    with statefile.latest(project, loop) as (lock, latest):
         if latest and latest.active:
-            latest.seat.waiting, latest.seat.woken = True, False
-            latest.seat.held, latest.seat.held_tree = held, tree
-            statefile.save(project, latest)
+            turn = latest.driver.turn
+            turn.waiting = True
+            turn.woken = False
+            turn.held_prompt = held_prompt
+            turn.held_signature = signature
+            statefile.save(lock, latest)
             return Wait()
     return step.stopped_meanwhile(project, loop)
 
 
-def unless_command_waits(
-    project: Project, loop: Loop, seen: Transcript, result: Outcome
-) -> Outcome:
-    """A slash command runs only between turns, so end this one and keep the prompt for later."""
+def yield_to_slash_command(
+    project: Project, loop: Loop, transcript: Transcript, result: StepResult
+) -> StepResult:
+    """A slash command runs only between turns. If one is queued, hold the prompt back for it."""
     if not isinstance(result, Continue) or is_headless():
         return result
-    seen.read()
-    if not any(queued.startswith("/") for queued in seen.queued):
+    transcript.read()
+    if not any(queued.startswith("/") for queued in transcript.queued):
         return result
     return Wait(text.lines(result.message, let_end(project, loop, result.prompt).message))
 
 
-def release(event: Event, loop: Loop) -> Continue:
-    """Go on after a turn was let end, with any prompt held back. The caller holds the tree lock."""
-    project, seat, notice = event.project, loop.seat, ""
+def go_on(lock: TreeLock, event: Event, loop: Loop) -> Continue:
+    """Go on after `let_end`, with the prompt that was held back, if any."""
+    project = lock.project
+    turn = loop.driver.turn
+    notice = ""
     # What a slash command changed is the user's work, and must not pass for the next experiment.
-    is_changed = seat.held and seat.held_tree != changes.signature(project)
-    if is_changed and outcome.is_approved(project, loop):
-        notice = work.of(project, loop).begin()
-    with statefile.current(project, loop) as latest:
+    is_changed = turn.held_prompt and turn.held_signature != changes.signature(project)
+    if is_changed and (permit := stopping.permit(project, loop)):
+        notice = work_of(project, loop).begin(lock, permit)
+    with statefile.latest(project, loop) as (state_lock, latest):
         if not latest:
             return Continue("")
-        if seat.held:
+        if turn.held_prompt:
             _count_tokens(latest)
-        latest.seat.held, latest.seat.waiting, latest.seat.prompt_id = "", False, event.prompt_id
-        statefile.save(project, latest)
-    return Continue(seat.held, notice)
+        latest.driver.turn.held_prompt = ""
+        latest.driver.turn.waiting = False
+        latest.driver.turn.prompt_id = event.prompt_id
+        statefile.save(state_lock, latest)
+    return Continue(turn.held_prompt, notice)
 
 
-def halt(project: Project, loop: Loop, why: str, resumes_on: str = "") -> str:
-    """Pause a loop whose turn was cut short."""
-    # The state file may be the very thing that is broken.
-    with suppress(IloopError, OSError), statefile.current(project, loop) as latest:
-        if latest and latest.is_underway:
-            if latest.active:
-                _count_tokens(latest)
-            return outcome.pause(project, latest, why, resumes_on).message
-    return ""
+def wake_after_stop(event: Event) -> Reply:
+    """A background hook: if the Stop hook let the turn end, start the next one."""
+    project = event.project
+    for _ in range(2):  # Twice, in case the Stop hook was slow to take the lock.
+        if not _own_loop(event):
+            return Reply()
+        with locks.tree(project, FOREVER):
+            pass
+        time.sleep(_SECONDS_FOR_COMMAND_TO_START)
+    with locks.state(project) as lock:
+        loop = _own_loop(event)
+        if not (loop and loop.active and loop.driver.turn.waiting) or loop.driver.turn.woken:
+            return Reply()
+        loop.driver.turn.woken = True
+        statefile.save(lock, loop)
+    return Reply(wake=prompts.WAKE)
 
 
-def note_damage(event: Event) -> None:
-    """A damaged file cannot be marked as paused, so leave word for when it has been mended."""
+def on_api_error(event: Event) -> Reply:
+    """A background hook: pause, and wake the conversation later if the error may pass."""
+    from iloop.run import backoff
+
+    project = event.project
+    loop = _own_loop(event)
+    if not (loop and loop.active):
+        return Reply()
+    kind = event.text("error")
+    why = f"API error ({kind}): {text.one_line(event.text('last_assistant_message'), 120)}"
+    delay = None
+    if kind in _TRANSIENT_ERRORS and not is_headless():
+        delay = backoff.delay(loop.progress.retries)
+    if delay is not None:
+        why += f"; trying again in {clock.span(delay)}"
+    if permit := stopping.permit(project, loop):
+        with suppress(IloopError), locks.tree(project, FOREVER) as lock:
+            work = work_of(project, loop)
+            why += f". {work.discard_unfinished(lock, permit, 'an API error cut it short')}"
+    if delay is None:
+        pause(project, loop, why)
+        return Reply()
+    pause(project, loop, why, ResumesOn.RETRY)
+    if backoff.sleep(project, loop, delay):
+        return Reply(wake=prompts.WAKE)
+    return Reply()
+
+
+def pause(project: Project, loop: Loop, why: str, resumes_on: ResumesOn = ResumesOn.COMMAND) -> str:
+    """Pause a loop whose turn was cut short, counting the tokens that the turn used."""
+    return control.pause_after_mishap(project, loop, Pause(why, resumes_on), _count_tokens)
+
+
+def journal_any_damage(event: Event) -> None:
+    """A damaged state file cannot be marked as paused until the user has corrected it."""
     project = event.project
     with suppress(IloopError, OSError):
         try:
             statefile.load(project)
         except statefile.Damaged:
-            last = statefile.load(project, project.last_state)
+            last = statefile.load(project, project.paths.last_state)
             if last and last.belongs_to(event.session_id):
-                project.damage_marker.touch()
+                history.journal(project).append(DamageRow(last.progress.id, last.iteration))
+
+
+def _own_loop(event: Event) -> Loop | None:
+    loop = statefile.load(event.project)
+    if loop and loop.belongs_to(event.session_id):
+        return loop
+    return None
 
 
 def _count_tokens(loop: Loop) -> None:
-    loop.seat, tokens = Transcript(loop.seat, loop.marker).settle()
+    loop.driver.cursor, tokens = Transcript(loop).consume()
     loop.progress.tokens += tokens

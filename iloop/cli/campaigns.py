@@ -12,28 +12,36 @@ import click
 
 from iloop import prompts
 from iloop.claude import bash, transcript
+from iloop.claude.limits import LIMITS
 from iloop.cli import common
 from iloop.cli.common import campaign_name, declared, example, project, say
 from iloop.loop import driving, plan, request, starting
-from iloop.optimize import baseline, experiment, guidance, rollback
-from iloop.optimize import final_check as finale
+from iloop.optimize import baseline, experiment, final_check, guidance, recovery, rollback, summary
 from iloop.optimize.campaign import Campaign
-from iloop.optimize.experiment import Proposal
+from iloop.optimize.experiment import NotJudged, Proposal
 from iloop.optimize.git import land as landing
+from iloop.optimize.rows import Experiment
+from iloop.optimize.state import Status
+from iloop.optimize.verdict import Cause
+from iloop.record import locks
+from iloop.record.approvals import Permit
+from iloop.record.locks import TreeLock
 from iloop.report import views
-from iloop.system import text
+from iloop.system import stored, text
 from iloop.system.errors import IloopError
 
-_STEP_EXIT_CODES = {"keep": 0, "discard": 3, "crash": 4, "rework": 5, "paused": 6}
-_INTERNAL = ("standing", "token", "patch_id", "before", "after", "attempt")
+_EXIT_CODES = {Status.KEEP: 0, Status.DISCARD: 3, Status.CRASH: 4, Status.REWORK: 5}
+_EXIT_NOT_JUDGED = 6
+_NOT_IN_JSON = ("standing", "token", "patch_id", "before", "after", "attempt")
 
 
 @contextmanager
-def by_hand(name: str | None) -> Iterator[Campaign]:
-    campaign = Campaign.find(project(), name)
-    driving.refuse_other_driver(campaign)
-    with campaign.project.tree_lock(wait=5):
-        yield campaign
+def by_hand(campaign: Campaign) -> Iterator[TreeLock]:
+    """Lock the tree for a command that no loop may run beside."""
+    driving.require_no_running_loop(campaign)
+    with locks.tree(campaign.project, wait=5) as lock:
+        say(recovery.recover(lock), err=True)
+        yield lock
 
 
 @click.command(
@@ -49,24 +57,28 @@ def optimize(goal: tuple[str, ...], **options: Any) -> None:
 
     Called from Claude's Bash tool, it also starts a loop in that conversation.
     """
-    here, given = project(), common.given(options)
+    here = project()
+    given = common.given(options)
     planned = plan.make(here, " ".join(goal), given, by_model=bool(bash.session_id()))
-    if missing := planned.bindings.missing:
+    if planned.missing_flags:
         raise IloopError(
-            f"A campaign needs {' and '.join(missing)}. /iloop:optimize helps to choose."
+            f"A campaign needs {planned.missing_flags}. /iloop:optimize helps to choose."
         )
     say(planned.loaded)
     common.show_progress()
-    campaign, loop = Campaign(here, planned.bindings.campaign), planned.loop
+    campaign = Campaign(here, planned.bindings.campaign)
+    loop = planned.loop
     if bash.session_id():
-        loop.session_id, loop.seat = bash.session_id(), transcript.take_seat(bash.transcript(), "")
-        started = starting.start(here, loop, replace=given.get("replace", False))
+        loop.session_id = bash.session_id()
+        loop.driver = transcript.new_driver(bash.transcript(), "")
+        started = starting.start(here, loop, LIMITS, replace=given.get("replace", False))
         say(f"{started.message}\n\n{started.prompt}")
     else:
-        driving.refuse_other_driver(campaign)
-        with here.tree_lock(wait=5):
-            say(baseline.prepare(campaign, loop.task, planned.bindings))
-        say(f"\n{guidance.by_hand(campaign)}")
+        typed_by_user = Permit(planned.bindings.terms)
+        with by_hand(campaign) as lock:
+            prepared = baseline.prepare(lock, typed_by_user, campaign, loop.task, planned.bindings)
+        say(prepared.message)
+        say(f"\n{guidance.by_hand(campaign, full=True)}")
     views.refresh(campaign)
 
 
@@ -80,25 +92,49 @@ def step(name: str | None, message: str, as_json: bool) -> None:
     Exits 0 keep, 3 discard, 4 crash, 5 rework (mend it and step again), 6 paused (not judged).
     """
     common.show_progress()
-    with by_hand(name) as campaign:
-        campaign.require_approval()
-        row = experiment.judge(campaign, Proposal(message, "step"))
-    standing = campaign.measured()
+    campaign = Campaign.find(project(), name)
+    with by_hand(campaign) as lock:
+        permit = campaign.require_permit()
+        result = experiment.judge(lock, permit, campaign, Proposal(message, "step"))
     if as_json:
-        shown = {key: value for key, value in row.items() if key not in _INTERNAL}
-        totals = {"campaign": campaign.name, "baseline": standing.baseline, "best": standing.best}
-        say(json.dumps({**shown, **totals}))
-    elif row["status"] == "paused":
+        say(_as_json(campaign, result))
+    elif isinstance(result, NotJudged):
         remedy = f"take all that is on disk for yours: iloop optimize --name {campaign.name}"
-        say(f"{guidance.feedback(row)}\nPut that right and step again, or {remedy}")
+        say(text.lines(f"Paused: {result.reason}.", result.notice))
+        say(f"Put that right and step again, or {remedy}")
     else:
-        reached = campaign.bindings.meets_target(standing.best)
-        say(text.lines(guidance.feedback(row), "The target is reached." if reached else ""))
-        if row["cause"] == "unproven":
-            say(prompts.REMEASURE.format(name=campaign.name))
-        if row["status"] != "rework":
-            say(f"\n{guidance.by_hand(campaign, brief=True)}")
-    sys.exit(_STEP_EXIT_CODES[row["status"]])
+        _show_verdict(campaign, result)
+    if isinstance(result, NotJudged):
+        sys.exit(_EXIT_NOT_JUDGED)
+    sys.exit(_EXIT_CODES[result.status])
+
+
+def _as_json(campaign: Campaign, result: Experiment | NotJudged) -> str:
+    fields: stored.Json
+    if isinstance(result, NotJudged):
+        fields = {
+            "status": "paused",
+            "cause": "interference",
+            "reason": result.reason,
+            "output": result.notice,
+        }
+    else:
+        fields = {
+            key: value for key, value in stored.dump(result).items() if key not in _NOT_IN_JSON
+        }
+    state = campaign.require_state()
+    fields.update(campaign=campaign.name, baseline=state.reference_value, best=state.best_value)
+    return json.dumps(fields)
+
+
+def _show_verdict(campaign: Campaign, row: Experiment) -> None:
+    say(guidance.feedback(row))
+    if campaign.bindings.meets_target(row.state.best_value):
+        say("The target is reached.")
+    if row.cause is Cause.UNPROVEN:
+        say(prompts.REMEASURE.format(name=campaign.name))
+    if row.status is not Status.REWORK:
+        say(f"\n{guidance.by_hand(campaign, full=False)}")
 
 
 @click.command(epilog=example("iloop check parser"))
@@ -106,12 +142,13 @@ def step(name: str | None, message: str, as_json: bool) -> None:
 def check(name: str | None) -> None:
     """Gate the best version again, measure it beside the baseline, and sum up."""
     common.show_progress()
-    with by_hand(name) as campaign:
-        campaign.require_approval()
-        say(finale.check(campaign))
-    say(finale.summary(campaign))
+    campaign = Campaign.find(project(), name)
+    with by_hand(campaign) as lock:
+        say(final_check.run(lock, campaign.require_permit(), campaign))
+    say(summary.describe(campaign))
     views.refresh(campaign)
-    sys.exit(_STEP_EXIT_CODES["crash"] if campaign.failed_check() else 0)
+    if campaign.failed_check():
+        sys.exit(_EXIT_CODES[Status.CRASH])
 
 
 @click.command(epilog=example("iloop restore best", "iloop restore 7 parser"))
@@ -119,8 +156,9 @@ def check(name: str | None) -> None:
 @campaign_name
 def restore(which: str, name: str | None) -> None:
     """Put an experiment's files on disk, saving what is there."""
-    with by_hand(name) as campaign:
-        say(rollback.roll_to(campaign, which))
+    campaign = Campaign.find(project(), name)
+    with by_hand(campaign) as lock:
+        say(rollback.roll_to(lock, campaign, which))
 
 
 @click.command(epilog=example("iloop land parser"))
@@ -130,6 +168,7 @@ def land(name: str | None) -> None:
 
     Your own uncommitted work stays uncommitted. Commit hooks do not run.
     """
-    with by_hand(name) as campaign:
-        say(landing.land(campaign))
-        say(finale.missing_from_branch(campaign))
+    campaign = Campaign.find(project(), name)
+    with by_hand(campaign) as lock:
+        say(landing.land(lock, campaign))
+        say(summary.missing_from_branch(campaign))

@@ -14,7 +14,7 @@ from iloop.optimize.campaign import Campaign
 from iloop.record import phase
 from iloop.record.project import Project
 from iloop.system import clock, text
-from iloop.system.settings import Option
+from iloop.system.settings import Option, Values
 
 Command = TypeVar("Command", bound=Callable[..., Any])
 _SECONDS_BETWEEN_LINES = 10  # A model may have to read them all.
@@ -40,37 +40,39 @@ def declared(options: Iterable[Option]) -> Callable[[Command], Command]:
 
     def decorate(command: Command) -> Command:
         for option in reversed(list(options)):
-            form: dict[str, Any] = (
-                {"metavar": option.metavar, "type": _Value(option)}
-                if option.metavar
-                else {"is_flag": True}
-            )
-            command = click.option(
-                option.flag,
-                option.key,
-                multiple=option.kind.many,
-                default=None,
-                help=option.help,
-                **form,
-            )(command)
+            command = _click_option(option)(command)
         return command
 
     return decorate
 
 
-def given(values: dict[str, Any]) -> dict[str, Any]:
+def _click_option(option: Option) -> Callable[[Command], Command]:
+    if not option.metavar:
+        return click.option(option.flag, option.key, is_flag=True, default=None, help=option.help)
+    return click.option(
+        option.flag,
+        option.key,
+        metavar=option.metavar,
+        type=_Value(option),
+        multiple=option.kind.many,
+        help=option.help,
+    )
+
+
+def given(values: Values) -> Values:
     """The declared options that were really typed."""
-    typed = {
-        key: value
-        for key, value in values.items()
-        if value is not None and value is not False and value != ()
-    }
-    return {key: list(value) if isinstance(value, tuple) else value for key, value in typed.items()}
+    typed = {}
+    for key, value in values.items():
+        if value is None or value is False or value == ():
+            continue
+        typed[key] = list(value) if isinstance(value, tuple) else value
+    return typed
 
 
 class _Value(click.ParamType):
     def __init__(self, option: Option) -> None:
-        self.name, self._kind = option.key, option.kind
+        self.name = option.key
+        self._kind = option.kind
 
     def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> Any:
         try:

@@ -5,11 +5,11 @@ from __future__ import annotations
 import io
 import sys
 
-from iloop.system import dependencies, errors, text
+from iloop.system import dependencies, failures, termination, text
 
 
 def run(arguments: list[str]) -> None:
-    errors.interrupt_on_termination()
+    termination.treat_as_interrupt()
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):  # An arrow must not be fatal in a Latin-1 locale.
             stream.reconfigure(errors="replace")
@@ -26,4 +26,4 @@ def run(arguments: list[str]) -> None:
     except KeyboardInterrupt:
         sys.exit(130)
     except Exception as error:
-        sys.exit(f"iloop: {text.plain(errors.explain(error))}")
+        sys.exit(f"iloop: {text.plain(failures.explain(error))}")

@@ -10,7 +10,7 @@ import click
 from iloop.claude import bash
 from iloop.cli import common
 from iloop.cli.common import declared, example, project, say
-from iloop.loop.state import Rules
+from iloop.loop.state import LoopOptions
 from iloop.optimize.bindings import Bindings
 from iloop.optimize.campaign import Campaign
 from iloop.record import approvals
@@ -20,7 +20,7 @@ from iloop.system.settings import TEXT, Option
 
 _OPTIONS = [
     *settings.options(Bindings),
-    *(option for option in settings.options(Rules) if option.key in ("protect", "timeout")),
+    *(option for option in settings.options(LoopOptions) if option.key in ("protect", "timeout")),
     Option("goal", TEXT, "--goal TEXT", "What the campaign is for"),
 ]
 
@@ -39,7 +39,8 @@ def import_campaign(path: str, **options: Any) -> None:
     """
     from iloop.optimize.importers import adoption, formats
 
-    here, given = project(), common.given(options)
+    here = project()
+    given = common.given(options)
     found = formats.read(path, here.root, given.get("metric_name", ""))
     campaign = adoption.adopt(found, given)
     views.refresh(campaign)
@@ -57,9 +58,11 @@ def import_campaign(path: str, **options: Any) -> None:
 
 
 def _history(campaign: Campaign) -> str:
-    tally = campaign.tally()
-    counts = f" ({tally.kept} kept, {tally.discarded} discarded, {tally.crashed} crashed)"
-    return text.counted(tally.runs, "experiment") + (counts if tally.runs else "")
+    counts = campaign.counts()
+    experiments = text.counted(counts.experiments, "experiment")
+    if not counts.experiments:
+        return experiments
+    return f"{experiments} ({counts.describe_verdicts()})"
 
 
 def _next_steps(name: str) -> str:

@@ -9,15 +9,15 @@ from typing import Any
 import click
 
 from iloop.cli.common import example
-from iloop.system import errors, settings, text
+from iloop.system import failures, settings, text
 
 _TAKES_A_COMMAND = {"allow_interspersed_args": False}
-_repeat = click.option(
+_repeat_option = click.option(
     "--repeat", type=click.IntRange(1), default=5, metavar="N", help="Timed runs (default 5)."
 )
 
 
-def _duration(value: str) -> float:
+def _parse_duration(value: str) -> float:
     try:
         return float(settings.DURATION.parse(value))
     except ValueError as error:
@@ -35,7 +35,7 @@ class _Measurers(click.Group):
             if isinstance(error, click.UsageError):
                 message = f"{error.format_message()} See --help."
             else:
-                message = errors.explain(error)
+                message = failures.explain(error)
             click.echo(json.dumps({"error": text.without_passwords(text.plain(message))}))
             ctx.exit(1)
 
@@ -63,10 +63,10 @@ def complexity(paths: tuple[str, ...]) -> Mapping[str, Any]:
 @click.option("--db", required=True, metavar="FILE|URL", help="SQLite file or postgresql:// URL.")
 @click.option("--query", required=True, metavar="FILE", help="The one query to time.")
 @click.option("--setup", metavar="FILE", help="A script to run first, untimed.")
-@_repeat
+@_repeat_option
 @click.option(
     "--timeout",
-    type=_duration,
+    type=_parse_duration,
     default="60s",
     metavar="TIME",
     help="Limit for each statement and run; 0 is none (default 60s).",
@@ -82,7 +82,7 @@ def sql(db: str, query: str, setup: str | None, repeat: int, timeout: float) -> 
     context_settings=_TAKES_A_COMMAND,
     epilog=example("iloop measure time --repeat 9 -- python parse.py big.json"),
 )
-@_repeat
+@_repeat_option
 @click.argument("words", metavar="-- COMMAND...", nargs=-1, required=True)
 def time(repeat: int, words: tuple[str, ...]) -> Mapping[str, Any]:
     """Time a command. A single argument is a shell line."""
@@ -128,13 +128,17 @@ def pass_rate(total: int | None, reports: tuple[str, ...]) -> Mapping[str, Any]:
     return junit.measure(reports, total)
 
 
-@measure.command(epilog=example("iloop measure judge --rubric rubric.md README.md"))
-@click.option("--rubric", required=True, metavar="FILE", help="What makes the text good.")
+@measure.command("judge", epilog=example("iloop measure judge --rubric rubric.md README.md"))
+@click.option(
+    "--rubric", "rubric_file", required=True, metavar="FILE", help="What makes the text good."
+)
 @click.option("--model", metavar="MODEL", help="The judge's model.")
 @click.argument("paths", metavar="FILE...", nargs=-1, required=True)
-def judge(rubric: str, model: str | None, paths: tuple[str, ...]) -> Mapping[str, Any]:
+def score_with_rubric(
+    rubric_file: str, model: str | None, paths: tuple[str, ...]
+) -> Mapping[str, Any]:
     """Have headless Claude score prose or prompts from 0 to 100. Use with --maximize."""
     from iloop.agents import headless
-    from iloop.measure import rubric as judge
+    from iloop.measure import rubric
 
-    return judge.measure(rubric, paths, lambda prompt: headless.opinion(prompt, model))
+    return rubric.measure(rubric_file, paths, lambda prompt: headless.opinion(prompt, model))

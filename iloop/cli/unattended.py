@@ -8,28 +8,29 @@ from typing import Any
 
 import click
 
+from iloop.agents import registry
+from iloop.agents.agent import AgentOptions
 from iloop.claude import liveness
 from iloop.cli import common
 from iloop.cli.campaigns import by_hand
 from iloop.cli.common import campaign_name, declared, example, project, say
 from iloop.loop import driving, plan, request
 from iloop.loop import schedule as schedules
-from iloop.loop.outcome import Finish, Outcome
+from iloop.loop.results import Ended, StepResult
+from iloop.loop.rows import EndReason
 from iloop.loop.state import Loop
 from iloop.optimize import audit as audits
-from iloop.optimize import guidance
 from iloop.optimize.bindings import Bindings
 from iloop.optimize.campaign import Campaign
 from iloop.optimize.git import worktrees
-from iloop.optimize.verdict import CRASHES_IN_A_ROW
 from iloop.record.project import Project
 from iloop.report import audit as audit_view
 from iloop.report import scheduler
-from iloop.run.proposer import Launch
+from iloop.run.proposer import Proposer, RunOptions
 from iloop.run.runner import Runner
-from iloop.system import settings, text
+from iloop.system import settings
 from iloop.system.errors import IloopError
-from iloop.system.settings import COUNT, NUMBER, SWITCH, TEXT, Option
+from iloop.system.settings import COUNT, NUMBER, SWITCH, TEXT, Option, Values
 
 _RUN_OPTIONS = [
     Option("budget", COUNT, "--max N", "This run's budget; 0 is no limit (8, or 20 for a task)"),
@@ -37,19 +38,29 @@ _RUN_OPTIONS = [
     Option("max_budget_usd", NUMBER, "--max-budget-usd USD", "End when the run has cost this"),
     Option("worktree", SWITCH, "--worktree", "Run the campaign in a git worktree of its own"),
     Option("scheduled", SWITCH, "--scheduled", "Do nothing after five crashes, or while paused"),
-    *settings.options(Launch),
+    *settings.options(AgentOptions),
+    *settings.options(RunOptions),
     *(each for each in settings.options(Bindings) if each.key == "target"),
     Option("patience", COUNT, "--patience N", "End after this many misses in a row"),
     *request.TASK_OPTIONS,
 ]
-_EXIT_CODES = {"done": 0, "budget": 0, "patience": 0, "aborted": 4, "crashes": 4, "cancelled": 6}
-_LIMIT_REACHED, _PAUSED = 3, 5
+_EXIT_LIMIT_REACHED = 3
+_EXIT_FAILED = 4
+_EXIT_PAUSED = 5
+_EXIT_CODES = {
+    EndReason.DONE: 0,
+    EndReason.BUDGET: 0,
+    EndReason.PATIENCE: 0,
+    EndReason.ABORTED: _EXIT_FAILED,
+    EndReason.CRASHES: _EXIT_FAILED,
+    EndReason.CANCELLED: 6,
+}
 
 
 class _PassesFlagsOn(click.Command):
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
         split = args.index("--") if "--" in args else len(args)
-        ctx.meta["flags for claude"] = args[split + 1 :]
+        ctx.meta["flags for the agent"] = args[split + 1 :]
         return super().parse_args(ctx, args[:split])
 
 
@@ -71,51 +82,55 @@ def run(context: click.Context, /, name: str | None, **options: Any) -> None:
     """
     here = project()
     given = request.with_rooted_globs(common.given(options), here.root)
-    launch = settings.pick(Launch, given)
-    launch.extra = context.meta["flags for claude"]
-    is_task = "task" in given or "task_file" in given
-    here, loop = (here, _task(name, given)) if is_task else _campaign(here, name, given)
+    if "task" in given or "task_file" in given:
+        loop = _task_loop(name, given)
+    else:
+        campaign = _campaign_to_run(here, name, given)
+        here = campaign.project
+        loop = plan.again(campaign, {"patience": 0, **given})
+    agent_options = settings.pick(AgentOptions, given)
+    agent_options.flags = context.meta["flags for the agent"]
+    agent = registry.AGENTS[registry.DEFAULT](agent_options)
     common.show_progress()
-    result = Runner(here, loop, launch, say).run(replace=given.get("replace", False))
+    runner = Runner(Proposer(here, agent, settings.pick(RunOptions, given)), loop, say)
+    result = runner.run(replace=given.get("replace", False))
     sys.exit(_exit_code(here, loop, result))
 
 
-def _task(name: str | None, given: dict[str, Any]) -> Loop:
+def _task_loop(name: str | None, given: Values) -> Loop:
     if name or given.keys() & {"parallel", "worktree", "patience", "target"}:
         raise IloopError("--task takes no NAME, --parallel, --worktree, --patience or --target.")
-    limit = {"max_iterations": given["budget"]} if "budget" in given else {}
-    return request.task_loop(given.get("task", ""), {**given, **limit}, Path.cwd())
+    if "budget" in given:
+        given = {**given, "max_iterations": given["budget"]}
+    return request.task_loop(given.get("task", ""), given, Path.cwd())
 
 
-def _campaign(here: Project, name: str | None, given: dict[str, Any]) -> tuple[Project, Loop]:
+def _campaign_to_run(here: Project, name: str | None, given: Values) -> Campaign:
     campaign = Campaign.find(here, name)
-    campaign.require_approval()
+    campaign.require_permit()
     if given.get("scheduled"):
-        driving.refuse_tick(campaign)
-        if campaign.tally().crashes_in_a_row >= CRASHES_IN_A_ROW:
-            say(
-                f"Skipped: {campaign.name} keeps crashing. Run it by hand until it does not.",
-                err=True,
-            )
-            sys.exit(_EXIT_CODES["crashes"])
-    if given.get("worktree") or worktrees.moved_out(campaign):
-        if busy := driving.driving_loop(campaign):
-            raise IloopError(f"{campaign.name} is running in {busy[0].root}. Pause it first.")
-        campaign, notice = worktrees.move_out(campaign)
-        say(
-            text.lines(
-                f"Working in {campaign.project.root}", notice, liveness.reconcile(campaign.project)
-            )
-        )
-    return campaign.project, plan.again(campaign, {"patience": 0, **given})
+        driving.require_free_for_tick(campaign)
+        if campaign.counts().keeps_crashing():
+            skipped = f"Skipped: {campaign.name} keeps crashing. Run it by hand until it does not."
+            say(skipped, err=True)
+            sys.exit(_EXIT_FAILED)
+    if not (given.get("worktree") or worktrees.moved_out(campaign)):
+        return campaign
+    if busy := driving.driving_loop(campaign):
+        raise IloopError(f"{campaign.name} is running in {busy.project.root}. Pause it first.")
+    campaign, notice = worktrees.move_out(campaign)
+    say(f"Working in {campaign.project.root}")
+    say(notice)
+    say(liveness.reconcile(campaign.project))
+    return campaign
 
 
-def _exit_code(here: Project, loop: Loop, result: Outcome) -> int:
-    if not isinstance(result, Finish):
-        return _PAUSED
+def _exit_code(here: Project, loop: Loop, result: StepResult) -> int:
+    if not isinstance(result, Ended):
+        return _EXIT_PAUSED
     if loop.campaign and Campaign(here, loop.campaign).failed_check():
-        return _EXIT_CODES["crashes"]
-    return _EXIT_CODES.get(result.reason, _LIMIT_REACHED)
+        return _EXIT_FAILED
+    return _EXIT_CODES.get(result.reason, _EXIT_LIMIT_REACHED)
 
 
 @click.command(epilog=example("iloop schedule parser daily --print cron"))
@@ -131,7 +146,7 @@ def _exit_code(here: Project, loop: Loop, result: Outcome) -> int:
 def schedule(name: str, interval: str, form: str) -> None:
     """Print an entry that runs one experiment a tick. It installs nothing."""
     campaign = Campaign.find(project(), name)
-    campaign.require_approval()
+    campaign.require_permit()
     entry = scheduler.crontab if form == "cron" else scheduler.systemd
     say(entry(campaign, schedules.cron_for(interval)))
 
@@ -141,10 +156,10 @@ def schedule(name: str, interval: str, form: str) -> None:
 @click.option("--remeasure", is_flag=True, help="Try the promising discards again, harder.")
 def audit(name: str | None, remeasure: bool) -> None:
     """List the verdicts that deserve a second look."""
-    say(audit_view.describe(Campaign.find(project(), name)))
+    campaign = Campaign.find(project(), name)
+    say(audit_view.describe(campaign))
     if remeasure:
         common.show_progress()
-        with by_hand(name) as campaign:
-            campaign.require_approval()
-            for result in audits.remeasure(campaign):
-                say(result if isinstance(result, str) else guidance.verdict_line(result))
+        with by_hand(campaign) as lock:
+            for line in audits.remeasure(lock, campaign.require_permit(), campaign):
+                say(line)

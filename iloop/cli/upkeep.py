@@ -11,9 +11,10 @@ from click.shell_completion import shell_complete
 from iloop.claude import plugin
 from iloop.claude.doctor import examine
 from iloop.cli.common import campaign_name, example, project, say
-from iloop.loop import driving, schedule
+from iloop.loop import driving
 from iloop.optimize import cleaning
 from iloop.optimize.campaign import Campaign
+from iloop.record import locks
 from iloop.record.project import Project
 from iloop.system.errors import IloopError
 from iloop.system.files import MEGABYTE
@@ -28,13 +29,14 @@ def plugin_dir() -> None:
 @click.command(epilog=example("iloop doctor"))
 def doctor() -> None:
     """Check Python, dependencies, git, Claude Code, hooks and state. Exits 1 on a fault."""
-    findings = list(examine(Project.around(Path.cwd())))
-    for subject, fact, remedy in findings:
-        say(
-            f"{'FAULT' if remedy else 'ok':<7}{subject}: {fact}"
-            + (f"\n       {remedy}" if remedy else "")
-        )
-    sys.exit(any(each.remedy for each in findings))
+    diagnoses = list(examine(Project.around(Path.cwd())))
+    for subject, fact, remedy in diagnoses:
+        if remedy:
+            say(f"FAULT  {subject}: {fact}\n       {remedy}")
+        else:
+            say(f"ok     {subject}: {fact}")
+    if any(each.remedy for each in diagnoses):
+        sys.exit(1)
 
 
 @click.command(epilog=example("iloop clean parser --yes"))
@@ -43,8 +45,10 @@ def doctor() -> None:
 def clean(name: str | None, yes: bool) -> None:
     """Free a finished campaign's space. Its history, patches and branch stay."""
     here = project()
-    campaign = Campaign.find(here, name) if name or Campaign.all(here) else None
-    if campaign and (driving.live_loop(campaign) or schedule.path(campaign).exists()):
+    campaign = None
+    if name or Campaign.all(here):
+        campaign = Campaign.find(here, name)
+    if campaign and (driving.live_loop(campaign) or campaign.paths.schedule.exists()):
         raise IloopError(
             f"{campaign.name} is not finished. Cancel its loop or stop its schedule first."
         )
@@ -52,15 +56,18 @@ def clean(name: str | None, yes: bool) -> None:
     if not items:
         say("There is nothing to free.")
         return
-    say(f"This deletes{f', of {campaign.name}' if campaign else ''}:")
+    if campaign:
+        say(f"This deletes, of {campaign.name}:")
+    else:
+        say("This deletes:")
     for what, path, size in items:
         say(f"  {size / MEGABYTE:7.1f} MB  {what} ({path})")
     if not yes:
         if not sys.stdin.isatty():
             raise IloopError("Nothing was deleted. Add --yes to go ahead.")
         click.confirm("Go ahead?", abort=True)
-    with here.tree_lock(wait=5):
-        say(cleaning.remove(items, campaign))
+    with locks.tree(here, wait=5) as lock:
+        say(cleaning.remove(lock, items, campaign))
     say(f"Freed {sum(item.size for item in items) / MEGABYTE:.1f} MB.")
 
 

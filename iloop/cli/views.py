@@ -37,8 +37,9 @@ def watch(name: str | None) -> None:
         if not name and (log_view.latest_is_task_loop(here) or not Campaign.all(here)):
             return here, None
         campaign = Campaign.find(here, name)
-        driver = driving.driving_loop(campaign)
-        return driver[0] if driver else here, campaign
+        if running := driving.driving_loop(campaign):
+            return running.project, campaign
+        return here, campaign
 
     live.watch(look)
 

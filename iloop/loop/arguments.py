@@ -1,4 +1,4 @@
-"""A slash command's arguments: options at either end, and between them text that stays as typed."""
+"""Parsing a slash command's arguments: options at either end, and verbatim text between them."""
 
 from __future__ import annotations
 
@@ -11,53 +11,71 @@ from iloop.system.settings import Option
 
 # Editors and chat programs turn -- into a dash, and straight quotes into curly ones.
 _DASHES = r"\-‐‑‒–—―−"
-_QUOTES = ['"“”„‟«»', "'‘’‚‛"]
-_STRAIGHT = {ord(mark): family[0] for family in _QUOTES for mark in family}
-_FLAG = re.compile(rf"(?<!\S)([{_DASHES}]{{1,3}})([A-Za-z][{_DASHES}\w]*)(=|(?=\s|\Z))")
+_QUOTE_FAMILIES = ['"“”„‟«»', "'‘’‚‛"]
+_TO_STRAIGHT = {ord(mark): family[0] for family in _QUOTE_FAMILIES for mark in family}
+# A flag such as `--max-iterations`, `—verify` or `--name=`.
+_FLAG = re.compile(
+    rf"(?<!\S)(?P<dashes>[{_DASHES}]{{1,3}})(?P<name>[A-Za-z][{_DASHES}\w]*)"
+    r"(?P<equals>=|(?=\s|\Z))"
+)
+# An option's value, with a group for each form: "double", 'single', “curly” or bare.
 _VALUE = re.compile(
     r"""(?:"((?:\\.|[^"\\])*)"|'(.*?)'|([“”„‟«].*?[“”»"]|[‘’‚‛].*?[‘’'])|(\S+))(?=\s|\Z)""",
     re.DOTALL,
 )
 _SPACE = re.compile(r"\s*")
+# After a single hyphen, a shorter name is text, such as the `-max` of some command, not a typo.
+_MIN_SINGLE_HYPHEN_NAME = 6
+_EXCERPT_LENGTH = 40
 
 
 class Arguments(NamedTuple):
     text: str
     values: dict[str, Any]
     unread: list[str]
-    """Flags of ours in the middle of unquoted text, where they are only words."""
+    """Known flags in the middle of unquoted text, which were left as part of the text."""
 
 
-class _Use(NamedTuple):
-    typed: str
+class _TypedOption(NamedTuple):
+    flag: str
     option: Option | None
+    """None if the flag is misspelt."""
     value: str | None
-    meant: str | None
+    suggestion: str | None
 
 
 def parse(line: str, options: list[Option]) -> Arguments:
     scanner = _Scanner(line.strip(), options)
     leading, start = scanner.options_at(0)
-    task, end, quoted = scanner.quoted_text(start) or scanner.bare_text(start)
+    unread = []
+    if quoted := scanner.quoted_text(start):
+        task, end = quoted
+    else:
+        task, end = scanner.bare_text(start)
+        names = [_name(flag) for flag in _FLAG.finditer(task)]
+        unread = [f"--{name}" for name in names if name in scanner.options]
     trailing, _ = scanner.options_at(end)
     values: dict[str, Any] = {}
-    for use in leading + trailing:
-        _store(use, values)
-    inside = [] if quoted else [f"--{_name(flag)}" for flag in _FLAG.finditer(task)]
-    return Arguments(task, values, [flag for flag in inside if flag[2:] in scanner.options])
+    for typed in leading + trailing:
+        _store(typed, values)
+    return Arguments(task, values, unread)
 
 
-def _store(use: _Use, values: dict[str, Any]) -> None:
-    option = use.option
+def _store(typed: _TypedOption, values: dict[str, Any]) -> None:
+    """Validate an option and add its value to `values`."""
+    option = typed.option
     if not option:
         raise IloopError(
-            f"{use.typed} is not an option; did you mean --{use.meant}? "
+            f"{typed.flag} is not an option; did you mean --{typed.suggestion}? "
             "If it belongs to the task, put the task in quotes."
         )
-    if use.value is None and option.metavar:
-        raise IloopError(f"{option.flag} needs a value: {option.usage}.")
+    written = typed.value
+    if written is None:
+        if option.metavar:
+            raise IloopError(f"{option.flag} needs a value: {option.usage}.")
+        written = "true"
     try:
-        value = option.kind.parse("true" if use.value is None else use.value)
+        value = option.kind.parse(written)
     except ValueError as error:
         raise IloopError(f"{option.flag} {error}.") from None
     if option.kind.many:
@@ -67,84 +85,127 @@ def _store(use: _Use, values: dict[str, Any]) -> None:
 
 
 def _name(flag: re.Match[str]) -> str:
-    return re.sub(f"[{_DASHES}]", "-", flag[2])
+    return re.sub(f"[{_DASHES}]", "-", flag["name"])
+
+
+def _quote_family(char: str) -> str | None:
+    """All the quotation marks that are interchangeable with `char`, the straight one first."""
+    for family in _QUOTE_FAMILIES:
+        if char and char in family:
+            return family
+    return None
 
 
 class _Scanner:
     def __init__(self, line: str, options: list[Option]) -> None:
         self.line = line
-        self.options = {option.flag[2:]: option for option in options}
+        self.options = {option.flag.removeprefix("--"): option for option in options}
 
-    def options_at(self, position: int) -> tuple[list[_Use], int]:
-        """The unbroken run of options that begins here, and where it ends."""
-        uses = []
-        while flag := _FLAG.match(self.line, position := self._skip_space(position)):
-            name = _name(flag)
-            option = self.options.get(name) if flag[1] != "-" else None
-            meant = settings.nearest(name.lower().replace("_", "-"), self.options)
-            if not option and (not meant or (flag[1] == "-" and len(name) < 6)):
-                break
-            value, position = None, flag.end()
-            if flag[3] or (option or self.options[meant or ""]).metavar:
-                value, position = self._value_at(position, attached=bool(flag[3]))
-            uses.append(_Use(flag[1] + flag[2], option, value, meant))
-        return uses, position
+    def options_at(self, position: int) -> tuple[list[_TypedOption], int]:
+        """The consecutive options that begin at this position, and where they end."""
+        found = []
+        position = self._skip_space(position)
+        while parsed := self._option_at(position):
+            typed, end = parsed
+            found.append(typed)
+            position = self._skip_space(end)
+        return found, position
 
-    def quoted_text(self, start: int) -> tuple[str, int, bool] | None:
-        opening = self.line[start : start + 1]
-        family = next((marks for marks in _QUOTES if opening and opening in marks), None)
+    def quoted_text(self, start: int) -> tuple[str, int] | None:
+        """The task without its quotes, and where it ends. None unless the whole task is quoted."""
+        family = _quote_family(self.line[start : start + 1])
         if not family:
             return None
-        depth = 0
-        for mark in re.compile(rf"(?<!\\)[{family}]").finditer(self.line, start + 1):
-            before, after = self.line[mark.start() - 1], self.line[mark.end() : mark.end() + 1]
-            inner = self.line[start + 1 : mark.start()]
-            if not after.strip() and self._only_options_from(mark.end()):
-                return inner.replace(f"\\{family[0]}", family[0]), mark.end(), True
-            if (before.isspace() or before in "([{=") and after.strip():
+        straight = family[0]
+        unescaped_quote = re.compile(rf"(?<!\\)[{family}]")
+        depth = 0  # Of quotations inside the task.
+        for mark in unescaped_quote.finditer(self.line, start + 1):
+            before = self.line[mark.start() - 1]
+            after = self.line[mark.end() : mark.end() + 1]
+            ends_word = not after.strip()
+            if ends_word and self._only_options_from(mark.end()):
+                task = self.line[start + 1 : mark.start()]
+                return task.replace(f"\\{straight}", straight), mark.end()
+            if (before.isspace() or before in "([{=") and not ends_word:
                 depth += 1
-            elif not after.isalnum() and (depth := depth - 1) < 0:
-                self._refuse_stray_options(mark.end())
-                return None  # The text merely begins with a quotation.
+            elif not after.isalnum():  # Otherwise it is an apostrophe.
+                depth -= 1
+                if depth < 0:
+                    self._refuse_stray_options(mark.end())
+                    return None  # The text merely begins with a quotation.
         return None
 
-    def bare_text(self, start: int) -> tuple[str, int, bool]:
+    def bare_text(self, start: int) -> tuple[str, int]:
+        """The text up to the options that end the line, and where those begin."""
         position = start
         while flag := _FLAG.search(self.line, position):
             _, end = self.options_at(flag.start())
             if end == len(self.line):
-                return self.line[start : flag.start()].rstrip(), flag.start(), False
+                return self.line[start : flag.start()].rstrip(), flag.start()
             position = max(end, flag.end())
-        return self.line[start:], len(self.line), False
+        return self.line[start:], len(self.line)
+
+    def _option_at(self, position: int) -> tuple[_TypedOption, int] | None:
+        """The known or misspelt option at this position, and where it ends."""
+        flag = _FLAG.match(self.line, position)
+        if not flag:
+            return None
+        name = _name(flag)
+        option = self.options.get(name)
+        if flag["dashes"] == "-":
+            if len(name) < _MIN_SINGLE_HYPHEN_NAME:
+                return None
+            option = None  # `-verify` is reported as a typo for `--verify`.
+        suggestion = settings.nearest(name.lower().replace("_", "-"), self.options)
+        intended = option or self.options.get(suggestion or "")
+        if not intended:
+            return None
+        value = None
+        end = flag.end()
+        if flag["equals"] or intended.metavar:
+            value, end = self._value_at(end, attached=bool(flag["equals"]))
+        return _TypedOption(flag["dashes"] + flag["name"], option, value, suggestion), end
 
     def _refuse_stray_options(self, position: int) -> None:
-        """After a quoted task, whatever begins like an option was meant as one."""
-        uses, end = self.options_at(position)
-        if uses or self.line.startswith("--", end):
-            for use in uses:
-                _store(use, {})
-            raise IloopError(
-                f"Cannot read {self.line[end : end + 40]!r} after the task. Put a value of "
-                "several words in quotes; /iloop:help lists the options."
-            )
+        """Raise if what follows a quoted task begins like an option, since it was meant as one."""
+        found, end = self.options_at(position)
+        if not found and not self.line.startswith("--", end):
+            return
+        for typed in found:
+            _store(typed, {})  # An error about one of these is more specific.
+        excerpt = self.line[end : end + _EXCERPT_LENGTH]
+        raise IloopError(
+            f"Cannot read {excerpt!r} after the task. Put a value of "
+            "several words in quotes; /iloop:help lists the options."
+        )
 
     def _only_options_from(self, position: int) -> bool:
-        return self.options_at(position)[1] == len(self.line)
+        _, end = self.options_at(position)
+        return end == len(self.line)
 
     def _value_at(self, position: int, *, attached: bool) -> tuple[str | None, int]:
-        start = position if attached else self._skip_space(position)
-        found = _VALUE.match(self.line, start)
-        if not found or (
-            not attached and (flag := _FLAG.match(self.line, start)) and flag[1] != "-"
-        ):
+        """The value after a flag, if any, and where it ends. `attached` means `--flag=value`."""
+        start = position
+        if not attached:
+            start = self._skip_space(position)
+            next_flag = _FLAG.match(self.line, start)
+            if next_flag and next_flag["dashes"] != "-":
+                return None, position
+        match = _VALUE.match(self.line, start)
+        if not match:
             return None, position
-        double, single, curly, bare = found.groups()
-        if bare and ord(bare[0]) in _STRAIGHT and self.line.count(bare[0], start) == 1:
-            raise IloopError(f"The quote in {bare[:40]} is never closed. Close it.")
+        double, single, curly, bare = match.groups()
         if double is not None:
-            return double.replace('\\"', '"'), found.end()
-        return curly[1:-1].translate(_STRAIGHT) if curly else bare or single, found.end()
+            return double.replace('\\"', '"'), match.end()
+        if single is not None:
+            return single, match.end()
+        if curly is not None:
+            return curly[1:-1].translate(_TO_STRAIGHT), match.end()
+        if _quote_family(bare[0]) and self.line.count(bare[0], start) == 1:
+            raise IloopError(f"The quote in {bare[:_EXCERPT_LENGTH]} is never closed. Close it.")
+        return bare, match.end()
 
     def _skip_space(self, position: int) -> int:
-        space = _SPACE.match(self.line, position)
-        return space.end() if space else position
+        if space := _SPACE.match(self.line, position):
+            return space.end()
+        return position

@@ -3,60 +3,93 @@
 from __future__ import annotations
 
 from iloop import prompts
-from iloop.loop import work
+from iloop.loop.driver import HostLimits
+from iloop.loop.kinds import work_of
 from iloop.loop.signals import Signals
 from iloop.loop.state import Loop
-from iloop.record.project import STATE_FILE, Project
+from iloop.record.layout import STATE_FILE
+from iloop.record.project import Project
 from iloop.system import text
 
-# Above 10,000 characters the host shows the model only a preview.
-_LIMIT = 9600
+# The characters that each part may take. The task gets what the host leaves after them.
+_FEEDBACK = 3200
+_HINTS = 1200
+_INSTRUCTIONS = 3400
+_TERMS = 600
+_LEAST_ROOM_FOR_NOTES = 200
 
 
 def prompt(
-    project: Project, loop: Loop, *, full: bool, feedback: str = "", correction: str = ""
+    project: Project,
+    loop: Loop,
+    host: HostLimits,
+    *,
+    full: bool,
+    feedback: str = "",
+    correction: str = "",
 ) -> str:
-    """The task comes last and gives way, so that it never crowds out a verdict or the signals."""
-    cap, hints = loop.rules.max_iterations, loop.progress.hints
-    job = work.of(project, loop)
-    head = text.lines(
-        prompts.HEADER.format(marker=loop.marker, cap=f" of {cap}" if cap else " (no limit)"),
-        text.clip(feedback, 3200),
-        prompts.HINT.format(hint=text.clip(text.lines(*hints), 1200)) if hints else "",
-        text.clip(job.instructions(full=full, advise=not correction), 3400),
-        text.clip(_terms(loop), 600) if full else "",
-        correction,
-        _signals(loop, full),
-    )
-    room = _LIMIT - text.width(head)
+    """The task comes last and is cut first, so that it never crowds out a verdict or a signal.
+
+    `full` is for a model that has not seen the earlier prompts.
+    """
+    work = work_of(project, loop)
+    parts = [_header(loop), text.clip(feedback, _FEEDBACK)]
+    if hints := text.lines(*loop.progress.hints):
+        parts.append(prompts.HINT.format(hint=text.clip(hints, _HINTS)))
+    parts.append(text.clip(work.instructions(full=full, advise=not correction), _INSTRUCTIONS))
+    if full:
+        parts.append(text.clip(_terms(loop), _TERMS))
+    parts += [correction, _signals(loop, full)]
+    room = host.prompt_characters - text.width(text.lines(*parts))
     task = prompts.TASK.format(task=loop.task)
     if text.width(task) > room:
         pointer = prompts.TASK_CLIPPED.format(path=STATE_FILE)
         task = text.clip(task, room - len(pointer)) + pointer
+    parts.append(task)
     room -= text.width(task)
-    return text.lines(head, task, text.clip(job.background(), room) if full and room > 200 else "")
+    if full and room > _LEAST_ROOM_FOR_NOTES:
+        parts.append(text.clip(work.notes(), room))
+    return text.lines(*parts)
 
 
 def correction(loop: Loop, signals: Signals) -> str:
     """What to say of a signal that did not count."""
+    has_promise = bool(loop.options.promise)
+    if signals.wrong_promise and has_promise:
+        return prompts.WRONG_PROMISE
     if signals.wrong_promise:
-        return prompts.WRONG_PROMISE if loop.rules.completion_promise else prompts.NO_PROMISE
-    if signals.mentioned == "promise" and not loop.rules.completion_promise:
+        return prompts.NO_PROMISE
+    if not signals.mentioned or (signals.mentioned == "promise" and not has_promise):
         return ""
-    return prompts.MENTIONED.format(tag=signals.mentioned) if signals.mentioned else ""
+    return prompts.MENTIONED.format(tag=signals.mentioned)
+
+
+def _header(loop: Loop) -> str:
+    cap = " (no limit)"
+    if loop.options.max_iterations:
+        cap = f" of {loop.options.max_iterations}"
+    return prompts.HEADER.format(marker=loop.marker, cap=cap)
 
 
 def _terms(loop: Loop) -> str:
-    rules = loop.rules
-    return text.lines(
-        prompts.CHECKS.format(commands="; ".join(rules.verify)) if rules.verify else "",
-        prompts.UNTIL.format(command=rules.until) if rules.until else "",
-        prompts.PROTECTED.format(patterns=", ".join(rules.protect)) if rules.protect else "",
-    )
+    options = loop.options
+    lines = []
+    if options.verify:
+        lines.append(prompts.CHECKS.format(commands="; ".join(options.verify)))
+    if options.until:
+        lines.append(prompts.UNTIL.format(command=options.until))
+    if options.protect:
+        lines.append(prompts.PROTECTED.format(patterns=", ".join(options.protect)))
+    return text.lines(*lines)
 
 
 def _signals(loop: Loop, full: bool) -> str:
-    promise = loop.rules.completion_promise
-    signals = prompts.SIGNALS if full else prompts.SIGNALS_BRIEF
-    line = prompts.SIGNAL_PROMISE if full else prompts.SIGNAL_PROMISE_BRIEF
-    return signals.format(promise=line.format(promise=promise) if promise else "")
+    if full:
+        signals = prompts.SIGNALS
+        promise_line = prompts.SIGNAL_PROMISE
+    else:
+        signals = prompts.SIGNALS_BRIEF
+        promise_line = prompts.SIGNAL_PROMISE_BRIEF
+    if not loop.options.promise:
+        return signals.format(promise="")
+    return signals.format(promise=promise_line.format(promise=loop.options.promise))

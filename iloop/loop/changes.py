@@ -7,35 +7,43 @@ from contextlib import suppress
 
 from iloop.record import survey
 from iloop.record.project import Project
-from iloop.system import files, places
+from iloop.record.survey import Survey
+from iloop.system import files, places, stored
+from iloop.system.errors import IloopError
 from iloop.system.git import GitError
 
 _FILES_LOOKED_AT = 5000
 
 
 def signature(project: Project) -> str:
-    now = _look(project)
-    return places.key(json.dumps(vars(now))) if now else ""
+    """Changes whenever a file does."""
+    return _signature(_survey(project))
 
 
-def since_last_look(project: Project) -> tuple[list[str], str]:
-    """The files that changed since the last call, and a signature of the tree."""
-    path, now = project.local / "files.json", _look(project)
+def since_last_call(project: Project) -> tuple[list[str], str]:
+    """The files that changed since the last call, and their signature now."""
+    now = _survey(project)
     if not now:
         return [], ""
-    before = now
-    with suppress(OSError, ValueError):
-        before = survey.Survey(**json.loads(path.read_bytes()))
-    stored = json.dumps(vars(now))
-    if before is now or vars(before) != vars(now):
-        files.write(path, stored, durable=False)
-    changed = {name for name, _ in before.dirty.items() ^ now.dirty.items()}
+    before = None
+    with suppress(OSError, IloopError):
+        before = files.load(Survey, project.paths.last_survey)
+    if before != now:
+        files.save(project.paths.last_survey, now, durable=False)
+    before = before or now
+    changed = {path for path, _ in before.dirty.items() ^ now.dirty.items()}
     with suppress(GitError):
         changed.update(survey.committed_between(project, before, now))
-    return sorted(changed), places.key(stored)
+    return sorted(changed), _signature(now)
 
 
-def _look(project: Project) -> survey.Survey | None:
+def _signature(now: Survey | None) -> str:
+    if not now:
+        return ""
+    return places.key(json.dumps(stored.dump(now)))
+
+
+def _survey(project: Project) -> Survey | None:
     try:
         now = survey.take(project, _FILES_LOOKED_AT)
     except GitError:

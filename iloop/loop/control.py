@@ -3,48 +3,74 @@
 from __future__ import annotations
 
 import os
+from collections.abc import Callable
 from contextlib import suppress
 
-from iloop.loop import history, outcome, statefile, work
-from iloop.loop.state import Loop
-from iloop.loop.work import Ending
-from iloop.record.project import STATE_FILE, Project
-from iloop.system import files, text
+from iloop.loop import history, statefile, stopping
+from iloop.loop.kinds import work_of
+from iloop.loop.rows import ChargeRow, EndReason
+from iloop.loop.state import Loop, ResumesOn
+from iloop.loop.work import End, Pause
+from iloop.record import locks
+from iloop.record.layout import STATE_FILE
+from iloop.record.locks import StateLock
+from iloop.record.project import Project
+from iloop.system import text
 from iloop.system.errors import IloopError
 
-ASKED = "you asked for it"
+_ASKED = "you asked for it"
 _NO_LOOP = 'There is no loop in this folder. /iloop "TASK" starts one.'
-_HINTS_AT_MOST = 1000
+_LONGEST_HINTS = 1000
 
 
 def pause(project: Project) -> str:
-    existing(project)  # Before the lock, which would leave a folder where there is no loop.
-    with statefile.lock(project):
-        loop = existing(project)
-        if not loop.active and not loop.progress.resumes_on:
-            return f"The loop is already {loop.status or 'paused'}"
+    require_loop(project)  # Before the lock, which would leave a folder where there is no loop.
+    with locks.state(project) as lock:
+        loop = require_loop(project)
         was_active = loop.active
-        paused = outcome.pause(project, loop, ASKED).message
-    return text.lines(paused, undo_protected(project, loop) if was_active else "")
+        if not was_active and loop.progress.resumes_on is ResumesOn.COMMAND:
+            return f"The loop is already {loop.status or 'paused'}"
+        loop.progress.paused_by_user = True
+        message = stopping.pause(lock, loop, Pause(_ASKED)).message
+    if was_active:
+        return text.lines(message, undo_protected(project, loop))
+    return message
+
+
+def pause_after_mishap(
+    project: Project,
+    loop: Loop,
+    cause: Pause,
+    count_tokens: Callable[[Loop], None] = lambda _: None,
+) -> str:
+    """Pause a loop whose round was cut short. Returns nothing if it is no longer under way."""
+    # The state file may be the very thing that is broken.
+    with suppress(IloopError, OSError), statefile.latest(project, loop) as (lock, latest):
+        if latest and latest.is_underway:
+            if latest.active:
+                count_tokens(latest)
+            return stopping.pause(lock, latest, cause).message
+    return ""
 
 
 def undo_protected(project: Project, loop: Loop) -> str:
-    """At a pause, so that resuming does not take the model's change for the user's."""
-    if loop.bindings or not (loop.rules.protect and outcome.is_approved(project, loop)):
-        return ""
-    with suppress(files.Busy), project.tree_lock(wait=1):
-        return work.of(project, loop).shelve("the loop was paused")
+    """At a pause of a task loop, so that resuming does not adopt the model's change."""
+    permit = stopping.permit(project, loop)
+    if permit and loop.options.protect and not loop.bindings:
+        with suppress(locks.Busy), locks.tree(project, wait=1) as lock:
+            return work_of(project, loop).discard_unfinished(lock, permit, "the loop was paused")
     return ""
 
 
 def charge(project: Project, loop: Loop, tokens: int, cost_usd: float, why: str) -> None:
     """Count what a round used, though it was no iteration."""
-    with statefile.current(project, loop) as latest:
+    with statefile.latest(project, loop) as (lock, latest):
         if latest:
             latest.progress.tokens += tokens
             latest.progress.cost_usd += cost_usd
-            history.note(project, latest, "round", tokens=tokens, cost_usd=cost_usd, why=why)
-            statefile.save(project, latest)
+            row = ChargeRow(latest.progress.id, latest.iteration, tokens, cost_usd, why)
+            history.journal(project).append(row)
+            statefile.save(lock, latest)
     if loop.campaign:
         from iloop.optimize.campaign import Campaign
 
@@ -52,40 +78,40 @@ def charge(project: Project, loop: Loop, tokens: int, cost_usd: float, why: str)
 
 
 def cancel(project: Project) -> str:
-    if not project.state_file.exists():
+    if not project.paths.state_file.exists():
         raise IloopError(_NO_LOOP)
-    with statefile.lock(project):
+    with locks.state(project) as lock:
         try:
-            loop = existing(project)
+            loop = require_loop(project)
         except statefile.Damaged:
-            return f"Cancelled. {put_damaged_aside(project)}"
-        ended = outcome.finish(project, loop, Ending("cancelled", ASKED)).message
-    return text.lines(ended, work.of(project, loop).farewell())
+            return f"Cancelled. {put_damaged_aside(lock)}"
+        ended = stopping.end(lock, loop, End(EndReason.CANCELLED, _ASKED))
+    return text.lines(ended.message, work_of(project, loop).on_cancel())
 
 
-def put_damaged_aside(project: Project) -> str:
+def put_damaged_aside(lock: StateLock) -> str:
     kept = f"{STATE_FILE}.damaged-{os.urandom(2).hex()}"
-    project.state_file.rename(project.root / kept)
-    outcome.settle_removal(project)
+    lock.project.paths.state_file.rename(lock.project.root / kept)
+    stopping.end_if_removed(lock)
     return f"The damaged state file is kept as {kept}."
 
 
 def hint(project: Project, words: str) -> str:
-    existing(project)  # Before the lock, which would leave a folder where there is no loop.
-    with statefile.lock(project):
-        loop = existing(project)
+    require_loop(project)  # Before the lock, which would leave a folder where there is no loop.
+    with locks.state(project) as lock:
+        loop = require_loop(project)
         hints = loop.progress.hints
         hints.append(text.plain(words))
-        if not hints[-1].strip() or text.width("\n".join(hints)) > _HINTS_AT_MOST:
+        if not hints[-1].strip() or text.width("\n".join(hints)) > _LONGEST_HINTS:
             raise IloopError(
-                f"The hints for one iteration take 1 to {_HINTS_AT_MOST:,} characters in all. "
+                f"The hints for one iteration take 1 to {_LONGEST_HINTS:,} characters in all. "
                 f"For more, edit the task in {STATE_FILE}."
             )
-        statefile.save(project, loop)
+        statefile.save(lock, loop)
     return "The next iteration gets your hint."
 
 
-def existing(project: Project) -> Loop:
+def require_loop(project: Project) -> Loop:
     if loop := statefile.load(project):
         return loop
     raise IloopError(_NO_LOOP)

@@ -1,77 +1,78 @@
-"""What an iteration leads to. Pure: no files, processes or clocks."""
+"""What a round leads to. Nothing here does I/O or reads a clock."""
 
 from __future__ import annotations
 
-from typing import NamedTuple
-
+from iloop.loop.driver import HostLimits
+from iloop.loop.rows import EndReason
 from iloop.loop.signals import Signals
-from iloop.loop.state import Loop
-from iloop.loop.work import Ending, Review
+from iloop.loop.state import Loop, ResumesOn
+from iloop.loop.work import Assessment, End, Pause
 from iloop.system import clock, text
-
-# The host silently overrides the ninth continuation in a row that follows no tool call.
-_HOST_IDLE_CAP = 8
-
-
-class Halt(NamedTuple):
-    why: str
-    resumes_on: str = ""
-    counts: bool = False
 
 
 def decide(
-    loop: Loop, signals: Signals, review: Review, proved: bool | None
-) -> Ending | Halt | None:
-    """`proved` is whether the checks passed, or None if none ran. None in return means: go on."""
+    loop: Loop,
+    signals: Signals,
+    assessment: Assessment,
+    checks_passed: bool | None,
+    host: HostLimits,
+) -> End | Pause | None:
+    """`checks_passed` is None if no check ran. None in return means that the loop goes on."""
     if signals.abort is not None:
-        return Ending("aborted", f"the model gave up: {signals.abort or 'no reason given'}")
-    if review.pause:
-        return Halt(review.pause)
+        return End(EndReason.ABORTED, f"the model gave up: {signals.abort or 'no reason given'}")
+    if assessment.pause:
+        return assessment.pause
     if signals.pause is not None:
-        return Halt(f"needs {signals.pause or 'your answer'}", resumes_on="reply")
-    is_disproved = proved is False and review.ending and review.ending.reason == "done"
-    return (
-        _success(loop, signals, review, proved)
-        or (None if is_disproved else review.ending)
-        or limit(loop, review.counts)
-        or _stall(loop, review.counts)
-    )
+        return Pause(f"needs {signals.pause or 'your answer'}", ResumesOn.REPLY)
+    if success := _success(loop, signals, assessment, checks_passed):
+        return success
+    is_disproved = assessment.claims_done and checks_passed is False
+    if assessment.end and not is_disproved:
+        return assessment.end
+    return limit(loop, assessment.counts) or _stall(loop, assessment.counts, host)
 
 
-def _success(loop: Loop, signals: Signals, review: Review, proved: bool | None) -> Ending | None:
-    if loop.rules.until:
-        return Ending("done", f"{text.one_line(loop.rules.until)} passed") if proved else None
-    if not signals.promised or review.objection or proved is False:
+def _success(
+    loop: Loop, signals: Signals, assessment: Assessment, checks_passed: bool | None
+) -> End | None:
+    if loop.options.until:
+        if checks_passed:
+            return End(EndReason.DONE, f"{text.one_line(loop.options.until)} passed")
         return None
-    if proved:
-        return Ending("done", f"promise verified by {text.some(loop.rules.verify)}")
-    return Ending("done", "the model promised; the promise was not verified (no --verify was set)")
+    if not signals.promised or assessment.objection or checks_passed is False:
+        return None
+    if checks_passed:
+        return End(EndReason.DONE, f"promise verified by {text.some(loop.options.verify)}")
+    why = "the model promised; the promise was not verified (no --verify was set)"
+    return End(EndReason.DONE, why)
 
 
-def limit(loop: Loop, counts: bool) -> Ending | None:
-    rules, progress = loop.rules, loop.progress
-    if counts and 0 < rules.max_iterations <= loop.iteration:
+def limit(loop: Loop, counts: bool) -> End | None:
+    """The limit that has been reached, if any. `counts`: whether an iteration was just used."""
+    options = loop.options
+    if counts and 0 < options.max_iterations <= loop.iteration:
         if loop.bindings:
-            return Ending("budget", f"the budget of {rules.max_iterations} is spent")
-        reason, amount = "max_iterations", text.counted(rules.max_iterations, "iteration")
-    elif 0 < rules.max_time <= progress.seconds:
-        reason, amount = "max_time", clock.span(rules.max_time)
-    elif 0 < rules.max_tokens <= progress.tokens:
-        reason, amount = "max_tokens", text.counted(rules.max_tokens, "token")
-    elif 0 < rules.max_budget_usd <= progress.cost_usd:
-        reason, amount = "max_budget_usd", f"${rules.max_budget_usd:g}"
-    else:
-        return None
-    return Ending(reason, f"the limit of {amount} was reached")
+            return End(EndReason.BUDGET, f"the budget of {options.max_iterations} is spent")
+        return _reached(EndReason.MAX_ITERATIONS, text.counted(options.max_iterations, "iteration"))
+    if 0 < options.max_time <= loop.progress.seconds:
+        return _reached(EndReason.MAX_TIME, clock.span(options.max_time))
+    if loop.is_out_of_tokens():
+        return _reached(EndReason.MAX_TOKENS, text.counted(options.max_tokens, "token"))
+    if 0 < options.max_budget_usd <= loop.progress.cost_usd:
+        return _reached(EndReason.MAX_BUDGET_USD, f"${options.max_budget_usd:g}")
+    return None
 
 
-def _stall(loop: Loop, counts: bool) -> Halt | None:
-    allowed, progress = loop.rules.max_stalls, loop.progress
-    idle_cap = _HOST_IDLE_CAP if loop.seat.driver != "run" else 0
-    if any(0 < cap <= progress.idle_rounds for cap in (allowed, idle_cap)):
-        rounds = text.counted(progress.idle_rounds, "round")
-        return Halt(f"stalled: {rounds} without using a tool", counts=counts)
-    if allowed and progress.same_rounds >= max(allowed, 2):
-        why = f"stalled: {progress.same_rounds} rounds of the same reply and the same files"
-        return Halt(why, counts=counts)
+def _reached(reason: EndReason, amount: str) -> End:
+    return End(reason, f"the limit of {amount} was reached")
+
+
+def _stall(loop: Loop, counts: bool, host: HostLimits) -> Pause | None:
+    allowed = loop.options.max_stalls
+    idle = loop.progress.idle_rounds
+    same = loop.progress.same_rounds
+    if 0 < allowed <= idle or 0 < host.idle_rounds <= idle:
+        return Pause(f"stalled: {text.counted(idle, 'round')} without using a tool", counts=counts)
+    if allowed and same >= max(allowed, 2):  # One round is always the same as itself.
+        return Pause(f"stalled: {same} rounds of the same reply and the same files", counts=counts)
     return None

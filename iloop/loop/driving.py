@@ -2,72 +2,92 @@
 
 from __future__ import annotations
 
-import os
 from contextlib import suppress
-from pathlib import Path
+from typing import NamedTuple
 
-from iloop.loop import control, statefile
+from iloop.loop import statefile
 from iloop.loop.state import Loop
 from iloop.optimize.campaign import Campaign
+from iloop.record import layout
 from iloop.record.project import Project
-from iloop.system import files, places
 from iloop.system.errors import IloopError
 
 
-def claim(campaign: Campaign) -> None:
-    files.write(campaign.folder / "driver", os.fsencode(campaign.project.root), durable=False)
+class LiveLoop(NamedTuple):
+    project: Project
+    loop: Loop
+
+    @property
+    def is_driven(self) -> bool:
+        return self.loop.is_underway and not self.loop.driver.is_dead
 
 
-def live_loop(campaign: Campaign) -> tuple[Project, Loop] | None:
-    """The campaign's loop, running or paused, in whichever work tree."""
-    pointer = campaign.folder / "driver"
-    if not pointer.exists():
-        return None
-    project = Project(Path(os.fsdecode(pointer.read_bytes())))
-    with suppress(statefile.Damaged):
-        loop = statefile.load(project)
-        if loop and loop.campaign == campaign.name:
-            return project, loop
+def live_loop(campaign: Campaign) -> LiveLoop | None:
+    """The campaign's loop, running or paused, in whichever work tree. A running one comes first."""
+    found = [each for each in _all_loops(campaign.project) if each.loop.campaign == campaign.name]
+    return max(found, key=lambda each: each.is_driven, default=None)
+
+
+def driving_loop(campaign: Campaign) -> LiveLoop | None:
+    found = live_loop(campaign)
+    if found and found.is_driven:
+        return found
     return None
 
 
-def driving_loop(campaign: Campaign) -> tuple[Project, Loop] | None:
-    found = live_loop(campaign)
-    return found if found and found[1].is_underway and not found[1].seat.is_dead else None
+def _all_loops(project: Project) -> list[LiveLoop]:
+    found = []
+    for other in project.in_every_work_tree():
+        with suppress(statefile.Damaged):
+            if loop := statefile.load(other):
+                found.append(LiveLoop(other, loop))
+    return found
 
 
-def with_loop(project: Project) -> Project:
+def project_with_loop(project: Project) -> Project:
     """This project if it has a loop; else the one worktree of iloop's own that has one."""
-    if project.state_file.exists():
+    if project.paths.state_file.exists():
         return project
-    found = [live[0] for live in map(live_loop, Campaign.all(project)) if live]
-    ours = [each for each in found if each.root.is_relative_to(places.state().resolve())]
-    if len(ours) > 1:
-        raise IloopError(
-            f"Run this in the one that you mean: {', '.join(str(each.root) for each in ours)}"
-        )
-    return ours[0] if ours else project
+    own_folder = layout.own_worktrees().resolve()
+    found = [each.project for each in _all_loops(project)]
+    found = [each for each in found if each.root.is_relative_to(own_folder)]
+    if not found:
+        return project
+    if len(found) > 1:
+        roots = ", ".join(str(each.root) for each in found)
+        raise IloopError(f"Run this in the one that you mean: {roots}")
+    return found[0]
 
 
-def refuse_tick(campaign: Campaign) -> None:
+def require_free_for_tick(campaign: Campaign) -> None:
     """A schedule may take over from its own last tick, but not from a loop that the user paused."""
     found = live_loop(campaign)
-    if found and (found[1].rules.max_iterations != 1 or control.ASKED in found[1].status):
+    if not found:
+        return
+    if found.loop.options.max_iterations != 1 or found.loop.progress.paused_by_user:
         raise IloopError(
-            f"{campaign.name} has a loop already, in {found[0].root}. Resume or cancel that one."
+            f"{campaign.name} has a loop already, in {found.project.root}. "
+            "Resume or cancel that one."
         )
 
 
-def refuse_other_driver(campaign: Campaign, *, elsewhere: bool = False) -> None:
-    """One driver for a campaign and, unless only `elsewhere` matters, none at work in this tree."""
-    here, driving = statefile.load(campaign.project), driving_loop(campaign)
-    if here and here.active and not elsewhere:
-        root = campaign.project.root
-    elif driving and driving[0].root != campaign.project.root:
-        root = driving[0].root
-    else:
-        return
-    raise IloopError(
-        f"A loop is running in {root}, and it judges each change itself when the model's turn "
-        "ends. To take over, run `iloop pause` there first."
+def require_no_running_loop(campaign: Campaign) -> None:
+    """Neither any loop in this work tree, nor the campaign's in another."""
+    loop = statefile.load(campaign.project)
+    if loop and loop.active:
+        raise _running_in(campaign.project)
+    require_not_driven_elsewhere(campaign)
+
+
+def require_not_driven_elsewhere(campaign: Campaign) -> None:
+    for found in _all_loops(campaign.project):
+        is_elsewhere = found.project.root != campaign.project.root
+        if is_elsewhere and found.loop.campaign == campaign.name and found.is_driven:
+            raise _running_in(found.project)
+
+
+def _running_in(project: Project) -> IloopError:
+    return IloopError(
+        f"A loop is running in {project.root}, and it judges each change itself when the model's "
+        "turn ends. To take over, run `iloop pause` there first."
     )

@@ -1,52 +1,47 @@
-"""A work tree's journal of loops, and the words for how one ended."""
+"""Questions that the journal of loops answers."""
 
 from __future__ import annotations
 
 from collections.abc import Iterator
-from typing import Any
 
+from iloop.loop.rows import LOOP_ROWS, EndReason, EndRow, LoopRow, StartRow
 from iloop.loop.state import Loop
-from iloop.record.journal import Journal, Row
+from iloop.record.journal import Journal
 from iloop.record.project import Project
 from iloop.system import clock, text
 
-_OPENINGS = {"done": "Done", "aborted": "Aborted", "cancelled": "Cancelled", "replaced": "Replaced"}
+_OPENINGS = {
+    EndReason.DONE: "Done",
+    EndReason.ABORTED: "Aborted",
+    EndReason.CANCELLED: "Cancelled",
+    EndReason.REPLACED: "Replaced",
+}
 
 
 def journal(project: Project) -> Journal:
-    return Journal(project.loops / "journal.jsonl")
+    return Journal(project.paths.loop_journal)
 
 
-def entry(loop: Loop, kind: str, **fields: Any) -> Row:
-    return {"type": kind, "loop": loop.progress.id, "iteration": loop.iteration, **fields}
+def last_row(project: Project, loop: Loop) -> LoopRow | None:
+    """The journal's last row, if it is of this loop."""
+    row = journal(project).last(*LOOP_ROWS)
+    if row and row.loop_id == loop.progress.id:
+        return row
+    return None
 
 
-def write(project: Project, *entries: Row | None) -> None:
-    journal(project).write(filter(None, entries))
-
-
-def note(project: Project, loop: Loop, kind: str, **fields: Any) -> None:
-    write(project, entry(loop, kind, **fields))
-
-
-def note_start(project: Project, loop: Loop, kind: str) -> None:
-    note(
-        project, loop, kind, task=text.one_line(loop.task), campaign=loop.campaign, terms=loop.terms
-    )
-
-
-def latest_loop(project: Project) -> Iterator[Row]:
+def latest_loop(project: Project) -> Iterator[LoopRow]:
     """The rows of the live loop or else the last one, newest first."""
-    for row in journal(project).newest_first():
+    for row in journal(project).newest_first(*LOOP_ROWS):
         yield row
-        if row["type"] == "start":
+        if type(row) is StartRow:
             return
 
 
-def describe_end(row: Row) -> str:
-    opening = _OPENINGS.get(row["reason"], "Stopped")
-    length = (
-        f"{text.counted(row['iteration'], 'iteration')} and {clock.span(round(row['seconds']))}"
-    )
-    unfinished = " The task is NOT finished." if opening == "Stopped" and row["unfinished"] else ""
-    return f"{opening} after {length}: {text.one_line(row['why'], 600).rstrip('.')}.{unfinished}"
+def describe_end(row: EndRow) -> str:
+    opening = _OPENINGS.get(row.reason, "Stopped")
+    length = f"{text.counted(row.iteration, 'iteration')} and {clock.span(round(row.seconds))}"
+    message = f"{opening} after {length}: {text.one_line(row.why, 600).rstrip('.')}."
+    if row.is_task_loop and row.reason not in _OPENINGS:
+        message += " The task is NOT finished."
+    return message

@@ -5,26 +5,22 @@ from __future__ import annotations
 import os
 import re
 import shlex
-from dataclasses import asdict, dataclass
-from typing import Any
+from dataclasses import dataclass
 
 from iloop.loop import request
 from iloop.loop.request import DEFAULT_BUDGET, OPTIMIZE_OPTIONS
-from iloop.loop.state import Loop, Rules
-from iloop.optimize import runfile
-from iloop.optimize.bindings import COMMANDS, Bindings
+from iloop.loop.state import Loop, LoopOptions
+from iloop.optimize import modes, runfile
+from iloop.optimize.bindings import COMMAND_KEYS, Bindings
 from iloop.optimize.campaign import Campaign
 from iloop.record.project import Project
-from iloop.system import places, settings, text
+from iloop.system import places, settings, stored, text
 from iloop.system.errors import IloopError
+from iloop.system.settings import Values
 
-_DEFAULT_GOALS = {
-    "code": "reduce complexity",
-    "sql": "speed up the query",
-    "": "improve the metric",
-}
-_OF_THE_METRIC = (
+_KEYS_OF_THE_METRIC = (
     "mode",
+    "metric_cmd",
     "metric_name",
     "maximize",
     "target",
@@ -42,48 +38,55 @@ class Plan:
     loaded: str = ""
     """One line that confirms what was taken from loop.run.yaml."""
 
+    @property
+    def missing_flags(self) -> str:
+        return " and ".join(modes.of(self.bindings).missing_flags)
 
-def make(project: Project, goal: str, given: dict[str, Any], *, by_model: bool = False) -> Plan:
-    """Flags override the rest. A model's command must show all that it would have run."""
-    goal, saved = goal.strip(), _applicable(runfile.load(project.root), given)
-    campaign = Campaign(
-        project,
-        given.get("campaign")
-        or saved.get("campaign")
-        or _name_for(project, goal, {**saved, **given}),
-    )
-    values = {}
+
+def make(project: Project, goal: str, given: Values, *, by_model: bool = False) -> Plan:
+    """Flags override the file, which overrides what the campaign remembers.
+
+    `by_model` means that the model typed the command, which must then show all that would run.
+    """
+    goal = goal.strip()
+    in_file = _applicable(runfile.load(project.root), given)
+    name = given.get("campaign") or in_file.get("campaign")
+    campaign = Campaign(project, name or _name_for(project, goal, {**in_file, **given}))
+    remembered = {}
     if campaign.exists:
-        saved = {} if "campaign" in given and "campaign" not in saved else saved
-        _require_seen(campaign, {**saved, **given}, by_model)
-        values = _applicable(_remembered(campaign), {**saved, **given})
+        if "campaign" in given and "campaign" not in in_file:
+            in_file = {}
+        _require_seen(campaign, {**in_file, **given}, by_model)
+        remembered = _applicable(_remembered(campaign), {**in_file, **given})
     if by_model:
-        _require_spelt_out(saved, {**values, **given}, given)
-    values = {**values, **saved, **given, "campaign": campaign.name}
+        _require_spelt_out(in_file, remembered, given)
+    values = {**remembered, **in_file, **given, "campaign": campaign.name}
     values = request.with_rooted_globs(values, project.root)
     bindings = settings.pick(Bindings, values)
-    _tidy(project, bindings)
-    rules = settings.pick(Rules, values)
-    rules.max_iterations = _budget(values, given)
-    task = goal or values.get("goal") or _DEFAULT_GOALS[bindings.mode]
-    used = {key: value for key, value in saved.items() if key not in given}
-    loaded = f"Loaded {runfile.FILE}: {as_flags(used)}" if used else ""
-    return Plan(Loop(task=task, rules=rules, bindings=bindings), bindings, loaded)
+    _make_paths_relative(project, bindings)
+    modes.infer(bindings)
+    task = goal or values.get("goal") or modes.of(bindings).default_goal
+    planned = Plan(Loop(task=task, options=_options(values, given), bindings=bindings), bindings)
+    if used := {key: value for key, value in in_file.items() if key not in given}:
+        planned.loaded = f"Loaded {runfile.FILE}: {as_flags(used)}"
+    return planned
 
 
-def again(campaign: Campaign, given: dict[str, Any]) -> Loop:
-    """Another run of a campaign, just as it is set up."""
+def again(campaign: Campaign, given: Values) -> Loop:
+    """Another run of an approved campaign, just as it is set up."""
+    campaign.require_permit()
     values = {**_remembered(campaign), **given}
-    rules = settings.pick(Rules, values)
-    rules.max_iterations = _budget(values, given)
-    return Loop(task=campaign.setup.goal, rules=rules, bindings=settings.pick(Bindings, values))
+    bindings = settings.pick(Bindings, values)
+    return Loop(task=campaign.setup.goal, options=_options(values, given), bindings=bindings)
 
 
-def as_flags(values: dict[str, Any]) -> str:
+def as_flags(values: Values) -> str:
     words = []
     for option in OPTIMIZE_OPTIONS:
-        value = values.get(option.key)
-        for item in value if isinstance(value, list) else [value]:
+        items = values.get(option.key)
+        if not isinstance(items, list):
+            items = [items]
+        for item in items:
             if item is True:
                 words.append(option.flag)
             elif item is not None and item is not False and item != "":
@@ -91,87 +94,73 @@ def as_flags(values: dict[str, Any]) -> str:
     return text.visible(" ".join(words))
 
 
-def _budget(values: dict[str, Any], given: dict[str, Any]) -> int:
-    asked = {given[key] for key in ("budget", "max_iterations") if key in given}
-    asked.update([1] if given.get("once") else [])
-    if len(asked) > 1:
-        raise IloopError(f"The options ask for different budgets: {sorted(asked)}. Keep one.")
-    return int(asked.pop() if asked else values.get("budget", DEFAULT_BUDGET))
+def _options(values: Values, given: Values) -> LoopOptions:
+    budgets = {given[key] for key in ("budget", "max_iterations") if key in given}
+    if given.get("once"):
+        budgets.add(1)
+    if len(budgets) > 1:
+        raise IloopError(f"The options ask for different budgets: {sorted(budgets)}. Keep one.")
+    options = settings.pick(LoopOptions, values)
+    options.max_iterations = min(budgets, default=values.get("budget", DEFAULT_BUDGET))
+    return options
 
 
-def _remembered(campaign: Campaign) -> dict[str, Any]:
+def _remembered(campaign: Campaign) -> Values:
     """Patience belongs to one run, and so does a target once it is met."""
-    values, standing = (
-        {**asdict(campaign.bindings), "goal": campaign.setup.goal},
-        campaign.standing(),
-    )
-    del values["patience"]
-    if standing and campaign.bindings.meets_target(standing.best):
+    bound = stored.dump(campaign.bindings)
+    values = {key: bound[key] for key in settings.keys(Bindings) if key != "patience"}
+    state = campaign.state()
+    if state and campaign.bindings.meets_target(state.best_value):
         del values["target"]
-    return values
+    return {**values, "goal": campaign.setup.goal}
 
 
-def _applicable(stored: dict[str, Any], given: dict[str, Any]) -> dict[str, Any]:
-    """Stored values, less those that were meant for another campaign or another metric."""
+def _applicable(saved: Values, given: Values) -> Values:
+    """Saved values, less those that were meant for another campaign or another metric."""
 
     def differs(key: str) -> bool:
-        return key in given and given[key] != stored.get(key, given[key])
+        return key in given and key in saved and given[key] != saved[key]
 
     if differs("campaign"):
         return {}
-    if (
-        differs("mode")
-        or differs("metric_cmd")
-        or ("metric_cmd" in given and stored.get("mode") and not stored.get("metric_cmd"))
-    ):
-        return {
-            key: value
-            for key, value in stored.items()
-            if key not in (*_OF_THE_METRIC, "metric_cmd")
-        }
-    return stored
+    replaces_mode = "metric_cmd" in given and saved.get("mode") and not saved.get("metric_cmd")
+    if differs("mode") or differs("metric_cmd") or replaces_mode:
+        return {key: value for key, value in saved.items() if key not in _KEYS_OF_THE_METRIC}
+    return saved
 
 
-def _name_for(project: Project, goal: str, values: dict[str, Any]) -> str:
-    goal = goal or values.get("goal") or _DEFAULT_GOALS[values.get("mode", "")]
-    name = "-".join(re.findall(r"[a-z0-9]+", goal.lower())[:5])[:50].strip("-") or "campaign"
+def _name_for(project: Project, goal: str, values: Values) -> str:
+    goal = goal or values.get("goal") or modes.of(settings.pick(Bindings, values)).default_goal
+    words = re.findall(r"[a-z0-9]+", goal.lower())
+    name = "-".join(words[:5])[:50].strip("-") or "campaign"
     namesake = Campaign(project, name)
-    return (
-        f"{name}-{places.key(goal)[:4]}"
-        if namesake.exists and namesake.setup.goal != goal
-        else name
-    )
+    if namesake.exists and namesake.setup.goal != goal:
+        return f"{name}-{places.key(goal)[:4]}"
+    return name
 
 
-def _tidy(project: Project, bindings: Bindings) -> None:
-    """Paths as the project's root sees them, however they were typed."""
-    inside = f"{project.root}/"
-    for key in ("query_file", "indexes_file", "sandbox_root"):
-        if value := getattr(bindings, key):
-            setattr(bindings, key, os.path.normpath(value.removeprefix(inside)))
-    if bindings.query_file and not bindings.mode:
-        bindings.mode = "sql"
-    if bindings.mode != "sql" and (bindings.db or bindings.indexes_file):
-        raise IloopError("--db, --query and --indexes belong to sql mode. Add --mode sql.")
+def _make_paths_relative(project: Project, bindings: Bindings) -> None:
+    for name in ("query_file", "indexes_file", "sandbox_root"):
+        if path := getattr(bindings, name):
+            setattr(bindings, name, os.path.normpath(path.removeprefix(f"{project.root}/")))
 
 
-def _require_seen(campaign: Campaign, overrides: dict[str, Any], by_model: bool) -> None:
+def _require_seen(campaign: Campaign, overrides: Values, by_model: bool) -> None:
     """Commands from the record hold only if the user approved them, or was shown them just now."""
     terms = campaign.bindings.terms
-    replaced = all(key in overrides for key in COMMANDS if key in terms)
-    if not (replaced or (not by_model and campaign.approval.was_shown(terms))):
-        campaign.require_approval()
+    if all(key in overrides for key in COMMAND_KEYS if key in terms):
+        return
+    if by_model or not campaign.approval.was_shown(terms):
+        campaign.require_permit()
 
 
-def _require_spelt_out(saved: dict[str, Any], known: dict[str, Any], given: dict[str, Any]) -> None:
-    unseen = {
-        key: saved[key]
-        for key in (*COMMANDS, "db")
-        if key in saved and key not in given and saved[key] != known.get(key)
-    }
+def _require_spelt_out(in_file: Values, remembered: Values, given: Values) -> None:
+    unseen = {}
+    for key in (*COMMAND_KEYS, "db"):
+        if key in in_file and key not in given and in_file[key] != remembered.get(key):
+            unseen[key] = in_file[key]
     if unseen:
         raise IloopError(
-            "The user has to see the commands that they allow, and these "
-            f"are only in {runfile.FILE}. "
-            f"Run this again with: {as_flags(unseen)}"
+            "The user has to see the commands that they allow, and these are only in "
+            f"{runfile.FILE}. Run this again with: {as_flags(unseen)}"
         )

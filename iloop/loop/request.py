@@ -4,17 +4,16 @@ from __future__ import annotations
 
 import os
 from pathlib import Path
-from typing import Any
 
-from iloop.loop.state import DEFAULT_PROMISE, Loop, Rules
+from iloop.loop.state import DEFAULT_PROMISE, Loop, LoopOptions
 from iloop.optimize.bindings import Bindings
 from iloop.system import files, settings
 from iloop.system.errors import IloopError
-from iloop.system.settings import COUNT, SWITCH, TEXT, Option
+from iloop.system.settings import COUNT, SWITCH, TEXT, Option, Values
 
 REPLACE = Option("replace", SWITCH, "--replace", "End this folder's live loop first")
 TASK_OPTIONS = [
-    *settings.options(Rules),
+    *settings.options(LoopOptions),
     Option("no_promise", SWITCH, "--no-promise", "For open-ended work: no promise finishes it"),
     Option("task_file", TEXT, "--task-file F", "Read the task from a file"),
     REPLACE,
@@ -24,20 +23,20 @@ OPTIMIZE_OPTIONS = [
     *settings.options(Bindings),
     Option("budget", COUNT, "--budget N", "Experiments in this run; 0 is no limit", DEFAULT_BUDGET),
     Option("once", SWITCH, "--once", "A budget of 1"),
-    *settings.options(Rules),
+    *settings.options(LoopOptions),
     REPLACE,
 ]
 _LONGEST_TASK = 900_000  # Bytes; the state file as a whole may take 1 MB.
 _LONGEST_PROMISE = 200
 
 
-def task_loop(task: str, given: dict[str, Any], folder: Path) -> Loop:
-    rules = settings.pick(Rules, given)
+def task_loop(task: str, given: Values, folder: Path) -> Loop:
+    options = settings.pick(LoopOptions, given)
     if not given.get("no_promise"):
-        rules.completion_promise = rules.completion_promise or DEFAULT_PROMISE
-    elif rules.completion_promise:
+        options.promise = options.promise or DEFAULT_PROMISE
+    elif options.promise:
         raise IloopError("--no-promise and --completion-promise contradict each other. Keep one.")
-    promise = rules.completion_promise or ""
+    promise = options.promise or ""
     if "promise>" in promise or len(promise) > _LONGEST_PROMISE:
         raise IloopError("--completion-promise takes a short text, without the <promise> tags.")
     if name := given.get("task_file"):
@@ -46,15 +45,18 @@ def task_loop(task: str, given: dict[str, Any], folder: Path) -> Loop:
         raise IloopError('There is no task. Give one, as in: /iloop "get CI green"')
     if len(task.encode(errors="replace")) > _LONGEST_TASK:
         raise IloopError("The task is too long for the state file. Have it point to a file.")
-    return Loop(task=task, rules=rules)
+    return Loop(task=task, options=options)
 
 
-def with_rooted_globs(values: dict[str, Any], root: Path) -> dict[str, Any]:
+def with_rooted_globs(values: Values, root: Path) -> Values:
     """In a glob, a leading slash is the project's root, but people paste absolute paths."""
 
     def rooted(glob: str) -> str:
-        whole = os.path.realpath(os.path.expanduser(glob)) if glob.startswith(("/", "~/")) else ""
-        return whole.removeprefix(str(root)) if whole.startswith(f"{root}/") else glob
+        if glob.startswith(("/", "~/")):
+            whole = os.path.realpath(os.path.expanduser(glob))
+            if whole.startswith(f"{root}/"):
+                return whole.removeprefix(str(root))
+        return glob
 
     globs = {key: values[key] for key in ("protect", "editable_files", "ignore") if key in values}
     return {**values, **{key: list(map(rooted, each)) for key, each in globs.items()}}

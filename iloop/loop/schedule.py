@@ -4,13 +4,12 @@ from __future__ import annotations
 
 import json
 import time
-from dataclasses import asdict, dataclass, fields
+from dataclasses import dataclass
 from datetime import datetime
 from pathlib import Path
 
-from iloop.loop.state import Seat
-from iloop.optimize.campaign import Campaign
-from iloop.system import files
+from iloop.loop.driver import Driver
+from iloop.system import files, stored
 from iloop.system.cron import Cron
 from iloop.system.errors import IloopError
 
@@ -24,21 +23,37 @@ INTERVALS = {
 _JITTER = 3600  # The host fires late on purpose, and only between turns.
 
 
+class Fault(stored.StrEnum):
+    """Why no more ticks will come."""
+
+    EXPIRED = "expired"
+    CLOSED = "lost: its conversation is closed"
+    SILENT = "lost: its ticks have stopped"
+    DAMAGED = "damaged"
+
+    @property
+    def in_a_word(self) -> str:
+        if self in (Fault.CLOSED, Fault.SILENT):
+            return "lost"
+        return str(self)
+
+
 @dataclass
 class Schedule:
-    experiment: str
-    """The campaign's name."""
-    interval: str
-    token: str
+    campaign: str = stored.key("experiment")
+    interval: str = stored.key("interval")
+    token: str = stored.key("token")
     """Tells this job's ticks from those of a job that was stopped."""
-    runs_before: int
-    cron_id: str = ""
-    started: str = ""
-    created_at: float = 0
-    expires_at: float | None = None
-    last_tick_at: float | None = None
-    pid: int = 0
-    machine: str = ""
+    experiments_before: int = stored.key("runs_before")
+    cron_id: str = stored.key("cron_id", "")
+    started: str = stored.key("started", "")
+    created_at: float = stored.key("created_at", 0)
+    expires_at: float | None = stored.key("expires_at", None)
+    last_tick_at: float | None = stored.key("last_tick_at", None)
+    pid: int = stored.key("pid", 0)
+    machine: str = stored.key("machine", "")
+    format: int = stored.key("format", 1)
+    unknown: stored.Json = stored.unknown_keys()
 
     @property
     def cron(self) -> Cron:
@@ -54,14 +69,15 @@ class Schedule:
         return abs(time.time() - (self.last_tick_at or 0)) < self.cron.shortest_gap / 2
 
     @property
-    def fault(self) -> str:
-        """Why no more ticks will come."""
+    def fault(self) -> Fault | None:
         if self.expires_at and time.time() > self.expires_at:
-            return "expired"
-        if Seat(pid=self.pid, machine=self.machine).is_dead:
-            return "lost: its conversation is closed"
+            return Fault.EXPIRED
+        if Driver(pid=self.pid, machine=self.machine).is_dead:
+            return Fault.CLOSED
         due = self._slot_after(self.last_tick_at or self.created_at)
-        return "lost: its ticks have stopped" if time.time() > due + _JITTER else ""
+        if time.time() > due + _JITTER:
+            return Fault.SILENT
+        return None
 
     def _slot_after(self, moment: float) -> float:
         return next(self.cron.times(datetime.fromtimestamp(moment))).timestamp()
@@ -73,25 +89,18 @@ def cron_for(interval: str) -> Cron:
     raise IloopError(f"{interval!r} is not an interval. Use {', '.join(INTERVALS)} or a cron line.")
 
 
-def path(campaign: Campaign) -> Path:
-    return campaign.views / "loop.json"
-
-
 def load(file: Path) -> Schedule | None:
     try:
-        stored = json.loads(files.read_text(file))
-        job = Schedule(
-            **{each.name: stored[each.name] for each in fields(Schedule) if each.name in stored}
-        )
+        job = stored.load(Schedule, json.loads(files.read_text(file)))
         cron_for(job.interval)
         return job
     except FileNotFoundError:
         return None
-    except (ValueError, TypeError, AttributeError, IloopError):
+    except (ValueError, AttributeError, IloopError):
         raise IloopError(
             f"{file} is damaged. Delete it, and schedule the campaign again."
         ) from None
 
 
 def save(file: Path, schedule: Schedule) -> None:
-    files.write(file, json.dumps({"format": 1, **asdict(schedule)}, indent=2) + "\n")
+    files.write(file, json.dumps(stored.dump(schedule), indent=2) + "\n")

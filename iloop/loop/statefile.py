@@ -4,19 +4,30 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterator
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
+from typing import TypeVar
 
-from iloop.loop.state import Loop, Progress, Rules, Seat
-from iloop.record.project import STATE_FILE, Project
+from iloop.loop.driver import Driver, TranscriptCursor, Turn
+from iloop.loop.state import Loop, LoopOptions, Progress
+from iloop.record import locks
+from iloop.record.layout import STATE_FILE
+from iloop.record.locks import StateLock
+from iloop.record.project import Project
 from iloop.system import files, settings, text, yamlfile
 from iloop.system.errors import IloopError
+from iloop.system.settings import Values
+from iloop.system.yamlfile import Document
+
+T = TypeVar("T")
 
 FORMAT = 1
 _OPENING = re.compile(r"\s*---[^\S\r\n]*(\r\n|\r|\n)")
 _CLOSING = re.compile(r"^---[^\S\n]*$\n?", re.MULTILINE)
-_SECTIONS = {"progress": Progress, "seat": Seat}
+_PROGRESS = "progress"
+_DRIVER = "seat"
+# Files of version 0.1.0 have no `paused_by_user`, but their status begins like this.
+_OLD_PAUSE_BY_USER = "paused: you asked for it"
 
 
 class Damaged(IloopError):
@@ -28,84 +39,113 @@ def parse(content: str) -> Loop:
     opening = _OPENING.match(content)
     if not opening:
         raise IloopError(f"{STATE_FILE}, line 1: the file must begin with `---`.")
-    rest = content[opening.end() :].replace(opening[1], "\n")
+    line_end = opening[1]
+    rest = content[opening.end() :].replace(line_end, "\n")
     closing = _CLOSING.search(rest)
     if not closing:
         raise IloopError(f"{STATE_FILE}, line 1: no second `---` line ends the settings.")
-    first_line = opening[0].count(opening[1]) + 1
-    document = yamlfile.Document(rest[: closing.start()], STATE_FILE, first_line)
-    loop = Loop(**settings.read(Loop, document))
+    first_line = opening[0].count(line_end) + 1
+    document = Document(rest[: closing.start()], STATE_FILE, first_line)
+    loop = _read(Loop, document)
     if loop.format > FORMAT:
         raise IloopError(f"{STATE_FILE} was written by a newer iloop. Update iloop.")
-    body = rest[closing.end() :]
-    loop.task = body.removesuffix("\n") if loop.format else body.strip()
+    loop.task = rest[closing.end() :].removesuffix("\n")
+    if not loop.format:  # The shell-script iloop put blank lines around it.
+        loop.task = loop.task.strip()
     if not loop.task.strip():
         line = first_line + rest.count("\n", 0, closing.start())
         raise IloopError(f"{STATE_FILE}, line {line}: no task follows this line. Write one there.")
-    loop.rules = Rules(**settings.read(Rules, document))
-    for name, section in _SECTIONS.items():
-        setattr(loop, name, section(**settings.read(section, document.section(name))))
-    known = [option.key for part in (Loop, Rules) for option in settings.declared(part)]
-    known += _SECTIONS
+    _read_settings(loop, document)
+    return loop
+
+
+def _read_settings(loop: Loop, document: Document) -> None:
+    loop.options = _read(LoopOptions, document)
+    progress = document.section(_PROGRESS)
+    loop.progress = _read(Progress, progress)
+    loop.progress.paused_by_user |= loop.status.startswith(_OLD_PAUSE_BY_USER)
+    driver = document.section(_DRIVER)
+    loop.driver = _read(Driver, driver)
+    loop.driver.cursor = _read(TranscriptCursor, driver)
+    loop.driver.turn = _read(Turn, driver)
+    known = [*settings.keys(Loop, LoopOptions), _PROGRESS, _DRIVER]
     if "campaign" in document.values:
         from iloop.optimize.bindings import Bindings
 
-        loop.bindings = Bindings(**settings.read(Bindings, document))
-        known += [option.key for option in settings.declared(Bindings)]
-    settings.refuse_slips(document, known)
-    loop.extra = {key: value for key, value in document.values.items() if key not in known}
-    return loop
+        loop.bindings = _read(Bindings, document)
+        known += settings.keys(Bindings)
+    settings.refuse_misspelt_keys(document, known)
+    loop.unknown = {
+        **_other_keys(document, known),
+        _PROGRESS: _other_keys(progress, settings.keys(Progress)),
+        _DRIVER: _other_keys(driver, settings.keys(Driver, TranscriptCursor, Turn)),
+    }
+
+
+def _read(cls: type[T], document: Document) -> T:
+    return settings.pick(cls, settings.read(cls, document))
+
+
+def _other_keys(document: Document, known: list[str]) -> Values:
+    return {key: value for key, value in document.values.items() if key not in known}
 
 
 def render(loop: Loop) -> str:
     # `head -8` shows the opening line and the first seven of these.
-    values: dict[str, Any] = {
+    values: Values = {
         "active": loop.active,
         "iteration": loop.iteration,
-        "max_iterations": loop.rules.max_iterations,
+        "max_iterations": loop.options.max_iterations,
         "status": text.one_line(loop.status, 500),
-        "completion_promise": loop.rules.completion_promise,
+        "completion_promise": loop.options.promise,
         "session_id": loop.session_id,
         "started_at": loop.started_at,
         "format": FORMAT,
-        **(settings.chosen(loop.bindings) if loop.bindings else {}),
-        **settings.chosen(loop.rules),
-        **loop.extra,
-        **{name: settings.chosen(getattr(loop, name)) for name in _SECTIONS},
+    }
+    if loop.bindings:
+        values.update(settings.chosen(loop.bindings))
+    values.update(settings.chosen(loop.options))
+    values.update(loop.unknown)
+    values[_PROGRESS] = {**settings.chosen(loop.progress), **values.get(_PROGRESS, {})}
+    values[_DRIVER] = {
+        **settings.chosen(loop.driver),
+        **settings.chosen(loop.driver.cursor),
+        **settings.chosen(loop.driver.turn),
+        **values.get(_DRIVER, {}),
     }
     return f"---\n{yamlfile.dump(values)}---\n{loop.task}\n"
 
 
 def load(project: Project, path: Path | None = None) -> Loop | None:
     try:
-        return parse(files.read_text(path or project.state_file))
+        return parse(files.read_text(path or project.paths.state_file))
     except FileNotFoundError:
         return None
     except IloopError as error:
         raise Damaged(error) from None
 
 
-def save(project: Project, loop: Loop, *, create: bool = False) -> None:
-    """Write the state, unless the user has deleted it meanwhile. The caller holds the lock."""
+def save(lock: StateLock, loop: Loop, *, create: bool = False) -> None:
+    """Write the state, unless the user has deleted it meanwhile."""
+    paths = lock.project.paths
     content = render(loop)
-    files.write(project.state_file, content, create=create)
-    files.write(project.last_state, content, durable=False)
+    files.write(paths.state_file, content, create=create)
+    files.write(paths.last_state, content, durable=False)
 
 
-def remove(project: Project) -> None:
-    for path in (project.last_state, project.state_file, project.guarded_marker):
+def remove(lock: StateLock) -> None:
+    paths = lock.project.paths
+    # The copy goes after the file: while it exists, the removal can still be reported.
+    for path in (paths.state_file, paths.last_state, paths.guarded_marker):
         path.unlink(missing_ok=True)
 
 
-def lock(project: Project) -> AbstractContextManager[None]:
-    """Held only to read and write the file, never while a command runs."""
-    busy = "Another iloop process is stuck writing the state file. Try again."
-    return files.locked(project.local / "state.lock", wait=30, busy=busy)
-
-
 @contextmanager
-def current(project: Project, known: Loop) -> Iterator[Loop | None]:
-    """Under the lock, the latest state of a loop; None if it was cancelled or replaced."""
-    with lock(project):
+def latest(project: Project, known: Loop) -> Iterator[tuple[StateLock, Loop | None]]:
+    """Lock the file and read a loop again. It is None if it was cancelled or replaced."""
+    with locks.state(project) as lock:
         loop = load(project)
-        yield loop if loop and loop.progress.id == known.progress.id else None
+        if loop and loop.progress.id == known.progress.id:
+            yield lock, loop
+        else:
+            yield lock, None

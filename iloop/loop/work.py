@@ -6,33 +6,44 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import NamedTuple, Protocol
 
+from iloop.loop.driver import Driver
+from iloop.loop.rows import EndReason
 from iloop.loop.signals import Signals
-from iloop.loop.state import Loop, Seat
-from iloop.record.project import Project
+from iloop.loop.state import ResumesOn
+from iloop.record.approvals import Permit
+from iloop.record.locks import TreeLock
 
 
 class Round(NamedTuple):
-    """What the model did in one iteration, as its driver saw it."""
+    """What the model did with one prompt, as its driver saw it."""
 
     reply: list[str]
-    seat: Seat
+    driver: Driver
     used_tools: bool | None = None
+    """None when the driver cannot tell."""
     tokens: int = 0
     cost_usd: float = 0.0
     note: str = ""
-    can_mend: bool = True
+    """For the next prompt."""
+    can_fix: bool = True
     """Whether the same proposer gets to see the verdict, and could act on it."""
 
 
-class Ending(NamedTuple):
-    reason: str
-    """One word for programs: done, aborted, cancelled, max_iterations and so on."""
+class End(NamedTuple):
+    reason: EndReason
     why: str
 
 
+class Pause(NamedTuple):
+    why: str
+    resumes_on: ResumesOn = ResumesOn.COMMAND
+    counts: bool = False
+    """Whether the round before it uses up an iteration."""
+
+
 @dataclass
-class Review:
-    """The work's own account of an iteration."""
+class Assessment:
+    """What the loop's work makes of a round, before the checks run."""
 
     status: str = ""
     feedback: str = ""
@@ -40,47 +51,52 @@ class Review:
     notice: str = ""
     """For the user."""
     objection: str = ""
-    """Why no promise can count in this iteration."""
-    pause: str = ""
-    ending: Ending | None = None
+    """Why no promise can count in this round."""
+    pause: Pause | None = None
+    end: End | None = None
     counts: bool = True
+    """Whether the round uses up an iteration."""
     files: list[str] = field(default_factory=list)
-    tree: str = ""
-    """A signature of the files, for noticing a stall."""
+    signature: str = ""
+    """Of the files, for noticing a stall."""
+
+    @property
+    def claims_done(self) -> bool:
+        return bool(self.end and self.end.reason is EndReason.DONE)
 
 
 class Work(Protocol):
-    def begin(self) -> str:
-        """Take the tree as it stands for the user's. Returns what they should be told."""
+    """A task or a campaign. Methods that return text return what the user should be told."""
 
-    def review(self, round: Round, signals: Signals, cancelled: Callable[[], bool]) -> Review: ...
+    def begin(self, lock: TreeLock, permit: Permit) -> str:
+        """Treat the current files as the user's own work."""
 
-    def after_checks(self) -> str:
-        """The user's checks have run, and whatever they wrote is nobody's fault."""
+    def assess(
+        self,
+        lock: TreeLock,
+        permit: Permit,
+        round: Round,
+        signals: Signals,
+        cancelled: Callable[[], bool],
+    ) -> Assessment: ...
 
-    def shelve(self, why: str) -> str:
-        """Settle an iteration that was cut short."""
+    def after_checks(self, lock: TreeLock, permit: Permit) -> str:
+        """Accept what the user's checks wrote, so that the model is not blamed for it."""
 
-    def conclude(self) -> str:
-        """The loop has run its course. May run commands."""
+    def discard_unfinished(self, lock: TreeLock, permit: Permit, why: str) -> str:
+        """Undo what must not outlast a round that was cut short."""
 
-    def farewell(self) -> str:
-        """The loop was cancelled. Runs nothing."""
+    def on_finish(self, lock: TreeLock, permit: Permit) -> str:
+        """The loop has run its course."""
 
-    def background(self) -> str:
-        """Notes for a model that starts afresh, as far as there is room."""
+    def on_cancel(self) -> str:
+        """The loop was ended from outside, so no command may run."""
 
-    def instructions(self, *, full: bool, advise: bool) -> str: ...
+    def instructions(self, *, full: bool, advise: bool) -> str:
+        """For the model: how to work."""
+
+    def notes(self) -> str:
+        """For a model that starts afresh, as far as the prompt has room."""
 
     def denial(self, path: str) -> str | None:
-        """Why the model may not edit this file."""
-
-
-def of(project: Project, loop: Loop) -> Work:
-    if loop.bindings:
-        from iloop.loop.campaign_work import CampaignWork
-
-        return CampaignWork(project, loop, loop.bindings)
-    from iloop.loop.task_work import TaskWork
-
-    return TaskWork(project, loop)
+        """For the model: why it may not edit this file."""

@@ -8,30 +8,44 @@ import statistics
 import sys
 import tempfile
 from collections.abc import Sequence
-from dataclasses import replace
 from pathlib import Path
 
 from iloop.system import processes, shell, text
 from iloop.system.errors import IloopError
 from iloop.system.files import MEGABYTE
+from iloop.system.result import CommandResult
 
-# A child's peak starts at its parent's size, so a bare Python is the parent instead of iloop.
+_EXCERPT_LENGTH = 800
+# A child's peak memory starts at its parent's size, so this small script starts the command
+# instead of iloop. Its arguments are a file for the peak in bytes, then the command.
 _MEMORY_PROBE = """
 import os, signal, sys
-if not (child := os.fork()):
+child = os.fork()
+if child == 0:
     signal.signal(signal.SIGPIPE, signal.SIG_DFL)
     os.execvp(sys.argv[2], sys.argv[2:])
 _, status, usage = os.wait4(child, 0)
+peak = usage.ru_maxrss
+if sys.platform != "darwin":
+    peak *= 1024  # Only macOS counts in bytes.
 with open(sys.argv[1], "w") as report:
-    report.write(str(usage.ru_maxrss * (1 if sys.platform == "darwin" else 1024)))
+    report.write(str(peak))
 code = os.waitstatus_to_exitcode(status)
-sys.exit(code if code >= 0 else 128 - code)
+if code < 0:
+    code = 128 - code  # Killed by a signal: report it as a shell does.
+sys.exit(code)
 """
 
 
 def time(words: Sequence[str], repeat: int) -> dict[str, float]:
-    command = words[0] if len(words) == 1 else words
-    times = [_passed(_run(command), words).seconds * 1000 for _ in range(repeat)]
+    command = words
+    if len(words) == 1:
+        command = words[0]  # A string runs as a shell line.
+    times = []
+    for _ in range(repeat):
+        result = _run(command)
+        _check(result, words)
+        times.append(result.seconds * 1000)
     return {
         "p50_ms": round(statistics.median(times), 3),
         "min_ms": round(min(times), 3),
@@ -41,27 +55,36 @@ def time(words: Sequence[str], repeat: int) -> dict[str, float]:
 
 
 def memory(words: Sequence[str]) -> dict[str, float]:
-    command = [shutil.which("bash") or "sh", "-c", *words] if len(words) == 1 else words
-    # The probe, like any Python, overwrites LC_CTYPE in the C locale.
-    locale = processes.user_environment().get("LC_CTYPE")
-    restored = ["env", *([f"LC_CTYPE={locale}"] if locale else ["-u", "LC_CTYPE"])]
+    command = words
+    if len(words) == 1:
+        command = [shutil.which("bash") or "sh", "-c", words[0]]
     with tempfile.NamedTemporaryFile() as report:
         probe = [sys.executable, "-I", "-S", "-c", _MEMORY_PROBE, report.name]
-        _passed(_run([*probe, *restored, *command]), words)
+        result = _run([*probe, *_with_user_locale(command)])
+        _check(result, words)
         return {"peak_mb": round(int(report.read()) / MEGABYTE, 2)}
 
 
-def _run(command: str | Sequence[str]) -> shell.Result:
+def _with_user_locale(command: Sequence[str]) -> list[str]:
+    """Wrap the command to restore LC_CTYPE, which the probe's Python overwrites in the C locale."""
+    locale = processes.user_environment().get("LC_CTYPE")
+    if locale:
+        return ["env", f"LC_CTYPE={locale}", *command]
+    return ["env", "-u", "LC_CTYPE", *command]
+
+
+def _run(command: str | Sequence[str]) -> CommandResult:
     try:
         return shell.run(command, Path.cwd(), timeout=0)
     except (FileNotFoundError, PermissionError) as error:
         raise IloopError(f"cannot run {command[0]}: {error.strerror}. Check its name.") from None
 
 
-def _passed(result: shell.Result, words: Sequence[str]) -> shell.Result:
+def _check(result: CommandResult, words: Sequence[str]) -> None:
+    """Raise if the command failed or was empty."""
     if not result.passed:
-        summary = replace(result, command=shlex.join(words)).summary
-        raise IloopError(text.lines(f"{summary}. Mend it, then measure.", result.excerpt(800)))
+        summary = result._replace(command=shlex.join(words)).summary
+        excerpt = result.excerpt(_EXCERPT_LENGTH)
+        raise IloopError(text.lines(f"{summary}. Mend it, then measure.", excerpt))
     if not "".join(words).strip():
         raise IloopError("the command is empty. Give one after --.")
-    return result

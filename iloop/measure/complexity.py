@@ -1,4 +1,4 @@
-"""How tangled source code is."""
+"""The complexity of source code: its branches, nesting depth, lines and functions."""
 
 from __future__ import annotations
 
@@ -15,16 +15,17 @@ from iloop.measure import languages, paths
 from iloop.system import text
 from iloop.system.errors import IloopError
 
-# Nodes go by name because older Pythons lack Match and TryStar.
+# Node types are listed by name because older Pythons lack Match and TryStar.
 _FUNCTIONS = {"FunctionDef", "AsyncFunctionDef"}
 _BLOCKS = {*_FUNCTIONS, "If", "For", "AsyncFor", "While", "With", "AsyncWith"}
 _BRANCHES = {*_BLOCKS, "IfExp", "ExceptHandler", "Assert", "comprehension", "Match"}
 _LEVELS = {*_BLOCKS, "Try", "TryStar"}
+_MAX_SHEBANG_LENGTH = 200
 
 
 def measure(names: Sequence[str]) -> dict[str, Any]:
     per_file = {}
-    for path in paths.files_in(names, skip=_is_foreign):
+    for path in paths.files_in(names, skip=_is_tool_or_dependency):
         if _is_python(path):
             per_file[path.as_posix()] = _count_python(path)
         elif path.suffix.lower() in languages.SUFFIXES:
@@ -43,8 +44,7 @@ def measure(names: Sequence[str]) -> dict[str, Any]:
     }
 
 
-def _is_foreign(path: Path) -> bool:
-    """Whether something met in a folder is a tool's or a dependency's, not the project's."""
+def _is_tool_or_dependency(path: Path) -> bool:
     is_virtualenv = path.is_dir() and (path / "pyvenv.cfg").exists()
     return path.name.startswith(".") or path.name == "node_modules" or is_virtualenv
 
@@ -53,7 +53,9 @@ def _is_python(path: Path) -> bool:
     if path.suffix:
         return path.suffix.lower() in (".py", ".pyi", ".pyw")
     with path.open("rb") as file:
-        return bool(re.match(rb"#!.*\bpython", file.readline(200)))
+        first_line = file.readline(_MAX_SHEBANG_LENGTH)
+    # For example `#!/usr/bin/env python3`.
+    return bool(re.match(rb"#!.*\bpython", first_line))
 
 
 def _count_python(path: Path) -> dict[str, int]:
@@ -63,12 +65,18 @@ def _count_python(path: Path) -> dict[str, int]:
     while pending:
         node, depth = pending.pop()
         kind = type(node).__name__
-        branches += len(node.values) - 1 if isinstance(node, ast.BoolOp) else kind in _BRANCHES
-        functions += kind in _FUNCTIONS
-        depth += kind in _LEVELS
+        if isinstance(node, ast.BoolOp):
+            branches += len(node.values) - 1
+        elif kind in _BRANCHES:
+            branches += 1
+        if kind in _FUNCTIONS:
+            functions += 1
+        if kind in _LEVELS:
+            depth += 1
         deepest = max(deepest, depth)
         pending += [(child, depth) for child in ast.iter_child_nodes(node)]
-    loc = sum(line.strip()[:1] not in ("", "#") for line in source.split("\n"))
+    lines = [line.strip() for line in source.split("\n")]
+    loc = len([line for line in lines if line and not line.startswith("#")])
     return {"complexity": branches, "max_nesting": deepest, "loc": loc, "functions": functions}
 
 
@@ -85,9 +93,11 @@ def _parse(path: Path) -> tuple[str, ast.AST]:
             f"{path}, line {line}: not {error.encoding} text. Save it as UTF-8."
         ) from None
     except (SyntaxError, ValueError, LookupError, RecursionError, MemoryError) as error:
-        where = f", line {error.lineno}" if isinstance(error, SyntaxError) and error.lineno else ""
+        where = str(path)
+        if isinstance(error, SyntaxError) and error.lineno:
+            where += f", line {error.lineno}"
         raise IloopError(
-            f"{path}{where}: Python {platform.python_version()} cannot parse it "
+            f"{where}: Python {platform.python_version()} cannot parse it "
             f"({getattr(error, 'msg', error)}). Mend it and save it as UTF-8; for newer syntax, "
             "name a newer Python in ILOOP_PYTHON."
         ) from None

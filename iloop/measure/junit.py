@@ -10,17 +10,15 @@ from xml.etree import ElementTree
 from iloop.measure import paths
 from iloop.system.errors import IloopError
 
-_OUTCOMES = {
-    **dict.fromkeys(["failure", "error", "fail", "failed", "errored"], "failed"),
-    **dict.fromkeys(["skipped", "skip", "notrun", "disabled", "ignored", "pending"], "skipped"),
-}
+_FAILED_MARKS = {"failure", "error", "fail", "failed", "errored"}
+_SKIPPED_MARKS = {"skipped", "skip", "notrun", "disabled", "ignored", "pending"}
 # pytest reports a whole file that it could not collect as one test.
 _UNCOLLECTED = ("collection skipped", "collection failure")
 
 
 def measure(names: Sequence[str], total: int | None) -> dict[str, float]:
     reports = {paths.existing_file(name, "report").resolve(): name for name in names}
-    tally: Counter[str] = Counter()
+    outcomes: Counter[str] = Counter()
     for path, name in reports.items():
         root = _parse(path, name)
         if total is None and any(node.get("message") in _UNCOLLECTED for node in root.iter()):
@@ -28,15 +26,21 @@ def measure(names: Sequence[str], total: int | None) -> dict[str, float]:
                 f"{name} counts a test file that was skipped or could not load as one test, "
                 "which would flatter the rate. Give the full number of tests with --total."
             )
-        tally += _tally(root, name)
-    if not tally:
+        outcomes += _count_outcomes(root, name)
+    if not outcomes:
         raise IloopError(f"no <testcase> in {', '.join(names)}. Check that the tests ran.")
-    tests = max(sum(tally.values()), total or 0)
-    counts = {outcome: tally[outcome] for outcome in ("passed", "failed", "skipped")}
-    return {"pass_rate": tally["passed"] / tests, **counts, "tests": tests}
+    tests = max(sum(outcomes.values()), total or 0)
+    return {
+        "pass_rate": outcomes["passed"] / tests,
+        "passed": outcomes["passed"],
+        "failed": outcomes["failed"],
+        "skipped": outcomes["skipped"],
+        "tests": tests,
+    }
 
 
 def _parse(path: Path, name: str) -> ElementTree.Element:
+    """Parse a report, dropping namespaces from tags and lower-casing tags and attributes."""
     try:
         root = ElementTree.fromstring(path.read_bytes().lstrip())
     except (ElementTree.ParseError, ValueError, LookupError) as error:
@@ -49,16 +53,30 @@ def _parse(path: Path, name: str) -> ElementTree.Element:
     return root
 
 
-def _tally(root: ElementTree.Element, name: str) -> Counter[str]:
-    tally = Counter(_outcome(case) for case in root.iter("testcase"))
-    declared = (node.get(key, "") for node in root.iter() for key in ("failures", "errors"))
-    if not tally["failed"] and any(count.isdecimal() and int(count) for count in declared):
+def _count_outcomes(root: ElementTree.Element, name: str) -> Counter[str]:
+    outcomes = Counter(_outcome(case) for case in root.iter("testcase"))
+    if not outcomes["failed"] and _declares_failures(root):
         raise IloopError(
             f"{name} counts failures but lists no failed test. Check that the whole suite ran."
         )
-    return tally
+    return outcomes
+
+
+def _declares_failures(root: ElementTree.Element) -> bool:
+    for node in root.iter():
+        for attribute in ("failures", "errors"):
+            count = node.get(attribute, "")
+            if count.isdecimal() and int(count) > 0:
+                return True
+    return False
 
 
 def _outcome(case: ElementTree.Element) -> str:
-    marks = [*(child.tag for child in case), case.get("status", ""), case.get("result", "")]
-    return next((_OUTCOMES[mark] for mark in marks if mark in _OUTCOMES), "passed")
+    marks = [child.tag for child in case]
+    marks += [case.get("status", ""), case.get("result", "")]
+    for mark in marks:
+        if mark in _FAILED_MARKS:
+            return "failed"
+        if mark in _SKIPPED_MARKS:
+            return "skipped"
+    return "passed"

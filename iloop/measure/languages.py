@@ -1,4 +1,4 @@
-"""Complexity beyond Python, as lizard counts it."""
+"""The complexity of languages other than Python, counted by lizard."""
 
 from __future__ import annotations
 
@@ -7,7 +7,7 @@ from pathlib import Path
 
 from iloop.system import dependencies
 
-# Listed here so that a stray data file in a Python project does not fetch lizard.
+# Listed here so that a stray data file in a Python project does not make iloop install lizard.
 _SUFFIXES = """
     c cbl cc cjs cob cobol cpp cs cxx dart erl es escript f f03 f08 f70 f90 f95 feature for
     fpp fs fsx ftn gd go gradle groovy gsh gvy gy h hh hpp hrl java js jsx kt kts lua m mjs
@@ -15,7 +15,7 @@ _SUFFIXES = """
     ttcnpp twig vue zig
 """
 SUFFIXES = {f".{suffix}" for suffix in _SUFFIXES.split()}
-_TOP_LEVEL = "*global*"
+_TOP_LEVEL = "*global*"  # lizard's name for the code outside all functions.
 
 
 def count(path: Path) -> dict[str, int]:
@@ -23,7 +23,7 @@ def count(path: Path) -> dict[str, int]:
     import lizard
 
     analyzer = lizard.FileAnalyzer(lizard.get_extensions(["nd", "outside"]))
-    report = analyzer.analyze_source_code(path.name, _source(path))
+    report = analyzer.analyze_source_code(path.name, _read_source(path))
     functions = [each for each in report.function_list if each.name != _TOP_LEVEL]
     top_level = [each for each in report.function_list if each.name == _TOP_LEVEL]
     # As in Python, a function is one branch and one level, and the top level is neither.
@@ -38,8 +38,10 @@ def count(path: Path) -> dict[str, int]:
     }
 
 
-def _source(path: Path) -> str:
+def _read_source(path: Path) -> str:
     data = path.read_bytes()
-    wide = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
-    source = data.decode("utf-16" if wide else "utf-8-sig", "replace")
+    encoding = "utf-8-sig"
+    if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
+        encoding = "utf-16"
+    source = data.decode(encoding, "replace")
     return source.replace("\r\n", "\n").replace("\r", "\n")

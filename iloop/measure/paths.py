@@ -1,4 +1,4 @@
-"""The files that a measurer was pointed at."""
+"""Finding the files that the arguments of `iloop measure` name."""
 
 from __future__ import annotations
 
@@ -12,27 +12,39 @@ from iloop.system.errors import IloopError
 
 def existing_file(name: str, role: str) -> Path:
     path = Path(name).expanduser()
-    if not path.is_file():
-        problem = "is not a file" if path.exists() else "does not exist"
-        raise IloopError(f"the {role} {name} {problem}. Check the path.")
-    return path
+    if path.is_file():
+        return path
+    if path.exists():
+        raise IloopError(f"the {role} {name} is not a file. Check the path.")
+    raise IloopError(f"the {role} {name} does not exist. Check the path.")
 
 
 def files_in(names: Iterable[str], skip: Callable[[Path], bool] = lambda _: False) -> list[Path]:
-    """The named files and those in the named folders, each once. `skip` prunes the folders."""
+    """The named files and those in the named folders, each once.
+
+    `skip` filters what is found inside a folder, never a path that was named.
+    """
     found: dict[Path, Path] = {}
     for name in names:
-        path = Path(name).expanduser()
-        for file in _walk(path, skip) if name and path.is_dir() else [existing_file(name, "path")]:
+        for file in _expand(name, skip):
             found.setdefault(file.resolve(), file)
     return list(found.values())
 
 
+def _expand(name: str, skip: Callable[[Path], bool]) -> Iterable[Path]:
+    path = Path(name).expanduser()
+    if name and path.is_dir():  # Path("") would be the current folder.
+        return _walk(path, skip)
+    return [existing_file(name, "path")]
+
+
 def _walk(top: Path, skip: Callable[[Path], bool]) -> Iterator[Path]:
     def fail(error: OSError) -> NoReturn:
-        raise error  # Passing over an unreadable folder would look like a gain.
+        raise error  # Skipping an unreadable folder would look like a gain.
 
     for folder, subfolders, names in os.walk(top, onerror=fail):
         subfolders[:] = sorted(name for name in subfolders if not skip(Path(folder, name)))
-        paths = (Path(folder, name) for name in sorted(names))
-        yield from (path for path in paths if path.is_file() and not skip(path))
+        for name in sorted(names):
+            path = Path(folder, name)
+            if path.is_file() and not skip(path):
+                yield path

@@ -17,9 +17,13 @@ from iloop.system import clock, text
 from iloop.system.errors import IloopError
 
 _LONGEST_TIMEOUT_MS = 2**31 - 1
+_CONNECT_TIMEOUT_SECONDS = 10
+_MAX_ERROR_LENGTH = 300
+# `CREATE UNIQUE INDEX CONCURRENTLY`; the group holds the words before CONCURRENTLY.
 _CONCURRENTLY = re.compile(r"\A((?:\w+\s+){2,3}?)concurrently\b", re.IGNORECASE)
 # A rollback leaves a sequence advanced, unless the transaction has altered it first.
-_SHIELD_SEQUENCES = """
+# This query returns an ALTER statement that changes nothing for each sequence.
+_SEQUENCE_ALTERATIONS = """
     SELECT format('ALTER SEQUENCE %s INCREMENT %s', seqrelid::regclass, seqincrement)
     FROM pg_sequence JOIN pg_class ON oid = seqrelid
     WHERE pg_has_role(relowner, 'USAGE') AND has_schema_privilege(relnamespace, 'USAGE')
@@ -38,7 +42,7 @@ def rolled_back(url: str, timeout: float) -> Iterator[Transaction]:
 
 
 def _connect(url: str) -> psycopg.Connection[Any]:
-    """Connect. libpq quotes a URL that it misreads, password and all, so those never reach it."""
+    # libpq's errors quote parts of a malformed URL, including the password, so check it first.
     address = url.partition("://")[2]
     credentials = address.rpartition("@")[0]
     malformed = IloopError(
@@ -51,40 +55,47 @@ def _connect(url: str) -> psycopg.Connection[Any]:
         given = conninfo_to_dict(f"postgresql://{address}")
     except (psycopg.Error, UnicodeError):
         raise malformed from None
-    settings: dict[str, Any] = {"connect_timeout": 10, "client_encoding": "utf8", **given}
+    settings: dict[str, Any] = {
+        "connect_timeout": _CONNECT_TIMEOUT_SECONDS,
+        "client_encoding": "utf8",
+        **given,
+    }
     try:
-        # Preparing would take the planning out of the later runs alone.
+        # With prepared statements, only the first runs would include the planning time.
         return psycopg.connect(prepare_threshold=None, **settings)
     except psycopg.Error as error:
-        cause = text.one_line(str(error), 300)
+        cause = text.one_line(str(error), _MAX_ERROR_LENGTH)
         raise IloopError(f"cannot connect to PostgreSQL: {cause}. Check --db.") from None
 
 
 class Transaction:
     def __init__(self, connection: psycopg.Connection[Any], timeout: float) -> None:
-        self._cursor, self._timeout = connection.cursor(), timeout
+        self._cursor = connection.cursor()
+        self._timeout = timeout
 
     def set_up(self, script: list[Statement]) -> None:
         self._limit_time()
-        if effects := [statement for statement in script if not statement.is_tuning]:
+        effects = [statement for statement in script if not statement.is_tuning]
+        if effects:
             with self._running(effects[0]):
-                for (shield,) in self._cursor.execute(_SHIELD_SEQUENCES).fetchall():
-                    self._cursor.execute(shield)
+                for (alteration,) in self._cursor.execute(_SEQUENCE_ALTERATIONS).fetchall():
+                    self._cursor.execute(alteration)
         for statement in script:
             with self._running(statement):
-                # In binary mode the server refuses several statements in one, so no COMMIT hides.
-                self._cursor.execute(_inside_transaction(statement), binary=True)
+                # Binary mode allows only one statement per call, so a COMMIT cannot slip through.
+                self._cursor.execute(_text_for_transaction(statement), binary=True)
                 self._limit_time()  # Scripts from pg_dump switch the limit off.
         self._cursor.execute("SET TRANSACTION READ ONLY")
 
     def reads_tables(self, query: Statement) -> bool:
         with self._running(query):
-            plan = self._cursor.execute(f"EXPLAIN (FORMAT JSON) {query.text}").fetchall()
-        return _scans_a_table(plan[0][0][0]["Plan"])
+            rows = self._cursor.execute(f"EXPLAIN (FORMAT JSON) {query.text}").fetchall()
+        plans = rows[0][0]
+        return _scans_a_table(plans[0]["Plan"])
 
     def warm_up(self, query: Statement) -> None:
         with self._running(query):
-            deque(self._cursor.stream(query.text), maxlen=0)
+            deque(self._cursor.stream(query.text), maxlen=0)  # Reads and discards the rows.
 
     def fetch(self, query: Statement) -> tuple[list[str], list[Any]]:
         with self._running(query):
@@ -110,15 +121,18 @@ class Transaction:
         return f"{text.one_line(error.diag.message_primary or str(error))}. Mend that statement."
 
 
-def _inside_transaction(statement: Statement) -> str:
+def _text_for_transaction(statement: Statement) -> str:
+    """The statement in a form that runs inside the transaction. Raises if it would end it."""
     tokens = statement.tokens
     if tokens[0] in ("rollback", "abort") or tokens[:2] == ("prepare", "transaction"):
         raise IloopError(
             f"{statement.where}: this would end the transaction that protects the database. "
             "Remove it."
         )
-    # The same index results, and CONCURRENTLY cannot run in a transaction.
-    return _CONCURRENTLY.sub(r"\1", statement.text) if statement.is_tuning else statement.text
+    if statement.is_tuning:
+        # CONCURRENTLY cannot run in a transaction, and the index is the same without it.
+        return _CONCURRENTLY.sub(r"\1", statement.text)
+    return statement.text
 
 
 def _scans_a_table(node: dict[str, Any]) -> bool:

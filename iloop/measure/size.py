@@ -18,12 +18,16 @@ def measure(names: Sequence[str], *, gzip: bool) -> dict[str, int]:
     files = paths.files_in(names)
     if not files:
         raise IloopError(f"no files in {text.some(names)}. Build them first.")
-    sizes = (_gzipped_size(file) if gzip else file.stat().st_size for file in files)
-    return {"size_bytes": sum(sizes), "files": len(files)}
+    if gzip:
+        size = sum(_gzipped_size(file) for file in files)
+    else:
+        size = sum(file.stat().st_size for file in files)
+    return {"size_bytes": size, "files": len(files)}
 
 
 def _gzipped_size(path: Path) -> int:
-    compressor, size = zlib.compressobj(9, wbits=_GZIP_FRAMING), 0
+    compressor = zlib.compressobj(zlib.Z_BEST_COMPRESSION, wbits=_GZIP_FRAMING)
+    size = 0
     with path.open("rb") as file:
         while chunk := file.read(MEGABYTE):
             size += len(compressor.compress(chunk))

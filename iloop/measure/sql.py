@@ -1,4 +1,4 @@
-"""How fast a query is, and what it answers."""
+"""Timing a query and hashing its result."""
 
 from __future__ import annotations
 
@@ -38,29 +38,27 @@ def measure(
 ) -> dict[str, Any]:
     postgres = db.lower().startswith(("postgresql://", "postgres://"))
     query = _only_query(_read(query_file, "query file", postgres), query_file)
-    setup = [] if setup_file is None else _read(setup_file, "setup file", postgres)
-    setup = [statement for statement in setup if not statement.is_wrapper]
+    setup = _read_setup(setup_file, postgres)
     times = []
     with _open(db, timeout, postgres) as database:
         database.set_up(setup)
         database.warm_up(query)
         reads_tables = database.reads_tables(query)
         for _ in range(repeat):
-            rows: list[Any] = []  # Freeing the last run's rows is not part of this one.
+            rows: list[Any] = []  # Free the previous rows before the timer starts.
             started = time.perf_counter()
             columns, rows = database.fetch(query)
             times.append((time.perf_counter() - started) * 1000)
-    shown = [repr(row) for row in rows]
-    effects = [repr(statement.tokens) for statement in setup if not statement.is_tuning]
+    row_texts = [repr(row) for row in rows]
     return {
         "median_ms": round(statistics.median(times), 4),
         "min_ms": round(min(times), 4),
         "rows": len(rows),
-        "hash": _digest(sorted(shown)),
+        "hash": _digest(sorted(row_texts)),
         "columns": columns,
         "ordered": query.is_ordered,
-        "ordered_hash": _digest(shown),
-        "setup_effects": _digest(effects) if effects else "",
+        "ordered_hash": _digest(row_texts),
+        "setup_effects": _digest_effects(setup),
         "reads_tables": reads_tables,
     }
 
@@ -70,6 +68,13 @@ def _read(name: str, role: str, postgres: bool) -> list[Statement]:
     if "\0" in script:
         raise IloopError(f"the {role} {name} is not text. Save it as UTF-8.")
     return statements.split(script, name, postgres=postgres)
+
+
+def _read_setup(name: str | None, postgres: bool) -> list[Statement]:
+    if name is None:
+        return []
+    script = _read(name, "setup file", postgres)
+    return [statement for statement in script if not statement.is_wrapper]
 
 
 def _only_query(found: list[Statement], name: str) -> Statement:
@@ -90,9 +95,18 @@ def _open(db: str, timeout: float, postgres: bool) -> AbstractContextManager[Dat
         from iloop.measure.postgres import rolled_back
 
         return rolled_back(db, timeout)
-    if re.search(r"://|password\s*=", db):  # Not shown, as it may hold a password.
+    # `mysql://…` or `host=… password=…`. The message leaves it out, as it may hold a password.
+    if re.search(r"://|password\s*=", db):
         raise IloopError("--db takes a SQLite file or a postgresql:// URL. Give one of those.")
     return sqlite.copy_of(paths.existing_file(db, "database"), timeout)
+
+
+def _digest_effects(setup: list[Statement]) -> str:
+    """A hash of the setup statements that do more than tune, or "" if there are none."""
+    effects = [repr(statement.tokens) for statement in setup if not statement.is_tuning]
+    if not effects:
+        return ""
+    return _digest(effects)
 
 
 def _digest(lines: Iterable[str]) -> str:

@@ -15,6 +15,11 @@ from iloop.system import clock
 from iloop.system.errors import IloopError
 
 _STEPS_BETWEEN_CLOCK_READS = 100_000
+_SQLITE_BUSY = 5
+_SQLITE_LOCKED = 6
+_WRITE_VERSION_OFFSET = 18  # In the header of a database file.
+_WAL_WRITE_VERSION = b"\2"
+_READ_OPCODES = {"OpenRead", "ReopenIdx", "VOpen"}
 _TABLES = """
     SELECT name FROM (SELECT * FROM sqlite_master UNION SELECT * FROM sqlite_temp_master)
     WHERE type = 'table'
@@ -23,7 +28,7 @@ _TABLES = """
 
 @contextmanager
 def copy_of(path: Path, timeout: float) -> Iterator[Copy]:
-    # A database without a name is a temporary file that goes even if the process is killed.
+    # A database without a name is a temporary file that is deleted even if the process is killed.
     with closing(sqlite3.connect("", isolation_level=None)) as connection:
         _back_up(path, connection, timeout)
         yield Copy(connection, timeout)
@@ -33,27 +38,32 @@ def _back_up(path: Path, target: sqlite3.Connection, timeout: float) -> None:
     deadline = clock.now() + (timeout or math.inf)
 
     def give_up_if_locked(status: int, *_: int) -> None:
-        if status in (5, 6) and clock.now() > deadline:  # SQLITE_BUSY, SQLITE_LOCKED
+        if status in (_SQLITE_BUSY, _SQLITE_LOCKED) and clock.now() > deadline:
             raise IloopError(f"{path} stayed locked. Close the program that is writing to it.")
 
     try:
-        with closing(sqlite3.connect(_read_only(path.resolve()), uri=True, timeout=0)) as source:
+        uri = _read_only_uri(path.resolve())
+        with closing(sqlite3.connect(uri, uri=True, timeout=0)) as source:
             source.backup(target, progress=give_up_if_locked)
     except sqlite3.Error as error:
         raise IloopError(f"cannot copy {path}: {error}. Give a sound SQLite database.") from None
 
 
-def _read_only(path: Path) -> str:
+def _read_only_uri(path: Path) -> str:
     with path.open("rb") as file:
-        uses_wal = file.read(19)[18:] == b"\2"
-    # A mere reader of an idle WAL database would leave -wal and -shm files beside it.
-    is_idle = uses_wal and not Path(f"{path}-wal").exists()
-    return f"{path.as_uri()}?mode=ro{'&immutable=1' if is_idle else ''}"
+        header = file.read(_WRITE_VERSION_OFFSET + 1)
+    uses_wal = header[_WRITE_VERSION_OFFSET:] == _WAL_WRITE_VERSION
+    uri = f"{path.as_uri()}?mode=ro"
+    if uses_wal and not Path(f"{path}-wal").exists():
+        # Otherwise even reading an idle WAL database would leave -wal and -shm files beside it.
+        uri += "&immutable=1"
+    return uri
 
 
 class Copy:
     def __init__(self, connection: sqlite3.Connection, timeout: float) -> None:
-        self._connection, self._timeout = connection, timeout
+        self._connection = connection
+        self._timeout = timeout
         self._deadline = math.inf
         self._names_read: set[str] = set()
         connection.set_authorizer(self._authorize)
@@ -65,16 +75,19 @@ class Copy:
         self._connection.execute("PRAGMA query_only = ON")
 
     def reads_tables(self, query: Statement) -> bool:
-        # The plan alone would count json_each() as a table; the names alone, a CTE named like one.
+        # Both checks are needed: the opcodes count json_each() as a table, and the names count
+        # a CTE that is named like a table.
         with self._running(query):
             tables = {name.lower() for (name,) in self._connection.execute(_TABLES)}
             self._names_read.clear()
             opcodes = {step[1] for step in self._connection.execute(f"EXPLAIN {query.text}")}
-        return bool(opcodes & {"OpenRead", "ReopenIdx", "VOpen"} and tables & self._names_read)
+        opens_a_cursor = not opcodes.isdisjoint(_READ_OPCODES)
+        names_a_table = not tables.isdisjoint(self._names_read)
+        return opens_a_cursor and names_a_table
 
     def warm_up(self, query: Statement) -> None:
         with self._running(query):
-            deque(self._connection.execute(query.text), maxlen=0)
+            deque(self._connection.execute(query.text), maxlen=0)  # Reads and discards the rows.
 
     def fetch(self, query: Statement) -> tuple[list[str], list[Any]]:
         with self._running(query):
@@ -85,8 +98,9 @@ class Copy:
         if action == sqlite3.SQLITE_READ and name:
             self._names_read.add(name.lower())
         # VACUUM INTO attaches its target too; a plain VACUUM attaches the nameless database.
-        reaches_a_file = action == sqlite3.SQLITE_ATTACH and name != ""
-        return sqlite3.SQLITE_DENY if reaches_a_file else sqlite3.SQLITE_OK
+        if action == sqlite3.SQLITE_ATTACH and name != "":
+            return sqlite3.SQLITE_DENY
+        return sqlite3.SQLITE_OK
 
     def _is_late(self) -> bool:
         return clock.now() > self._deadline
@@ -102,7 +116,8 @@ class Copy:
     def _explain(self, problem: str) -> str:
         if problem == "interrupted":
             if not self._is_late():
-                raise KeyboardInterrupt  # sqlite3 swallows one that is raised in its callback.
+                # It was Ctrl-C: sqlite3 swallows an exception raised in the progress handler.
+                raise KeyboardInterrupt
             return f"timed out after {clock.span(self._timeout)}. Mend it, or raise --timeout."
         if problem in ("not authorized", "authorization denied"):
             return "ATTACH and VACUUM INTO could change files, so they are refused. Remove it."

@@ -1,4 +1,4 @@
-"""SQL text: its statements, and the little that the gate must know about each."""
+"""Splitting SQL text into statements, and classifying each."""
 
 from __future__ import annotations
 
@@ -7,21 +7,26 @@ import sqlite3
 from collections.abc import Iterator
 from dataclasses import dataclass
 
+# One piece of SQL: blanks, `-- note`, `/*`, `'it''s'`, `"name"`, a word, or any other character.
 _COMMON = r"""
     (?P<blank> [\s\ufeff\u200b]+ ) | (?P<comment> --[^\n]* | /\* )
   | (?P<quoted> '[^']*(?:''[^']*)*' | "[^"]*(?:""[^"]*)*" | {} ) | \w[\w$]* | .
 """
+# SQLite also quotes with `name` and [name].
 _SQLITE = re.compile(_COMMON.format(r"`[^`]*` | \[[^\]]*\]"), re.VERBOSE | re.DOTALL)
+# PostgreSQL also quotes with E'it\'s' and $tag$text$tag$.
 _POSTGRES = re.compile(
     _COMMON.format(r"[eE]'(?:[^'\\]|\\.|'')*' | (?P<tag>\$(?:[^\W\d]\w*)?\$).*?(?P=tag)"),
     re.VERBOSE | re.DOTALL,
 )
 _COMMENT_MARK = re.compile(r"/\*|\*/")
+# Matches tokens joined by spaces: `create unique index …`, `analyze`, `pragma main . optimize`.
 _TUNING = re.compile(
     r"(create (unique )?index|(drop|alter) index|reindex|analy[sz]e|(create|drop|alter) statistics"
     r"|pragma (\w+ \. )?(optimize|analysis_limit))\b"
     r"|alter table [^,]* set statistics (- )?\d+$"
 )
+_SET_OPERATORS = {"union", "intersect", "except"}
 
 
 @dataclass(frozen=True)
@@ -37,7 +42,7 @@ class Statement:
 
     @property
     def is_tuning(self) -> bool:
-        """Whether it touches only indexes and statistics, which cannot hold an answer."""
+        """Whether it touches only indexes and statistics, which cannot store a query's result."""
         return bool(_TUNING.match(" ".join(self.tokens)))
 
     @property
@@ -47,6 +52,7 @@ class Statement:
 
     @property
     def is_ordered(self) -> bool:
+        """Whether an ORDER BY applies to the whole result."""
         return _is_ordered(self.tokens)
 
 
@@ -56,77 +62,116 @@ def split(script: str, source: str, *, postgres: bool) -> list[Statement]:
     pieces: list[str] = []
     tokens: list[str] = []
     line = first_line = 1
-    for piece, token in (*_scan(script, postgres), (";", "")):
-        at_end = (piece, token) == (";", "")
-        if at_end or (token == ";" and _is_complete(tokens, postgres)):
-            if tokens:
-                text = "".join(pieces).strip()
-                found.append(Statement(text, f"{source}, line {first_line}", tuple(tokens)))
-            pieces, tokens = [], []
+
+    def end_statement() -> None:
+        if tokens:
+            text = "".join(pieces).strip()
+            found.append(Statement(text, f"{source}, line {first_line}", tuple(tokens)))
+        pieces.clear()
+        tokens.clear()
+
+    for piece, token in _scan(script, postgres):
+        if token == ";" and _is_complete(tokens, postgres):
+            end_statement()
             continue
-        if token and not tokens:
-            first_line = line
         if token:
+            if not tokens:
+                first_line = line
             tokens.append(token)
         pieces.append(piece)
         line += piece.count("\n")
+    end_statement()
     return found
 
 
 def _scan(script: str, postgres: bool) -> Iterator[tuple[str, str]]:
-    """Each piece of text as it is to be run, with its token if it has one."""
-    pattern, position = _POSTGRES if postgres else _SQLITE, 0
+    """Yield each piece's text to run and its token, which is "" for blanks and comments."""
+    pattern = _POSTGRES if postgres else _SQLITE
+    position = 0
     while match := pattern.match(script, position):
-        end = _comment_end(script, position, postgres) if match[0] == "/*" else match.end()
-        piece, position = script[position:end], end
+        end = match.end()
+        if match[0] == "/*":
+            end = _comment_end(script, position, nests=postgres)
+        piece = script[position:end]
+        position = end
         if match["blank"]:
             yield re.sub(r"[^\n\t]", " ", piece), ""
         elif match["comment"]:
-            is_hint = postgres and piece.startswith("/*+")
-            yield piece if is_hint else "\n" * piece.count("\n") or " ", ""
+            yield _replace_comment(piece, postgres), ""
+        elif match["quoted"]:
+            yield piece, piece
         else:
-            yield piece, piece if match["quoted"] else piece.lower()
+            yield piece, piece.lower()
+
+
+def _replace_comment(comment: str, postgres: bool) -> str:
+    """White space with as many line breaks as the comment. A planner hint stays as it is."""
+    if postgres and comment.startswith("/*+"):
+        return comment
+    if "\n" in comment:
+        return "\n" * comment.count("\n")
+    return " "
 
 
 def _comment_end(script: str, start: int, nests: bool) -> int:
     if not nests:
-        close = script.find("*/", start + 2)
-        return close + 2 if close >= 0 else len(script)
+        close = script.find("*/", start + len("/*"))
+        if close < 0:
+            return len(script)
+        return close + len("*/")
     depth = 0
     for mark in _COMMENT_MARK.finditer(script, start):
-        depth += 1 if mark[0] == "/*" else -1
-        if not depth:
+        if mark[0] == "/*":
+            depth += 1
+        else:
+            depth -= 1
+        if depth == 0:
             return mark.end()
     return len(script)
 
 
 def _is_complete(tokens: list[str], postgres: bool) -> bool:
-    """Whether a semicolon ends the statement, or stands in a trigger's or function's body."""
+    """Whether a semicolon after these tokens ends the statement. In a trigger's body it doesn't."""
     if not postgres:
         return sqlite3.complete_statement(" ".join(tokens) + ";")
-    bodies = sum(pair == ("begin", "atomic") for pair in zip(tokens, tokens[1:]))
-    in_body = bodies and bodies + tokens.count("case") > tokens.count("end")
-    return not in_body and tokens.count("(") <= tokens.count(")")
+    bodies = list(zip(tokens, tokens[1:])).count(("begin", "atomic"))
+    # END closes both a function's body and a CASE.
+    if bodies and bodies + tokens.count("case") > tokens.count("end"):
+        return False
+    return tokens.count("(") <= tokens.count(")")
 
 
 def _is_ordered(tokens: tuple[str, ...]) -> bool:
-    outer: list[str] = []
-    depth = 0
-    for token in tokens:
-        depth -= token == ")"
-        if not depth:
-            outer.append(token)
-        depth += token == "("
+    outer = _outside_brackets(tokens)
     if ("order", "by") in zip(outer, outer[1:]):
         return True
-    is_bracketed = outer[:2] == ["(", ")"] and not {"union", "intersect", "except"} & {*outer}
-    return is_bracketed and _is_ordered(_first_bracket(tokens))
+    # `(SELECT … ORDER BY x)` is ordered too, unless it is combined with another query.
+    if outer[:2] == ["(", ")"] and _SET_OPERATORS.isdisjoint(outer):
+        return _is_ordered(_inside_first_bracket(tokens))
+    return False
 
 
-def _first_bracket(tokens: tuple[str, ...]) -> tuple[str, ...]:
+def _outside_brackets(tokens: tuple[str, ...]) -> list[str]:
+    """The tokens with every outermost pair of brackets emptied."""
+    outer = []
+    depth = 0
+    for token in tokens:
+        if token == ")":
+            depth -= 1
+        if depth == 0:
+            outer.append(token)
+        if token == "(":
+            depth += 1
+    return outer
+
+
+def _inside_first_bracket(tokens: tuple[str, ...]) -> tuple[str, ...]:
     depth = 0
     for index, token in enumerate(tokens):
-        depth += (token == "(") - (token == ")")
-        if not depth:
+        if token == "(":
+            depth += 1
+        elif token == ")":
+            depth -= 1
+        if depth == 0:
             return tokens[1:index]
     return ()

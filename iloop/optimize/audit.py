@@ -5,118 +5,135 @@ from __future__ import annotations
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from iloop.optimize import baseline, experiment, verdict
-from iloop.optimize import code_size as smallness
+from iloop.optimize import baseline, code_size, experiment, guidance, modes
 from iloop.optimize.campaign import Campaign
-from iloop.optimize.experiment import Proposal
+from iloop.optimize.experiment import NotJudged, Proposal
+from iloop.optimize.rows import Experiment
+from iloop.optimize.state import Status
+from iloop.optimize.verdict import Cause
 from iloop.record import merge, restore, snapshots
-from iloop.record.journal import Row
+from iloop.record.approvals import Permit
+from iloop.record.locks import TreeLock
+from iloop.stats.samples import Comparison
 from iloop.system import text
 from iloop.system.errors import IloopError
 
-_TOO_GOOD = 10  # Times better, in one step.
-_ALIKE = 0.1  # Two gains count as the same within this share of each other.
+# A keep that is this many times better, in one step, is hard to believe.
+_TOO_GOOD = 10
+# Gains count as the same within this share of each other, if they are of this many percent.
+_ALIKE_WITHIN = 0.1
+_ALIKE_FROM = 2
+_ALIKE_EXPERIMENTS = 3
 _REMEASURED_AT_ONCE = 5
 
 
 @dataclass
-class Findings:
-    hidden: list[tuple[Row, str]]
-    too_good: list[tuple[Row, str]]
-    alike: list[list[Row]]
+class Audit:
+    hidden_gains: list[tuple[Experiment, str]]
+    doubtful_keeps: list[tuple[Experiment, str]]
+    alike: list[list[Experiment]]
 
 
-def examine(campaign: Campaign) -> Findings:
-    rows = [row for row in campaign.ledger_rows() if "comparison" in row]
-    again = {row["remeasures"] for row in rows}
-    fresh = [row for row in rows if row["n"] not in again and row["remeasures"] is None]
-    hidden = [
-        (row, why) for row in fresh if row["status"] == "discard" and (why := _may_hide_gain(row))
-    ]
-    keeps = [row for row in rows if row["status"] == "keep"]
-    too_good = [(row, why) for row in keeps if (why := doubt(campaign, row))]
-    return Findings(
-        sorted(hidden, key=lambda found: -_gain(found[0])), too_good, list(_alike(fresh))
-    )
+def examine(campaign: Campaign) -> Audit:
+    measured = [row for row in campaign.journal.oldest_first(Experiment) if row.comparison]
+    remeasured = {row.remeasures for row in measured}
+    once = [row for row in measured if row.remeasures is None and row.number not in remeasured]
+    hidden_gains = []
+    for row in sorted(once, key=lambda row: -row.gain):
+        if why := _may_hide_gain(row):
+            hidden_gains.append((row, why))
+    doubtful_keeps = []
+    for row in measured:
+        if why := doubt(campaign, row):
+            doubtful_keeps.append((row, why))
+    return Audit(hidden_gains, doubtful_keeps, _alike(once))
 
 
-def doubt(campaign: Campaign, keep: Row) -> str:
-    """Why a kept experiment's patch should be read before it lands, if it should."""
-    counts_code = campaign.measured().metric == "complexity"
-    return _too_good(keep) or (_no_simpler(campaign, keep) if counts_code else "")
+def doubt(campaign: Campaign, row: Experiment) -> str:
+    """Why a keep's patch should be read before it lands, if it should."""
+    if row.status is not Status.KEEP or not row.comparison:
+        return ""
+    if why := _too_good(row.comparison):
+        return why
+    if row.state.metric == modes.CodeMode.metric:
+        return _no_simpler(campaign, row)
+    return ""
 
 
-def remeasure(campaign: Campaign) -> Iterator[Row | str]:
-    """Try the promising discards on today's best, with more evidence. The caller holds the lock."""
-    project = campaign.project
-    yield baseline.prepare(campaign, campaign.setup.goal, campaign.bindings)
-    # More evidence would not make a gate pass.
-    promising = [row for row, _ in examine(campaign).hidden if row["cause"] != "gate"]
-    promising = [row for row in promising if row["after"] in campaign.snapshots]
+def remeasure(lock: TreeLock, permit: Permit, campaign: Campaign) -> Iterator[str]:
+    """Try the promising discards on today's best, with more runs. Yields lines for the user."""
+    yield baseline.prepare(lock, permit, campaign, campaign.setup.goal, campaign.bindings).message
+    # More runs would not make a gate pass.
+    promising = [row for row, _ in examine(campaign).hidden_gains if row.cause is not Cause.GATE]
+    promising = [row for row in promising if row.version in campaign.snapshots]
     if not promising:
         yield "No discard is worth measuring again."
     for row in promising[:_REMEASURED_AT_ONCE]:
-        changes = campaign.snapshots.changes(row["before"], row["after"], row["files"])
+        changes = campaign.snapshots.changes(row.incumbent, row.version, row.files)
         try:
-            merged = merge.merge_all(changes, lambda path: snapshots.read(project, path))
+            merged = merge.merge_all(changes, lambda path: snapshots.read(lock.project, path))
         except merge.Conflict as path:
-            yield f"#{row['n']} no longer applies to {path}."
+            yield f"#{row.number} no longer applies to {path}."
             continue
-        restore.write(project, merged)  # The files that it replaces are the best version's.
-        name = f"#{row['n']} again: {row['description']}"
-        result = experiment.judge(
-            campaign, Proposal(name, "audit", can_mend=False, remeasures=row["n"])
-        )
-        yield result
-        if result["status"] == "paused":
+        restore.write(lock, merged)  # The files that it replaces are the best version's.
+        description = f"#{row.number} again: {row.description}"
+        proposal = Proposal(description, "audit", can_fix=False, remeasures=row.number)
+        result = experiment.judge(lock, permit, campaign, proposal)
+        if isinstance(result, NotJudged):
+            yield f"Paused: {result.reason}."
             return
+        yield guidance.verdict_line(result)
 
 
-def _gain(row: Row) -> float:
-    return float(row["comparison"]["gain"])
+def _may_hide_gain(row: Experiment) -> str:
+    if row.status is not Status.DISCARD or not row.comparison:
+        return ""
+    if row.improved_but_failed_gate:
+        return "the gate failed while the metric improved"
+    if row.cause is Cause.GATE:
+        return ""
+    if row.comparison.better_parts:
+        return f"part {text.some(row.comparison.better_parts)} was better"
+    if row.cause is Cause.UNPROVEN:
+        return "unproven"  # Two disturbed runs are enough to make a real gain look like a loss.
+    return ""
 
 
-def _may_hide_gain(row: Row) -> str:
-    compared = row["comparison"]
-    if row["cause"] == "gate":
-        improved = verdict.gained_but_broke(row)
-        return "the gate failed while the metric improved" if improved else ""
-    if compared["better_parts"]:
-        return f"part {text.some(compared['better_parts'])} was better"
-    # Two disturbed runs are enough to make a real gain look like a loss.
-    return "unproven" if row["cause"] == "unproven" else ""
-
-
-def _no_simpler(campaign: Campaign, row: Row) -> str:
+def _no_simpler(campaign: Campaign, row: Experiment) -> str:
     try:
-        old, new = (
-            smallness.words(campaign.snapshots, row[side], row["files"])
-            for side in ("before", "after")
-        )
+        old = code_size.words(campaign.snapshots, row.incumbent, row.files)
+        new = code_size.words(campaign.snapshots, row.version, row.files)
     except IloopError:  # The snapshots were cleaned away.
         return ""
     if old and old == new:
         return "only comments, docstrings or layout changed"
-    hiding = [word for word in ("exec", "eval") if new.count(word) > old.count(word)]
-    return f"it adds {hiding[0]}, which hides code from the count" if hiding else ""
+    for word in ("exec", "eval"):
+        if new.count(word) > old.count(word):
+            return f"it adds {word}, which hides code from the count"
+    return ""
 
 
-def _too_good(row: Row) -> str:
-    old, new = abs(row["comparison"]["incumbent"]), abs(row["comparison"]["candidate"])
+def _too_good(comparison: Comparison) -> str:
+    old = abs(comparison.incumbent)
+    new = abs(comparison.candidate)
     if not new:
         return "the metric is exactly 0"
-    factor = max(old, new) / min(old, new) if old else 0
-    return f"{factor:.0f} times better in one step" if factor >= _TOO_GOOD else ""
+    if not old:
+        return ""
+    factor = max(old, new) / min(old, new)
+    if factor < _TOO_GOOD:
+        return ""
+    return f"{factor:.0f} times better in one step"
 
 
-def _alike(rows: list[Row]) -> Iterator[list[Row]]:
-    """Runs of experiments with one gain, which points at the measuring, not at the changes."""
-    group: list[Row] = []
-    gains = [row for row in rows if _gain(row) >= 2 and row["status"] != "crash"]
-    for row in [*gains, None]:
-        if row and group and abs(_gain(row) - _gain(group[0])) <= _ALIKE * _gain(group[0]):
-            group.append(row)
+def _alike(rows: list[Experiment]) -> list[list[Experiment]]:
+    """Series of experiments with one gain, which points at the benchmark and not the changes."""
+    groups: list[list[Experiment]] = []
+    for row in rows:
+        if row.gain < _ALIKE_FROM:
             continue
-        if len({each["description"] for each in group}) >= 3:
-            yield group
-        group = [row] if row else []
+        if groups and abs(row.gain - groups[-1][0].gain) <= _ALIKE_WITHIN * groups[-1][0].gain:
+            groups[-1].append(row)
+        else:
+            groups.append([row])
+    return [rows for rows in groups if len({row.description for row in rows}) >= _ALIKE_EXPERIMENTS]

@@ -1,13 +1,12 @@
-"""What a campaign changes, how it checks, and what it measures."""
+"""A campaign's options: what it may change, how it checks, and what it measures."""
 
 from __future__ import annotations
 
 import re
-import shlex
 from dataclasses import dataclass
 
 from iloop.record.approvals import Terms
-from iloop.system import settings
+from iloop.system import settings, stored
 from iloop.system.errors import IloopError
 from iloop.system.settings import (
     COUNT,
@@ -22,13 +21,14 @@ from iloop.system.settings import (
     setting,
 )
 
-_PART = r"[A-Za-z0-9](?:[\w-]|\.(?=\w)(?!lock\b)){0,59}"
-_LIMITS = ("campaign", "patience", "target", "min_gain", "rework", "timeout")
-COMMANDS = ("build_cmd", "gate_cmd", "checksum_cmd", "metric_cmd")
+# Half of `domain/name`. It has to be valid in the name of a git branch.
+_NAME_PART = r"[A-Za-z0-9](?:[\w-]|\.(?=\w)(?!lock\b)){0,59}"
+_NEED_NO_APPROVAL = ("campaign", "patience", "target", "min_gain", "rework", "timeout")
+COMMAND_KEYS = ("build_cmd", "gate_cmd", "checksum_cmd", "metric_cmd")
 
 
 def _name(text: str) -> str:
-    if not re.fullmatch(rf"{_PART}(?:/{_PART})?", text.strip()):
+    if not re.fullmatch(rf"{_NAME_PART}(?:/{_NAME_PART})?", text.strip()):
         raise ValueError
     return text.strip()
 
@@ -38,73 +38,78 @@ NAME = Kind("a name or domain/name of letters, digits, - and _", _name)
 
 @dataclass
 class Bindings:
-    campaign: str = setting(NAME, "", "--name NAME", "The campaign, or domain/name")
-    editable_files: list[str] = setting(TEXTS, None, "--edit GLOB", "Files that may change")
-    gate_cmd: str = setting(TEXT, "", "--gate CMD", "Must pass for a change to be kept")
-    metric_cmd: str = setting(TEXT, "", "--metric CMD", "Prints the number to improve")
-    metric_name: str = setting(TEXT, "", "--metric-name NAME", "Which number, of several")
-    maximize: bool = setting(SWITCH, False, "--maximize", "Higher is better")
-    build_cmd: str = setting(TEXT, "", "--build CMD", "Run before the gate and the metric")
-    checksum_cmd: str = setting(TEXT, "", "--checksum CMD", "Its output must stay the same")
-    ignore: list[str] = setting(TEXTS, None, "--ignore GLOB", "Files that others may change")
-    patience: int = setting(COUNT, 3, "--patience N", "End after this many misses in a row")
-    target: float | None = setting(NUMBER, None, "--target VALUE", "End on reaching this figure")
-    min_gain: float | None = setting(PERCENT, None, "--min-gain PCT", "The least gain to keep")
-    rework: int | None = setting(COUNT, None, "--rework N", "Tries to mend a gain's gate (2)")
-    mode: str = setting(choice("code", "sql"), "", "--mode code|sql", "A ready-made metric")
-    db: str = setting(TEXT, "", "--db DB", "sql mode: a SQLite file or PostgreSQL URL")
-    query_file: str = setting(TEXT, "", "--query FILE", "sql mode: the query")
-    indexes_file: str = setting(TEXT, "", "--indexes FILE", "sql mode: the index script")
-    sandbox_root: str = setting(TEXT, "", "--sandbox-root DIR", "Ledger and copies go here")
-    # A loop's rules declare these two flags. A campaign keeps them for when no loop drives it.
-    protect: list[str] = setting(TEXTS)
-    timeout: float = setting(DURATION, 600)
+    campaign: str = setting("campaign", NAME, "", "--name NAME", "The campaign, or domain/name")
+    edit: list[str] = setting("editable_files", TEXTS, None, "--edit GLOB", "Files that may change")
+    gate: str = setting("gate_cmd", TEXT, "", "--gate CMD", "Must pass for a change to be kept")
+    metric: str = setting("metric_cmd", TEXT, "", "--metric CMD", "Prints the number to improve")
+    metric_name: str = setting(
+        "metric_name", TEXT, "", "--metric-name NAME", "Which number, of several"
+    )
+    maximize: bool = setting("maximize", SWITCH, False, "--maximize", "Higher is better")
+    build: str = setting("build_cmd", TEXT, "", "--build CMD", "Run before the gate and the metric")
+    checksum: str = setting(
+        "checksum_cmd", TEXT, "", "--checksum CMD", "Its output must stay the same"
+    )
+    ignore: list[str] = setting(
+        "ignore", TEXTS, None, "--ignore GLOB", "Files that others may change"
+    )
+    patience: int = setting(
+        "patience", COUNT, 3, "--patience N", "End after this many misses in a row"
+    )
+    target: float | None = setting(
+        "target", NUMBER, None, "--target VALUE", "End on reaching this figure"
+    )
+    min_gain: float | None = setting(
+        "min_gain", PERCENT, None, "--min-gain PCT", "The least gain to keep"
+    )
+    rework: int | None = setting(
+        "rework", COUNT, None, "--rework N", "Tries to mend a gain's gate (2)"
+    )
+    mode: str = setting("mode", choice("code", "sql"), "", "--mode code|sql", "A ready-made metric")
+    db: str = setting("db", TEXT, "", "--db DB", "sql mode: a SQLite file or PostgreSQL URL")
+    query_file: str = setting("query_file", TEXT, "", "--query FILE", "sql mode: the query")
+    indexes_file: str = setting(
+        "indexes_file", TEXT, "", "--indexes FILE", "sql mode: the index script"
+    )
+    sandbox_root: str = setting(
+        "sandbox_root", TEXT, "", "--sandbox-root DIR", "Ledger and copies go here"
+    )
+    # A loop's options declare these two flags. A campaign keeps them for when no loop drives it.
+    protect: list[str] = setting("protect", TEXTS)
+    timeout: float = setting("timeout", DURATION, 600)
+    unknown: stored.Json = stored.unknown_keys()
 
     @property
     def terms(self) -> Terms:
-        """What holds only as the user approved it: all but the name and the limits."""
-        return {key: value for key, value in settings.chosen(self).items() if key not in _LIMITS}
+        chosen = settings.chosen(self)
+        return {key: value for key, value in chosen.items() if key not in _NEED_NO_APPROVAL}
 
     @property
     def commands(self) -> dict[str, str]:
-        return {
-            key.removesuffix("_cmd"): getattr(self, key) for key in COMMANDS if getattr(self, key)
+        """The commands that are set, by their role."""
+        roles = {
+            "build": self.build,
+            "gate": self.gate,
+            "checksum": self.checksum,
+            "metric": self.metric,
         }
+        return {role: command for role, command in roles.items() if command}
 
     @property
-    def missing(self) -> list[str]:
-        """The flags without which no experiment can be judged."""
-        if self.mode == "sql":
-            needed = {"--db": self.db, "--query": self.query_file}
-        else:
-            needed = {
-                "--edit": " ".join(self.editable_files),
-                "--metric": self.mode or self.metric_cmd,
-            }
-        return [flag for flag, value in needed.items() if not value]
+    def sql_files(self) -> list[str]:
+        return [path for path in (self.query_file, self.indexes_file) if path]
 
-    @property
-    def reworks(self) -> int:
-        return self.rework if self.rework is not None else 0 if self.mode else 2
-
-    @property
-    def yardstick(self) -> list[object]:
-        """Figures can be compared only while all of this stays the same."""
-        return [self.mode, self.metric_cmd, self.metric_name, self.maximize, self.db]
-
-    def metric_line(self, editable: list[str]) -> str:
-        if self.metric_cmd:
-            return self.metric_cmd
-        if self.mode == "code":
-            return shlex.join(["iloop", "measure", "complexity", "--", *editable])
-        setup = ["--setup", self.indexes_file] if self.indexes_file else []
-        sql = ["--db", self.db, "--query", self.query_file, *setup, "--timeout", str(self.timeout)]
-        return shlex.join(["iloop", "measure", "sql", *sql])
+    def measures_like(self, other: Bindings) -> bool:
+        """Whether figures taken under the two can be compared."""
+        names = ("mode", "metric", "metric_name", "maximize", "db")
+        return all(getattr(self, name) == getattr(other, name) for name in names)
 
     def meets_target(self, value: float) -> bool:
         if self.target is None:
             return False
-        return value >= self.target if self.maximize else value <= self.target
+        if self.maximize:
+            return value >= self.target
+        return value <= self.target
 
 
 def checked_name(name: str) -> str:

@@ -1,57 +1,75 @@
-"""A campaign's place in the record."""
+"""A campaign: its setup, its journal, and the questions that the journal answers."""
 
 from __future__ import annotations
 
-import json
 from collections.abc import Iterator
-from contextlib import AbstractContextManager
-from dataclasses import asdict, dataclass, field
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import islice
-from pathlib import Path
 
 from iloop.optimize.bindings import Bindings, checked_name
-from iloop.optimize.state import Standing, Tally
-from iloop.record.approvals import Approval
-from iloop.record.journal import Journal, Row
+from iloop.optimize.rows import (
+    LEDGER_ROWS,
+    STATE_ROWS,
+    Charge,
+    Experiment,
+    FinalCheck,
+    Imported,
+    LedgerRow,
+    Reference,
+    SideBySide,
+)
+from iloop.optimize.state import CampaignState, Counts, Status
+from iloop.record import layout
+from iloop.record.approvals import Approval, NotApproved, Permit
+from iloop.record.journal import Journal
+from iloop.record.locks import Lock
 from iloop.record.project import Project
 from iloop.record.snapshots import Snapshots
-from iloop.system import files, settings, text
+from iloop.system import files, stored, text
 from iloop.system.errors import IloopError
-
-# The rows of the ledger. An "attempt" is an experiment that was sent back to be mended.
-LEDGER_ROWS = ("baseline", "experiment", "imported")
 
 
 @dataclass
 class Setup:
-    goal: str
-    bindings: Bindings
-    notes: str = ""
-    """Standing instructions that came with an imported campaign."""
-    root: str = ""
-    """The work tree that last took a reference."""
-    named: list[str] = field(default_factory=list)
-    generated: list[str] = field(default_factory=list)
-    """Files that the commands make, and which no experiment answers for."""
-    rewritten: list[str] = field(default_factory=list)
+    """What a campaign remembers besides its journal."""
+
+    goal: str = stored.key("goal")
+    bindings: Bindings = stored.key("bindings", of=Bindings)
+    notes: str = stored.key("notes", "")
+    """Instructions that came with an imported campaign."""
+    project_key: str = stored.key("root", "")
+    """The project in which the latest reference was taken."""
+    named: list[str] = stored.key("named", factory=list)
+    """Files that the commands mention."""
+    generated: list[str] = stored.key("generated", factory=list)
+    """Files that the commands make, which are no part of any experiment."""
+    rewritten: list[str] = stored.key("rewritten", factory=list)
     """Editable files that the commands write to, as a formatter does."""
+    format: int = stored.key("format", 1)
+    unknown: stored.Json = stored.unknown_keys()
+
+    def with_bindings(self, bindings: Bindings) -> Setup:
+        return replace(self, bindings=replace(bindings, unknown=self.bindings.unknown))
+
+
+class CampaignLock(Lock):
+    """Held while a campaign's state changes. Work trees share it, so a tree lock is not enough."""
 
 
 class Campaign:
     def __init__(self, project: Project, name: str) -> None:
-        self.project, self.name = project, checked_name(name)
-        self.folder = project.record / "campaigns" / self.name.replace("/", "+")
-        self.views = project.root / ".iloop" / self.name
-        self.journal = Journal(self.folder / "journal.jsonl")
-        self.reference_file = self.folder / "reference.json"
+        self.project = project
+        self.name = checked_name(name)
+        self.paths = layout.CampaignPaths(project.root, project.paths, project.key, self.name)
+        self.journal = Journal(self.paths.journal)
         self.branch = f"iloop/{self.name}"
         self.approval = Approval(project, f"campaign {self.name}")
 
     @classmethod
     def all(cls, project: Project) -> list[Campaign]:
-        found = sorted((project.record / "campaigns").glob("*/setup.json"))
-        return [cls(project, path.parent.name.replace("+", "/")) for path in found]
+        return [cls(project, name) for name in project.paths.campaign_names()]
 
     @classmethod
     def find(cls, project: Project, name: str | None) -> Campaign:
@@ -72,89 +90,110 @@ class Campaign:
 
     @property
     def exists(self) -> bool:
-        return (self.folder / "setup.json").exists()
+        return self.paths.setup.exists()
 
     @property
     def worked_at(self) -> float:
-        written = (self.journal.path, self.folder / "setup.json")
+        written = (self.paths.journal, self.paths.setup)
         return max(path.stat().st_mtime for path in written if path.exists())
 
     @cached_property
     def setup(self) -> Setup:
-        stored = json.loads((self.folder / "setup.json").read_bytes())
-        stored.pop("format")
-        return Setup(**{**stored, "bindings": settings.pick(Bindings, stored["bindings"])})
+        return files.load(Setup, self.paths.setup)
 
     @property
     def bindings(self) -> Bindings:
         return self.setup.bindings
 
-    def save_setup(self) -> None:
-        files.write(self.folder / "setup.json", json.dumps({"format": 1, **asdict(self.setup)}))
+    def save_setup(self, lock: CampaignLock) -> None:
+        assert lock.project is self.project
+        files.save(self.paths.setup, self.setup)
 
     @cached_property
     def snapshots(self) -> Snapshots:
-        return Snapshots(self.project, self.folder)
+        return Snapshots(self.project, self.paths.snapshots)
 
-    def standing(self) -> Standing | None:
+    @contextmanager
+    def lock(self) -> Iterator[CampaignLock]:
+        busy = f"Another work tree is judging {self.name}. Wait for it."
+        with CampaignLock(self.project).held(self.paths.lock, wait=5, busy=busy) as lock:
+            yield lock
+
+    def require_permit(self) -> Permit:
+        terms = self.bindings.terms
+        if permit := self.approval.permit(terms):
+            return permit
+        raise NotApproved(
+            f"You have not approved these commands of {self.name} here, so nothing was run:\n"
+            f"{self.approval.show(terms)}\nTo approve them: /iloop:resume {self.name}, or from "
+            f"a terminal: iloop optimize --name {self.name}"
+        )
+
+    def state(self) -> CampaignState | None:
         """None until a baseline is taken."""
-        row = next(self.journal.newest_first('"standing":{'), None)
-        return Standing.of(row) if row else None
+        if row := self.journal.last(*STATE_ROWS):
+            return row.state
+        return None
 
-    def measured(self) -> Standing:
-        if standing := self.standing():
-            return standing
+    def require_state(self) -> CampaignState:
+        if state := self.state():
+            return state
         raise IloopError(
             f"{self.name} has no baseline yet. Take one: iloop optimize --name {self.name}"
         )
 
-    def tally(self) -> Tally:
-        if standing := self.standing():
-            return standing.tally
-        tally = Tally()
-        for row in self.ledger_rows():
-            tally = tally if row["status"] == "baseline" else tally.after(row["status"])
-        return tally
-
-    def failed_check(self) -> str | None:
-        """Why the best version failed its last check, if no experiment has run since."""
-        row = self.journal.last("check", "experiment", "baseline")
-        return row["reason"] if row and row.get("passed") is False else None
+    def counts(self) -> Counts:
+        if state := self.state():
+            return state.counts
+        counts = Counts()
+        for row in self.journal.oldest_first(Imported):
+            if row.status is not Status.BASELINE:
+                counts = counts.after(row.status)
+        return counts
 
     def charge(self, tokens: int, cost_usd: float, why: str) -> None:
-        """Count what was spent on a round that came to no experiment."""
-        standing = self.measured()
-        standing.tally.tokens += tokens
-        standing.tally.cost_usd += cost_usd
-        spent = {"tokens": tokens, "cost_usd": cost_usd, "why": why}
-        self.journal.append("round", **spent, standing=standing.stored())
+        with self.lock():
+            state = self.require_state()
+            state.counts.tokens += tokens
+            state.counts.cost_usd += cost_usd
+            self.journal.append(Charge(state, tokens, cost_usd, why))
 
-    def ledger_rows(self) -> Iterator[Row]:
-        return (row for row in self.journal.rows() if row["type"] in LEDGER_ROWS)
+    def baseline(self) -> Reference:
+        return next(self.journal.oldest_first(Reference))
 
-    def recent(self, limit: int, containing: str = "") -> list[Row]:
-        """The last experiments, oldest first."""
-        rows = self.journal.newest_first(containing)
-        tried = (row for row in rows if row["type"] in LEDGER_ROWS and row["status"] != "baseline")
+    def ledger_rows(self) -> Iterator[LedgerRow]:
+        return self.journal.oldest_first(*LEDGER_ROWS)
+
+    def numbered(self, number: int) -> LedgerRow:
+        for row in self.ledger_rows():
+            if row.number == number:
+                return row
+        last = self.counts().experiments
+        raise IloopError(f"{self.name} has no experiment {number}; they run from 0 to {last}.")
+
+    def recent(self, limit: int) -> list[LedgerRow]:
+        """The last experiments, imported ones included, oldest first."""
+        rows = self.journal.newest_first(*LEDGER_ROWS)
+        tried = (row for row in rows if row.status is not Status.BASELINE)
         return list(islice(tried, limit))[::-1]
 
-    def patch_file(self, number: int, attempt: int = 0) -> Path:
-        return (
-            self.folder
-            / "patches"
-            / (f"{number}.{attempt}.patch" if attempt else f"{number}.patch")
-        )
+    def keeps(self) -> Iterator[Experiment]:
+        """Newest first."""
+        rows = self.journal.newest_first(Experiment, mentioning=Status.KEEP)
+        return (row for row in rows if row.status is Status.KEEP)
 
-    def lock(self) -> AbstractContextManager[None]:
-        """Work trees share a campaign's record, so the tree lock alone does not guard it."""
-        busy = f"Another work tree is judging {self.name}. Wait for it."
-        return files.locked(self.folder / "lock", wait=5, busy=busy)
+    def failed_check(self) -> str | None:
+        """Why the best version failed its final check, if no experiment has run since."""
+        row = self.journal.last(FinalCheck, Experiment, Reference)
+        if isinstance(row, FinalCheck) and not row.passed:
+            return row.reason
+        return None
 
-    def require_approval(self) -> None:
-        terms = self.bindings.terms
-        if not self.approval.covers(terms):
-            raise IloopError(
-                f"You have not approved these commands of {self.name} here, so nothing was run:\n"
-                f"{self.approval.show(terms)}\nTo approve them: /iloop:resume {self.name}, or from "
-                f"a terminal: iloop optimize --name {self.name}"
-            )
+    def side_by_side(self, state: CampaignState) -> SideBySide | None:
+        """Today's best beside the reference, if that has been measured."""
+        row = next(self.journal.newest_first(SideBySide, mentioning=SideBySide.TYPE), None)
+        if not row or row.reference_version != state.reference_version:
+            return None
+        if row.best_version != state.best_version:
+            return None
+        return row

@@ -9,6 +9,8 @@ from typing import NamedTuple
 
 from iloop.optimize.campaign import Campaign
 from iloop.optimize.git import worktrees
+from iloop.optimize.rows import Cleaned
+from iloop.record.locks import TreeLock
 from iloop.record.project import Project
 
 
@@ -20,27 +22,29 @@ class Item(NamedTuple):
 
 def removable(project: Project, campaign: Campaign | None) -> list[Item]:
     places = {}
-    if not project.state_file.exists():
-        places["output of finished loops"] = project.loops / "output"
-        places["their copies of protected files"] = project.loops / "snapshots"
+    if not project.paths.state_file.exists():
+        places["output of finished loops"] = project.paths.loop_output
+        places["their copies of protected files"] = project.paths.loop_snapshots
     if campaign:
-        places["snapshots, which `iloop restore` needs"] = campaign.folder / "snapshots"
-        places["output of its commands"] = campaign.folder / "output"
-        places["its git worktrees"] = worktrees.folder(campaign)
+        places["snapshots, which `iloop restore` needs"] = campaign.paths.snapshots
+        places["output of its commands"] = campaign.paths.output
+        places["its git worktrees"] = campaign.paths.worktrees
     return [Item(what, path, _size(path)) for what, path in places.items() if path.exists()]
 
 
-def remove(items: list[Item], campaign: Campaign | None) -> str:
-    """The caller holds the tree lock."""
-    saved = worktrees.save_hand_work(campaign) if campaign else ""
+def remove(lock: TreeLock, items: list[Item], campaign: Campaign | None) -> str:
+    """Returns what the user should be told."""
+    notice = ""
     if campaign:
-        campaign.reference_file.unlink(missing_ok=True)
-        campaign.journal.append("cleaned")
-        for tree in worktrees.folder(campaign).glob("*"):
-            worktrees.remove(campaign, tree.name)
+        assert lock.project is campaign.project
+        notice = worktrees.save_hand_edits(campaign)
+        campaign.paths.checkpoint.unlink(missing_ok=True)
+        campaign.journal.append(Cleaned())
+        for worktree in campaign.paths.worktrees.glob("*"):
+            worktrees.remove(campaign, worktree.name)
     for item in items:
         shutil.rmtree(item.path)
-    return saved
+    return notice
 
 
 def _size(folder: Path) -> int:

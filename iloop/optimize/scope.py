@@ -13,31 +13,60 @@ from iloop.record import globs
 from iloop.record.globs import Globs
 
 _TESTS = [
-    *("test/", "tests/", "__tests__/", "testdata/", "test_*.*", "test.*", "tests.*"),
-    *("*_test.*", "*.test.*", "*.spec.*", "*_spec.rb", "*Test.java", "*Tests.*"),
+    "test/",
+    "tests/",
+    "__tests__/",
+    "testdata/",
+    "test_*.*",
+    "test.*",
+    "tests.*",
+    "*_test.*",
+    "*.test.*",
+    "*.spec.*",
+    "*_spec.rb",
+    "*Test.java",
+    "*Tests.*",
 ]
 _RUNNER_CONFIGURATION = [
-    *("conftest.py", "pytest.ini", ".pytest.ini", "pytest.toml", "tox.ini", "noxfile.py"),
-    *("setup.cfg", "pyproject.toml", "sitecustomize.py", "usercustomize.py", "package.json"),
-    *("jest.config.*", "vitest.config.*", "karma.conf.*", ".mocharc*", ".rspec", "phpunit.xml*"),
-    *("/loop.run.yaml", "/baseline_checksums.json"),
+    "conftest.py",
+    "pytest.ini",
+    ".pytest.ini",
+    "pytest.toml",
+    "tox.ini",
+    "noxfile.py",
+    "setup.cfg",
+    "pyproject.toml",
+    "sitecustomize.py",
+    "usercustomize.py",
+    "package.json",
+    "jest.config.*",
+    "vitest.config.*",
+    "karma.conf.*",
+    ".mocharc*",
+    ".rspec",
+    "phpunit.xml*",
+    "/loop.run.yaml",
+    "/baseline_checksums.json",
     # Modules by these names would stand in for the runner under `python -m`.
-    *("/pytest.py", "/unittest.py", "/pytest/", "/unittest/"),
+    "/pytest.py",
+    "/unittest.py",
+    "/pytest/",
+    "/unittest/",
 ]
-# The files given to these are what is measured, not the measuring.
+# These commands name the files that they measure, which must stay editable.
 _SUBJECTS = re.compile(r"\biloop measure (?:complexity|size|sql)\b[^;&|]*")
 _LARGEST_NAMED = 5_000_000
 
 
 class Scope:
     def __init__(self, bindings: Bindings, named: Iterable[str], generated: Iterable[str]) -> None:
-        sql_files = filter(None, [bindings.query_file, bindings.indexes_file])
-        self.edit = Globs([*bindings.editable_files, *map(globs.literal, sql_files)])
+        self.edit = Globs([*bindings.edit, *map(globs.literal, bindings.sql_files)])
         self._literal = {
             os.path.normpath(re.sub(r"\\(.)", r"\1", each).lstrip("/"))
             for each in self.edit.patterns
         }
-        self._protect, self._named = Globs(bindings.protect), list(named)
+        self._protect = Globs(bindings.protect)
+        self._named = list(named)
         self._by_default = Globs(
             [*_TESTS, *_RUNNER_CONFIGURATION, *map(globs.literal, self._named)]
         )
@@ -63,7 +92,8 @@ class Scope:
         unlisted = (path for path in self._named if path not in self._protect)
         return [path for path in unlisted if path in self.edit and self.is_protected(path)]
 
-    def insists_on(self, entry: str) -> bool:
+    def names(self, entry: str) -> bool:
+        """Whether a file or folder was named explicitly, and so counts even if git ignores it."""
         is_named = entry in self._literal or (entry.endswith("/") and self.edit.names(entry))
         return is_named or self._protect.names(entry)
 
@@ -73,7 +103,9 @@ def sandbox_patterns(bindings: Bindings) -> list[str]:
     folder = os.path.normpath(bindings.sandbox_root)
     if not bindings.sandbox_root or os.path.isabs(folder) or folder.startswith(".."):
         return []
-    base = "" if folder == "." else globs.literal(folder)
+    base = ""
+    if folder != ".":
+        base = globs.literal(folder)
     return [f"{base}/{name}" for name in ("ledger.tsv", "iter[0-9]*/", "before-iloop-*/")]
 
 

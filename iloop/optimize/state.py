@@ -1,88 +1,105 @@
-"""Where a campaign stands. Each row that changes this carries it, so the last one answers."""
+"""A campaign's state. Every journal row that changes it carries it, so the last one answers."""
 
 from __future__ import annotations
 
-from dataclasses import asdict, dataclass, field, replace
-from typing import Any
+from dataclasses import dataclass, replace
 
+from iloop.optimize.answers import Expected
 from iloop.stats.figures import figure
-from iloop.stats.noise import Profile
-from iloop.system import text
+from iloop.stats.noise import NoiseProfile
+from iloop.system import stored, text
+
+CRASH_LIMIT = 5
 
 
-@dataclass
-class Tally:
-    runs: int = 0
-    kept: int = 0
-    discarded: int = 0
-    crashed: int = 0
-    misses_in_a_row: int = 0
-    crashes_in_a_row: int = 0
-    tokens: int = 0
-    cost_usd: float = 0.0
+class Status(stored.StrEnum):
+    BASELINE = "baseline"
+    KEEP = "keep"
+    DISCARD = "discard"
+    CRASH = "crash"
+    REWORK = "rework"
+    """The edit stays on disk to be fixed."""
 
     @property
-    def counts(self) -> str:
-        kinds = f"{self.kept:,} kept, {self.discarded:,} discarded, {self.crashed:,} crashed"
-        return f"{text.counted(self.runs, 'experiment')}: {kinds}"
-
-    def after(self, status: str) -> Tally:
-        return replace(
-            self,
-            runs=self.runs + 1,
-            kept=self.kept + (status == "keep"),
-            discarded=self.discarded + (status == "discard"),
-            crashed=self.crashed + (status == "crash"),
-            misses_in_a_row=0 if status == "keep" else self.misses_in_a_row + 1,
-            crashes_in_a_row=self.crashes_in_a_row + 1 if status == "crash" else 0,
-        )
+    def undoes_the_edit(self) -> bool:
+        return self in (Status.DISCARD, Status.CRASH)
 
 
 @dataclass
-class Standing:
-    tally: Tally
-    metric: str
-    unit: str
-    maximize: bool
-    profile: Profile
-    baseline: float
-    """The figure of the latest reference: the tree as the user last left it."""
-    best: float
-    origin: str
-    """That reference's snapshot."""
-    snapshot: str
-    """The best version's snapshot."""
-    reference_at: int = 0
+class Counts:
+    experiments: int = stored.key("runs", 0)
+    kept: int = stored.key("kept", 0)
+    discarded: int = stored.key("discarded", 0)
+    crashed: int = stored.key("crashed", 0)
+    misses_in_a_row: int = stored.key("misses_in_a_row", 0)
+    crashes_in_a_row: int = stored.key("crashes_in_a_row", 0)
+    tokens: int = stored.key("tokens", 0)
+    cost_usd: float = stored.key("cost_usd", 0.0)
+    unknown: stored.Json = stored.unknown_keys()
+
+    def after(self, status: Status) -> Counts:
+        counts = replace(self, experiments=self.experiments + 1, crashes_in_a_row=0)
+        counts.misses_in_a_row += 1
+        if status is Status.KEEP:
+            counts.kept += 1
+            counts.misses_in_a_row = 0
+        elif status is Status.DISCARD:
+            counts.discarded += 1
+        elif status is Status.CRASH:
+            counts.crashed += 1
+            counts.crashes_in_a_row = self.crashes_in_a_row + 1
+        return counts
+
+    def keeps_crashing(self, among_last: int = CRASH_LIMIT) -> bool:
+        """`among_last` is how many experiments a run or schedule has made: only those count."""
+        return min(self.crashes_in_a_row, among_last) >= CRASH_LIMIT
+
+    def describe(self) -> str:
+        return f"{text.counted(self.experiments, 'experiment')}: {self.describe_verdicts()}"
+
+    def describe_verdicts(self) -> str:
+        return f"{self.kept:,} kept, {self.discarded:,} discarded, {self.crashed:,} crashed"
+
+
+@dataclass
+class CampaignState:
+    counts: Counts = stored.key("tally", of=Counts)
+    metric: str = stored.key("metric")
+    unit: str = stored.key("unit")
+    maximize: bool = stored.key("maximize")
+    profile: NoiseProfile = stored.key("profile", of=NoiseProfile)
+    reference_value: float = stored.key("baseline")
+    best_value: float = stored.key("best")
+    reference_version: str = stored.key("origin")
+    best_version: str = stored.key("snapshot")
+    reference_at: int = stored.key("reference_at", 0)
     """How many experiments had run when the reference was taken."""
-    earlier_ratio: float = 1.0
-    """Best over baseline, as won before that reference. The user's own changes are not in it."""
-    expected: dict[str, Any] = field(default_factory=dict)
-    """What the checksum and the SQL gate must see again."""
-    build_fixes: int = 0
-    gate_fixes: int = 0
+    earlier_ratio: float = stored.key("earlier_ratio", 1.0)
+    """What `ratio` was when the reference was taken."""
+    expected: Expected = stored.key("expected", factory=dict)
+    # How often the edit on disk has been sent back to be fixed.
+    build_fixes: int = stored.key("build_fixes", 0)
+    gate_fixes: int = stored.key("gate_fixes", 0)
+    unknown: stored.Json = stored.unknown_keys()
 
-    @classmethod
-    def of(cls, row: dict[str, Any]) -> Standing:
-        stored = row["standing"]
-        return cls(
-            **{**stored, "tally": Tally(**stored["tally"]), "profile": Profile(**stored["profile"])}
-        )
-
-    def stored(self) -> dict[str, Any]:
-        return asdict(self)
+    @property
+    def fixes(self) -> int:
+        return self.build_fixes + self.gate_fixes
 
     @property
     def ratio(self) -> float:
-        """The part of the change in the metric that experiments made, as new over old."""
-        if not self.baseline:
+        """The metric's new value over its old, counting the keeps and not the user's changes."""
+        if not self.reference_value:
             return self.earlier_ratio
-        return self.earlier_ratio * (1 + (self.best - self.baseline) / abs(self.baseline))
+        change = (self.best_value - self.reference_value) / abs(self.reference_value)
+        return self.earlier_ratio * (1 + change)
 
-    @property
-    def headline(self) -> str:
+    def describe(self) -> str:
         start = "reference" if self.reference_at else "baseline"
-        line = f"{self.metric} best {figure(self.best)}, {start} {figure(self.baseline)}"
+        best = figure(self.best_value)
+        line = f"{self.metric} best {best}, {start} {figure(self.reference_value)}"
         if self.ratio == 1:
             return line
-        earlier = " with earlier keeps" if self.earlier_ratio != 1 else ""
-        return f"{line} ({self.ratio - 1:+.1%}{earlier})"
+        if self.earlier_ratio != 1:
+            return f"{line} ({self.ratio - 1:+.1%} with earlier keeps)"
+        return f"{line} ({self.ratio - 1:+.1%})"

@@ -1,4 +1,4 @@
-"""`STRATEGY.md`: a campaign's memory. iloop keeps its own marked lines, and touches no others."""
+"""`STRATEGY.md`: a campaign's memory. iloop rewrites its own marked blocks, and no other line."""
 
 from __future__ import annotations
 
@@ -7,9 +7,9 @@ from contextlib import suppress
 from pathlib import Path
 
 from iloop.optimize.campaign import Campaign
+from iloop.optimize.rows import LedgerRow
 from iloop.record import merge
-from iloop.record.journal import Row
-from iloop.record.merge import Version
+from iloop.record.merge import FileVersion
 from iloop.stats.figures import figure
 from iloop.system import files, text
 from iloop.system.errors import IloopError
@@ -23,47 +23,47 @@ SECTIONS = (
     "Exhausted Approaches",
     "Key Insights",
 )
-_OPEN, _CLOSE = "<!-- iloop keeps this part -->", "<!-- end -->"
+_OPEN = "<!-- iloop keeps this part -->"
+_CLOSE = "<!-- end -->"
 _OURS = re.compile(rf"{_OPEN}\n(?:(?!{_OPEN}|\n#).)*?{_CLOSE}\n?", re.DOTALL)
 _TRIED_SHOWN = 30
+_PARTS_SHOWN = 20
 
 
-def path(campaign: Campaign) -> Path:
-    return campaign.views / "STRATEGY.md"
+def relative_path(campaign: Campaign) -> str:
+    return campaign.paths.strategy.relative_to(campaign.project.root).as_posix()
 
 
 def read(campaign: Campaign) -> str:
-    """This work tree's file, merged with what other work trees have added to the record's copy."""
-    here, shared, base = (
-        files.read_text(each).replace("\r\n", "\n") if each.exists() else None
-        for each in _copies(campaign)
-    )
+    """This work tree's file, merged with what other work trees have added to the shared copy."""
+    here = _read_copy(campaign.paths.strategy)
+    shared = _read_copy(campaign.paths.shared_strategy)
     if here is None or shared is None:
         blank = f"# Strategy: {campaign.name}\n" + "".join(f"\n## {title}\n" for title in SECTIONS)
         return here or shared or blank
-    old, new, onto = (
-        Version(0, _OURS.sub("", each).encode()) for each in (base or shared, here, shared)
-    )
-    merged = merge.merge(path(campaign).name, old, new, onto, union=True)
-    return merged.content.decode() if merged else here
+    base = _read_copy(campaign.paths.strategy_base) or shared
+    versions = [FileVersion(0, _OURS.sub("", each).encode()) for each in (base, here, shared)]
+    merged = merge.merge(relative_path(campaign), *versions, union=True)
+    assert merged
+    return merged.content.decode()
+
+
+def _read_copy(path: Path) -> str | None:
+    if not path.exists():
+        return None
+    return files.read_text(path).replace("\r\n", "\n")
 
 
 def write(campaign: Campaign, content: str) -> None:
-    for target in _copies(campaign):
-        if not (target.exists() and target.read_bytes() == content.encode(errors="replace")):
-            files.write(target, content, durable=False)
-
-
-def _copies(campaign: Campaign) -> list[Path]:
-    """The one that people edit, the record's, and this work tree's as iloop last wrote it."""
-    base = campaign.folder / f"STRATEGY.{campaign.project.key}.md"
-    return [path(campaign), campaign.folder / "STRATEGY.md", base]
+    paths = campaign.paths
+    for copy in (paths.strategy, paths.shared_strategy, paths.strategy_base):
+        if not (copy.exists() and copy.read_bytes() == content.encode(errors="replace")):
+            files.write(copy, content, durable=False)
 
 
 def update(campaign: Campaign) -> None:
-    with suppress(
-        IloopError, merge.Conflict
-    ):  # A file that iloop cannot read is one that it must not rewrite.
+    # A file that iloop cannot read is one that it must not rewrite.
+    with suppress(IloopError, merge.Conflict):
         content = _OURS.sub("", read(campaign))
         for title, lines in _facts(campaign).items():
             content = _insert(content, title, f"{_OPEN}\n{text.lines(*lines)}\n{_CLOSE}\n")
@@ -81,45 +81,44 @@ def notes(campaign: Campaign) -> str:
 
 
 def ideas(campaign: Campaign) -> list[str]:
+    """The items under Ideas to Try that are neither ticked nor struck out."""
     content = notes(campaign)
-    if not (heading := _heading("Ideas to Try").search(content)):
+    heading = _heading("Ideas to Try").search(content)
+    if not heading:
         return []
     section = re.split(r"(?m)^##? ", content[heading.end() :])[0]
     return re.findall(r"(?m)^(?:[-*+]|\d+[.)])\s+(?!\[[xX]\]|~~)(?:\[ \]\s*)?(\S.*)", section)
 
 
 def add_idea(campaign: Campaign, idea: str) -> None:
-    write(
-        campaign,
-        _insert(_OURS.sub("", read(campaign)), "Ideas to Try", f"- {text.one_line(idea, 300)}\n"),
-    )
+    content = _OURS.sub("", read(campaign))
+    write(campaign, _insert(content, "Ideas to Try", f"- {text.one_line(idea, 300)}\n"))
     update(campaign)
 
 
-def tried_line(row: Row, reason_length: int) -> str:
-    reason = f" ({text.one_line(row['reason'], reason_length)})" if row["reason"] else ""
-    return f"#{row['n']} {row['status']}: {text.one_line(row['description'], 100)}{reason}"
+def tried_line(row: LedgerRow, reason_length: int) -> str:
+    line = f"#{row.number} {row.status}: {text.one_line(row.description, 100)}"
+    if row.reason:
+        line += f" ({text.one_line(row.reason, reason_length)})"
+    return line
 
 
 def _facts(campaign: Campaign) -> dict[str, list[str]]:
     tried = [f"- {tried_line(row, 120)}" for row in campaign.recent(_TRIED_SHOWN)]
-    facts = {
-        "Ideas Already Tried": [line.replace("<!--", "<! --") for line in tried] or ["Nothing yet."]
-    }
-    if standing := campaign.standing():
-        tally, profile = standing.tally, standing.profile
+    tried = [line.replace("<!--", "<! --") for line in tried]  # It could pass for a marker.
+    facts = {"Ideas Already Tried": tried or ["Nothing yet."]}
+    if state := campaign.state():
+        profile = state.profile
         facts["Current State"] = [
             f"- Goal: {text.one_line(campaign.setup.goal)}",
-            f"- {standing.headline}",
-            f"- {tally.counts}",
+            f"- {state.describe()}",
+            f"- {state.counts.describe()}",
         ]
+        parts = [f"- Part {name}: {figure(value)}" for name, value in profile.parts.items()]
         facts["Variance Profile"] = [
             f"- The metric is {profile.kind}: {figure(profile.value)} ± "
             f"{figure(profile.deviation)}",
-            *(
-                f"- Part {name}: {figure(value)}"
-                for name, value in list(profile.parts.items())[:20]
-            ),
+            *parts[:_PARTS_SHOWN],
         ]
     return facts
 
@@ -129,7 +128,8 @@ def _heading(title: str) -> re.Pattern[str]:
 
 
 def _insert(content: str, title: str, block: str) -> str:
-    content = content if content.endswith("\n") else f"{content}\n"
+    if not content.endswith("\n"):
+        content += "\n"
     if heading := _heading(title).search(content):
         return content[: heading.end()] + block + content[heading.end() :]
     return f"{content}\n## {title}\n{block}"

@@ -1,90 +1,119 @@
-"""The rules that turn what was observed into a verdict. Pure."""
+"""The rules that turn what was observed of an experiment into a verdict. Nothing here does I/O."""
 
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
 
-from iloop.evaluate.commands import Failure
-from iloop.optimize.state import Standing
-from iloop.record.journal import Row
-from iloop.stats.comparison import Comparison
-from iloop.system import text
+from iloop.evaluate.commands import CommandFailed, Stage
+from iloop.optimize.state import CampaignState, Status
+from iloop.stats.noise import NoiseProfile
+from iloop.stats.samples import Comparison, Outcome
+from iloop.system import stored, text
 
 BUILD_FIXES = 3
-CRASHES_IN_A_ROW = 5
-_GAINS = ("better", "part_better")
+
+
+class Cause(stored.StrEnum):
+    # It was not measured.
+    UNJUDGED = "unjudged"
+    PROTECTED = "protected"
+    EMPTY = "empty"
+    REPEAT = "repeat"
+    # A command failed.
+    BUILD = "build"
+    GATE = "gate"
+    METRIC = "metric"
+    TIMEOUT = "timeout"
+    # The outcome of its comparison.
+    BETTER = "better"
+    PART_BETTER = "part_better"
+    NO_WORSE = "no_worse"
+    SAME = "same"
+    WORSE = "worse"
+    UNPROVEN = "unproven"
 
 
 @dataclass
 class Verdict:
-    status: str
-    """keep, discard or crash; or rework, when the edit stays to be mended."""
-    cause: str
-    """One word for programs, such as unproven, gate or protected."""
+    status: Status
+    cause: Cause
     reason: str
     output: str = ""
     comparison: Comparison | None = None
+    profile: NoiseProfile | None = None
+    """The best version's, if the measurements have renewed it."""
 
 
-def unmeasured(changed: list[str], protected: list[str], repeats: int | None) -> Verdict | None:
+def withdrawn(why: str) -> Verdict:
+    return Verdict(Status.DISCARD, Cause.UNJUDGED, f"not judged: {why}")
+
+
+def without_measuring(
+    changed: list[str], protected: list[str], repeats: int | None
+) -> Verdict | None:
+    """None if the experiment has to be measured. `repeats` is a discard of the same patch."""
     if protected:
-        return Verdict(
-            "discard", "protected", f"void: it changed protected {text.some(protected, 3)}"
-        )
+        reason = f"void: it changed protected {text.some(protected, 3)}"
+        return Verdict(Status.DISCARD, Cause.PROTECTED, reason)
     if not changed:
-        return Verdict("discard", "empty", "no editable file changed, so nothing was measured")
+        reason = "no editable file changed, so nothing was measured"
+        return Verdict(Status.DISCARD, Cause.EMPTY, reason)
     if repeats is not None:
-        return Verdict("discard", "repeat", f"the same patch as #{repeats}, so it was not measured")
+        reason = f"the same patch as #{repeats}, so it was not measured"
+        return Verdict(Status.DISCARD, Cause.REPEAT, reason)
     return None
 
 
-def failed(failure: Failure, standing: Standing, gate: Failure | None = None) -> Verdict:
-    if failure.stage == "build" and not failure.timed_out and standing.build_fixes < BUILD_FIXES:
-        tries = f"fix {standing.build_fixes + 1} of {BUILD_FIXES}"
-        return Verdict("rework", "build", f"{failure.why} ({tries})", failure.output)
-    cause = "timeout" if failure.timed_out else failure.stage
-    reason = f"{failure.why}; {gate.why}" if gate else failure.why
-    return Verdict("crash", cause, reason, failure.output)
-
-
-def measured(
-    comparison: Comparison, gate: Failure | None, standing: Standing, reworks: int, lines_saved: int
+def command_failed(
+    failure: CommandFailed, red_gate: CommandFailed | None, fixes_used: int, fixes_allowed: int
 ) -> Verdict:
-    if gate:
-        improved = comparison.outcome in _GAINS
-        if improved and standing.gate_fixes < reworks:
-            tries = f"fix {standing.gate_fixes + 1} of {reworks}"
-            reason = f"{gate.why}, though the metric improved: {comparison.reason} ({tries})"
-            return Verdict("rework", "gate", reason, gate.output, comparison)
-        reason = f"{gate.why}, though the metric improved" if improved else gate.why
-        return Verdict("discard", "gate", reason, gate.output, comparison)
+    """The build or the metric failed, or any command timed out. Only a build can be fixed."""
+    cause = Cause.TIMEOUT if failure.timed_out else Cause(failure.stage.value)
+    if failure.stage is Stage.BUILD and not failure.timed_out and fixes_used < fixes_allowed:
+        reason = f"{failure.why} (fix {fixes_used + 1} of {fixes_allowed})"
+        return Verdict(Status.REWORK, cause, reason, failure.output)
+    reason = failure.why
+    if red_gate:
+        reason += f"; {red_gate.why}"
+    return Verdict(Status.CRASH, cause, reason, failure.output)
+
+
+def gate_failed(
+    gate: CommandFailed, comparison: Comparison, fixes_used: int, fixes_allowed: int
+) -> Verdict:
+    """Only a change that improves the metric is worth fixing."""
+    if not comparison.improved:
+        return Verdict(Status.DISCARD, Cause.GATE, gate.why, gate.output, comparison)
+    reason = f"{gate.why}, though the metric improved"
+    if fixes_used >= fixes_allowed:
+        return Verdict(Status.DISCARD, Cause.GATE, reason, gate.output, comparison)
+    reason += f": {comparison.reason} (fix {fixes_used + 1} of {fixes_allowed})"
+    return Verdict(Status.REWORK, Cause.GATE, reason, gate.output, comparison)
+
+
+def measured(comparison: Comparison, profile: NoiseProfile, lines_saved: int) -> Verdict:
+    status = Status.KEEP if comparison.keeps else Status.DISCARD
     reason = comparison.reason
-    if comparison.outcome == "no_worse":
+    if comparison.outcome is Outcome.NO_WORSE:
         reason = f"{text.counted(lines_saved, 'line')} of code fewer; {reason}"
-    return Verdict(
-        "keep" if comparison.keeps else "discard", comparison.outcome, reason, "", comparison
-    )
+    return Verdict(status, Cause(comparison.outcome.value), reason, "", comparison, profile)
 
 
-def gained_but_broke(row: Row) -> bool:
-    return bool(row["cause"] == "gate" and row.get("comparison", {}).get("outcome") in _GAINS)
-
-
-def standing_after(before: Standing, result: Verdict, candidate: str) -> Standing:
-    standing, comparison = replace(before, tally=replace(before.tally)), result.comparison
-    if result.status == "rework":
-        standing.build_fixes += result.cause == "build"
-        standing.gate_fixes += result.cause == "gate"
-        return standing
-    standing.tally, standing.build_fixes, standing.gate_fixes = (
-        before.tally.after(result.status),
-        0,
-        0,
-    )
-    if result.cause == "unjudged":  # An idea that was never finished has not failed.
-        standing.tally.misses_in_a_row = before.tally.misses_in_a_row
-    if comparison and result.cause != "gate":
-        standing.profile = comparison.profile
-    if comparison and result.status == "keep":
-        standing.best, standing.snapshot = comparison.candidate, candidate
-    return standing
+def state_after(before: CampaignState, verdict: Verdict, candidate: str) -> CampaignState:
+    state = replace(before, counts=replace(before.counts))
+    if verdict.status is Status.REWORK:
+        if verdict.cause is Cause.BUILD:
+            state.build_fixes += 1
+        else:
+            state.gate_fixes += 1
+        return state
+    state.counts = before.counts.after(verdict.status)
+    state.build_fixes = 0
+    state.gate_fixes = 0
+    if verdict.cause is Cause.UNJUDGED:  # An idea that was never finished has not failed.
+        state.counts.misses_in_a_row = before.counts.misses_in_a_row
+    state.profile = verdict.profile or before.profile
+    if verdict.comparison and verdict.status is Status.KEEP:
+        state.best_value = verdict.comparison.candidate
+        state.best_version = candidate
+    return state

@@ -16,7 +16,7 @@ class NoReading(IloopError):
 class Quantity(NamedTuple):
     value: float
     unit: str = ""
-    flaw: str = ""  # Why a number that is plainly there cannot be used.
+    flaw: str = ""  # Why the number cannot be used, if it cannot.
 
 
 _SECONDS = {
@@ -37,6 +37,7 @@ _SCALES = {
     for name in names.split()
 }
 
+# A number and its unit: `-1,234.5e3 ms`, `$12`, `98%`, `3 MB/s`.
 _NUMBER = re.compile(
     r"(?P<sign>[-+−]?)[$€£]?"
     r"(?P<digits>(?:\d+(?:(?:[.,_'’\u00a0\u202f\u2009]| (?=\d{3}(?!\d)))\d+)*|\.\d+))"
@@ -44,9 +45,17 @@ _NUMBER = re.compile(
     r"(?:(?P<gap>\s*)(?P<unit>(?:%|/\d+|/?[^\W\d_]+)(?:[/.][^\W\d_]+)*)(?![^\W\d]|\s*[:=]))?"
 )
 _NOT_FINITE = re.compile(r"[-+−]?(?:nan|inf(?:inity)?|∞)(?!\w)", re.IGNORECASE)
+# One term of a duration such as `1h 2m 3.5s`.
 _TERM = re.compile(r"(\d+(?:[.,]\d+)?) ?(hr?|min|ms|m|sec|s)(?![^\W\d]) ?")
 _DURATION = re.compile(f"(?:{_TERM.pattern}){{2,}}")
-_GROUPED = r"[1-9]\d{{0,2}}(?:{0}\d{{2,3}})*{0}\d{{3}}"
+# `1,234`, which is 1234 in English and 1.234 in German.
+_AMBIGUOUS_COMMA = r"[1-9]\d{0,2},\d{3}"
+# `1,234,567.8`, or the Indian `12,34,567`.
+_COMMA_GROUPED = r"[1-9]\d{0,2}(?:,\d{2,3})*,\d{3}(\.\d+)?"
+# `1,5`, `1.234,5` or `1.234.567`.
+_EUROPEAN = r"(\d+|[1-9]\d{0,2}(\.\d{3})+),\d+|[1-9]\d{0,2}(\.\d{3})+"
+_NO_SCALE = ("", 1)
+_LONGEST_ABBREVIATION = 3  # Only longer names are read as plurals: `secs`, but not `kbs`.
 
 
 def read(text: str) -> Quantity | None:
@@ -56,72 +65,96 @@ def read(text: str) -> Quantity | None:
     duration = _DURATION.match(text)
     if duration:
         terms = _TERM.findall(duration[0])
-        sizes = {unit: _scale("min" if unit == "m" else unit)[1] for _, unit in terms}
-        return Quantity(sum(float(n.replace(",", ".")) * sizes[unit] for n, unit in terms), "s")
+        return Quantity(sum(_seconds(amount, unit) for amount, unit in terms), "s")
     match = _NUMBER.match(text)
-    if not match or (not match["gap"] and re.match(r"\w|[-:]\d", text[match.end() :])):
+    if not match:
+        return None
+    # The digits only begin something else, such as `3fa9c1`, `2024-05-01` or `12:30`.
+    if not match["gap"] and re.match(r"\w|[-:]\d", text[match.end() :]):
         return None
     unit = match["unit"] or ""
-    if re.fullmatch(r"[1-9]\d{0,2},\d{3}", match["digits"]) and _scale(unit) != ("B", 1):
+    if re.fullmatch(_AMBIGUOUS_COMMA, match["digits"]) and _scale(unit) != ("B", 1):
         flaw = "may hold a decimal comma or a thousands separator. Print it without the comma"
         return Quantity(math.nan, unit, flaw)
     digits = _plain(match["digits"])
     if digits is None:
         return None
     value = float(match["sign"].replace("−", "-") + digits + (match["exponent"] or ""))
-    return Quantity(value, unit, "" if math.isfinite(value) else "is not a finite number")
+    if not math.isfinite(value):
+        return Quantity(value, unit, "is not a finite number")
+    return Quantity(value, unit)
+
+
+def _seconds(amount: str, unit: str) -> float:
+    if unit == "m":
+        unit = "min"
+    _, size = _scale(unit)
+    return float(amount.replace(",", ".")) * size
 
 
 def alone(text: str) -> bool:
-    """Whether `text` is a quantity with no other words, bar a remark such as `± 2` or `(n=5)`."""
+    """Whether `text` is only a quantity, apart from a remark such as `± 2` or `(n=5)`."""
     text = re.split(r"\s*(?:±|\+/-|\()", text)[0]
     match = _NUMBER.fullmatch(text)
     if match:
         unit = match["unit"]
-        return not unit or not match["gap"] or unit == "%" or "/" in unit or bool(base_unit(unit))
-    return bool(text and (_NOT_FINITE.fullmatch(text) or _DURATION.fullmatch(text)))
+        if not unit or not match["gap"]:
+            return True
+        # After a space, an unknown word is not taken for a unit.
+        return unit == "%" or "/" in unit or bool(base_unit(unit))
+    return bool(_NOT_FINITE.fullmatch(text) or _DURATION.fullmatch(text))
 
 
 def base_unit(unit: str) -> str:
-    """The unit that all times, or all sizes, can be put in; blank for any other unit."""
+    """`ms` for a unit of time, `B` for a unit of size, and an empty string for any other."""
     return _scale(unit)[0]
 
 
 def convert(value: float, unit: str, wanted: str) -> float:
     if unit == wanted:
         return value
-    (top, _, per), (wanted_top, _, wanted_per) = unit.partition("/"), wanted.partition("/")
-    above, below = _ratio(top, wanted_top), _ratio(per, wanted_per)
+    top, _, per = unit.partition("/")
+    wanted_top, _, wanted_per = wanted.partition("/")
+    above = _ratio(top, wanted_top)
+    below = _ratio(per, wanted_per)
     if above is None or below is None:
         raise NoReading(
             f"the metric's unit changed from {wanted or 'none'} to {unit or 'none'}. "
             "Make it print the same unit on every run."
         )
-    return float(f"{value * above / below:.15g}")  # Or rounding error would pass for a gain.
+    # Round, so that floating-point error in the conversion does not look like a gain.
+    return float(f"{value * above / below:.15g}")
 
 
 def _ratio(unit: str, wanted: str) -> float | None:
-    (base, size), (wanted_base, wanted_size) = _scale(unit), _scale(wanted)
+    base, size = _scale(unit)
+    wanted_base, wanted_size = _scale(wanted)
     if base and base == wanted_base:
         return size / wanted_size
+    # `token` and `tokens` are the same unit.
     singulars = {re.sub(r"(?<=\w{3})s$", "", name) for name in (unit, wanted)}
-    return 1.0 if len(singulars) == 1 else None
+    if len(singulars) == 1:
+        return 1.0
+    return None
 
 
 def _scale(unit: str) -> tuple[str, float]:
-    if re.fullmatch("[KMGT]i?b", unit):  # Bits, perhaps.
-        return "", 1
+    """The unit's base unit, and its size in seconds or bytes."""
+    if re.fullmatch("[KMGT]i?b", unit):  # `Mb` may mean megabits.
+        return _NO_SCALE
     name = unit.lower()
-    return _SCALES.get(name) or _SCALES.get(name.removesuffix("s") if name[3:] else "", ("", 1))
+    if name not in _SCALES and len(name) > _LONGEST_ABBREVIATION:
+        name = name.removesuffix("s")
+    return _SCALES.get(name, _NO_SCALE)
 
 
 def _plain(digits: str) -> str | None:
-    """Digits with any convention of separators, as `float` reads them."""
+    """Rewrite digits with any style of separators for `float`. None if no style fits."""
     digits = re.sub(r"[_'’\s]", "", digits)
     if re.fullmatch(r"\d*\.?\d+", digits):
         return digits
-    if re.fullmatch(_GROUPED.format(",") + r"(\.\d+)?", digits):
+    if re.fullmatch(_COMMA_GROUPED, digits):
         return digits.replace(",", "")
-    if re.fullmatch(r"(\d+|[1-9]\d{0,2}(\.\d{3})+),\d+|[1-9]\d{0,2}(\.\d{3})+", digits):
+    if re.fullmatch(_EUROPEAN, digits):
         return digits.replace(".", "").replace(",", ".")
     return None

@@ -6,13 +6,13 @@ import re
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-from iloop.readers import quantity
-from iloop.readers import scan as entries
+from iloop.readers import quantity, scan
 from iloop.readers.quantity import NoReading, Quantity
 from iloop.readers.scan import BARE, Entry, Source
 
 __all__ = ["NoReading", "Reading", "parse"]
 
+FINDERS = [scan.find]
 PART = "bench_"
 HEADLINES = ("complexity", "median_ms", "p50_ms", "peak_mb", "size_bytes", "pass_rate", "score")
 _PASSES = ("pass", "passed", "ok", "true", "yes")
@@ -39,12 +39,15 @@ class Reading:
 
 def parse(output: str, name: str | None = None) -> Reading:
     """The reading called `name`, or the only one that `output` can mean."""
-    found = list(entries.find(output))
+    found = [entry for find in FINDERS for entry in find(output)]
     latest = {_key(entry.name): entry for entry in sorted(found, key=_rank)}
     error = latest.get("error")
     if error and error.source is Source.JSON and error.raw and not error.number:
         raise NoReading(f"the metric reported an error: {str(error.raw)[:300]}")
-    chosen = _called(name, latest) if name else _obvious(latest, found)
+    if name:
+        chosen = _called(name, latest)
+    else:
+        chosen = _obvious(latest, found)
     value, unit, _ = _number(chosen)
     parts, scaled = _parts(latest, unit)
     fields = {entry.name: _field(entry) for entry in latest.values() if entry.source}
@@ -110,7 +113,10 @@ def _has_unit(entry: Entry) -> bool:
 
 
 def _names(found: list[Entry]) -> str:
-    return ", ".join(entry.name for entry in found[:30]) + (", …" if found[30:] else "")
+    names = [entry.name for entry in found[:30]]
+    if len(found) > len(names):
+        names.append("…")
+    return ", ".join(names)
 
 
 def _number(entry: Entry) -> Quantity:
@@ -118,17 +124,21 @@ def _number(entry: Entry) -> Quantity:
         return entry.number
     if entry.raw in ("", None):
         raise NoReading(f"the metric left {entry.name} blank. Make it print a number.")
-    flaw = entry.number.flaw if entry.number else "is not a number. Make it print a plain one"
+    flaw = "is not a number. Make it print a plain one"
+    if entry.number:
+        flaw = entry.number.flaw
     raise NoReading(f"the metric's {entry.name} ({str(entry.raw)[:60]}) {flaw}.")
 
 
 def _parts(latest: dict[str, Entry], unit: str) -> tuple[dict[str, float], tuple[str, ...]]:
     """Each part in the headline's unit where it can be, else in one that never changes."""
-    parts, scaled = {}, []
+    parts = {}
+    scaled = []
     for key, entry in latest.items():
         if not key.startswith(PART) or not (entry.number or entry.raw in ("", None)):
             continue
-        name, (value, own, _) = entry.name[len(PART) :], _number(entry)
+        name = entry.name[len(PART) :]
+        value, own, _ = _number(entry)
         base = quantity.base_unit(own)
         if own and (own == unit or (base and base == quantity.base_unit(unit))):
             parts[name] = quantity.convert(value, own, unit)
@@ -145,8 +155,10 @@ def _field(entry: Entry) -> Any:
 
 
 def _correct(found: list[Entry]) -> bool | None:
-    """A failure anywhere stands, whatever follows it, and so does a word that isn't a pass."""
+    """Whether every `correctness:` line says pass; None if there is no such line."""
     said = [e for e in found if e.source and _key(e.name) == "correctness"]
     verdicts = [e.raw for e in said if not e.number or e.number.value == 0]
     words = ["".join(re.findall(r"[^\W_]+", str(raw).lower())[:1]) for raw in verdicts]
-    return all(word in _PASSES for word in words) if words else None
+    if not words:
+        return None
+    return all(word in _PASSES for word in words)

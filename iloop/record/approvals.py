@@ -1,40 +1,87 @@
-"""Which commands and protections this user approved, kept outside the project."""
+"""Which commands and protections the user approved, and running those commands."""
 
 from __future__ import annotations
 
 import json
+import shlex
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
+from iloop.record import layout
+from iloop.record.locks import TreeLock
 from iloop.record.project import Project
-from iloop.system import files, places, text
+from iloop.system import files, text
+from iloop.system.errors import IloopError
+from iloop.system.result import CommandResult
 
+# The settings that hold only with the user's approval, by their stored keys.
 Terms = dict[str, Any]
 
 
+class NotApproved(IloopError):
+    pass
+
+
+class Permit:
+    """Proof that the user approved some terms, and the only way to run a command of theirs.
+
+    It comes from a stored approval, or from the command that the user has just typed or allowed.
+    """
+
+    def __init__(self, terms: Terms) -> None:
+        self._terms = terms
+
+    def require(self, terms: Terms) -> None:
+        for key, value in terms.items():
+            if self._terms.get(key) != value:
+                raise NotApproved(f"{key} is not as you approved it, so nothing was run.")
+
+    def run(
+        self,
+        lock: TreeLock,
+        command: str | list[str],
+        timeout: float,
+        *,
+        log: Path | None = None,
+        cancelled: Callable[[], bool] = lambda: False,
+    ) -> CommandResult:
+        """Run an approved shell line. A list stands for `iloop measure` with those arguments."""
+        from iloop.system import shell
+
+        if isinstance(command, list):
+            command = shlex.join(["iloop", "measure", *command])
+        elif all(command != item for _, item in _items(self._terms)):
+            shown = text.visible(command)
+            raise NotApproved(f"You have not approved this command, so it was not run: {shown}")
+        return shell.run(command, lock.project.root, timeout, log=log, cancelled=cancelled)
+
+
 class Approval:
-    """One subject's approval: the live loop's, or a campaign's."""
+    """The stored approval of one subject: the live loop, or a campaign."""
 
     def __init__(self, project: Project, subject: str) -> None:
         self._owner = [str(project.root), subject]
-        self._path = places.state() / "approvals" / places.key(project.root) / places.key(subject)
-        self._shown = self._path.with_suffix(".shown")
+        self._approved = layout.approval(project.root, subject)
+        self._shown = layout.terms_shown(project.root, subject)
 
-    def covers(self, terms: Terms) -> bool:
-        """Exact agreement is required: dropping a check is as much a change as adding one."""
-        return self._read(self._path) == terms
+    def permit(self, terms: Terms) -> Permit | None:
+        """None unless the terms agree exactly: dropping a check is a change too."""
+        if self._read(self._approved) != terms:
+            return None
+        return Permit(terms)
 
     def grant(self, terms: Terms) -> None:
-        self._write(self._path, terms)
+        self._write(self._approved, terms)
 
     def withdraw(self) -> None:
-        self._path.unlink(missing_ok=True)
+        self._approved.unlink(missing_ok=True)
         self._shown.unlink(missing_ok=True)
 
     def show(self, terms: Terms) -> str:
         """The terms in words. Only terms that the user has seen can be approved by resuming."""
         self._write(self._shown, terms)
-        dropped = [key for key in self._read(self._path) if key not in terms]
+        dropped = [key for key in self._read(self._approved) if key not in terms]
         return text.lines(describe(terms), *(f"  {key}: (removed)" for key in dropped))
 
     def was_shown(self, terms: Terms) -> bool:
@@ -48,12 +95,21 @@ class Approval:
             stored = json.loads(path.read_bytes())
         except (FileNotFoundError, ValueError):
             return {}
-        return dict(stored["terms"]) if stored["for"] == self._owner else {}
+        if stored["for"] != self._owner:  # Two paths can have the same short key.
+            return {}
+        return dict(stored["terms"])
 
 
 def describe(terms: Terms) -> str:
-    return "\n".join(
-        f"  {key}: {text.visible(str(item))}"
-        for key, value in terms.items()
-        for item in (value if isinstance(value, list) else [value])
-    )
+    return "\n".join(f"  {key}: {text.visible(str(item))}" for key, item in _items(terms))
+
+
+def _items(terms: Terms) -> list[tuple[str, Any]]:
+    """Each key with its value, or with each of its values."""
+    items = []
+    for key, value in terms.items():
+        if isinstance(value, list):
+            items += [(key, item) for item in value]
+        else:
+            items.append((key, value))
+    return items

@@ -1,4 +1,4 @@
-"""Carrying a change over to another version of a file."""
+"""Three-way merges: carrying a change over to another version of a file."""
 
 from __future__ import annotations
 
@@ -10,33 +10,33 @@ from typing import NamedTuple, Optional
 from iloop.system.git import Git, GitError
 
 
-class Version(NamedTuple):
+class FileVersion(NamedTuple):
     mode: int
     content: bytes
 
 
-# Each path's version before and after; None where there is no such file.
-Changes = dict[str, tuple[Optional[Version], Optional[Version]]]
+# Each path's version; None where there is no such file.
+FileVersions = dict[str, Optional[FileVersion]]
+# Each path's version before and after.
+Changes = dict[str, tuple[Optional[FileVersion], Optional[FileVersion]]]
 
 
 class Conflict(Exception):
     """The change to this path does not apply."""
 
 
-def merge_all(
-    changes: Changes, present: Callable[[str], Version | None]
-) -> dict[str, Version | None]:
+def merge_all(changes: Changes, present: Callable[[str], FileVersion | None]) -> FileVersions:
     return {path: merge(path, old, new, present(path)) for path, (old, new) in changes.items()}
 
 
 def merge(
     path: str,
-    base: Version | None,
-    changed: Version | None,
-    onto: Version | None,
+    base: FileVersion | None,
+    changed: FileVersion | None,
+    onto: FileVersion | None,
     *,
     union: bool = False,
-) -> Version | None:
+) -> FileVersion | None:
     """With `union`, lines that clash are all kept, which suits notes."""
     if onto == base:
         return changed
@@ -44,16 +44,19 @@ def merge(
         return onto
     if not (base and changed and onto):
         raise Conflict(path)
-    mode = onto.mode if changed.mode == base.mode else changed.mode
+    mode = onto.mode
+    if changed.mode != base.mode:
+        mode = changed.mode
     if onto.content == base.content:
-        return Version(mode, changed.content)
+        return FileVersion(mode, changed.content)
+    command = ["merge-file", "-p"]
+    if union:
+        command.append("--union")
     with tempfile.TemporaryDirectory() as scratch:
         sides = {"onto": onto, "base": base, "changed": changed}
         for name, version in sides.items():
             Path(scratch, name).write_bytes(version.content)
         try:
-            return Version(
-                mode, Git(Path(scratch)).raw("merge-file", "-p", *["--union"] * union, *sides)
-            )
+            return FileVersion(mode, Git(Path(scratch)).raw(*command, *sides))
         except GitError:
             raise Conflict(path) from None

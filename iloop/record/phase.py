@@ -1,10 +1,12 @@
-"""What iloop is doing this very moment, for whoever watches."""
+"""What iloop is doing at this moment, for status and the live views."""
 
 from __future__ import annotations
 
 from collections.abc import Callable
 from contextlib import suppress
 
+from iloop.record import locks
+from iloop.record.locks import TreeLock
 from iloop.record.project import Project
 from iloop.system import files
 
@@ -12,17 +14,17 @@ from iloop.system import files
 listeners: list[Callable[[str], None]] = []
 
 
-def announce(project: Project, doing: str) -> None:
+def announce(lock: TreeLock, doing: str) -> None:
     with suppress(OSError):
-        files.write(project.phase_file, doing, durable=False)
+        files.write(lock.project.paths.phase, doing, durable=False)
     for listener in listeners:
         listener(doing)
 
 
 def current(project: Project) -> str:
-    """Empty unless somebody holds the tree lock, so a killed process leaves no stale word."""
-    path = project.phase_file
+    """Empty unless somebody holds the tree lock, so a killed process leaves no stale phase."""
+    path = project.paths.phase
     with suppress(OSError):
-        if path.exists() and project.is_busy():
+        if path.exists() and locks.is_tree_busy(project):
             return path.read_text("utf-8")
     return ""

@@ -1,35 +1,24 @@
-"""Where a project's files live."""
+"""A project: the folder that iloop was started in, and the repository around it."""
 
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator
-from contextlib import contextmanager
 from pathlib import Path
 
-from iloop.system import files, git, places
-
-STATE_FILE = ".claude/iloop.local.md"
-_HIDDEN = [f"**/{STATE_FILE}*", "**/.claude/iloop/", ".iloop/", f"*{files.TEMPORARY}"]
+from iloop.record import layout
+from iloop.system import git, places
 
 
 class Project:
     def __init__(self, root: Path) -> None:
         self.root = root.resolve()
-        located = git.locate(self.root)
-        self.top = located[0] if located else self.root
-        self.git_dir = located[1] if located else None
-        self.state_file = self.root / STATE_FILE
-        # Locks and markers of this work tree. hooks/guard knows these paths too.
-        self.local = self.root / ".claude/iloop"
-        self.phase_file = self.local / "phase"
-        self.damage_marker = self.local / "damaged"
-        self.guarded_marker = self.local / "guarded"
-        # History, shared by all work trees of a repository and out of `git clean`'s reach.
-        self.record = self.git_dir / "iloop" if self.git_dir else self.local
-        # A copy of the state, so that even a cancel by `git clean` can be reported.
-        beside_git = self.git_dir == self.root / ".git"
-        self.last_state = (self.record if beside_git else self.local) / "last-state.md"
+        # The top of the work tree, and the git directory that all work trees share.
+        self.top = self.root
+        self.git_dir: Path | None = None
+        if located := git.locate(self.root):
+            self.top, self.git_dir = located
+        self.key = self._key()
+        self.paths = layout.ProjectPaths(self.root, self.git_dir, self.key)
 
     @classmethod
     def around(cls, folder: Path) -> Project:
@@ -39,52 +28,44 @@ class Project:
             if candidate == Path.home() and candidate != folder:
                 break
             project = cls(candidate)
-            if project.state_file.exists() or project.local.is_dir():
+            if project.paths.state_file.exists() or project.paths.local.is_dir():
                 return project
             if (candidate / ".git").exists():
-                return project if project.loops.exists() else cls(folder)
+                if project.paths.loops.exists():
+                    return project
+                break
         return cls(folder)
 
-    @property
-    def key(self) -> str:
+    def _key(self) -> str:
         """Tells this work tree from others of its repository, wherever the repository is moved."""
-        home = self.git_dir.parent if self.git_dir else self.root
-        inside = self.root.is_relative_to(home)
-        return places.key(self.root.relative_to(home) if inside else self.root)
-
-    @property
-    def loops(self) -> Path:
-        """The journal, snapshots and command output of this work tree's loops."""
-        return self.record / "loops" / self.key
-
-    @property
-    def swap_note(self) -> Path:
-        """Exists while an experiment's files may be swapped."""
-        return self.loops / "swap.json"
+        home = self.root
+        if self.git_dir:
+            home = self.git_dir.parent
+        if self.root.is_relative_to(home):
+            return places.key(self.root.relative_to(home))
+        return places.key(self.root)
 
     @property
     def has_history(self) -> bool:
-        return self.state_file.exists() or self.record.exists()
+        return self.paths.state_file.exists() or self.paths.record.exists()
 
     @property
     def prefix(self) -> str:
-        """The project's path inside its repository: empty, or ending in a slash."""
-        return "" if self.root == self.top else f"{self.root.relative_to(self.top).as_posix()}/"
+        """The project's path inside its work tree: empty, or ending in a slash."""
+        if self.root == self.top:
+            return ""
+        return f"{self.root.relative_to(self.top).as_posix()}/"
 
-    @contextmanager
-    def tree_lock(self, wait: float = 0.5) -> Iterator[None]:
-        """Held by whoever is running checks on this work tree, or changing its files."""
-        busy = "iloop is busy checking this folder. Wait for it, or run `iloop pause`."
-        with files.locked(self.local / "tree.lock", wait=wait, busy=busy):
-            self.phase_file.unlink(missing_ok=True)
-            yield
-
-    def is_busy(self) -> bool:
-        try:
-            with self.tree_lock(wait=0):
-                return False
-        except files.Busy:
-            return True
+    def in_every_work_tree(self) -> list[Project]:
+        """This project, then the same folder in the repository's other work trees."""
+        if not self.git_dir:
+            return [self]
+        tops = [self.git_dir.parent]
+        for pointer in sorted(self.git_dir.glob("worktrees/*/gitdir")):
+            dot_git = pointer.parent / pointer.read_text("utf-8", "surrogateescape").strip()
+            tops.append(dot_git.parent)
+        others = [Project(top / self.prefix) for top in tops if top.resolve() != self.top]
+        return [self, *(other for other in others if other.git_dir == self.git_dir)]
 
     def hide_from_git(self, *patterns: str) -> None:
         """Keep iloop's files out of `git status` without touching a tracked file.
@@ -93,11 +74,13 @@ class Project:
         """
         if not self.git_dir:
             return
-        exclude = self.git_dir / "info/exclude"
-        present = exclude.read_bytes() if exclude.exists() else b""
         prefix = re.sub(r"([*?\[\\])", r"\\\1", self.prefix)
-        literal = [f"/{prefix}{pattern[1:]}" for pattern in patterns]
-        missing = [rule for rule in _HIDDEN + literal if rule.encode() not in present.splitlines()]
+        rules = layout.HIDDEN_FROM_GIT + [f"/{prefix}{pattern[1:]}" for pattern in patterns]
+        exclude = self.git_dir / "info/exclude"
+        present = []
+        if exclude.exists():
+            present = exclude.read_bytes().splitlines()
+        missing = [rule for rule in rules if rule.encode() not in present]
         if missing:
             exclude.parent.mkdir(exist_ok=True)
             with exclude.open("ab") as file:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from iloop.record import restore
 from iloop.record.globs import Globs
+from iloop.record.locks import TreeLock
 from iloop.record.project import Project
 from iloop.record.snapshots import Snapshots
 from iloop.record.watch import Checkpoint, Watch
@@ -12,39 +13,37 @@ from iloop.system.errors import IloopError
 
 class Protection:
     def __init__(self, project: Project, patterns: list[str]) -> None:
-        self._project, self.globs = project, Globs(patterns)
-        self._snapshots = Snapshots(project, project.loops)
+        self.globs = Globs(patterns)
+        self._snapshots = Snapshots(project, project.paths.loop_snapshots)
         self._watch = Watch(self._snapshots, self.globs.__contains__, self.globs.names)
-        self._path = project.loops / "protected.json"
+        self._path = project.paths.protected
 
-    def begin(self) -> list[str]:
-        """Take the files as they stand for the version to keep. Returns the idle patterns."""
-        checkpoint = self._watch.begin()
+    def begin(self, lock: TreeLock) -> list[str]:
+        """Protect the files as they are now. Returns the patterns that match no file."""
+        checkpoint = self._watch.begin(lock)
         checkpoint.save(self._path)
         return self.globs.unmatched(self._snapshots.files(checkpoint.snapshot))
 
-    def changed(self) -> list[str]:
-        kept = Checkpoint.load(self._path)
-        return (
-            self._snapshots.changed(kept.snapshot, self._watch.advance(kept).snapshot)
-            if kept
-            else []
-        )
+    def changed(self, lock: TreeLock) -> list[str]:
+        protected = Checkpoint.load(self._path)
+        if not protected:
+            return []
+        now = self._watch.advance(lock, protected)
+        return self._snapshots.changed(protected.snapshot, now.snapshot)
 
-    def accept(self) -> None:
-        """What the user's own checks wrote is nobody's fault."""
-        self._watch.advance(self._kept()).save(self._path)
+    def accept_changes(self, lock: TreeLock) -> None:
+        self._watch.advance(lock, self._protected()).save(self._path)
 
-    def enforce(self) -> tuple[list[str], str]:
-        """Undo any change. Returns the files, and how to have their changed versions back."""
-        kept = self._kept()
-        now = self._watch.advance(kept)
-        changed = self._snapshots.changed(kept.snapshot, now.snapshot)
-        way_back = restore.set_aside(self._project, changed)
-        restore.switch(self._snapshots, now.snapshot, kept.snapshot, changed)
+    def undo_changes(self, lock: TreeLock) -> tuple[list[str], str]:
+        """Returns the files that had changed, and how to have their changed versions back."""
+        protected = self._protected()
+        now = self._watch.advance(lock, protected)
+        changed = self._snapshots.changed(protected.snapshot, now.snapshot)
+        way_back = restore.set_aside(lock.project, changed)
+        restore.switch(lock, self._snapshots, now.snapshot, protected.snapshot, changed)
         return changed, way_back
 
-    def _kept(self) -> Checkpoint:
-        if kept := Checkpoint.load(self._path):
-            return kept
+    def _protected(self) -> Checkpoint:
+        if protected := Checkpoint.load(self._path):
+            return protected
         raise IloopError("The copy of the protected files is gone. /iloop:resume takes a new one.")

@@ -12,28 +12,39 @@ from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
 
-from iloop.record.merge import Version
+from iloop.record.locks import TreeLock
+from iloop.record.merge import FileVersion, FileVersions
 from iloop.record.project import Project
 from iloop.record.snapshots import LINK, Snapshots, blob_id
 from iloop.system import files, places
 
 
-def switch(snapshots: Snapshots, current: str, target: str, paths: Iterable[str]) -> list[str]:
+def switch(
+    lock: TreeLock, snapshots: Snapshots, current: str, target: str, paths: Iterable[str]
+) -> list[str]:
     """Take these files from one snapshot's version to another's.
 
     A file that matches neither is somebody's unsaved work: it is left alone, and returned.
     """
-    project = snapshots.project
-    old, new = snapshots.files(current), snapshots.files(target)
-    found = {path: snapshots.on_disk(path) for path in paths}
-    foreign = [path for path, entry in found.items() if entry not in (old.get(path), new.get(path))]
-    due = [path for path in found if path not in foreign and found[path] != new.get(path)]
-    write(project, {path: snapshots.version(target, path) for path in due})
-    return foreign
+    old = snapshots.files(current)
+    new = snapshots.files(target)
+    unsaved = []
+    due = {}
+    for path in paths:
+        found = snapshots.on_disk(path)
+        if found == new.get(path):
+            continue
+        if found == old.get(path):
+            due[path] = snapshots.version(target, path)
+        else:
+            unsaved.append(path)
+    write(lock, due)
+    return unsaved
 
 
-def write(project: Project, versions: dict[str, Version | None]) -> None:
+def write(lock: TreeLock, versions: FileVersions) -> None:
     """Write or delete files. The caller has made sure that what they hold now is saved."""
+    project = lock.project
     for path, version in versions.items():
         if not version:
             _delete(project.root, path)
@@ -43,19 +54,20 @@ def write(project: Project, versions: dict[str, Version | None]) -> None:
                 _put(project, path, version)
 
 
-def remove_drafts(project: Project, paths: Iterable[str]) -> None:
+def remove_drafts(lock: TreeLock, paths: Iterable[str]) -> None:
     """Clear up after a process that was killed while it wrote these files."""
     for draft in {Path(path).with_name(files.TEMPORARY) for path in paths}:
         with suppress(OSError):  # Even with no draft, there may be a new and empty folder.
-            _delete(project.root, str(draft))
+            _delete(lock.project.root, str(draft))
 
 
-def touch(snapshots: Snapshots, snapshot: str, paths: Iterable[str]) -> None:
-    """Make sure that caches take these files for changed."""
-    project, entries = snapshots.project, snapshots.files(snapshot)
+def touch(lock: TreeLock, snapshots: Snapshots, snapshot: str, paths: Iterable[str]) -> None:
+    """Give these files new modification times, so that build tools and caches see a change."""
+    project = lock.project
+    entries = snapshots.files(snapshot)
     for path in paths:
         if path in entries and entries[path].mode != LINK and (project.root / path).is_file():
-            _date(project, path, entries[path].blob, project.root / path)
+            _set_unique_time(project, path, entries[path].blob, project.root / path)
 
 
 def set_aside(project: Project, paths: Iterable[str]) -> str:
@@ -68,12 +80,14 @@ def set_aside(project: Project, paths: Iterable[str]) -> str:
         if not (project.root / path).is_dir() or (project.root / path).is_symlink():
             (folder / path).parent.mkdir(parents=True, exist_ok=True)
             shutil.copy2(project.root / path, folder / path, follow_symlinks=False)
-    shown = folder.relative_to(project.root) if folder.is_relative_to(project.root) else folder
+    shown = folder
+    if folder.is_relative_to(project.root):
+        shown = folder.relative_to(project.root)
     return f"To have that version back: cp -PR {shlex.quote(f'{shown}/.')} ."
 
 
 def _new_aside(project: Project) -> Path:
-    folder = project.record / "aside" / f"{time.strftime('%Y%m%d-%H%M%S')}-{os.urandom(2).hex()}"
+    folder = project.paths.new_aside_folder()
     folder.mkdir(parents=True)
     return folder
 
@@ -85,7 +99,7 @@ def _delete(root: Path, path: str) -> None:
             (root / folder).rmdir()
 
 
-def _put(project: Project, path: str, version: Version) -> None:
+def _put(project: Project, path: str, version: FileVersion) -> None:
     mode, content = version
     _clear_the_way(project, path)
     file = project.root / path
@@ -99,7 +113,7 @@ def _put(project: Project, path: str, version: Version) -> None:
             draft.touch(0o600)
             draft.write_bytes(content)
             draft.chmod(stat.S_IMODE(mode))
-            _date(project, path, blob_id(content), draft)
+            _set_unique_time(project, path, blob_id(content), draft)
         os.replace(draft, file)
     finally:
         draft.unlink(missing_ok=True)
@@ -110,19 +124,21 @@ def _clear_the_way(project: Project, path: str) -> None:
     for step in [*reversed(Path(path).parents), Path(path)]:
         place = project.root / step
         is_folder = place.is_dir() and not place.is_symlink()
-        if os.path.lexists(place) and is_folder == (step == Path(path)):
+        needs_folder = step != Path(path)
+        if os.path.lexists(place) and is_folder != needs_folder:
             refuge = _new_aside(project) / step
             refuge.parent.mkdir(parents=True, exist_ok=True)
             shutil.move(place, refuge)
 
 
-def _date(project: Project, path: str, blob: str, file: Path) -> None:
+def _set_unique_time(project: Project, path: str, blob: str, file: Path) -> None:
     """Give a file a time that no other version of it has had.
 
     Bytecode caches compare size and whole seconds, and an old make compares whole seconds, so
     "now" would hide a quick swap. The next second not yet given to another version hides none.
     """
-    claims, now = project.local / "file-times" / places.key(path), int(time.time())
+    claims = project.paths.file_times / places.key(path)
+    now = int(time.time())
     try:
         given = [claim for claim in json.loads(claims.read_bytes()) if claim[0] > now]
     except (OSError, ValueError):
@@ -132,5 +148,6 @@ def _date(project: Project, path: str, blob: str, file: Path) -> None:
     taken.add(int(status.st_mtime))
     second = min(set(range(now + 1, now + len(taken) + 2)) - taken)
     os.utime(file, (second, second))
-    if (claim := [second, status.st_size, blob]) not in given:
+    claim = [second, status.st_size, blob]
+    if claim not in given:
         files.write(claims, json.dumps([*given, claim]), durable=False)

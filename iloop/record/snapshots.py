@@ -1,6 +1,6 @@
 """Exact copies of sets of files, in a git directory of iloop's own.
 
-Nothing here touches the user's HEAD, index, hooks or configuration. Callers hold the tree lock.
+Nothing here touches the user's HEAD, index, hooks or configuration.
 """
 
 from __future__ import annotations
@@ -15,13 +15,15 @@ from functools import cache
 from pathlib import Path
 from typing import NamedTuple
 
-from iloop.record.merge import Changes, Version
+from iloop.record.locks import TreeLock
+from iloop.record.merge import Changes, FileVersion, FileVersions
 from iloop.record.project import Project
 from iloop.system.errors import IloopError
 from iloop.system.git import Git, nul_joined
 
 LINK = 0o120000
 _USUAL_MODES = (0o100644, 0o100755, LINK)
+_MOST_ARGUMENTS = 1000
 _VERBATIM = "* -text -eol -filter -ident -working-tree-encoding !diff\n"
 _CONFIG = """\
 [core]
@@ -33,19 +35,24 @@ fsyncMethod = batch
 """
 
 
-class Entry(NamedTuple):
+class FileEntry(NamedTuple):
     mode: int
     blob: str
 
+    def __repr__(self) -> str:
+        # Stored patch ids are digests of this text, so it must not follow a rename.
+        return f"Entry(mode={self.mode}, blob={self.blob!r})"
 
-Files = dict[str, Entry]
+
+Files = dict[str, FileEntry]
 
 
 class Snapshots:
     """A snapshot's id is a git tree, plus `+blob` listing any modes that git cannot hold."""
 
-    def __init__(self, project: Project, folder: Path) -> None:
-        self.project, self._store = project, folder / "snapshots"
+    def __init__(self, project: Project, store: Path) -> None:
+        self.project = project
+        self._store = store
         self._index = self._store / f"index-{project.key}"
         self._git = Git(
             project.root,
@@ -58,33 +65,33 @@ class Snapshots:
         self._listings: dict[str, Files] = {}
         self._contents: dict[str, bytes] = {}
 
-    def take(self, paths: Iterable[str]) -> str:
+    def take(self, lock: TreeLock, paths: Iterable[str]) -> str:
         """Save whichever of these files exist."""
-        self._create()
+        self._prepare_to_write(lock)
         modes = _modes(self.project.root, paths)
-        if stale := [path for path in self._git.records("ls-files", "-z") if path not in modes]:
+        stale = [path for path in self._git.records("ls-files", "-z") if path not in modes]
+        if stale:
             self._git.raw("update-index", "--force-remove", "-z", "--stdin", feed=nul_joined(stale))
         update = ["update-index", "--add", "--remove", "--replace", "-z", "--stdin"]
         self._git.raw(*update, feed=nul_joined(modes))
         return self._write(modes)
 
-    def amend(self, snapshot: str, source: str, paths: list[str]) -> str:
+    def amend(self, lock: TreeLock, snapshot: str, source: str, paths: list[str]) -> str:
         """A snapshot with some files of another added."""
+        self._prepare_to_write(lock)
         added = {path: self.files(source)[path] for path in paths}
         return self._compose({**self.files(snapshot), **added})
 
-    def of(self, versions: dict[str, Version | None]) -> str:
+    def save(self, lock: TreeLock, versions: FileVersions) -> str:
         """Save versions that need not be on disk."""
-        self._create()
-        return self._compose(
-            {
-                path: Entry(version.mode, self._save(version.content))
-                for path, version in versions.items()
-                if version
-            }
-        )
+        self._prepare_to_write(lock)
+        entries = {}
+        for path, version in versions.items():
+            if version:
+                entries[path] = FileEntry(version.mode, self._save_blob(version.content))
+        return self._compose(entries)
 
-    def _save(self, content: bytes) -> str:
+    def _save_blob(self, content: bytes) -> str:
         return self._git.text("hash-object", "-w", "--stdin", feed=content)
 
     def _compose(self, entries: Files) -> str:
@@ -98,7 +105,7 @@ class Snapshots:
         unusual = {path: mode for path, mode in modes.items() if mode not in _USUAL_MODES}
         if not unusual:
             return tree
-        return f"{tree}+{self._save(json.dumps(unusual).encode())}"
+        return f"{tree}+{self._save_blob(json.dumps(unusual).encode())}"
 
     def __contains__(self, snapshot: str) -> bool:
         """False for one that `iloop clean` has removed."""
@@ -109,19 +116,22 @@ class Snapshots:
             if not self._store.exists():
                 raise IloopError("The snapshots are gone: `iloop clean` removed them.")
             tree, _, modes_blob = snapshot.partition("+")
-            modes = json.loads(self.content(modes_blob)) if modes_blob else {}
+            modes = {}
+            if modes_blob:
+                modes = json.loads(self.content(modes_blob))
             listing = {}
             for record in self._git.records("ls-tree", "-rz", "--full-tree", tree):
                 header, _, path = record.partition("\t")
                 mode, _, blob = header.split()
-                listing[path] = Entry(modes.get(path, int(mode, 8)), blob)
+                listing[path] = FileEntry(modes.get(path, int(mode, 8)), blob)
             self._listings[snapshot] = listing
         return self._listings[snapshot]
 
     def changed(self, before: str, after: str) -> list[str]:
         if before == after:
             return []
-        old, new = self.files(before), self.files(after)
+        old = self.files(before)
+        new = self.files(after)
         return sorted(path for path in old.keys() | new.keys() if old.get(path) != new.get(path))
 
     def content(self, blob: str) -> bytes:
@@ -129,9 +139,11 @@ class Snapshots:
             self._contents[blob] = self._git.raw("cat-file", "blob", blob)
         return self._contents[blob]
 
-    def version(self, snapshot: str, path: str) -> Version | None:
+    def version(self, snapshot: str, path: str) -> FileVersion | None:
         entry = self.files(snapshot).get(path)
-        return Version(entry.mode, self.content(entry.blob)) if entry else None
+        if not entry:
+            return None
+        return FileVersion(entry.mode, self.content(entry.blob))
 
     def changes(self, before: str, after: str, paths: Iterable[str]) -> Changes:
         return {path: (self.version(before, path), self.version(after, path)) for path in paths}
@@ -140,16 +152,22 @@ class Snapshots:
         if not paths:
             return b""
         trees = (snapshot.partition("+")[0] for snapshot in (before, after))
-        only = [f":(literal){path}" for path in paths] if len(paths) < 1000 else []
+        only = []
+        if len(paths) < _MOST_ARGUMENTS:
+            only = [f":(literal){path}" for path in paths]
         return self._git.raw("diff-tree", "-p", "--binary", "-M", *trees, "--", *only)
 
-    def on_disk(self, path: str) -> Entry | None:
+    def on_disk(self, path: str) -> FileEntry | None:
         """What `take` would record for a file now."""
         version = read(self.project, path)
-        return Entry(version.mode, blob_id(version.content)) if version else None
+        if not version:
+            return None
+        return FileEntry(version.mode, blob_id(version.content))
 
-    def _create(self) -> None:
-        Path(f"{self._index}.lock").unlink(missing_ok=True)  # Left by a git that was killed.
+    def _prepare_to_write(self, lock: TreeLock) -> None:
+        assert lock.project.root == self.project.root
+        # Under the tree lock, only a git that was killed can have left this.
+        Path(f"{self._index}.lock").unlink(missing_ok=True)
         if self._store.exists():
             return
         draft = self._store.with_suffix(".new")
@@ -164,14 +182,22 @@ class Snapshots:
 
 
 def git_mode(mode: int) -> int:
-    return mode if mode == LINK else 0o100755 if mode & stat.S_IXUSR else 0o100644
+    """The nearest mode that git can store."""
+    if mode == LINK:
+        return LINK
+    if mode & stat.S_IXUSR:
+        return 0o100755
+    return 0o100644
 
 
-def read(project: Project, path: str) -> Version | None:
-    file, mode = project.root / path, _modes(project.root, [path]).get(path)
+def read(project: Project, path: str) -> FileVersion | None:
+    file = project.root / path
+    mode = _modes(project.root, [path]).get(path)
     if mode is None:
         return None
-    return Version(mode, os.fsencode(os.readlink(file)) if mode == LINK else file.read_bytes())
+    if mode == LINK:
+        return FileVersion(mode, os.fsencode(os.readlink(file)))
+    return FileVersion(mode, file.read_bytes())
 
 
 def blob_id(content: bytes) -> str:
@@ -183,7 +209,9 @@ def _modes(root: Path, paths: Iterable[str]) -> dict[str, int]:
 
     @cache
     def is_real(folder: str) -> bool:
-        return not folder or (is_real(os.path.dirname(folder)) and not (root / folder).is_symlink())
+        if not folder:
+            return True
+        return is_real(os.path.dirname(folder)) and not (root / folder).is_symlink()
 
     modes = {}
     for path in sorted(set(paths)):
@@ -193,6 +221,8 @@ def _modes(root: Path, paths: Iterable[str]) -> dict[str, int]:
             mode = os.lstat(f"{root}/{path}").st_mode
         except (FileNotFoundError, NotADirectoryError):
             continue
-        if stat.S_ISREG(mode) or stat.S_ISLNK(mode):
-            modes[path] = LINK if stat.S_ISLNK(mode) else mode
+        if stat.S_ISLNK(mode):
+            modes[path] = LINK
+        elif stat.S_ISREG(mode):
+            modes[path] = mode
     return modes

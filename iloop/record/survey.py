@@ -7,32 +7,41 @@ import stat
 import zlib
 from collections.abc import Iterator
 from contextlib import suppress
+from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
 
-from iloop.record.project import STATE_FILE, Project
-from iloop.system import files
+from iloop.record.layout import LOCAL_FOLDER, STATE_FILE, VIEWS_FOLDER
+from iloop.record.project import Project
+from iloop.system import files, stored
 from iloop.system.git import Git
 
 # What tools leave behind. It is never anybody's work, whether or not git ignores it.
-_LITTER_FOLDERS = {
-    *("__pycache__", ".pytest_cache", ".mypy_cache", ".ruff_cache", ".hypothesis", ".tox"),
-    *(".venv", "node_modules", ".git", ".iloop"),
+_CACHE_FOLDERS = {
+    "__pycache__",
+    ".pytest_cache",
+    ".mypy_cache",
+    ".ruff_cache",
+    ".hypothesis",
+    ".tox",
+    ".venv",
+    "node_modules",
+    ".git",
+    VIEWS_FOLDER,
 }
-_LITTER_ENDINGS = (".pyc", ".swp", ".swo", "~", ".DS_Store", files.TEMPORARY)
+_CACHE_ENDINGS = (".pyc", ".swp", ".swo", "~", ".DS_Store", files.TEMPORARY)
 _FIELDS_BEFORE_PATH = {"1": 8, "u": 10, "?": 1, "!": 1}
 _READ_UP_TO = 8 * files.MEGABYTE
 
 
+@dataclass
 class Survey:
-    def __init__(
-        self, head: str, modified: dict[str, str], untracked: dict[str, str], ignored: list[str]
-    ) -> None:
-        self.head = head
-        # Both map a path to a signature that changes when the file does.
-        self.modified, self.untracked = modified, untracked
-        # Files, and folders with a trailing slash.
-        self.ignored = ignored
+    head: str = stored.key("head", "")
+    # These two map a path to a signature that changes when the file does.
+    modified: dict[str, str] = stored.key("modified", factory=dict)
+    untracked: dict[str, str] = stored.key("untracked", factory=dict)
+    ignored: list[str] = stored.key("ignored", factory=list)
+    """Files, and folders with a trailing slash."""
 
     @property
     def dirty(self) -> dict[str, str]:
@@ -41,12 +50,12 @@ class Survey:
 
 def take(project: Project, limit: int | None = None) -> Survey:
     """Outside git every file is untracked; `limit` then bounds how many are looked at."""
-    survey = Survey("", {}, {}, [])
+    survey = Survey()
     if project.git_dir:
         _add_status(survey, project.root, project.prefix, "")
     if not project.git_dir or "" in survey.ignored:
         found = islice(walk(project.root), limit)
-        return Survey("", {}, {path: by_time(project.root / path) for path in found}, [])
+        return Survey(untracked={path: by_time(project.root / path) for path in found})
     return survey
 
 
@@ -62,7 +71,7 @@ def _add_status(survey: Survey, folder: Path, strip: str, prepend: str) -> None:
         path = prepend + inner
         if kind == "!":
             survey.ignored.append(path)
-        elif is_litter(path):
+        elif is_tool_cache(path):
             continue
         elif (kind != "?" or inner.endswith("/")) and _is_repository(folder / inner):
             _add_status(survey, folder / inner, "", path.rstrip("/") + "/")
@@ -75,9 +84,8 @@ def _add_status(survey: Survey, folder: Path, strip: str, prepend: str) -> None:
 def tracked(folder: Path) -> Iterator[str]:
     """The files of a repository and of those nested in it."""
     git = Git(folder)
-    nested = [
-        path for path in git.records("ls-files", "-zo", "--exclude-standard") if path[-1] == "/"
-    ]
+    untracked = git.records("ls-files", "-zo", "--exclude-standard")
+    nested = [path for path in untracked if path.endswith("/")]
     for record in git.records("ls-files", "-z", "--stage"):
         path = record.partition("\t")[2]
         if record.startswith("160000"):
@@ -96,25 +104,23 @@ def committed_between(project: Project, before: Survey, after: Survey) -> list[s
     git = Git(project.root)
     # An old HEAD may have been rewritten and collected since; then every file counts.
     nothing = git.text("hash-object", "-t", "tree", "--stdin")
-    old, new = (
-        git.maybe("rev-parse", "-q", "--verify", f"{each.head}^{{tree}}") or nothing
-        for each in (before, after)
-    )
+    old = git.maybe("rev-parse", "-q", "--verify", f"{before.head}^{{tree}}") or nothing
+    new = git.maybe("rev-parse", "-q", "--verify", f"{after.head}^{{tree}}") or nothing
     return git.records("diff-tree", "-r", "-z", "--name-only", "--relative", old, new)
 
 
 def changed_since(project: Project, before: Survey, path: str) -> bool:
-    """For a file that is, or was, not as HEAD has it. Staging or committing it is no change."""
-    was = before.modified.get(path) or before.untracked.get(path)
-    signature = by_content if path in before.modified else by_time
-    return was != signature(project.root / path)
+    """Whether a dirty file has changed on disk since a survey. Staging it is no change."""
+    if path in before.modified:
+        return before.modified[path] != by_content(project.root / path)
+    return before.untracked.get(path) != by_time(project.root / path)
 
 
 def walk(root: Path, folder: str = "") -> Iterator[str]:
     with suppress(OSError), os.scandir(root / folder) as entries:
         for entry in sorted(entries, key=lambda each: each.name):
             path = folder + entry.name
-            if is_litter(path):
+            if is_tool_cache(path):
                 continue
             if entry.is_dir(follow_symlinks=False):
                 yield from walk(root, f"{path}/")
@@ -122,9 +128,10 @@ def walk(root: Path, folder: str = "") -> Iterator[str]:
                 yield path
 
 
-def is_litter(path: str) -> bool:
-    ours = STATE_FILE in path or ".claude/iloop/" in f"{path}/"
-    return ours or path.endswith(_LITTER_ENDINGS) or not _LITTER_FOLDERS.isdisjoint(path.split("/"))
+def is_tool_cache(path: str) -> bool:
+    if STATE_FILE in path or f"{LOCAL_FOLDER}/" in f"{path}/":
+        return True
+    return path.endswith(_CACHE_ENDINGS) or not _CACHE_FOLDERS.isdisjoint(path.split("/"))
 
 
 def _is_repository(path: Path) -> bool:

@@ -2,55 +2,57 @@
 
 from __future__ import annotations
 
-import json
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
 from iloop.record import survey
+from iloop.record.locks import TreeLock
 from iloop.record.snapshots import Snapshots
 from iloop.record.survey import Survey
-from iloop.system import files
+from iloop.system import files, stored
 
 
 @dataclass
 class Checkpoint:
     """The watched files' contents, and how the rest of the tree stood."""
 
-    snapshot: str
-    survey: Survey
+    snapshot: str = stored.key("snapshot")
+    survey: Survey = stored.key("survey", of=Survey)
 
     def save(self, path: Path) -> None:
-        files.write(path, json.dumps({"snapshot": self.snapshot, "survey": vars(self.survey)}))
+        files.save(path, self)
 
     @classmethod
     def load(cls, path: Path) -> Checkpoint | None:
         if not path.exists():
             return None
-        stored = json.loads(path.read_bytes())
-        return cls(stored["snapshot"], Survey(**stored["survey"]))
+        return files.load(cls, path)
 
 
 @dataclass
 class Watch:
     snapshots: Snapshots
     includes: Callable[[str], bool]
-    insists_on: Callable[[str], bool]
-    """Files and folders that were named so plainly that they count even if git ignores them."""
+    names: Callable[[str], bool]
+    """Whether a file or folder was named explicitly, and so counts even if git ignores it."""
 
-    def begin(self) -> Checkpoint:
+    def begin(self, lock: TreeLock) -> Checkpoint:
         project = self.snapshots.project
         now = survey.take(project)
-        listed = [*now.dirty, *(survey.tracked(project.root) if project.git_dir else ())]
-        paths = [path for path in listed if self.includes(path) and not survey.is_litter(path)]
-        return Checkpoint(self.snapshots.take([*paths, *self._despite_git(now)]), now)
+        listed = list(now.dirty)
+        if project.git_dir:
+            listed += survey.tracked(project.root)
+        paths = [path for path in listed if self.includes(path) and not survey.is_tool_cache(path)]
+        paths += self._named_but_ignored(now)
+        return Checkpoint(self.snapshots.take(lock, paths), now)
 
-    def advance(self, since: Checkpoint) -> Checkpoint:
+    def advance(self, lock: TreeLock, since: Checkpoint) -> Checkpoint:
         now = survey.take(self.snapshots.project)
-        paths = [*self.snapshots.files(since.snapshot), *self.arrivals(since, now)]
-        return Checkpoint(self.snapshots.take(paths), now)
+        paths = [*self.snapshots.files(since.snapshot), *self.new_files(since, now)]
+        return Checkpoint(self.snapshots.take(lock, paths), now)
 
-    def arrivals(self, since: Checkpoint, now: Survey) -> list[str]:
+    def new_files(self, since: Checkpoint, now: Survey) -> list[str]:
         """The watched files that are new."""
         known = self.snapshots.files(since.snapshot)
         # A file that git ignored before is not new just because the ignore rules have changed.
@@ -61,12 +63,15 @@ class Watch:
         unknown = {*now.dirty, *committed} - revealed - known.keys()
         return list(filter(self.includes, unknown))
 
-    def _despite_git(self, now: Survey) -> Iterator[str]:
+    def _named_but_ignored(self, now: Survey) -> Iterator[str]:
         root = self.snapshots.project.root
         for entry in now.ignored:
-            if self.insists_on(entry) and not survey.is_litter(entry.rstrip("/")):
-                found = survey.walk(root, entry) if entry.endswith("/") else [entry]
-                yield from filter(self.includes, found)
+            if not self.names(entry) or survey.is_tool_cache(entry.rstrip("/")):
+                continue
+            if entry.endswith("/"):
+                yield from filter(self.includes, survey.walk(root, entry))
+            elif self.includes(entry):
+                yield entry
 
 
 def _is_under(path: str, entries: tuple[str, ...]) -> bool:

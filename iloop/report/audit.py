@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from iloop.optimize import audit
 from iloop.optimize.campaign import Campaign
-from iloop.record.journal import Row
-from iloop.stats.figures import share
+from iloop.optimize.rows import Experiment
+from iloop.stats.figures import describe_gain
 from iloop.system import text
 
 _SHOWN = 12
@@ -13,28 +13,34 @@ _SHOWN = 12
 
 def describe(campaign: Campaign) -> str:
     found = audit.examine(campaign)
-    alike = [
-        f"about {rows[0]['comparison']['gain']:.1f}% each: "
-        + text.some((f"#{row['n']}" for row in rows), 10)
-        for rows in found.alike
-    ]
-    sections = [
-        _section("Discards that may hide a gain", [_line(*each) for each in found.hidden]),
-        _section(
-            "Gains too good to believe; read their patches",
-            [_line(*each) for each in found.too_good],
-        ),
+    hidden_gains = [_line(row, why) for row, why in found.hidden_gains]
+    doubtful_keeps = [_line(row, why) for row, why in found.doubtful_keeps]
+    alike = [_alike_line(rows) for rows in found.alike]
+    sections = text.lines(
+        _section("Discards that may hide a gain", hidden_gains),
+        _section("Gains too good to believe; read their patches", doubtful_keeps),
         _section("The same gain from unrelated changes; suspect the benchmark", alike),
-    ]
-    opening = f"Audit of {campaign.name}: {text.counted(campaign.tally().runs, 'experiment')}."
-    return text.lines(opening, *sections) if any(sections) else f"{opening} Nothing stands out."
+    )
+    experiments = text.counted(campaign.counts().experiments, "experiment")
+    opening = f"Audit of {campaign.name}: {experiments}."
+    if not sections:
+        return f"{opening} Nothing stands out."
+    return text.lines(opening, sections)
 
 
-def _line(row: Row, why: str) -> str:
-    gain = row["comparison"]["gain"]
-    return f"#{row['n']} {text.one_line(row['description'], 80)}: {why} ({share(gain)})"
+def _line(row: Experiment, why: str) -> str:
+    return f"#{row.number} {text.one_line(row.description, 80)}: {why} ({describe_gain(row.gain)})"
+
+
+def _alike_line(rows: list[Experiment]) -> str:
+    numbers = text.some((f"#{row.number}" for row in rows), 10)
+    return f"about {rows[0].gain:.1f}% each: {numbers}"
 
 
 def _section(title: str, lines: list[str]) -> str:
-    more = [f"and {len(lines) - _SHOWN} more"] if len(lines) > _SHOWN else []
-    return "\n  ".join([f"{title}:", *lines[:_SHOWN], *more]) if lines else ""
+    if not lines:
+        return ""
+    shown = lines[:_SHOWN]
+    if len(lines) > _SHOWN:
+        shown.append(f"and {len(lines) - _SHOWN} more")
+    return "\n  ".join([f"{title}:", *shown])

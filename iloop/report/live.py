@@ -13,15 +13,21 @@ from rich.table import Table
 from rich.text import Text
 
 from iloop.loop import history, statefile
-from iloop.optimize import final_check as finale
+from iloop.loop.rows import IterationRow
+from iloop.optimize import summary
 from iloop.optimize.campaign import Campaign
-from iloop.record import phase
+from iloop.optimize.state import Status
+from iloop.record import locks, phase
 from iloop.record.project import Project
 from iloop.report import log, status, tables
 from iloop.system import clock, text
 from iloop.system.errors import IloopError
 
-_COLOURS = {"keep": "bold green", "discard": "yellow", "crash": "red"}
+_COLOURS: dict[str, str] = {
+    Status.KEEP: "bold green",
+    Status.DISCARD: "yellow",
+    Status.CRASH: "red",
+}
 _BARS = "▁▂▃▄▅▆▇█"
 _RECENT = 8
 
@@ -38,11 +44,12 @@ def watch(look: Callable[[], tuple[Project, Campaign | None]]) -> None:
     while True:
         project, campaign = look()
         loop = statefile.load(project)
-        is_running = bool(loop and loop.is_underway) or project.is_busy()
+        is_running = bool(loop and loop.is_underway) or locks.is_tree_busy(project)
         lines = ["  ".join(cells) for cells in _recent(project, campaign)]
-        lines.append(
-            _doing(project) if is_running else status.describe_loop(status.of_loop(project))
-        )
+        if is_running:
+            lines.append(_doing(project))
+        else:
+            lines.append(status.describe_loop(project))
         for line in lines:
             if line not in shown:
                 print(line, flush=True)
@@ -54,7 +61,8 @@ def watch(look: Callable[[], tuple[Project, Campaign | None]]) -> None:
 
 def sparkline(values: list[float | None]) -> list[str]:
     known = [value for value in values if value is not None]
-    low, high = min(known, default=0), max(known, default=0)
+    low = min(known, default=0)
+    high = max(known, default=0)
     step = (high - low) / (len(_BARS) - 1) or 1
     return ["×" if value is None else _BARS[round((value - low) / step)] for value in values]
 
@@ -62,17 +70,15 @@ def sparkline(values: list[float | None]) -> list[str]:
 def _frame(project: Project, campaign: Campaign | None, width: int) -> RenderableType:
     # Only Text goes in: rich would read markup in a bare string.
     try:
-        parts: list[RenderableType] = [
-            Text(status.describe_loop(status.of_loop(project), terms=False))
-        ]
+        parts: list[RenderableType] = [Text(status.describe_loop(project, terms=False))]
         parts.append(Text(f"\nNow: {_doing(project)}", style="bold cyan"))
     except IloopError as error:
         parts = [Text(text.plain(str(error)), style="red")]
-    if campaign and (standing := campaign.standing()):
+    if campaign and (state := campaign.state()):
         rows = campaign.recent(max(width - 6, 10))
-        bars = zip(sparkline([row["value"] for row in rows]), rows)
-        parts.append(Text(text.plain(f"\n{finale.headline(campaign, standing)}"), style="bold"))
-        parts.append(Text.assemble(*((bar, _COLOURS[row["status"]]) for bar, row in bars)))
+        bars = zip(sparkline([row.value for row in rows]), rows)
+        parts.append(Text(text.plain(f"\n{summary.headline(campaign, state)}"), style="bold"))
+        parts.append(Text.assemble(*((bar, _COLOURS[row.status]) for bar, row in bars)))
     table = Table.grid(padding=(0, 2), expand=True)
     for column in range(4):
         table.add_column(no_wrap=True, overflow="ellipsis", ratio=1 if column == 3 else None)
@@ -86,22 +92,20 @@ def _frame(project: Project, campaign: Campaign | None, width: int) -> Renderabl
 
 def _doing(project: Project) -> str:
     loop = statefile.load(project)
-    working = f"{loop.position}: Claude is working" if loop and loop.active else "idle"
-    return phase.current(project) or working
+    if doing := phase.current(project):
+        return doing
+    if loop and loop.active:
+        return f"{loop.position}: Claude is working"
+    return "idle"
 
 
 def _recent(project: Project, campaign: Campaign | None) -> Iterator[list[str]]:
     if campaign:
         for row in campaign.recent(_RECENT):
-            words = f"{row['description']}: {row['reason']}"
-            yield [f"#{row['n']}", row["status"], tables.cell(row["value"]), text.one_line(words)]
+            words = text.one_line(f"{row.description}: {row.reason}")
+            yield [f"#{row.number}", row.status, tables.cell(row.value), words]
         return
-    rounds = (row for row in history.latest_loop(project) if row["type"] == "iteration")
-    for row in reversed(list(islice(rounds, _RECENT))):
-        outcome = log.checks(row) or text.some(row["files"], 3)
-        yield [
-            f"#{row['iteration']}",
-            clock.span(row["seconds"]),
-            f"{row['tokens']:,} tokens",
-            outcome,
-        ]
+    iterations = (row for row in history.latest_loop(project) if isinstance(row, IterationRow))
+    for each in reversed(list(islice(iterations, _RECENT))):
+        outcome = log.checks(each) or text.some(each.files, 3)
+        yield [f"#{each.iteration}", clock.span(each.seconds), f"{each.tokens:,} tokens", outcome]

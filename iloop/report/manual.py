@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from iloop.loop import request
-from iloop.record.project import STATE_FILE
+from iloop.record.layout import STATE_FILE
 from iloop.system.settings import Option
 
 NEVER_USED = 'No loop has run in this folder. /iloop "TASK" starts one.'

@@ -2,109 +2,156 @@
 
 from __future__ import annotations
 
-from dataclasses import replace
-from datetime import datetime
-from typing import Any
+import time
+from dataclasses import dataclass, replace
 
 from iloop.loop import driving, schedule
-from iloop.optimize import final_check as finale
-from iloop.optimize import ledger
+from iloop.loop.driving import LiveLoop
+from iloop.loop.schedule import Fault
 from iloop.optimize.campaign import Campaign
-from iloop.optimize.state import Standing
-from iloop.optimize.verdict import CRASHES_IN_A_ROW
+from iloop.optimize.state import CampaignState
+from iloop.record.project import Project
 from iloop.report import tables
-from iloop.system import clock
+from iloop.system import clock, spreadsheet
 from iloop.system.errors import IloopError
+from iloop.system.stored import Json
 
-Facts = dict[str, Any]
-_COUNTS = ("runs", "kept", "discarded", "crashed")
-_HEADER = ["campaign", "metric", *_COUNTS, "best", "change", "schedule"]
-
-
-def facts(campaign: Campaign) -> Facts:
-    standing, tally, driver = campaign.standing(), campaign.tally(), driving.live_loop(campaign)
-    return {
-        "name": campaign.name,
-        "goal": campaign.setup.goal,
-        "metric": standing.metric if standing else campaign.bindings.metric_name or None,
-        "maximize": campaign.bindings.maximize,
-        **{key: getattr(tally, key) for key in (*_COUNTS, "tokens", "cost_usd")},
-        "baseline": standing.baseline if standing else None,
-        "best": standing.best if standing else None,
-        "change_percent": _change(campaign, standing) if standing else None,
-        "failed_check": campaign.failed_check(),
-        "crashes_in_a_row": tally.crashes_in_a_row,
-        "loop": {"project": str(driver[0].root), "status": driver[1].status} if driver else None,
-        "schedule": _schedule(campaign),
-    }
+_COUNTS = ["runs", "kept", "discarded", "crashed"]
 
 
-def _change(campaign: Campaign, standing: Standing) -> float:
+@dataclass
+class _Ticks:
+    interval: str | None = None
+    last: float | None = None
+    next: float | None = None
+    fault: Fault | None = None
+
+    def as_json(self) -> Json:
+        return {
+            "interval": self.interval,
+            "last_tick": self.last and clock.stamp(self.last),
+            "next_tick": self.next and clock.stamp(self.next),
+            "fault": self.fault,
+        }
+
+    def describe(self) -> str:
+        parts = [self.interval]
+        for word, moment in (("last", self.last), ("next", self.next)):
+            if moment:
+                parts.append(f"{word} {time.strftime('%b %d %H:%M', time.localtime(moment))}")
+        if self.fault:
+            parts.append(self.fault.in_a_word)
+        return ", ".join(filter(None, parts))
+
+
+class Overview:
+    def __init__(self, campaign: Campaign) -> None:
+        self._campaign = campaign
+        self._counts = campaign.counts()
+        self._failed_check = campaign.failed_check()
+        self._live: LiveLoop | None = driving.live_loop(campaign)
+        self._ticks = _ticks(campaign)
+        self._metric = campaign.bindings.metric_name or None
+        self._baseline: float | None = None
+        self._best: float | None = None
+        self._change: float | None = None
+        if state := campaign.state():
+            self._metric = state.metric
+            self._baseline = state.reference_value
+            self._best = state.best_value
+            self._change = _change(campaign, state)
+
+    def as_json(self) -> Json:
+        counts = self._counts
+        loop = None
+        if self._live:
+            loop = {"project": str(self._live.project.root), "status": self._live.loop.status}
+        return {
+            "name": self._campaign.name,
+            "goal": self._campaign.setup.goal,
+            "metric": self._metric,
+            "maximize": self._campaign.bindings.maximize,
+            "runs": counts.experiments,
+            "kept": counts.kept,
+            "discarded": counts.discarded,
+            "crashed": counts.crashed,
+            "tokens": counts.tokens,
+            "cost_usd": counts.cost_usd,
+            "baseline": self._baseline,
+            "best": self._best,
+            "change_percent": self._change,
+            "failed_check": self._failed_check,
+            "crashes_in_a_row": counts.crashes_in_a_row,
+            "loop": loop,
+            "schedule": self._ticks and self._ticks.as_json(),
+        }
+
+    def cells(self, *, for_people: bool) -> list[object]:
+        counts = self._counts
+        change: object = self._change
+        if for_people and change is not None:
+            change = f"{change:+.1f}%"
+        return [
+            self._campaign.name,
+            self._metric,
+            counts.experiments,
+            counts.kept,
+            counts.discarded,
+            counts.crashed,
+            self._best,
+            change,
+            self._ticks and self._ticks.describe(),
+        ]
+
+    def warnings(self, here: Project) -> list[str]:
+        name = self._campaign.name
+        lines = []
+        if self._failed_check:
+            lines.append(f"WARNING: at the last check of {name}, {self._failed_check}.")
+        if self._counts.keeps_crashing():
+            crashes = self._counts.crashes_in_a_row
+            lines.append(f"WARNING: the last {crashes} experiments of {name} crashed.")
+        if self._live and self._live.project.root != here.root:
+            lines.append(
+                f"{name} has a loop in {self._live.project.root}: {self._live.loop.status}"
+            )
+        if self._ticks and self._ticks.fault:
+            fault = self._ticks.fault
+            lines.append(f"The schedule of {name} is {fault}. /iloop:schedule {name} goes on.")
+        return lines
+
+
+def as_csv(overviews: list[Overview]) -> str:
+    header = ["name", "metric", *_COUNTS, "best", "change_percent", "schedule"]
+    rows = [each.cells(for_people=False) for each in overviews]
+    return spreadsheet.table([header, *rows], ",").rstrip("\n")
+
+
+def as_table(overviews: list[Overview], *, markdown: bool) -> str:
+    if not overviews:
+        return ""
+    header = ["campaign", "metric", *_COUNTS, "best", "change", "schedule"]
+    rows = [each.cells(for_people=True) for each in overviews]
+    if markdown:
+        return tables.markdown(header, rows)
+    return tables.aligned(header, rows)
+
+
+def _change(campaign: Campaign, state: CampaignState) -> float:
     """From the side-by-side figures if there are any, because stored ones hold the drift too."""
-    if row := finale.latest_comparison(campaign, standing):
-        standing = replace(standing, baseline=row["incumbent"], best=row["candidate"])
-    return round((standing.ratio - 1) * 100, 2)
+    if row := campaign.side_by_side(state):
+        measured = row.comparison
+        state = replace(state, reference_value=measured.incumbent, best_value=measured.candidate)
+    return round((state.ratio - 1) * 100, 2)
 
 
-def _schedule(campaign: Campaign) -> Facts | None:
+def _ticks(campaign: Campaign) -> _Ticks | None:
     try:
-        job = schedule.load(schedule.path(campaign))
+        job = schedule.load(campaign.paths.schedule)
     except IloopError:
-        return {"interval": None, "last_tick": None, "next_tick": None, "fault": "damaged"}
+        return _Ticks(fault=Fault.DAMAGED)
     if not job:
         return None
-    return {
-        "interval": job.interval,
-        "last_tick": clock.stamp(job.last_tick_at) if job.last_tick_at else None,
-        "next_tick": None if job.fault else clock.stamp(job.next_tick_at),
-        "fault": job.fault or None,
-    }
-
-
-def as_table(campaigns: list[Facts], form: str) -> str:
-    if form == "csv":
-        keys = ["name", "metric", *_COUNTS, "best", "change_percent"]
-        rows = [[*(each[key] for key in keys), _when(each["schedule"])] for each in campaigns]
-        return ledger.table([[*keys, "schedule"], *rows], ",").rstrip("\n")
-    layout = tables.markdown if form == "markdown" else tables.aligned
-    return layout(_HEADER, [_row(each) for each in campaigns]) if campaigns else ""
-
-
-def warnings(campaign: Facts, here: str) -> list[str]:
-    name, job, said = campaign["name"], campaign["schedule"], []
-    if campaign["failed_check"]:
-        said.append(f"WARNING: at the last check of {name}, {campaign['failed_check']}.")
-    if campaign["crashes_in_a_row"] >= CRASHES_IN_A_ROW:
-        said.append(
-            f"WARNING: the last {campaign['crashes_in_a_row']} experiments of {name} crashed."
-        )
-    if (loop := campaign["loop"]) and loop["project"] != here:
-        said.append(f"{name} has a loop in {loop['project']}: {loop['status']}")
-    if job and job["fault"]:
-        said.append(f"The schedule of {name} is {job['fault']}. /iloop:schedule {name} goes on.")
-    return said
-
-
-def _row(campaign: Facts) -> list[object]:
-    change = campaign["change_percent"]
-    leading = [campaign[key] for key in ("name", "metric", *_COUNTS, "best")]
-    return [*leading, None if change is None else f"{change:+.1f}%", _when(campaign["schedule"])]
-
-
-def _when(job: Facts | None) -> str:
-    if not job:
-        return ""
-
-    def local(stamp: str) -> str:
-        return (
-            datetime.fromisoformat(stamp.replace("Z", "+00:00"))
-            .astimezone()
-            .strftime("%b %d %H:%M")
-        )
-
-    ticks = [
-        f"{word} {local(job[f'{word}_tick'])}" for word in ("last", "next") if job[f"{word}_tick"]
-    ]
-    return ", ".join(
-        filter(None, [job["interval"], *ticks, (job["fault"] or "").partition(":")[0]])
-    )
+    if job.fault:
+        return _Ticks(job.interval, job.last_tick_at, fault=job.fault)
+    return _Ticks(job.interval, job.last_tick_at, job.next_tick_at)

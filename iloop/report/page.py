@@ -14,17 +14,20 @@ from pathlib import Path
 from string import Template
 from typing import NamedTuple
 
-from iloop.optimize import final_check as finale
-from iloop.optimize.campaign import LEDGER_ROWS, Campaign
-from iloop.record.journal import Row
+from iloop.optimize import summary
+from iloop.optimize.campaign import Campaign
+from iloop.optimize.rows import LEDGER_ROWS, Attempt, Experiment, Imported, LedgerRow
+from iloop.optimize.state import Status
 from iloop.report import log
-from iloop.report.findings import Findings
-from iloop.stats.figures import figure, share
+from iloop.report.findings import Findings, describe_spending
+from iloop.stats.figures import describe_gain, describe_interval, figure
 from iloop.system import clock, text
+from iloop.system.stored import Json
 
 LONGEST_DIFF = 100_000
 # Bytes of diffs and output, newest first. Keeps have their own room, so discards cannot take it.
-ROOM_FOR_KEEPS, ROOM_FOR_OTHERS = 8_000_000, 20_000_000
+ROOM_FOR_KEEPS = 8_000_000
+ROOM_FOR_OTHERS = 20_000_000
 
 
 class Charts(NamedTuple):
@@ -34,16 +37,19 @@ class Charts(NamedTuple):
 
 
 def render(campaign: Campaign, found: Findings, charts: Charts) -> bytes:
-    script, style = _asset("page.js"), _asset("page.css")
+    script = _asset("page.js")
+    style = _asset("page.css")
     words = {
         "name": campaign.name,
         "goal": text.clip(campaign.setup.goal, 2000),
         "written": clock.stamp().replace("T", " ").replace("Z", " UTC"),
         "tone": "proven" if found.is_proven else "unproven",
-        **{
-            key: getattr(found, key)
-            for key in ("figures", "metric", "gain", "evidence", "counts", "cost")
-        },
+        "figures": found.figures,
+        "metric": found.metric,
+        "gain": found.gain,
+        "evidence": found.evidence,
+        "counts": found.counts,
+        "cost": found.cost,
     }
     markup = {
         "alarm": found.alarm and f'<p class="alarm" role="alert">{_text(found.alarm)}</p>',
@@ -78,9 +84,11 @@ def _text(words: str) -> str:
 
 
 def _landing(campaign: Campaign, found: Findings) -> str:
+    if not found.keeps:
+        return "Nothing yet."
     if not found.can_land:
-        return "No commit to land. The keeps were made on disk." if found.keeps else "Nothing yet."
-    command = _text(finale.landing_command(campaign))
+        return "No commit to land. The keeps were made on disk."
+    command = _text(summary.landing_command(campaign))
     return f'<code id="landing">{command}</code> <button id="copy" type="button">Copy</button>'
 
 
@@ -99,61 +107,70 @@ def _chart(charts: Charts) -> str:
 
 def _rows(campaign: Campaign) -> Iterator[bytes]:
     room = {True: ROOM_FOR_KEEPS, False: ROOM_FOR_OTHERS}
-    for row in campaign.journal.newest_first():
-        if row["type"] not in (*LEDGER_ROWS, "attempt"):
-            continue
-        is_keep, entry = row["status"] == "keep", _entry(row)
-        if room[is_keep] > 0:
-            entry.update(_bulk(campaign, row))
+    for row in campaign.journal.newest_first(*LEDGER_ROWS, Attempt):
+        is_keep = row.status is Status.KEEP
+        entry = _entry(row)
+        if isinstance(row, Experiment) and room[is_keep] > 0:
+            entry.update(_diff_and_output(campaign, row))
         else:
-            entry["cut"] = "before" in row
+            entry["cut"] = isinstance(row, Experiment)
         # No "<" is left to close the script element, or to open a comment in it.
         encoded = json.dumps(entry, separators=(",", ":")).replace("<", "\\u003c").encode()
         room[is_keep] -= len(encoded)
         yield encoded
 
 
-def _entry(row: Row) -> Row:
-    compared = row.get("comparison", {})
-    bounds = compared.get("interval")
-    facts = {
-        **{side: " ".join(map(figure, values)) for side, values in log.samples(row).items()},
-        "95% interval": bounds and "{:,.1f}% to {:,.1f}%".format(*bounds),
-        "parts": ", ".join(
-            f"{name} {figure(value)}" for name, value in (compared or row).get("parts", {}).items()
-        ),
-        "files": text.some(row.get("files", []), 20),
-        "commit": row.get("commit", "")[:12] or row.get("uncommitted"),
-        "cost": _cost(row),
-        "when": row["type"] != "imported" and row["at"],
-    }
+def _entry(row: LedgerRow) -> Json:
+    facts = log.samples(row)
+    value = ""
+    gain = ""
+    if row.value is not None:
+        value = figure(row.value)
+    if isinstance(row, Experiment):
+        facts.update(_facts(row))
+        if row.comparison:
+            gain = describe_gain(row.comparison.gain)
+    if isinstance(row, Imported):
+        facts["parts"] = _parts(row.parts)
+    else:
+        facts["when"] = row.at
     return {
-        "n": row["n"],
-        "status": row["status"],
-        "description": text.plain(row["description"]),
-        "reason": text.plain(row["reason"]),
-        "value": "" if row["value"] is None else figure(row["value"]),
-        "gain": share(compared["gain"]) if compared else "",
+        "n": row.number,
+        "status": row.status,
+        "description": text.plain(row.description),
+        "reason": text.plain(row.reason),
+        "value": value,
+        "gain": gain,
         "facts": {label: text.plain(fact) for label, fact in facts.items() if fact},
     }
 
 
-def _cost(row: Row) -> str:
-    spent = [
-        row.get("seconds") and clock.span(row["seconds"]),
-        row.get("tokens") and text.counted(row["tokens"], "token"),
-        row.get("cost_usd") and f"${row['cost_usd']:,.2f}",
-    ]
-    return ", ".join(filter(None, spent))
+def _facts(row: Experiment) -> dict[str, str]:
+    facts = {}
+    if row.comparison:
+        if row.comparison.interval:
+            facts["95% interval"] = describe_interval(row.comparison.interval)
+        facts["parts"] = _parts(row.comparison.parts)
+    facts["files"] = text.some(row.files, 20)
+    facts["commit"] = row.commit[:12] or row.why_uncommitted
+    facts["cost"] = ", ".join(
+        [clock.span(row.seconds), *describe_spending(row.tokens, row.cost_usd)]
+    )
+    return facts
 
 
-def _bulk(campaign: Campaign, row: Row) -> Row:
-    patch, diff = campaign.patch_file(row["n"], row.get("attempt", 0)), b""
-    if "before" in row and patch.exists():
+def _parts(parts: dict[str, float]) -> str:
+    return ", ".join(f"{name} {figure(value)}" for name, value in parts.items())
+
+
+def _diff_and_output(campaign: Campaign, row: Experiment) -> Json:
+    patch = campaign.paths.patch(row.number, row.attempt)
+    diff = b""
+    if patch.exists():
         with patch.open("rb") as file:
             diff = file.read(LONGEST_DIFF + 1)
     return {
         "diff": text.plain(diff[:LONGEST_DIFF].decode(errors="replace")),
-        "output": text.plain(row.get("output", "")),
+        "output": text.plain(row.output),
         "cut": len(diff) > LONGEST_DIFF,
     }

@@ -8,11 +8,21 @@ from typing import Any, NamedTuple
 from matplotlib import ticker
 from matplotlib.axes import Axes
 
+from iloop.optimize.state import Status
 from iloop.report.series import Keep, Point, Scale, Series, scale
 from iloop.stats.figures import figure
 
-_FLOOR = 0.035  # Where experiments that have no figure stand, as a share of the height.
-_TAG_WIDTH, _TAG_HEIGHT = 0.045, 0.03
+# As shares of the panel's width or height.
+_FLOOR = 0.035  # The height at which experiments without a figure are drawn.
+_X_MARGIN = 0.03
+_LABEL_WIDTH = 0.045
+_LABEL_HEIGHT = 0.03
+
+# From this ratio of top to bottom on, a log axis has ticks only at the powers of ten.
+_MAIN_SPARSE_TICKS_RATIO = 1000
+_PART_SPARSE_TICKS_RATIO = 50
+
+_PART_MARKER_SCALE = 0.7
 
 
 class Theme(NamedTuple):
@@ -28,52 +38,75 @@ class Theme(NamedTuple):
 
 def draw(axes: Axes, series: Series, theme: Theme, tagged: Sequence[Keep] = ()) -> None:
     limits = scale(series)
-    _frame(axes, series, limits)
+    _set_up_axes(axes, series, limits)
     for stretch in series.stretches():
-        _lines(axes, stretch, theme)
+        _draw_lines(axes, stretch, theme)
         if stretch[0] is not series.points[0]:
             axes.axvline(stretch[0].n, color=theme.baseline, ls=":", lw=1, label="new reference")
-    _marks(axes, series.points, limits, theme)
-    _tags(axes, tagged, limits, series.direction == "higher", theme)
+    _draw_markers(axes, series.points, limits, theme)
+    _label_keeps(axes, tagged, limits, series.direction == "higher", theme)
 
 
 def _is_main(axes: Axes) -> bool:
-    """The panels of parts are small, and have a title instead of labels."""
+    """Whether this is a metric's panel. A part's panel is smaller and has no axis labels."""
     return bool(axes.get_ylabel())
 
 
-def _frame(axes: Axes, series: Series, limits: Scale) -> None:
-    first, last = series.points[0].n, max(series.points[-1].n, series.points[0].n + 1)
-    margin = 0.03 * (last - first)
+def _set_up_axes(axes: Axes, series: Series, limits: Scale) -> None:
+    first = series.points[0].n
+    last = max(series.points[-1].n, first + 1)
+    margin = _X_MARGIN * (last - first)
     axes.set_xlim(first - margin, last + margin)
     axes.xaxis.set_major_locator(ticker.MaxNLocator("auto", integer=True, steps=[1, 2, 5, 10]))
     if limits.is_log:
         axes.set_yscale("log")
-        steps = (1, 2, 5) if limits.high / limits.low < (1000 if _is_main(axes) else 50) else (1,)
-        axes.yaxis.set_major_locator(ticker.LogLocator(subs=steps))
+        axes.yaxis.set_major_locator(ticker.LogLocator(subs=_log_ticks(axes, limits)))
         axes.yaxis.set_minor_locator(ticker.NullLocator())
     axes.set_ylim(limits.low, limits.high)
+    # Adding 0.0 turns -0.0 into 0.0.
     axes.yaxis.set_major_formatter(lambda value, _: f"{value + 0.0:,.10g}")
 
 
-def _lines(axes: Axes, stretch: list[Point], theme: Theme) -> None:
+def _log_ticks(axes: Axes, limits: Scale) -> tuple[int, ...]:
+    """The multiples of each power of ten that get a tick."""
+    sparse_ratio = _MAIN_SPARSE_TICKS_RATIO if _is_main(axes) else _PART_SPARSE_TICKS_RATIO
+    if limits.high / limits.low < sparse_ratio:
+        return (1, 2, 5)
+    return (1,)
+
+
+def _draw_lines(axes: Axes, stretch: list[Point], theme: Theme) -> None:
+    """Draw the baseline, the best figure so far, and the band of noise around it."""
     known = [(point.n, point.best, point.noise) for point in stretch if point.best is not None]
     if not known:
         return
-    turns = [now for now, before in zip(known[1:], known) if now[1:] != before[1:]]
-    places, bests, noises = zip(known[0], *turns, known[-1])
-    ends = places[0], places[-1]
+    # A step line needs only its ends and the points at which the best or the noise changes.
+    changes = [
+        current for previous, current in zip(known, known[1:]) if current[1:] != previous[1:]
+    ]
+    xs, bests, noises = zip(known[0], *changes, known[-1])
+    ends = (xs[0], xs[-1])
     axes.plot(ends, [bests[0]] * 2, color=theme.baseline, ls="--", lw=1, label="baseline")
-    axes.step(places, bests, where="post", color=theme.keep, lw=1.8, zorder=3, label="best so far")
+    axes.step(xs, bests, where="post", color=theme.keep, lw=1.8, zorder=3, label="best so far")
     if any(noises):
-        low, high = ([b + side * n for b, n in zip(bests, noises)] for side in (-1, 1))
+        low = [best - noise for best, noise in zip(bests, noises)]
+        high = [best + noise for best, noise in zip(bests, noises)]
         band: dict[str, Any] = {"color": theme.keep, "alpha": 0.16, "lw": 0, "label": "noise"}
-        axes.fill_between(places, low, high, step="post", **band)
+        axes.fill_between(xs, low, high, step="post", **band)
 
 
-def _marks(axes: Axes, points: list[Point], limits: Scale, theme: Theme) -> None:
-    size = 6.5 if len(points) < 100 else 4 if len(points) < 2000 else 2.2
-    size *= 1 if _is_main(axes) else 0.7
+def _marker_size(point_count: int) -> float:
+    if point_count < 100:
+        return 6.5
+    if point_count < 2000:
+        return 4
+    return 2.2
+
+
+def _draw_markers(axes: Axes, points: list[Point], limits: Scale, theme: Theme) -> None:
+    size = _marker_size(len(points))
+    if not _is_main(axes):
+        size *= _PART_MARKER_SCALE
     rim = {"mec": theme.paper, "mew": 0.7, "zorder": 4}
     styles: dict[str, dict[str, Any]] = {
         "baseline": {"marker": "D", "color": theme.baseline, "ms": max(size, 5), **rim},
@@ -93,19 +126,22 @@ def _marks(axes: Axes, points: list[Point], limits: Scale, theme: Theme) -> None
             style = {"ls": "", "color": theme.discard, "ms": size, **styles[kind]}
             axes.plot(*zip(*group), transform=axes.get_xaxis_transform(), **style)
     if groups["crash"] or groups["blank"]:
-        _floor(axes, limits, theme)
+        _draw_floor(axes, limits, theme)
 
 
-def _floor(axes: Axes, limits: Scale, theme: Theme) -> None:
-    """A strip outside the scale, so that nobody reads a crash as a figure."""
+def _draw_floor(axes: Axes, limits: Scale, theme: Theme) -> None:
+    """Shade a strip without ticks at the bottom, so that nobody reads a crash as a figure."""
     axes.axvspan(*axes.get_xlim(), ymax=2 * _FLOOR, color=theme.grid, alpha=0.6, lw=0)
     inside = [tick for tick in axes.get_yticks() if limits.low <= tick <= limits.high]
     axes.set_yticks([tick for tick in inside if limits.share(tick) > 2 * _FLOOR])
 
 
 def _position(point: Point, limits: Scale) -> tuple[str, float]:
-    if point.status == "crash" or point.value is None:
-        return "crash" if point.status == "crash" else "blank", _FLOOR
+    """The point's kind of marker, and its height as a share of the panel's."""
+    if point.status is Status.CRASH:
+        return "crash", _FLOOR
+    if point.value is None:
+        return "blank", _FLOOR
     if point.value > limits.high:
         return "above", 1 - _FLOOR / 2
     if point.value < limits.low:
@@ -113,29 +149,51 @@ def _position(point: Point, limits: Scale) -> tuple[str, float]:
     return point.status, limits.share(point.value)
 
 
-def _tags(axes: Axes, keeps: Sequence[Keep], limits: Scale, above: bool, theme: Theme) -> None:
-    """Each tag goes on the side where the discards are not, and yields to earlier ones."""
+def _label_keeps(
+    axes: Axes, keeps: Sequence[Keep], limits: Scale, above: bool, theme: Theme
+) -> None:
+    """Write each keep's number by its point, unless it would overlap an earlier label.
+
+    `above` says on which side: it should be the one away from the discards.
+    """
+    if above:
+        offset = (-2, 5)
+        vertical_alignment = "bottom"
+    else:
+        offset = (-2, -6)
+        vertical_alignment = "top"
     left, right = axes.get_xlim()
     taken: list[tuple[float, float]] = []
     for keep in keeps:
-        x, y = (keep.n - left) / (right - left), limits.share(keep.value)
-        if any(abs(x - a) < _TAG_WIDTH and abs(y - b) < _TAG_HEIGHT for a, b in taken):
+        x = (keep.n - left) / (right - left)
+        y = limits.share(keep.value)
+        if _overlaps(x, y, taken):
             continue
         taken.append((x, y))
-        axes.annotate(
+        label = axes.annotate(
             f"#{keep.n}",
             (keep.n, keep.value),
-            xytext=(-2, 5 if above else -6),
+            xytext=offset,
             textcoords="offset points",
-            ha="right" if x > _TAG_WIDTH else "center",
-            va="bottom" if above else "top",
+            ha="right" if x > _LABEL_WIDTH else "center",
+            va=vertical_alignment,
             color=theme.keep,
             size=8.5,
             weight="bold",
-        ).set_in_layout(False)
+        )
+        label.set_in_layout(False)
+
+
+def _overlaps(x: float, y: float, labels: list[tuple[float, float]]) -> bool:
+    for other_x, other_y in labels:
+        if abs(x - other_x) < _LABEL_WIDTH and abs(y - other_y) < _LABEL_HEIGHT:
+            return True
+    return False
 
 
 def change(series: Series) -> str:
-    """From the latest reference to the best."""
+    """The latest baseline's figure and the best one since, as in `120 → 95`."""
     bests = [point.best for point in series.stretches()[-1] if point.best is not None]
-    return f"{figure(bests[0])} → {figure(bests[-1])}" if bests else ""
+    if not bests:
+        return ""
+    return f"{figure(bests[0])} → {figure(bests[-1])}"

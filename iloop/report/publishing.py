@@ -2,26 +2,21 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
-
 from iloop.optimize.campaign import Campaign
 from iloop.report import findings, page, pull_request, series, views
 from iloop.report.page import Charts
 from iloop.system import dependencies, files, settings, text
 from iloop.system.errors import IloopError
 
-
-@dataclass
-class _Request:
-    format: str = settings.setting(
+OPTIONS = [
+    settings.Option(
+        "format",
         settings.choice("html", "markdown"),
-        "html",
         "--format html|markdown",
         "markdown prints a pull-request description",
+        "html",
     )
-
-
-OPTIONS = settings.options(_Request)
+]
 
 
 def report(campaign: Campaign, format: str = "html") -> str:
@@ -29,18 +24,21 @@ def report(campaign: Campaign, format: str = "html") -> str:
     if format == "markdown":
         return pull_request.describe(campaign)
     views.refresh(campaign, chart=False)
-    found, charts = findings.gather(campaign), _charts(campaign)
-    files.write(campaign.views / views.PAGE, page.render(campaign, found, charts), durable=False)
-    gain = f" ({found.gain})" if found.gain else ""
-    return text.lines(
-        found.alarm and f"WARNING: {found.alarm}",
-        f"{campaign.name}: {found.figures}{gain}. {found.evidence}",
+    found = findings.gather(campaign)
+    charts = _charts(campaign)
+    files.write(campaign.paths.page, page.render(campaign, found, charts), durable=False)
+    lines = [
+        f"{campaign.name}: {found.result}. {found.evidence}",
         *found.caveats,
-        f"Page:  {campaign.views / views.PAGE}",
-        f"Chart: {campaign.views / views.CHART}"
-        if charts.light
-        else f"There is no chart: {charts.why_missing}",
-    )
+        f"Page:  {campaign.paths.page}",
+    ]
+    if found.alarm:
+        lines.insert(0, f"WARNING: {found.alarm}")
+    if charts.light:
+        lines.append(f"Chart: {campaign.paths.chart}")
+    else:
+        lines.append(f"There is no chart: {charts.why_missing}")
+    return text.lines(*lines)
 
 
 def _charts(campaign: Campaign) -> Charts:

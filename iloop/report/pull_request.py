@@ -2,12 +2,10 @@
 
 from __future__ import annotations
 
-import re
-
 from iloop.optimize.campaign import Campaign
 from iloop.report import findings, tables
 from iloop.report.findings import Findings
-from iloop.stats.figures import share
+from iloop.stats.figures import describe_gain
 from iloop.system import text
 
 MOST_KEEPS = 50  # GitHub refuses a description of over 65,536 characters.
@@ -15,51 +13,45 @@ MOST_KEEPS = 50  # GitHub refuses a description of over 65,536 characters.
 
 def describe(campaign: Campaign) -> str:
     found = findings.gather(campaign)
-    gain = f" ({found.gain})" if found.gain else ""
-    metric = f" · {_words(found.metric)}" if found.metric else ""
-    blocks = [
-        f"## {_words(campaign.setup.goal or campaign.name, 200)}",
-        found.alarm and f"> [!CAUTION]\n> {_words(found.alarm)}",
-        f"**{_words(found.figures + gain)}**{metric}",
-        _words(found.evidence),
-        *(f"> [!NOTE]\n> {_words(caveat)}" for caveat in found.caveats),
-        *_changes(found),
-        "### Method",
-        f"{found.counts}. Cost: {_words(found.cost)}.",
-        _commands(found),
-        found.can_land and f"The commits are on `{campaign.branch}`.",
-    ]
-    return "\n\n".join(block for block in blocks if isinstance(block, str) and block)
+    blocks = [f"## {_words(campaign.setup.goal or campaign.name, 200)}"]
+    if found.alarm:
+        blocks.append(f"> [!CAUTION]\n> {_words(found.alarm)}")
+    result = f"**{_words(found.result)}**"
+    if found.metric:
+        result += f" · {_words(found.metric)}"
+    blocks += [result, _words(found.evidence)]
+    blocks += [f"> [!NOTE]\n> {_words(caveat)}" for caveat in found.caveats]
+    if found.keeps:
+        blocks += _changes(found)
+    blocks += ["### Method", f"{found.counts}. Cost: {_words(found.cost)}."]
+    if found.commands:
+        blocks.append(_commands(found))
+    if found.can_land:
+        blocks.append(f"The commits are on `{campaign.branch}`.")
+    return "\n\n".join(blocks)
 
 
 def _changes(found: Findings) -> list[str]:
-    if not found.keeps:
-        return []
-    largest = sorted(found.keeps, key=lambda row: -row["comparison"]["gain"])[:MOST_KEEPS]
-    rows = [
-        [
-            row["n"],
-            row["description"],
-            row["value"],
-            share(row["comparison"]["gain"]),
-            text.some(row["files"], 2),
-        ]
-        for row in sorted(largest, key=lambda row: row["n"])
-    ]
-    left_out = len(found.keeps) - len(rows)
-    return [
-        "### Changes",
-        tables.markdown(["Experiment", "Change", "Result", "Gain", "Files"], rows),
-        f"Not listed: {text.counted(left_out, 'smaller keep')}." if left_out else "",
-    ]
+    largest = sorted(found.keeps, key=lambda keep: -keep.gain)[:MOST_KEEPS]
+    rows = []
+    for keep in sorted(largest, key=lambda keep: keep.number):
+        files = text.some(keep.files, 2)
+        rows.append([keep.number, keep.description, keep.value, describe_gain(keep.gain), files])
+    header = ["Experiment", "Change", "Result", "Gain", "Files"]
+    blocks = ["### Changes", tables.markdown(header, rows)]
+    if left_out := len(found.keeps) - len(rows):
+        blocks.append(f"Not listed: {text.counted(left_out, 'smaller keep')}.")
+    return blocks
 
 
 def _commands(found: Findings) -> str:
     listed = "\n".join(
         f"{role}: {text.clip(text.plain(line), 1000)}" for role, line in found.commands.items()
     )
-    fence = "`" * max([3, *(len(run) + 1 for run in re.findall("`+", listed))])
-    return listed and f"{fence}text\n{listed}\n{fence}"
+    fence = "```"
+    while fence in listed:
+        fence += "`"
+    return f"{fence}text\n{listed}\n{fence}"
 
 
 def _words(words: str, limit: int = 1000) -> str:

@@ -14,9 +14,8 @@ _CARRIED = ("PATH", "ILOOP_PYTHON", "XDG_CACHE_HOME", "XDG_STATE_HOME", "CLAUDE_
 
 
 def crontab(campaign: Campaign, cron: Cron) -> str:
-    root, log = (
-        shlex.quote(str(each)) for each in (campaign.project.root, campaign.folder / "schedule.log")
-    )
+    root = shlex.quote(str(campaign.project.root))
+    log = shlex.quote(str(campaign.paths.schedule_log))
     line = f"cd {root} && {shlex.join(_command(campaign))} >>{log} 2>&1"
     return f"{cron.line} " + line.replace("%", r"\%")
 

@@ -8,15 +8,18 @@ from statistics import median
 from typing import NamedTuple
 
 from iloop.optimize.campaign import Campaign
-from iloop.record.journal import Row
+from iloop.optimize.rows import Experiment, Imported, LedgerRow, VersionRow
+from iloop.optimize.state import Status
 from iloop.stats.few_runs import DEVIATIONS
+from iloop.stats.figures import better_direction
 
+_MOVE_THE_BEST = (Status.BASELINE, Status.KEEP)
 LARGE_GAIN = 8  # From this ratio on, a linear scale flattens all but the first keeps.
 
 
 class Point(NamedTuple):
     n: int
-    status: str
+    status: Status
     value: float | None
     best: float | None
     noise: float
@@ -43,18 +46,19 @@ class Series:
     def stretches(self) -> list[list[Point]]:
         found: list[list[Point]] = []
         for point in self.points:
-            if point.status == "baseline" or not found:
+            if point.status is Status.BASELINE or not found:
                 found.append([])
             found[-1].append(point)
         return found
 
     def thinned(self, about: int) -> Series:
         """Every point that moves the best, and an even sample of the others."""
-        stride, last = math.ceil(len(self.points) / about), len(self.points) - 1
+        stride = math.ceil(len(self.points) / about)
+        last = len(self.points) - 1
         points = [
             point
             for index, point in enumerate(self.points)
-            if index % stride == 0 or index == last or point.status in ("baseline", "keep")
+            if index % stride == 0 or index == last or point.status in _MOVE_THE_BEST
         ]
         return replace(self, points=points)
 
@@ -78,7 +82,10 @@ def of(campaign: Campaign) -> list[Series]:
         name, direction = _axis(row)
         if not found or (found[-1].name, found[-1].direction) != (name, direction):
             found.append(Series(name, direction))
-        (_add_imported if row["type"] == "imported" else _add)(found[-1], row)
+        if isinstance(row, Imported):
+            _add_imported(found[-1], row)
+        elif isinstance(row, VersionRow):
+            _add(found[-1], row)
     return found
 
 
@@ -86,48 +93,64 @@ def scale(series: Series) -> Scale:
     """Room for every best figure, and for the other results unless they would flatten those."""
     values = [point.value for point in series.points if point.value is not None]
     bests = [point.best for point in series.points if point.best is not None] or values or [0.0]
-    is_log = min(bests) > 0 and max(bests) >= LARGE_GAIN * min(bests)
-    edges = [p.best + side * p.noise for p in series.points if p.best for side in (-1, 1)]
-    place = math.log if is_log else float
-    low, high = place(min(bests)), place(max(bests))
-    others = [place(value) for value in values + edges if value > 0 or not is_log]
-    outside = [gap for value in others if (gap := max(low - value, value - high)) > 0]
-    usual = 6 * median(outside) if outside and (len(outside) > 4 or low == high) else 0
-    reach = max(high - low, usual, 0 if is_log else 0.25 * abs(high))
+    for point in series.points:
+        if point.best:
+            values += [point.best - point.noise, point.best + point.noise]
+    if min(bests) > 0 and max(bests) >= LARGE_GAIN * min(bests):
+        logs = [math.log(value) for value in values if value > 0]
+        low, high = _limits(math.log(min(bests)), math.log(max(bests)), logs, least_reach=0)
+        return Scale(math.exp(low), math.exp(high), is_log=True)
+    low, high = _limits(min(bests), max(bests), values, least_reach=0.25 * abs(max(bests)))
+    return Scale(low, high, is_log=False)
+
+
+def _limits(
+    low: float, high: float, others: list[float], least_reach: float
+) -> tuple[float, float]:
+    """Widen a range to take in the other figures that are within reach of it, and a margin."""
+    gaps = [max(low - value, value - high) for value in others]
+    gaps = [gap for gap in gaps if gap > 0]
+    reach = max(high - low, least_reach)
+    if gaps and (len(gaps) > 4 or low == high):
+        reach = max(reach, 6 * median(gaps))
     shown = [low, high, *(value for value in others if low - reach <= value <= high + reach)]
-    low, high = min(shown), max(shown)
-    span = (high - low) or abs(high) / 5 or 1
-    low, high = low - 0.16 * span, high + 0.12 * span
-    return Scale(math.exp(low), math.exp(high), True) if is_log else Scale(low, high, False)
+    span = (max(shown) - min(shown)) or abs(max(shown)) / 5 or 1
+    return min(shown) - 0.16 * span, max(shown) + 0.12 * span
 
 
-def _axis(row: Row) -> tuple[str, str]:
-    if not (standing := row.get("standing")):
+def _axis(row: LedgerRow) -> tuple[str, str]:
+    if not isinstance(row, VersionRow):
         return "imported", ""
-    unit = f" ({standing['unit']})" if standing["unit"] else ""
-    return standing["metric"] + unit, "higher" if standing["maximize"] else "lower"
+    name = row.state.metric
+    if row.state.unit:
+        name += f" ({row.state.unit})"
+    return name, better_direction(row.state.maximize)
 
 
-def _add(series: Series, row: Row) -> None:
-    n, status, standing = row["n"], row["status"], row["standing"]
-    profile, compared = standing["profile"], row.get("comparison", {})
-    noise = DEVIATIONS * profile["deviation"]
-    series.points.append(Point(n, status, row["value"], standing["best"], noise))
-    if status == "keep":
-        series.keeps.append(Keep(n, row["value"], compared["gain"], row["description"]))
-    measured = profile["parts"] if status == "baseline" else compared.get("parts", {})
-    for name in profile["parts"]:
-        noise = DEVIATIONS * profile["part_deviations"].get(name, 0.0)
-        _extend(_part(series, name), n, status, measured.get(name), noise)
+def _add(series: Series, row: VersionRow) -> None:
+    profile = row.state.profile
+    noise = DEVIATIONS * profile.deviation
+    series.points.append(Point(row.number, row.status, row.value, row.state.best_value, noise))
+    measured = {}
+    if not isinstance(row, Experiment):
+        measured = profile.parts
+    elif row.comparison:
+        measured = row.comparison.parts
+        if row.status is Status.KEEP:
+            series.keeps.append(
+                Keep(row.number, row.comparison.candidate, row.gain, row.description)
+            )
+    for name in profile.parts:
+        noise = DEVIATIONS * profile.deviation_of(name)
+        _extend(_part(series, name), row.number, row.status, measured.get(name), noise)
 
 
-def _add_imported(series: Series, row: Row) -> None:
-    n, status, value = row["n"], row["status"], row["value"]
-    _extend(series, n, status, value)
-    if status == "keep" and value is not None:
-        series.keeps.append(Keep(n, value, None, row["description"]))
-    for name, figure in row["parts"].items():
-        _extend(_part(series, name), n, status, figure)
+def _add_imported(series: Series, row: Imported) -> None:
+    _extend(series, row.number, row.status, row.value)
+    if row.status is Status.KEEP and row.value is not None:
+        series.keeps.append(Keep(row.number, row.value, None, row.description))
+    for name, figure in row.parts.items():
+        _extend(_part(series, name), row.number, row.status, figure)
 
 
 def _part(series: Series, name: str) -> Series:
@@ -136,8 +159,12 @@ def _part(series: Series, name: str) -> Series:
     return series.parts[name]
 
 
-def _extend(series: Series, n: int, status: str, value: float | None, noise: float = 0.0) -> None:
-    best = series.points[-1].best if series.points else None
-    if status in ("baseline", "keep") and value is not None:
+def _extend(
+    series: Series, n: int, status: Status, value: float | None, noise: float = 0.0
+) -> None:
+    best = None
+    if series.points:
+        best = series.points[-1].best
+    if status in _MOVE_THE_BEST and value is not None:
         best = value
     series.points.append(Point(n, status, value, best, noise))

@@ -3,21 +3,21 @@
 from __future__ import annotations
 
 import json
-from typing import Any
 
-from iloop.loop import campaign_work as experiments
 from iloop.loop import history, statefile
+from iloop.loop.rows import EndRow
 from iloop.loop.state import Loop
+from iloop.optimize import summary
 from iloop.optimize.campaign import Campaign
 from iloop.record import approvals, phase
 from iloop.record.project import Project
 from iloop.report import overview, tables
 from iloop.report.manual import NEVER_USED
-from iloop.system import clock, text
+from iloop.report.overview import Overview
+from iloop.system import clock, stored, text
 from iloop.system.errors import IloopError
 from iloop.system.settings import SWITCH, TEXT, Option, choice
 
-Status = dict[str, Any]
 _FORMS = ("text", "json", "csv", "markdown")
 OPTIONS = [
     Option("domain", TEXT, "--domain DOMAIN", "Only the campaigns named DOMAIN/…"),
@@ -29,109 +29,116 @@ OPTIONS = [
 def show(
     project: Project, name: str | None, domain: str = "", form: str = "text", as_json: bool = False
 ) -> str:
-    return render(gather(project, name, domain), "json" if as_json else form)
-
-
-def gather(project: Project, name: str | None = None, domain: str | None = None) -> Status:
-    """The facts behind every format. Their keys are the JSON fields of `iloop status`."""
-    campaigns = [Campaign.find(project, name)] if name else Campaign.all(project)
-    if domain:
-        campaigns = [each for each in campaigns if each.name.startswith(f"{domain.rstrip('/')}/")]
-        if not campaigns:
-            raise IloopError(f"No campaign is named {domain}/…; `iloop status` lists them all.")
-    status = of_loop(project)
-    loop, last = status["loop"], status["last"]
-    idle = name or (loop or last or {}).get("campaign")
-    is_settled = not (loop and loop["active"])
-    unjudged = (
-        experiments.describe_unjudged(Campaign.find(project, idle)) if idle and is_settled else ""
-    )
-    facts = [overview.facts(each) for each in campaigns]
-    return {**status, "project": str(project.root), "unjudged": unjudged, "campaigns": facts}
-
-
-def of_loop(project: Project) -> Status:
-    loop = statefile.load(project)
-    row = None if loop else history.journal(project).last("end")
-    last = (
-        {key: value for key, value in row.items() if key not in ("format", "type")} if row else None
-    )
-    return {
-        "loop": {**_live(loop), "phase": phase.current(project)} if loop else None,
-        "last": last,
-    }
-
-
-def _live(loop: Loop) -> dict[str, Any]:
-    rules = loop.rules
-    return {
-        "active": loop.active,
-        "iteration": loop.iteration,
-        "max_iterations": rules.max_iterations,
-        "status": loop.status,
-        "completion_promise": rules.completion_promise,
-        "session_id": loop.session_id,
-        "started_at": loop.started_at,
-        "campaign": loop.campaign,
-        "driver": loop.seat.driver,
-        "seconds": round(loop.seconds, 1),
-        "max_time": rules.max_time,
-        "tokens": loop.progress.tokens,
-        "max_tokens": rules.max_tokens,
-        "cost_usd": loop.progress.cost_usd,
-        "terms": loop.terms,
-        "task": loop.task,
-    }
-
-
-def render(status: Status, form: str = "text") -> str:
-    if form == "json":
-        return json.dumps(status, indent=2)
-    table = overview.as_table(status["campaigns"], form)
+    overviews = [Overview(campaign) for campaign in _campaigns(project, name, domain)]
+    latest = _latest(project)
+    unjudged = _unjudged(project, name, latest)
+    if as_json or form == "json":
+        fields = {
+            **_as_json(project, latest),
+            "project": str(project.root),
+            "unjudged": unjudged,
+            "campaigns": [each.as_json() for each in overviews],
+        }
+        return json.dumps(fields, indent=2)
     if form == "csv":
-        return table
-    has_loop = status["loop"] or status["last"] or not table
-    warnings = [
-        line for each in status["campaigns"] for line in overview.warnings(each, status["project"])
-    ]
-    opening, closing = (
-        describe_loop(status) if has_loop else "",
-        text.lines(*warnings, status["unjudged"]),
-    )
+        return overview.as_csv(overviews)
+    opening = ""
+    if latest or not overviews:
+        opening = describe_loop(project)
+    warnings = [line for each in overviews for line in each.warnings(project)]
+    closing = text.lines(*warnings, unjudged)
     if form == "markdown":
-        opening, closing = (
-            "  \n".join(tables.escape(line.strip()) for line in part.splitlines())
-            for part in (opening, closing)
-        )
+        opening = _as_markdown(opening)
+        closing = _as_markdown(closing)
+    table = overview.as_table(overviews, markdown=form == "markdown")
     return "\n\n".join(filter(None, [opening, table, closing]))
 
 
-def describe_loop(status: Status, *, terms: bool = True) -> str:
-    if loop := status["loop"]:
-        return text.lines(_describe_live(loop), approvals.describe(loop["terms"]) if terms else "")
-    if last := status["last"]:
+def describe_loop(project: Project, *, terms: bool = True) -> str:
+    latest = _latest(project)
+    if not latest:
+        return NEVER_USED
+    if isinstance(latest, EndRow):
         return text.lines(
-            f"No loop is running. The last one: {text.one_line(last['task'], 80)}",
-            f"  {history.describe_end(last)}",
-            f"  {last['tokens']:,} tokens; ended {last['at']}",
+            f"No loop is running. The last one: {text.one_line(latest.task, 80)}",
+            f"  {history.describe_end(latest)}",
+            f"  {latest.tokens:,} tokens; ended {latest.at}",
         )
-    return NEVER_USED
+    if terms:
+        return text.lines(_describe_live(latest), approvals.describe(latest.terms))
+    return _describe_live(latest)
 
 
-def _describe_live(loop: dict[str, Any]) -> str:
-    def of(limit: float, shown: str) -> str:
-        return f" of {shown}" if limit else ""
+def _latest(project: Project) -> Loop | EndRow | None:
+    return statefile.load(project) or history.journal(project).last(EndRow)
 
-    used = [
-        f"iteration {loop['iteration']}" + of(loop["max_iterations"], loop["max_iterations"]),
-        clock.span(round(loop["seconds"])) + of(loop["max_time"], clock.span(loop["max_time"])),
-        f"{loop['tokens']:,}" + of(loop["max_tokens"], f"{loop['max_tokens']:,}") + " tokens",
+
+def _campaigns(project: Project, name: str | None, domain: str) -> list[Campaign]:
+    campaigns = [Campaign.find(project, name)] if name else Campaign.all(project)
+    if not domain:
+        return campaigns
+    campaigns = [each for each in campaigns if each.name.startswith(f"{domain.rstrip('/')}/")]
+    if not campaigns:
+        raise IloopError(f"No campaign is named {domain}/…; `iloop status` lists them all.")
+    return campaigns
+
+
+def _unjudged(project: Project, name: str | None, latest: Loop | EndRow | None) -> str:
+    if isinstance(latest, Loop) and latest.active:
+        return ""  # The model is at work on it.
+    if latest and not name:
+        name = latest.campaign
+    if not name:
+        return ""
+    return summary.unjudged_edit(Campaign.find(project, name))
+
+
+def _as_json(project: Project, latest: Loop | EndRow | None) -> stored.Json:
+    if not latest:
+        return {"loop": None, "last": None}
+    if isinstance(latest, EndRow):
+        return {"loop": None, "last": {"at": latest.at, **stored.dump(latest)}}
+    loop = {
+        "active": latest.active,
+        "iteration": latest.iteration,
+        "max_iterations": latest.options.max_iterations,
+        "status": latest.status,
+        "completion_promise": latest.options.promise,
+        "session_id": latest.session_id,
+        "started_at": latest.started_at,
+        "campaign": latest.campaign,
+        "driver": latest.driver.kind,
+        "seconds": round(latest.seconds, 1),
+        "max_time": latest.options.max_time,
+        "tokens": latest.progress.tokens,
+        "max_tokens": latest.options.max_tokens,
+        "cost_usd": latest.progress.cost_usd,
+        "terms": latest.terms,
+        "task": latest.task,
+        "phase": phase.current(project),
+    }
+    return {"loop": loop, "last": None}
+
+
+def _as_markdown(lines: str) -> str:
+    return "  \n".join(tables.escape(line.strip()) for line in lines.splitlines())
+
+
+def _describe_live(loop: Loop) -> str:
+    options = loop.options
+    time = clock.span(round(loop.seconds))
+    if options.max_time:
+        time += f" of {clock.span(options.max_time)}"
+    tokens = f"{loop.progress.tokens:,}"
+    if options.max_tokens:
+        tokens += f" of {options.max_tokens:,}"
+    condition = loop.condition.capitalize()
+    if not loop.session_id:
+        condition = "Unowned (/iloop:resume takes it)"
+    lines = [
+        f"{condition}: {text.one_line(loop.task, 80)}",
+        f"  {loop.position}, {time}, {tokens} tokens",
     ]
-    state = "Running" if loop["active"] else "Paused"
-    if not loop["session_id"]:
-        state = "Unowned (/iloop:resume takes it)"
-    return text.lines(
-        f"{state}: {text.one_line(loop['task'], 80)}",
-        f"  {', '.join(used)}",
-        f"  {text.one_line(loop['status'], 500)}" if loop["status"] else "",
-    )
+    if loop.status:
+        lines.append(f"  {text.one_line(loop.status, 500)}")
+    return text.lines(*lines)

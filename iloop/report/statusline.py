@@ -15,7 +15,7 @@ from iloop.system import dependencies, text
 
 def line() -> str:
     project = _project()
-    if not (project.state_file.exists() and dependencies.present("core")):
+    if not (project.paths.state_file.exists() and dependencies.present("core")):
         return ""
     from iloop.loop import statefile
 
@@ -23,12 +23,12 @@ def line() -> str:
         loop = statefile.load(project)
     except statefile.Damaged:
         return "iloop: the state file is damaged"
-    if not (loop and loop.is_underway) or loop.seat.is_dead:
+    if not (loop and loop.is_underway) or loop.driver.is_dead:
         return ""
-    cap = f"/{loop.rules.max_iterations}" if loop.rules.max_iterations else ""
-    return text.one_line(
-        f"iloop {loop.iteration}{cap} · {phase.current(project) or loop.status}", 80
-    )
+    position = str(loop.iteration)
+    if loop.options.max_iterations:
+        position += f"/{loop.options.max_iterations}"
+    return text.one_line(f"iloop {position} · {phase.current(project) or loop.status}", 80)
 
 
 def _project() -> Project:

@@ -1,4 +1,4 @@
-"""Tables for a terminal and for Markdown, in which text stays text."""
+"""Tables for a terminal and for Markdown. No cell can inject escape sequences or markup."""
 
 from __future__ import annotations
 
@@ -10,26 +10,42 @@ from iloop.system import text
 
 Rows = Sequence[Sequence[object]]
 
+_MAX_CELL_LENGTH = 600
+_MAX_PADDED_WIDTH = 60
+
 
 def cell(value: object) -> str:
     if value is None or value == "":
         return "-"
-    return figure(value) if isinstance(value, float) else text.one_line(str(value), 600)
+    if isinstance(value, float):
+        return figure(value)
+    return text.one_line(str(value), _MAX_CELL_LENGTH)
 
 
 def aligned(header: Sequence[str], rows: Rows) -> str:
-    cells = [[cell(value) for value in row] for row in [header, *rows]]
-    widths = [min(max(map(len, column)), 60) for column in zip(*cells)]
-    return "\n".join("  ".join(map(str.ljust, row, widths)).rstrip() for row in cells)
+    table = [[cell(value) for value in row] for row in [header, *rows]]
+    widths = []
+    for column in zip(*table):
+        longest = max(len(content) for content in column)
+        widths.append(min(longest, _MAX_PADDED_WIDTH))
+    lines = []
+    for row in table:
+        padded = [content.ljust(width) for content, width in zip(row, widths)]
+        lines.append("  ".join(padded).rstrip())
+    return "\n".join(lines)
 
 
 def markdown(header: Sequence[str], rows: Rows) -> str:
-    lines = [[escape(cell(value)) for value in row] for row in [header, *rows]]
-    lines.insert(1, ["---"] * len(header))
-    return "\n".join(f"| {' | '.join(line)} |" for line in lines)
+    lines = []
+    for row in [header, ["---"] * len(header), *rows]:
+        cells = [escape(cell(value)) for value in row]
+        lines.append(f"| {' | '.join(cells)} |")
+    return "\n".join(lines)
 
 
 def escape(words: str) -> str:
-    """The zero-width space keeps a code host from notifying a user or closing an issue."""
+    """Escape text so that Markdown shows it literally."""
+    # `*` becomes `\*`.
     escaped = re.sub(r"([\\`*_\[\]<>|~&$])", r"\\\1", words)
+    # A zero-width space in `@ann` or `#12` stops a code host notifying a user or closing an issue.
     return re.sub(r"([@#])(?=\w)", r"\1&#8203;", escaped)

@@ -13,8 +13,6 @@ from iloop.report import series
 from iloop.system import dependencies, files
 from iloop.system.errors import IloopError
 
-CHART, PAGE = "progress.png", "report.html"
-
 
 def refresh(campaign: Campaign, *, chart: bool = True) -> None:
     """Also brings back whatever `git clean` took. Installs nothing."""
@@ -33,7 +31,7 @@ def draw(campaign: Campaign, history: list[series.Series]) -> bytes:
     with _own_matplotlib_settings():
         from iloop.report import chart
     image = chart.png(campaign.name, history)
-    files.write(campaign.views / CHART, image, durable=False)
+    files.write(campaign.paths.chart, image, durable=False)
     return image
 
 

@@ -1,4 +1,8 @@
-"""Telling the edit that a proposer left on disk from the user's own, even after a kill."""
+"""Telling the edit that a proposer left on disk from the user's own, even after a kill.
+
+A mark file lists the proposer's edit. If iloop is killed before it can write that, the file is
+created empty at the moment of the kill, and whatever changed later is the user's.
+"""
 
 from __future__ import annotations
 
@@ -6,37 +10,35 @@ import json
 from pathlib import Path
 
 from iloop.optimize.campaign import Campaign
-from iloop.optimize.tree import Tree
-from iloop.record.project import Project
+from iloop.optimize.tree import CampaignTree
 from iloop.system import files
 
 
-def mark_file(project: Project) -> Path:
-    """Lists the proposer's edit. If iloop is killed first, it appears empty at that moment."""
-    return project.local / "proposed"
-
-
 def mark(campaign: Campaign) -> None:
-    files.write(mark_file(campaign.project), json.dumps(_edit_on_disk(campaign)))
+    files.write(campaign.project.paths.proposed_edit, json.dumps(_edit_on_disk(campaign)))
 
 
 def is_proposers(campaign: Campaign) -> bool:
     """Whether the edit on disk is the proposer's alone, with nothing of the user's added since."""
-    root, mark = campaign.project.root, mark_file(campaign.project)
-    if not (mark.exists() and (edit := _edit_on_disk(campaign))):
+    mark_file = campaign.project.paths.proposed_edit
+    if not mark_file.exists():
         return False
-    if mark.stat().st_size:
-        return bool(json.loads(mark.read_bytes()) == edit)
+    edit = _edit_on_disk(campaign)
+    if not edit:
+        return False
+    if mark_file.stat().st_size:
+        return bool(json.loads(mark_file.read_bytes()) == edit)
+    last_change = max(_changed_at(campaign.project.root / path) for path in edit)
+    return last_change <= mark_file.stat().st_mtime_ns
 
-    def changed_at(path: str) -> int:
-        nearest = next(each for each in (root / path, *(root / path).parents) if each.exists())
-        return nearest.lstat().st_ctime_ns
 
-    return max(map(changed_at, edit)) <= mark.stat().st_mtime_ns
+def _changed_at(path: Path) -> int:
+    """A deletion shows in the time of the folder."""
+    while not path.exists():
+        path = path.parent
+    return path.lstat().st_ctime_ns
 
 
 def _edit_on_disk(campaign: Campaign) -> dict[str, str]:
-    return {
-        path: str(campaign.snapshots.on_disk(path))
-        for path in Tree(campaign).unjudged(protected_too=True)
-    }
+    paths = CampaignTree(campaign).unjudged(protected_too=True)
+    return {path: str(campaign.snapshots.on_disk(path)) for path in paths}

@@ -6,7 +6,7 @@ import os
 import time
 
 from iloop.loop import statefile
-from iloop.loop.state import Loop
+from iloop.loop.state import Loop, ResumesOn
 from iloop.record.project import Project
 from iloop.system import clock
 
@@ -16,8 +16,10 @@ _TRIES = 24  # About nine hours in all, which outlasts a five-hour usage window.
 
 def delay(failures: int) -> float | None:
     """Seconds before the next try, or None when it is time to give up."""
+    if failures >= _TRIES:
+        return None
     first = float(os.environ.get("ILOOP_RETRY_SECONDS") or 30)
-    return min(first * 2.0**failures, _LONGEST) if failures < _TRIES else None
+    return min(first * 2.0**failures, _LONGEST)
 
 
 def sleep(project: Project, loop: Loop, seconds: float) -> bool:
@@ -26,10 +28,14 @@ def sleep(project: Project, loop: Loop, seconds: float) -> bool:
     paused = statefile.load(project)
     if not (paused and paused.progress.id == loop.progress.id):
         return False
-    while (latest := statefile.load(project)) and latest.progress.resumes_on == "retry":
-        if latest.progress.counted_at != paused.progress.counted_at:
-            break
+    while _is_same_pause(paused, statefile.load(project)):
         if clock.now() >= deadline:
             return True
         time.sleep(min(seconds, 1))
     return False
+
+
+def _is_same_pause(paused: Loop, latest: Loop | None) -> bool:
+    if not latest or latest.progress.resumes_on is not ResumesOn.RETRY:
+        return False
+    return latest.progress.counted_at == paused.progress.counted_at

@@ -11,127 +11,134 @@ from concurrent.futures import ThreadPoolExecutor
 from itertools import cycle
 
 from iloop import prompts
-from iloop.agents.headless import Answer, Trouble
+from iloop.agents.agent import Answer, Trouble, TroubleKind
 from iloop.loop import control, signals
 from iloop.loop.state import Loop
 from iloop.optimize import strategy
 from iloop.optimize.campaign import Campaign
 from iloop.optimize.git import worktrees
-from iloop.optimize.tree import Tree
-from iloop.record import merge, restore, snapshots
+from iloop.optimize.tree import CampaignTree
+from iloop.record import locks, merge, restore, snapshots
+from iloop.record.locks import TreeLock
 from iloop.record.merge import Changes, Conflict
-from iloop.record.project import Project
-from iloop.record.snapshots import Snapshots
 from iloop.record.watch import Watch
-from iloop.run import authorship, proposer
-from iloop.run.proposer import Launch
+from iloop.run import authorship
+from iloop.run.proposer import Proposed, Proposer
 from iloop.system import text
 
 
-class Crew:
-    can_mend = False
+class ParallelProposers:
+    can_fix = False
 
-    def __init__(self, campaign: Campaign, launch: Launch) -> None:
-        self._campaign, self._launch = campaign, launch
+    def __init__(self, proposer: Proposer, campaign: Campaign) -> None:
+        self._proposer = proposer
+        self._campaign = campaign
         self._assigned: set[str] = set()
         self._angles = cycle(prompts.ANGLES)
 
     def propose(
-        self, loop: Loop, prompt: str, cancelled: Callable[[], bool]
-    ) -> Generator[tuple[Answer, bool], None, None]:
-        """Yields each answer once its patch is in the project's tree."""
-        cap, size = loop.rules.max_iterations, self._launch.parallel
-        ideas = self._ideas(min(size, cap - loop.iteration + 1) if cap else size)
-        strategy.update(self._campaign)
-        desks = [_Desk(self._campaign, f"proposer-{number}") for number in range(len(ideas))]
-        leaving = threading.Event()
-
-        def work(desk: _Desk, idea: str) -> Answer:
-            return proposer.propose(
-                self._campaign.project,
-                loop,
-                self._launch,
-                text.lines(prompt, prompts.ASSIGNMENT.format(idea=idea)),
-                lambda: leaving.is_set() or cancelled(),
-                folder=desk.project.root,
-                share=len(desks),
-            )
-
-        with ThreadPoolExecutor(len(desks)) as pool:
-            try:
-                waiting = list(zip(desks, pool.map(work, desks, ideas)))
-            finally:
-                leaving.set()
+        self, lock: TreeLock, loop: Loop, prompt: str, cancelled: Callable[[], bool]
+    ) -> Generator[Proposed, None, None]:
+        waiting = self._ask_all(loop, prompt, cancelled)
         try:
             while waiting:
-                desk, answer = waiting.pop(0)
-                changes = {} if answer.trouble else desk.collect()
-                answer.trouble = (
-                    self._users_edit(answer) or answer.trouble or self._apply(changes, answer)
-                )
-                yield answer, bool(changes)
+                copy, answer = waiting.pop(0)
+                changes = {} if answer.trouble else copy.changes()
+                answer.trouble = self._users_edit(answer) or answer.trouble
+                if not answer.trouble:
+                    answer.trouble = self._apply(lock, changes, answer)
+                yield Proposed(answer, bool(changes))
         finally:
-            for desk, answer in waiting:
+            for copy, answer in waiting:
                 why = "the run ended before it was judged"
                 control.charge(self._campaign.project, loop, answer.tokens, answer.cost_usd, why)
-                if not answer.trouble and desk.collect():
-                    self._hand_back(answer, why)
+                if not answer.trouble and copy.changes():
+                    self._return_to_ideas(answer, why)
 
     def made_the_edit_on_disk(self) -> bool:
         return authorship.is_proposers(self._campaign)
 
     def close(self) -> None:
-        authorship.mark_file(self._campaign.project).unlink(missing_ok=True)
-        for number in range(self._launch.parallel):
+        self._campaign.project.paths.proposed_edit.unlink(missing_ok=True)
+        for number in range(self._proposer.options.parallel):
             worktrees.remove(self._campaign, f"proposer-{number}")
 
+    def _ask_all(
+        self, loop: Loop, prompt: str, cancelled: Callable[[], bool]
+    ) -> list[tuple[_WorkingCopy, Answer]]:
+        count = self._proposer.options.parallel
+        if cap := loop.options.max_iterations:
+            count = min(count, cap - loop.iteration + 1)
+        ideas = self._ideas(count)
+        strategy.update(self._campaign)
+        copies = [_WorkingCopy(self._campaign, f"proposer-{number}") for number in range(count)]
+        leaving = threading.Event()
+
+        def ask(copy: _WorkingCopy, idea: str) -> Answer:
+            return self._proposer.ask(
+                loop,
+                text.lines(prompt, prompts.ASSIGNMENT.format(idea=idea)),
+                lambda: leaving.is_set() or cancelled(),
+                folder=copy.project.root,
+                sharing=count,
+            )
+
+        with ThreadPoolExecutor(count) as pool:
+            try:
+                return list(zip(copies, pool.map(ask, copies, ideas)))
+            finally:
+                leaving.set()
+
     def _ideas(self, count: int) -> list[str]:
-        fresh = [
-            idea
-            for idea in dict.fromkeys(strategy.ideas(self._campaign))
-            if idea not in self._assigned
-        ][:count]
-        self._assigned.update(fresh)
-        return fresh + [next(self._angles) for _ in range(count - len(fresh))]
+        """Ideas from the strategy that nobody has had yet, then general ones."""
+        listed = dict.fromkeys(strategy.ideas(self._campaign))
+        ideas = [idea for idea in listed if idea not in self._assigned][:count]
+        self._assigned.update(ideas)
+        while len(ideas) < count:
+            ideas.append(next(self._angles))
+        return ideas
 
     def _users_edit(self, answer: Answer) -> Trouble | None:
-        theirs = Tree(self._campaign).unjudged(protected_too=True)
-        if not theirs:
+        edited = CampaignTree(self._campaign).unjudged(protected_too=True)
+        if not edited:
             return None
         if not answer.trouble:
-            self._hand_back(answer, "the run paused before it was judged")
-        return Trouble(
-            "fatal", f"{text.some(theirs)} changed in your tree, and stays as you have it"
-        )
+            self._return_to_ideas(answer, "the run paused before it was judged")
+        why = f"{text.some(edited)} changed in your tree, and stays as you have it"
+        return Trouble(TroubleKind.FATAL, why)
 
-    def _apply(self, changes: Changes, answer: Answer) -> Trouble | None:
-        project = self._campaign.project
+    def _apply(self, lock: TreeLock, changes: Changes, answer: Answer) -> Trouble | None:
         try:
-            merged = merge.merge_all(changes, lambda path: snapshots.read(project, path))
+            merged = merge.merge_all(changes, lambda path: snapshots.read(lock.project, path))
         except Conflict as path:
-            return Trouble("clash", self._hand_back(answer, f"it no longer applied to {path}"))
-        restore.write(project, merged)  # The files that it replaces are the best version's.
+            notice = self._return_to_ideas(answer, f"it no longer applied to {path}")
+            return Trouble(TroubleKind.CLASH, notice)
+        restore.write(lock, merged)  # The files that it replaces are the best version's.
         authorship.mark(self._campaign)
         return None
 
-    def _hand_back(self, answer: Answer, why: str) -> str:
+    def _return_to_ideas(self, answer: Answer, why: str) -> str:
         idea = f"{signals.name_of_experiment(answer.reply)} ({why})"
         strategy.add_idea(self._campaign, idea)
         return f"Back to the ideas: {idea}"
 
 
-class _Desk:
-    """A proposer's copy of the project."""
+class _WorkingCopy:
+    """One proposer's worktree."""
 
     def __init__(self, campaign: Campaign, name: str) -> None:
-        self.project: Project = worktrees.mirror(campaign, name)
-        self._copy = Campaign(self.project, campaign.name)
-        self._snapshots, scope = Snapshots(self.project, campaign.folder), Tree(campaign).scope
-        self._watch = Watch(self._snapshots, scope.includes, scope.insists_on)
-        self._start = self._watch.begin()
-        strategy.update(self._copy)
+        self.project = worktrees.mirror(campaign, name)
+        self._campaign = Campaign(self.project, campaign.name)
+        scope = CampaignTree(campaign).scope
+        self._watch = Watch(self._campaign.snapshots, scope.includes, scope.names)
+        with locks.tree(self.project) as lock:
+            self._start = self._watch.begin(lock)
+        strategy.update(self._campaign)
 
-    def collect(self) -> Changes:
-        strategy.update(self._copy)
-        before, after = self._start.snapshot, self._watch.advance(self._start).snapshot
-        return self._snapshots.changes(before, after, self._snapshots.changed(before, after))
+    def changes(self) -> Changes:
+        strategy.update(self._campaign)
+        before = self._start.snapshot
+        with locks.tree(self.project) as lock:
+            after = self._watch.advance(lock, self._start).snapshot
+        store = self._campaign.snapshots
+        return store.changes(before, after, store.changed(before, after))

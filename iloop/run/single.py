@@ -4,38 +4,34 @@ from __future__ import annotations
 
 from collections.abc import Callable, Generator
 
-from iloop.agents.headless import Answer
 from iloop.loop import changes
 from iloop.loop.state import Loop
 from iloop.optimize.campaign import Campaign
-from iloop.record.project import Project
-from iloop.run import authorship, proposer
-from iloop.run.proposer import Launch
+from iloop.record.locks import TreeLock
+from iloop.run import authorship
+from iloop.run.proposer import Proposed, Proposer
 
 
-class Solo:
-    can_mend = True
+class SingleProposer:
+    can_fix = True
 
-    def __init__(self, project: Project, launch: Launch) -> None:
-        self._project, self._launch = project, launch
+    def __init__(self, proposer: Proposer) -> None:
+        self._proposer = proposer
 
     def propose(
-        self, loop: Loop, prompt: str, cancelled: Callable[[], bool]
-    ) -> Generator[tuple[Answer, bool], None, None]:
-        """Yields the answer, and whether files changed in spite of a denied tool."""
-        project, mark = self._project, authorship.mark_file(self._project)
+        self, lock: TreeLock, loop: Loop, prompt: str, cancelled: Callable[[], bool]
+    ) -> Generator[Proposed, None, None]:
+        project = lock.project
+        mark = project.paths.proposed_edit
         mark.unlink(missing_ok=True)
         before = changes.signature(project)
-        answer = proposer.propose(project, loop, self._launch, prompt, cancelled, tombstone=mark)
+        answer = self._proposer.ask(loop, prompt, cancelled, folder=project.root, death_marker=mark)
         if loop.campaign:
             authorship.mark(Campaign(project, loop.campaign))
-        yield (
-            answer,
-            bool(answer.denials) and before != changes.signature(project),
-        )
+        yield Proposed(answer, changes.signature(project) != before)
 
     def made_the_edit_on_disk(self) -> bool:
         return True
 
     def close(self) -> None:
-        authorship.mark_file(self._project).unlink(missing_ok=True)
+        self._proposer.project.paths.proposed_edit.unlink(missing_ok=True)

@@ -1,6 +1,6 @@
-"""Judge a deterministic or expensive metric in as few runs as will do.
+"""The rule for a deterministic or expensive metric, which takes as few runs as will do.
 
-A candidate that looks good is run on both sides of the incumbent, so drift in either direction
+A candidate that looks good is run before and after the incumbent, so drift in either direction
 favours the incumbent in one of the two.
 """
 
@@ -9,108 +9,130 @@ from __future__ import annotations
 import math
 
 from iloop.readers.reading import Reading
-from iloop.stats.noise import DETERMINISTIC, agree, percent, ties
-from iloop.stats.samples import KEEPS, PART_GAIN, TOLERANCE, Finding, Trial, values
+from iloop.stats.figures import describe_gain, percent
+from iloop.stats.noise import agree, ties, values
+from iloop.stats.samples import PART_GAIN, ROUNDING, TOLERANCE, Comparison, Outcome, Samples, Side
+from iloop.system import text
 
+# How many deviations a difference must exceed to be more than noise.
 DEVIATIONS = 2.0
-STALE_AGE = 3  # Unless the reference is renewed, a machine that has slowed hides every gain.
+# After this many comparisons the incumbent is run again, or a slowed machine would hide every gain.
+STALE_AGE = 3
 
 
-def judge(trial: Trial) -> Finding:
-    profile, thorough = trial.profile, trial.rule.thorough
-    fields = dict(zip(trial.rule.tie_breakers, profile.ties))
-    remembered = [Reading(profile.value, parts=profile.parts, fields=fields)]
-    stale = profile.kind != DETERMINISTIC and profile.age >= STALE_AGE
-    trial.run(True)
-    finding = _weigh(trial, remembered)
-    if finding.outcome not in KEEPS and not thorough and not stale:
-        return finding
-    trial.run(False)
-    moved = _moved(trial, remembered[0])
-    if moved:
+def compare(samples: Samples) -> Comparison:
+    profile = samples.profile
+    thorough = samples.criteria.thorough
+    tie_fields = dict(zip(samples.criteria.tie_breakers, profile.ties))
+    remembered = [Reading(profile.value, parts=profile.parts, fields=tie_fields)]
+
+    samples.run(Side.CANDIDATE)
+    comparison = _weigh(samples, remembered)
+    is_stale = not profile.is_deterministic and profile.age >= STALE_AGE
+    if not (comparison.keeps or thorough or is_stale):
+        return comparison
+
+    samples.run(Side.INCUMBENT)
+    has_moved = _incumbent_has_moved(samples, remembered[0])
+    if has_moved:
         remembered = []
-    finding = _weigh(trial, remembered + trial.incumbents)
-    in_doubt = moved and profile.kind == DETERMINISTIC
-    if finding.outcome not in KEEPS and not thorough and not in_doubt:
-        return finding
-    trial.run(True)
+    comparison = _weigh(samples, remembered + samples.incumbents)
+    may_vary_after_all = has_moved and profile.is_deterministic
+    if not (comparison.keeps or thorough or may_vary_after_all):
+        return comparison
+
+    samples.run(Side.CANDIDATE)
     if thorough:
-        for candidate in (False, True, False, True):
-            trial.run(candidate)
-    elif moved:
-        trial.run(False)
-    return _weigh(trial, remembered + trial.incumbents)
+        for side in (Side.INCUMBENT, Side.CANDIDATE, Side.INCUMBENT, Side.CANDIDATE):
+            samples.run(side)
+    elif has_moved:
+        samples.run(Side.INCUMBENT)
+    return _weigh(samples, remembered + samples.incumbents)
 
 
-def _moved(trial: Trial, remembered: Reading) -> bool:
-    fresh, names = trial.incumbents[0], trial.rule.tie_breakers
-    if trial.profile.kind == DETERMINISTIC:
-        return not agree([remembered, fresh]) or ties(fresh, names) != trial.profile.ties
-    return abs(fresh.value - remembered.value) > _noise(trial, None)
+def _incumbent_has_moved(samples: Samples, remembered: Reading) -> bool:
+    fresh = samples.incumbents[0]
+    if not samples.profile.is_deterministic:
+        return abs(fresh.value - remembered.value) > DEVIATIONS * samples.profile.deviation
+    if not agree([remembered, fresh]):
+        return True
+    return ties(fresh, samples.criteria.tie_breakers) != samples.profile.ties
 
 
-def _noise(trial: Trial, part: str | None) -> float:
-    profile = trial.profile
-    if part is None:
-        return DEVIATIONS * profile.deviation
-    return DEVIATIONS * profile.part_deviations.get(part, 0.0)
+class _Margin:
+    """How the candidate's runs stand to the incumbent's, in one part or with None in the total."""
+
+    def __init__(self, samples: Samples, incumbents: list[Reading], part: str | None) -> None:
+        new = values(samples.candidates, part)
+        old = values(incumbents, part)
+        noise = DEVIATIONS * samples.profile.deviation_of(part)
+        # The candidate's worst run against the incumbent's best, and the other way round.
+        worst = samples.worst(new)
+        to_beat = samples.best(old)
+        least_lead = samples.lead(worst, to_beat)
+        greatest_lead = samples.lead(samples.best(new), samples.worst(old))
+
+        self.gain = samples.gain(worst, to_beat)
+        self.gain_beyond_noise = percent(least_lead - noise, to_beat)
+        self.is_worse = greatest_lead < -noise
+        if least_lead > 0 and 0 < worst < to_beat:
+            # A fall counts as a ratio, or one outlier in the baseline would hide a tenfold gain.
+            least_lead = to_beat * math.log(to_beat / worst)
+        if samples.criteria.thorough:
+            noise /= 2  # Four runs must each beat three or four, which is evidence in itself.
+        self.is_ahead = least_lead > noise
 
 
-def _clears(trial: Trial, part: str | None, candidate: float, reference: float) -> bool:
-    """Ratios count too, or one outlier in the baseline would hide even a tenfold gain."""
-    lead, noise = trial.lead(candidate, reference), _noise(trial, part)
-    if trial.rule.thorough:
-        noise /= 2  # Four runs must each beat three or four, which is evidence in itself.
-    if 0 < candidate < reference and lead > 0:
-        lead = reference * math.log(reference / candidate)
-    return lead > noise
+def _weigh(samples: Samples, incumbents: list[Reading]) -> Comparison:
+    """Every run of the candidate must beat every one of these."""
+    total = _Margin(samples, incumbents, None)
+    parts = {name: _Margin(samples, incumbents, name) for name in samples.profile.parts}
+    better = [name for name in parts if parts[name].gain_beyond_noise > PART_GAIN + ROUNDING]
+    runs = _describe_runs(samples)
+    if total.is_ahead and samples.meets_min_gain(total.gain):
+        return samples.conclude(Outcome.BETTER, runs, better)
+    if better:
+        evidence = f"{better[0]} is {describe_gain(parts[better[0]].gain)}"
+        for name, margin in (*reversed(parts.items()), ("the total", total)):
+            if margin.is_worse:
+                return samples.conclude(Outcome.WORSE, f"{evidence}, but {name} is worse", better)
+        evidence += f" and no part is worse; {runs}"
+        return samples.conclude(Outcome.PART_BETTER, evidence, better)
+    if total.is_worse:
+        return samples.conclude(Outcome.WORSE, runs)
+    accept_no_worse = samples.criteria.accept_no_worse
+    if not samples.profile.is_deterministic:
+        if accept_no_worse and total.gain_beyond_noise > -TOLERANCE:
+            evidence = f"a loss of {TOLERANCE:g}% is ruled out; {runs}"
+            return samples.conclude(Outcome.NO_WORSE, evidence)
+        if not total.is_ahead:
+            return samples.conclude(Outcome.UNPROVEN, f"unproven: within the noise; {runs}")
+    elif not total.gain:
+        by_tie_breaker = _break_tie(samples, incumbents[-1])
+        if by_tie_breaker:
+            return by_tie_breaker
+    if accept_no_worse:
+        return samples.conclude(Outcome.NO_WORSE, runs)
+    if total.gain:
+        return samples.conclude(Outcome.SAME, f"under the minimum gain of {samples.min_gain:g}%")
+    return samples.conclude(Outcome.SAME, runs)
 
 
-def _weigh(trial: Trial, references: list[Reading]) -> Finding:
-    """Every run of the candidate must clear every reference."""
-    best, worst = (max, min) if trial.rule.maximize else (min, max)
-    names = [None, *trial.profile.parts]
-    ends = {n: (worst(values(trial.candidates, n)), best(values(references, n))) for n in names}
-    clear = {n for n in names if _clears(trial, n, *ends[n])}
-    kindest = {n: (best(values(trial.candidates, n)), worst(values(references, n))) for n in names}
-    worse = [n for n in names if trial.lead(*kindest[n]) < -_noise(trial, n)]
-    gain, runs = trial.gain(*ends[None]), _runs(trial)
-    gains = {n: percent(trial.lead(*ends[n]) - _noise(trial, n), ends[n][1]) for n in names}
-    parts = tuple(n for n in trial.profile.parts if gains[n] > PART_GAIN + 1e-9)
-    if None in clear and trial.suffices(gain):
-        return Finding("better", runs, parts)
-    if parts:
-        evidence = f"{parts[0]} is {trial.gain(*ends[parts[0]]):.1f}% better"
-        if worse:
-            return Finding("worse", f"{evidence}, but {worse[-1] or 'the total'} is worse", parts)
-        return Finding("part_better", f"{evidence} and no part is worse; {runs}", parts)
-    if None in worse:
-        return Finding("worse", runs)
-    if trial.profile.kind != DETERMINISTIC:
-        if trial.rule.accept_no_worse and gains[None] > -TOLERANCE:
-            return Finding("no_worse", f"a loss of {TOLERANCE:g}% is ruled out; {runs}")
-        if None not in clear:
-            return Finding("unproven", f"unproven: within the noise; {runs}")
-    elif not gain and (broken := _break_tie(trial, references[-1])):
-        return broken._replace(evidence=f"{broken.evidence}; {runs}")
-    if trial.rule.accept_no_worse:
-        return Finding("no_worse", runs)
-    return Finding("same", f"under the minimum gain of {trial.min_gain:g}%" if gain else runs)
-
-
-def _break_tie(trial: Trial, reference: Reading) -> Finding | None:
-    names = trial.rule.tie_breakers
-    best = max if trial.rule.maximize else min
-    runs = sorted(ties(run, names) for run in trial.candidates)
-    weakest = runs[0] if best is max else runs[-1]
-    for name, new, old in zip(names, weakest, ties(reference, names)):
-        if lead := trial.lead(new, old):
-            return Finding("better" if lead > 0 else "worse", f"{name} {old:g} → {new:g}")
+def _break_tie(samples: Samples, incumbent: Reading) -> Comparison | None:
+    names = samples.criteria.tie_breakers
+    runs = [ties(run, names) for run in samples.candidates]
+    weakest = min(runs) if samples.criteria.maximize else max(runs)
+    for name, new, old in zip(names, weakest, ties(incumbent, names)):
+        evidence = f"{name} {old:g} → {new:g}; {_describe_runs(samples)}"
+        if samples.lead(new, old) > 0:
+            return samples.conclude(Outcome.BETTER, evidence)
+        if samples.lead(new, old) < 0:
+            return samples.conclude(Outcome.WORSE, evidence)
     return None
 
 
-def _runs(trial: Trial) -> str:
-    count = len(trial.candidates)
-    if not trial.incumbents:
-        return "1 run"
-    return f"{count} run{'s' * (count > 1)}, with the incumbent measured again"
+def _describe_runs(samples: Samples) -> str:
+    runs = text.counted(len(samples.candidates), "run")
+    if samples.incumbents:
+        return f"{runs}, with the incumbent measured again"
+    return runs

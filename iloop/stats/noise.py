@@ -1,121 +1,159 @@
-"""Learn from a few baseline runs what kind of metric this is, and how much it wavers."""
+"""Learning from a few runs what kind of metric this is, and how much it varies."""
 
 from __future__ import annotations
 
 import math
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from statistics import median, stdev
 
 from iloop.readers.reading import NoReading, Reading
+from iloop.stats.figures import equal, percent
+from iloop.system import stored
 
-DETERMINISTIC, NOISY, EXPENSIVE = "deterministic", "noisy", "expensive"
 NOISY_MIN_GAIN = 1.0
-FEWEST_PAIRS = 15  # With room for fewer, the tally misses too many real gains.
-FEWEST_RUNS, AGREEING_RUNS, MOST_RUNS = 3, 5, 7
-QUICK_SECONDS = 30.0  # Runs beyond the fewest are taken only while calibration stays this quick.
+# With time for fewer pairs than this, the paired rule misses too many real gains.
+PAIRS_NEEDED = 15
+# How many runs calibration takes: at least, if all agree, and at most.
+FEWEST_RUNS = 3
+AGREEING_RUNS = 5
+MOST_RUNS = 7
+# Runs beyond the fewest are taken only while calibration stays this quick.
+QUICK_SECONDS = 30.0
+# Turns the median absolute deviation of a bell curve into its standard deviation.
+_MAD_TO_DEVIATION = 1.4826
+
+
+class MetricKind(stored.StrEnum):
+    DETERMINISTIC = "deterministic"
+    NOISY = "noisy"
+    EXPENSIVE = "expensive"
+    """It varies, and is too slow to be run in pairs."""
+
+
+# The gain that each rule keeps about nine times in ten, in deviations of the metric.
+_DETECTABLE_DEVIATIONS = {MetricKind.NOISY: 1.9, MetricKind.EXPENSIVE: 6.0}
 
 
 @dataclass
-class Profile:
-    """What is known of the incumbent."""
+class NoiseProfile:
+    """What is known of the incumbent's figures."""
 
-    kind: str
-    value: float
-    deviation: float = 0.0
-    seconds: float = 0.0
-    parts: dict[str, float] = field(default_factory=dict)
-    ties: list[float] = field(default_factory=list)
-    samples: list[float] = field(default_factory=list)
-    part_deviations: dict[str, float] = field(default_factory=dict)
-    allowed_seconds: float = 0.0
-    age: int = 0  # Comparisons since the incumbent was last measured.
+    kind: MetricKind = stored.key("kind", of=MetricKind)
+    value: float = stored.key("value")
+    deviation: float = stored.key("deviation", 0.0)
+    seconds: float = stored.key("seconds", 0.0)
+    parts: dict[str, float] = stored.key("parts", factory=dict)
+    ties: list[float] = stored.key("ties", factory=list)
+    """The figures that break a tie, in order."""
+    samples: list[float] = stored.key("samples", factory=list)
+    part_deviations: dict[str, float] = stored.key("part_deviations", factory=dict)
+    allowed_seconds: float = stored.key("allowed_seconds", 0.0)
+    """What one comparison may take; 0 is no limit."""
+    age: int = stored.key("age", 0)
+    """Comparisons since the incumbent was last measured."""
+    unknown: stored.Json = stored.unknown_keys()
+
+    @property
+    def is_deterministic(self) -> bool:
+        return self.kind is MetricKind.DETERMINISTIC
 
     @property
     def affordable_pairs(self) -> float:
-        limited = self.allowed_seconds and self.seconds
-        return self.allowed_seconds // (2 * self.seconds) if limited else math.inf
+        if not (self.allowed_seconds and self.seconds):
+            return math.inf
+        return self.allowed_seconds // (2 * self.seconds)
 
-    @property
-    def wavering_kind(self) -> str:
-        return NOISY if self.affordable_pairs >= FEWEST_PAIRS else EXPENSIVE
+    def as_varying(self) -> NoiseProfile:
+        """The profile as noisy or expensive, whichever its run time makes it."""
+        if self.affordable_pairs >= PAIRS_NEEDED:
+            return replace(self, kind=MetricKind.NOISY)
+        return replace(self, kind=MetricKind.EXPENSIVE)
+
+    def with_figures(self, runs: Sequence[Reading], tie_breakers: Sequence[str]) -> NoiseProfile:
+        return replace(
+            self,
+            value=median(values(runs)),
+            seconds=median(run.seconds for run in runs),
+            parts={name: median(values(runs, name)) for name in self.parts},
+            ties=ties(runs[-1], tie_breakers),
+            samples=values(runs),
+            age=0,
+        )
+
+    def with_deviation(self, runs: Sequence[Reading]) -> NoiseProfile:
+        return replace(
+            self,
+            deviation=_deviation(values(runs)),
+            part_deviations={name: _deviation(values(runs, name)) for name in self.parts},
+        )
+
+    def value_of(self, part: str | None) -> float:
+        if part is None:
+            return self.value
+        return self.parts[part]
+
+    def deviation_of(self, part: str | None) -> float:
+        if part is None:
+            return self.deviation
+        return self.part_deviations.get(part, 0.0)
 
 
 def calibrate(
-    measure: Callable[[], Reading], allowed_seconds: float, tie_breakers: Sequence[str] = ()
-) -> Profile:
-    """Profile the baseline. `allowed_seconds` is what one comparison may take; 0 is no limit."""
-    runs = [measure()]
+    first: Reading,
+    measure: Callable[[], Reading],
+    allowed_seconds: float,
+    tie_breakers: Sequence[str] = (),
+) -> NoiseProfile:
+    """Profile a metric from its first reading, and as many more as it takes."""
+    runs = [first]
     while not _enough(runs, allowed_seconds):
         runs.append(measure().in_unit(runs[0].unit))
-    names = dict.fromkeys((name for run in runs for name in run.parts), 0.0)
+    parts = {name: 0.0 for run in runs for name in run.parts}
     for run in runs:
-        require_parts(run, names)
-    blank = Profile(DETERMINISTIC, 0.0, parts=names, allowed_seconds=allowed_seconds)
-    profile = updated(blank, runs, tie_breakers)
+        require_parts(run, parts)
+    blank = NoiseProfile(MetricKind.DETERMINISTIC, 0, parts=parts, allowed_seconds=allowed_seconds)
+    profile = blank.with_figures(runs, tie_breakers)
     if agree(runs):
         return profile
-    return with_deviation(replace(profile, kind=profile.wavering_kind), runs)
+    return profile.as_varying().with_deviation(runs)
 
 
-def detectable_gain(profile: Profile) -> float:
+def detectable_gain(profile: NoiseProfile) -> float:
     """The gain, in percent, that is kept about nine times in ten."""
-    if profile.kind == DETERMINISTIC:
+    if profile.is_deterministic:
         return 0.0
-    deviations = 1.9 if profile.kind == NOISY else 6.0
-    return NOISY_MIN_GAIN + percent(deviations * profile.deviation, profile.value)
+    noise = _DETECTABLE_DEVIATIONS[profile.kind] * profile.deviation
+    return NOISY_MIN_GAIN + percent(noise, profile.value)
 
 
-def percent(difference: float, reference: float) -> float:
-    """Any change from zero counts as 100%, which keeps every figure finite."""
-    if not difference:
-        return 0.0
-    share = difference / abs(reference) if reference else math.copysign(1, difference)
-    return max(-1e12, min(1e12, 100 * share))
-
-
-def updated(profile: Profile, runs: Sequence[Reading], tie_breakers: Sequence[str]) -> Profile:
-    """The profile with its typical figures taken from `runs`."""
-    return replace(
-        profile,
-        value=median(run.value for run in runs),
-        seconds=median(run.seconds for run in runs),
-        parts={name: median(run.parts[name] for run in runs) for name in profile.parts},
-        ties=ties(runs[-1], tie_breakers),
-        samples=[run.value for run in runs],
-        age=0,
-    )
-
-
-def with_deviation(profile: Profile, runs: Sequence[Reading]) -> Profile:
-    return replace(
-        profile,
-        deviation=_deviation([run.value for run in runs]),
-        part_deviations={n: _deviation([run.parts[n] for run in runs]) for n in profile.parts},
-    )
+def values(runs: Sequence[Reading], part: str | None = None) -> list[float]:
+    """Each run's figure for a part, or with None for the metric itself."""
+    if part is None:
+        return [run.value for run in runs]
+    return [run.parts[part] for run in runs]
 
 
 def agree(runs: Sequence[Reading]) -> bool:
-    first = runs[0]
-    return all(
-        equal(run.value, first.value)
-        and all(equal(run.parts.get(name, value), value) for name, value in first.parts.items())
-        for run in runs
-    )
-
-
-def equal(one: float, other: float) -> bool:
-    """Equal but for the rounding of a sum taken in another order."""
-    return math.isclose(one, other, rel_tol=1e-14)
+    """Whether all the runs gave the same figures."""
+    for run in runs[1:]:
+        if not equal(run.value, runs[0].value):
+            return False
+        for name, value in runs[0].parts.items():
+            if not equal(run.parts.get(name, value), value):
+                return False
+    return True
 
 
 def ties(reading: Reading, names: Sequence[str]) -> list[float]:
     fields = {name.lower(): value for name, value in reading.fields.items()}
+    found = []
     for name in names:
         value = fields.get(name.lower())
         if not isinstance(value, (int, float)) or not math.isfinite(value):
             raise NoReading(f"the metric printed no number called {name}, which breaks ties.")
-    return [float(fields[name.lower()]) for name in names]
+        found.append(float(value))
+    return found
 
 
 def require_parts(reading: Reading, parts: dict[str, float]) -> Reading:
@@ -126,19 +164,25 @@ def require_parts(reading: Reading, parts: dict[str, float]) -> Reading:
 
 
 def _enough(runs: Sequence[Reading], allowed_seconds: float) -> bool:
+    allowed_seconds = allowed_seconds or math.inf
     after_another = sum(run.seconds for run in runs) + runs[-1].seconds
-    if agree(runs) and len(runs) > 1 and 0 < allowed_seconds < after_another:
+    if len(runs) > 1 and agree(runs) and after_another > allowed_seconds:
         return True
     if len(runs) < FEWEST_RUNS:
         return False
-    slow = after_another > min(QUICK_SECONDS, allowed_seconds or math.inf)
-    return slow or len(runs) >= (AGREEING_RUNS if agree(runs) else MOST_RUNS)
+    if after_another > min(QUICK_SECONDS, allowed_seconds):
+        return True
+    if agree(runs):
+        return len(runs) >= AGREEING_RUNS
+    return len(runs) >= MOST_RUNS
 
 
-def _deviation(values: Sequence[float]) -> float:
-    """With enough values the median deviation serves, which a cold first run cannot inflate."""
-    centre = median(values)
-    robust = 1.4826 * median(abs(value - centre) for value in values)
-    if robust and len(values) >= MOST_RUNS:
+def _deviation(figures: Sequence[float]) -> float:
+    """With enough figures the median deviation serves, which a cold first run cannot inflate."""
+    centre = median(figures)
+    robust = _MAD_TO_DEVIATION * median(abs(value - centre) for value in figures)
+    if robust and len(figures) >= MOST_RUNS:
         return robust
-    return stdev(values) if len(values) > 1 else 0.0
+    if len(figures) == 1:
+        return 0.0
+    return stdev(figures)

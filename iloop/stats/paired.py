@@ -1,4 +1,4 @@
-"""Judge a noisy metric by a tally of paired runs. docs/noise.md gives the reasoning."""
+"""The rule for a noisy metric: a running score of paired runs. docs/noise.md has the reasoning."""
 
 from __future__ import annotations
 
@@ -6,15 +6,24 @@ import math
 import random
 from dataclasses import dataclass
 
-from iloop.stats.interval import interval
-from iloop.stats.samples import PART_GAIN, TOLERANCE, Finding, Trial, values
+from iloop.stats.figures import describe_gain
+from iloop.stats.noise import values
+from iloop.stats.samples import PART_GAIN, TOLERANCE, Comparison, Outcome, Samples
 
-WIN, LOSS = 1, -2
-MARGIN = 0.25  # The share of the minimum gain by which each pair must be won.
-ODDS_PER_POINT = (1 + math.sqrt(5)) / 2  # Each point on the bar divides a no-op's chance by this.
-LANDSLIDE_GAIN, LANDSLIDE_SPREADS = 25.0, 3.0
-LAST_PAIR_REBATE = 3  # Few no-ops last until the final pair, so it can afford a lower bar.
-LOOK_EVERY = 10  # Pairs between looks at "no worse": each look is a chance to be fooled.
+# Points for a pair.
+WIN = 1
+LOSS = -2
+# The share of the minimum gain by which each pair must be won.
+MARGIN = 0.25
+# Each point on the bar divides a no-op's chance by this.
+ODDS_PER_POINT = (1 + math.sqrt(5)) / 2
+# A gain of this many percent, and this many times the spread of the runs, needs few pairs.
+LANDSLIDE_GAIN = 25.0
+LANDSLIDE_SPREADS = 3.0
+# Few no-ops last until the final pair, so it can afford a lower bar.
+LAST_PAIR_REBATE = 3
+# Pairs between looks at "no worse": each look is a chance to be fooled.
+LOOK_EVERY = 10
 
 
 @dataclass(frozen=True)
@@ -31,151 +40,208 @@ THOROUGH = Effort(bar=14, floor=-10, most_pairs=60, landslide_pairs=6)
 
 @dataclass
 class Score:
-    margin: float  # The percent by which a pair must be won.
+    """Passes on reaching the bar. Fails at the floor, or when the bar is out of reach."""
+
+    margin: float
+    """The percent by which a pair must be won."""
     bar: int
     floor: int
     pairs_left: int
     rebate: int = 0
-    score: int = 0
+    points: int = 0
 
     @property
     def passed(self) -> bool:
-        return self.score >= self.bar - (0 if self.pairs_left else self.rebate)
+        if self.pairs_left:
+            return self.points >= self.bar
+        return self.points >= self.bar - self.rebate
 
     @property
     def failed(self) -> bool:
-        out_of_reach = self.score + WIN * self.pairs_left < self.bar - self.rebate
-        return self.score <= self.floor or out_of_reach
+        out_of_reach = self.points + WIN * self.pairs_left < self.bar - self.rebate
+        return self.points <= self.floor or out_of_reach
 
     def add(self, gain: float) -> None:
-        if not self.failed:
-            self.score += WIN if gain > self.margin else LOSS
-            self.pairs_left -= 1
+        if self.failed:
+            return
+        self.points += WIN if gain > self.margin else LOSS
+        self.pairs_left -= 1
 
 
-def judge(trial: Trial, rng: random.Random) -> Finding:
-    effort = THOROUGH if trial.rule.thorough else USUAL
-    tallies = _tallies(trial, effort)
-    most = max(effort.landslide_pairs, min(effort.most_pairs, trial.profile.affordable_pairs))
+def compare(samples: Samples, rng: random.Random) -> Comparison:
+    rule = _PairedRule(samples)
     while True:
-        trial.run_pair(rng)
-        last = len(trial.candidates) >= most
-        for part, tally in tallies.items():
-            tally.add(trial.gain(*trial.pairs(part)[-1]))
-            if part and tally.score < 0 and trial.typical_gain(part) < -PART_GAIN:
-                tally.score = tally.floor  # A part this far behind isn't worth more runs.
-        finding = _finding(trial, tallies, effort, last)
-        if finding:
-            return finding
+        samples.run_pair(rng)
+        rule.score_last_pair()
+        if comparison := rule.conclusion():
+            return comparison
 
 
-def wins(trial: Trial, part: str | None = None) -> str:
-    pairs = trial.pairs(part)
-    return f"won {sum(trial.lead(*pair) > 0 for pair in pairs)} of {len(pairs)} pairs"
+def describe_wins(samples: Samples, part: str | None = None) -> str:
+    pairs = samples.pairs(part)
+    won = [pair for pair in pairs if samples.lead(*pair) > 0]
+    return f"won {len(won)} of {len(pairs)} pairs"
 
 
-def _tallies(trial: Trial, effort: Effort) -> dict[str | None, Score]:
-    total = Score(
-        trial.min_gain * MARGIN, effort.bar, effort.floor, effort.most_pairs, LAST_PAIR_REBATE
-    )
-    tallies: dict[str | None, Score] = {None: total}
-    parts = trial.profile.parts
-    for part in parts:
-        # Every part is one more chance of a fluke, so the bar rises with their number.
-        bar = effort.bar + math.ceil(math.log(len(parts), ODDS_PER_POINT)) + 1
-        tallies[part] = Score(PART_GAIN, bar, effort.floor + 1, effort.most_pairs)
-    return tallies
-
-
-def _finding(
-    trial: Trial, tallies: dict[str | None, Score], effort: Effort, last: bool
-) -> Finding | None:
-    """What the pairs so far show, or None if another is needed."""
-    total, count = tallies[None], len(trial.candidates)
-    landslide = count == effort.landslide_pairs and _landslide(trial)
-    parts = tuple(
-        part
-        for part in trial.profile.parts
-        if (landslide and _landslide(trial, part)) or (tallies[part].passed and _pays(trial, part))
-    )
-    if landslide or (total.passed and _pays(trial) and trial.suffices(trial.typical_gain())):
-        return Finding("better", wins(trial), parts or _leading_parts(trial))
-    if parts and not total.passed:
-        worse = [name for name in tallies if _shown_worse(trial, name) or _sags(trial, name)]
-        evidence = f"{parts[0]} is {trial.typical_gain(parts[0]):.1f}% better"
-        if worse:
-            loser = worse[-1] or "the total"
-            return Finding("worse", f"{evidence}, but {loser} is worse", parts)
-        # A total that is about to pass deserves its own name.
-        if total.failed or last or count >= 2 * effort.bar:
-            return Finding(
-                "part_better", f"{evidence}, {wins(trial, parts[0])}, and no part is worse", parts
-            )
-    if not last and not all(tally.failed for tally in tallies.values()):
-        return None
-    if trial.rule.accept_no_worse and not _hopeless(trial):
-        if count % LOOK_EVERY and not last:
-            return None
-        bounds = interval(trial)
-        if bounds and bounds[0] > -TOLERANCE and bounds[1] >= 0 and _pays(trial, None, TOLERANCE):
-            return Finding("no_worse", f"{count} pairs rule out a loss of {TOLERANCE:g}%")
-        if not last and trial.typical_gain() > -TOLERANCE and not _shown_worse(trial):
-            return None
-    return _discard(trial, total, parts)
-
-
-def _discard(trial: Trial, total: Score, parts: tuple[str, ...]) -> Finding:
-    bounds = interval(trial)
-    if _shown_worse(trial) or _hopeless(trial):
-        return Finding("worse", wins(trial), parts)
-    if total.passed and not _pays(trial):
-        return Finding("unproven", f"{wins(trial)}, but bad runs make its mean worse", parts)
-    if total.passed or (bounds and bounds[1] < trial.min_gain):
-        return Finding(
-            "same", f"{wins(trial)}; under the minimum gain of {trial.min_gain:g}%", parts
+class _PairedRule:
+    def __init__(self, samples: Samples) -> None:
+        effort = THOROUGH if samples.criteria.thorough else USUAL
+        self._samples = samples
+        self._effort = effort
+        affordable = min(effort.most_pairs, samples.profile.affordable_pairs)
+        self._most_pairs = max(effort.landslide_pairs, affordable)
+        self._total = Score(
+            samples.min_gain * MARGIN, effort.bar, effort.floor, effort.most_pairs, LAST_PAIR_REBATE
         )
-    return Finding("unproven", f"unproven: {wins(trial)}", parts)
+        self._parts: dict[str, Score] = {}
+        for part in samples.profile.parts:
+            # Every part is one more chance of a fluke, so the bar rises with their number.
+            bar = effort.bar + math.ceil(math.log(len(samples.profile.parts), ODDS_PER_POINT)) + 1
+            self._parts[part] = Score(PART_GAIN, bar, effort.floor + 1, effort.most_pairs)
+
+    @property
+    def _pairs(self) -> int:
+        return len(self._samples.candidates)
+
+    @property
+    def _is_last_pair(self) -> bool:
+        return self._pairs >= self._most_pairs
+
+    def score_last_pair(self) -> None:
+        samples = self._samples
+        self._total.add(samples.gain(*samples.pairs()[-1]))
+        for part, score in self._parts.items():
+            score.add(samples.gain(*samples.pairs(part)[-1]))
+            if score.points < 0 and samples.median_gain(part) < -PART_GAIN:
+                score.points = score.floor  # A part this far behind isn't worth more runs.
+
+    def conclusion(self) -> Comparison | None:
+        """What the pairs so far show, or None if another is needed."""
+        samples = self._samples
+        is_landslide = self._pairs == self._effort.landslide_pairs and _is_landslide(samples)
+        better_parts = self._better_parts(is_landslide)
+        if is_landslide or self._total_is_better():
+            parts = better_parts or _leading_parts(samples)
+            return samples.conclude(Outcome.BETTER, describe_wins(samples), parts)
+        if better_parts and not self._total.passed:
+            by_part = self._conclude_by_part(better_parts)
+            if by_part:
+                return by_part
+        all_failed = all(score.failed for score in (self._total, *self._parts.values()))
+        if not (all_failed or self._is_last_pair):
+            return None
+        if samples.criteria.accept_no_worse and not _is_hopeless(samples):
+            return self._look_for_no_worse(better_parts)
+        return self._reject(better_parts)
+
+    def _total_is_better(self) -> bool:
+        samples = self._samples
+        if not (self._total.passed and _mean_is_no_worse(samples)):
+            return False
+        return samples.meets_min_gain(samples.median_gain())
+
+    def _better_parts(self, is_landslide: bool) -> list[str]:
+        better = []
+        for part, score in self._parts.items():
+            won_at_once = is_landslide and _is_landslide(self._samples, part)
+            if won_at_once or (score.passed and _mean_is_no_worse(self._samples, part)):
+                better.append(part)
+        return better
+
+    def _conclude_by_part(self, better_parts: list[str]) -> Comparison | None:
+        samples = self._samples
+        winner = better_parts[0]
+        evidence = f"{winner} is {describe_gain(samples.median_gain(winner))}"
+        for part in (*reversed(self._parts), None):
+            if _is_shown_worse(samples, part) or _is_probably_worse(samples, part):
+                evidence += f", but {part or 'the total'} is worse"
+                return samples.conclude(Outcome.WORSE, evidence, better_parts)
+        # If the total is about to pass, wait for it: that is the plainer verdict.
+        if self._total.failed or self._is_last_pair or self._pairs >= 2 * self._effort.bar:
+            evidence += f", {describe_wins(samples, winner)}, and no part is worse"
+            return samples.conclude(Outcome.PART_BETTER, evidence, better_parts)
+        return None
+
+    def _look_for_no_worse(self, better_parts: list[str]) -> Comparison | None:
+        samples = self._samples
+        if self._pairs % LOOK_EVERY and not self._is_last_pair:
+            return None
+        if _is_shown_no_worse(samples):
+            evidence = f"{self._pairs} pairs rule out a loss of {TOLERANCE:g}%"
+            return samples.conclude(Outcome.NO_WORSE, evidence)
+        is_promising = samples.median_gain() > -TOLERANCE and not _is_shown_worse(samples)
+        if is_promising and not self._is_last_pair:
+            return None
+        return self._reject(better_parts)
+
+    def _reject(self, better_parts: list[str]) -> Comparison:
+        samples = self._samples
+        wins = describe_wins(samples)
+        if _is_shown_worse(samples) or _is_hopeless(samples):
+            return samples.conclude(Outcome.WORSE, wins, better_parts)
+        if self._total.passed and not _mean_is_no_worse(samples):
+            evidence = f"{wins}, but bad runs make its mean worse"
+            return samples.conclude(Outcome.UNPROVEN, evidence, better_parts)
+        bounds = samples.interval()
+        if self._total.passed or (bounds and bounds[1] < samples.min_gain):
+            evidence = f"{wins}; under the minimum gain of {samples.min_gain:g}%"
+            return samples.conclude(Outcome.SAME, evidence, better_parts)
+        return samples.conclude(Outcome.UNPROVEN, f"unproven: {wins}", better_parts)
 
 
-def _leading_parts(trial: Trial) -> tuple[str, ...]:
-    """Parts that look over 5% better, though the total was decided before their tallies were."""
-    bounds = {part: interval(trial, part) for part in trial.profile.parts}
-    return tuple(part for part, ends in bounds.items() if ends and ends[0] > PART_GAIN)
+def _leading_parts(samples: Samples) -> list[str]:
+    """Parts that are clearly better, though the total was decided before their scores were."""
+    leading = []
+    for part in samples.profile.parts:
+        bounds = samples.interval(part)
+        if bounds and bounds[0] > PART_GAIN:
+            leading.append(part)
+    return leading
 
 
-def _pays(trial: Trial, part: str | None = None, slack: float = 0.0) -> bool:
-    """The tally judges the typical run; this refuses a change whose rare runs are dreadful."""
-    candidates, incumbents = values(trial.candidates, part), values(trial.incumbents, part)
-    return trial.gain(sum(candidates), sum(incumbents)) >= -slack
+def _mean_is_no_worse(samples: Samples, part: str | None = None, slack: float = 0.0) -> bool:
+    """The score goes by the typical run; this refuses a change whose rare runs are dreadful."""
+    candidate = sum(values(samples.candidates, part))
+    incumbent = sum(values(samples.incumbents, part))
+    return samples.gain(candidate, incumbent) >= -slack
 
 
-def _shown_worse(trial: Trial, part: str | None = None) -> bool:
-    bounds = interval(trial, part)
-    return bool(bounds and bounds[1] < 0 and trial.typical_gain(part) < -trial.min_gain / 2)
+def _is_shown_no_worse(samples: Samples) -> bool:
+    bounds = samples.interval()
+    if not bounds or bounds[0] <= -TOLERANCE or bounds[1] < 0:
+        return False
+    return _mean_is_no_worse(samples, slack=TOLERANCE)
 
 
-def _sags(trial: Trial, part: str | None) -> bool:
+def _is_shown_worse(samples: Samples, part: str | None = None) -> bool:
+    bounds = samples.interval(part)
+    if not bounds or bounds[1] >= 0:
+        return False
+    return samples.median_gain(part) < -samples.min_gain / 2
+
+
+def _is_probably_worse(samples: Samples, part: str | None) -> bool:
     """Short of proof, but too like a real loss to trade for a gain elsewhere."""
-    lost = [trial.lead(*pair) < 0 for pair in trial.pairs(part)]
-    return trial.typical_gain(part) < -PART_GAIN and sum(lost) >= 2 / 3 * len(lost)
+    pairs = samples.pairs(part)
+    lost = [pair for pair in pairs if samples.lead(*pair) < 0]
+    return samples.median_gain(part) < -PART_GAIN and len(lost) >= 2 / 3 * len(pairs)
 
 
-def _hopeless(trial: Trial) -> bool:
+def _is_hopeless(samples: Samples) -> bool:
     """Every pair was lost, by far more than noise explains."""
-    noise = 3 * trial.profile.deviation
-    pairs = trial.pairs()
-    return all(trial.lead(*pair) < -noise and trial.gain(*pair) < -TOLERANCE for pair in pairs)
-
-
-def _landslide(trial: Trial, part: str | None = None) -> bool:
-    """The candidate's worst run is far ahead of the incumbent's best, now and as remembered."""
-    remembered = trial.profile.value if part is None else trial.profile.parts[part]
-    candidates, incumbents = values(trial.candidates, part), values(trial.incumbents, part)
-    best, worst = (max, min) if trial.rule.maximize else (min, max)
-    ends = worst(candidates), best(*incumbents, remembered)
-    deviation = (
-        trial.profile.deviation if part is None else trial.profile.part_deviations.get(part, 0)
+    noise = 3 * samples.profile.deviation
+    return all(
+        samples.lead(*pair) < -noise and samples.gain(*pair) < -TOLERANCE
+        for pair in samples.pairs()
     )
-    spread = max(max(candidates) - min(candidates), deviation)
-    far = trial.gain(*ends) >= max(LANDSLIDE_GAIN, trial.min_gain)
-    return far and trial.lead(*ends) > LANDSLIDE_SPREADS * spread
+
+
+def _is_landslide(samples: Samples, part: str | None = None) -> bool:
+    """The candidate's worst run is far ahead of the incumbent's best, now and as remembered."""
+    candidates = values(samples.candidates, part)
+    worst = samples.worst(candidates)
+    to_beat = samples.best([*values(samples.incumbents, part), samples.profile.value_of(part)])
+    if samples.gain(worst, to_beat) < max(LANDSLIDE_GAIN, samples.min_gain):
+        return False
+    spread = max(max(candidates) - min(candidates), samples.profile.deviation_of(part))
+    return samples.lead(worst, to_beat) > LANDSLIDE_SPREADS * spread

@@ -1,4 +1,4 @@
-"""Time, for counting and for people."""
+"""Reading the clock, and formatting times and durations."""
 
 from __future__ import annotations
 
@@ -18,9 +18,10 @@ def stamp(epoch: float | None = None) -> str:
 
 
 def span(seconds: float) -> str:
-    """A length of time such as `1h 5m`, which the duration settings read back."""
+    """Format a duration as, say, `1h 5m`. The duration settings accept this form."""
     if 0 < seconds < 1:
         return f"{seconds:.2g}s"
-    minutes, rest = divmod(round(seconds), 60)
-    parts = zip((minutes // 60, minutes % 60, rest), "hms")
+    minutes, whole_seconds = divmod(round(seconds), 60)
+    hours, minutes = divmod(minutes, 60)
+    parts = [(hours, "h"), (minutes, "m"), (whole_seconds, "s")]
     return " ".join(f"{amount}{unit}" for amount, unit in parts if amount) or "0s"

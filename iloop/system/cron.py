@@ -10,8 +10,13 @@ from itertools import islice, product
 from iloop.system.errors import IloopError
 
 _RANGES = ((0, 59), (0, 23), (1, 31), (1, 12), (0, 7))
-_WEEKDAYS = ("Sun", "Mon", "Tue", "Wed", "Thu", "Fri", "Sat")
+_MINUTE, _HOUR, _DAY, _MONTH, _WEEKDAY = range(len(_RANGES))
+_WEEKDAY_NAMES = ("Sun", "Mon", "Tue", "Wed", "Thu", "Fri", "Sat")
 _DAYS_SEARCHED = 8 * 366  # Far enough for the 29th of February.
+_TIMES_SAMPLED = 25
+_SECONDS_PER_DAY = 86400
+# One item of a field: `*`, `*/15`, `1-5`, `0-30/10` or `7`.
+_ITEM = r"(?:\*|(?P<first>\d+)-(?P<last>\d+))(?:/(?P<step>\d+))?|(?P<only>\d+)"
 
 
 class Cron:
@@ -19,10 +24,7 @@ class Cron:
         self._fields = line.split()
         self.line = " ".join(self._fields)
         try:
-            if len(self._fields) != len(_RANGES):
-                raise ValueError
-            self._values = [_values(each, *bounds) for each, bounds in zip(self._fields, _RANGES)]
-            self._values[4] = sorted({day % 7 for day in self._values[4]})
+            self._values = _parse(self._fields)
             next(self.times(datetime.now()))
         except (ValueError, StopIteration):
             raise IloopError(
@@ -30,47 +32,76 @@ class Cron:
             ) from None
 
     def times(self, after: datetime) -> Iterator[datetime]:
-        minutes, hours, days, months, weekdays = self._values
-        for day in (after + timedelta(days=ahead) for ahead in range(_DAYS_SEARCHED)):
-            matches = (day.day in days, day.isoweekday() % 7 in weekdays)
-            if day.month in months and (any if self._either_day else all)(matches):
-                slots = (
-                    datetime(day.year, day.month, day.day, *slot)
-                    for slot in product(hours, minutes)
-                )
-                yield from (slot for slot in slots if slot > after)
+        """The times at which the line fires, in order."""
+        for days_ahead in range(_DAYS_SEARCHED):
+            day = after + timedelta(days=days_ahead)
+            if not self._fires_on(day):
+                continue
+            for hour, minute in product(self._values[_HOUR], self._values[_MINUTE]):
+                time = datetime(day.year, day.month, day.day, hour, minute)
+                if time > after:
+                    yield time
 
     @property
     def shortest_gap(self) -> float:
-        slots = list(islice(self.times(datetime.now()), 25))
-        return min(
-            ((later - slot).total_seconds() for slot, later in zip(slots, slots[1:])), default=86400
-        )
+        """The fewest seconds between two of the next firings."""
+        times = list(islice(self.times(datetime.now()), _TIMES_SAMPLED))
+        gaps = [(later - earlier).total_seconds() for earlier, later in zip(times, times[1:])]
+        return min(gaps, default=_SECONDS_PER_DAY)
 
     @property
     def calendar_events(self) -> list[str]:
-        """The same times for systemd's OnCalendar."""
-        minute, hour, day, month, _ = (
-            "*" if field == "*" else ",".join(f"{value:02}" for value in values)
-            for field, values in zip(self._fields, self._values)
-        )
-        weekday = "" if self._fields[4] == "*" else ",".join(_WEEKDAYS[n] for n in self._values[4])
-        pairs = [(weekday, "*"), ("", day)] if self._either_day else [(weekday, day)]
-        return [f"{names} *-{month}-{dates} {hour}:{minute}:00".strip() for names, dates in pairs]
+        """The same schedule as values for systemd's OnCalendar."""
+        month = self._calendar_field(_MONTH)
+        day = self._calendar_field(_DAY)
+        time = f"{self._calendar_field(_HOUR)}:{self._calendar_field(_MINUTE)}:00"
+        by_date = f"*-{month}-{day} {time}"
+        if self._fields[_WEEKDAY] == "*":
+            return [by_date]
+        weekdays = ",".join(_WEEKDAY_NAMES[number] for number in self._values[_WEEKDAY])
+        if self._either_day_suffices:
+            return [f"{weekdays} *-{month}-* {time}", by_date]
+        return [f"{weekdays} {by_date}"]
+
+    def _calendar_field(self, index: int) -> str:
+        if self._fields[index] == "*":
+            return "*"
+        return ",".join(f"{value:02}" for value in self._values[index])
+
+    def _fires_on(self, day: datetime) -> bool:
+        if day.month not in self._values[_MONTH]:
+            return False
+        date_matches = day.day in self._values[_DAY]
+        weekday_matches = day.isoweekday() % 7 in self._values[_WEEKDAY]
+        if self._either_day_suffices:
+            return date_matches or weekday_matches
+        return date_matches and weekday_matches
 
     @property
-    def _either_day(self) -> bool:
-        return not (self._fields[2].startswith("*") or self._fields[4].startswith("*"))
+    def _either_day_suffices(self) -> bool:
+        """When a line restricts both the date and the weekday, cron fires if either matches."""
+        return not (self._fields[_DAY].startswith("*") or self._fields[_WEEKDAY].startswith("*"))
 
 
-def _values(field: str, lowest: int, highest: int) -> list[int]:
+def _parse(fields: list[str]) -> list[list[int]]:
+    """The numbers that each field allows."""
+    if len(fields) != len(_RANGES):
+        raise ValueError
+    values = [_parse_field(field, *bounds) for field, bounds in zip(fields, _RANGES)]
+    values[_WEEKDAY] = sorted({day % 7 for day in values[_WEEKDAY]})  # 0 and 7 are both Sunday.
+    return values
+
+
+def _parse_field(field: str, lowest: int, highest: int) -> list[int]:
     values: set[int] = set()
-    for part in field.split(","):
-        found = re.fullmatch(r"(?:\*|(\d+)-(\d+))(?:/(\d+))?|(\d+)", part)
-        if not found:
+    for item in field.split(","):
+        match = re.fullmatch(_ITEM, item)
+        if not match:
             raise ValueError
-        first, last = int(found[1] or found[4] or lowest), int(found[2] or found[4] or highest)
+        first = int(match["first"] or match["only"] or lowest)
+        last = int(match["last"] or match["only"] or highest)
+        step = int(match["step"] or 1)
         if not lowest <= first <= last <= highest:
             raise ValueError
-        values.update(range(first, last + 1, int(found[3] or 1)))
+        values.update(range(first, last + 1, step))
     return sorted(values)

@@ -10,21 +10,20 @@ from pathlib import Path
 from iloop.system import places
 from iloop.system.errors import IloopError
 
-_MATPLOTLIB = {(3, 9): "3.9.4", (3, 10): "3.10.9"}  # The last releases for these Pythons.
+# The last releases for older Pythons, and the pin for all others.
+_MATPLOTLIB = {(3, 9): "3.9.4", (3, 10): "3.10.9"}.get(sys.version_info[:2], "3.11.2")
+_PSYCOPG = {(3, 9): "3.2.13"}.get(sys.version_info[:2], "3.3.11")
 
-# Each group: the modules that show it to be there, and what to install when it is not.
+# For each group: the modules that it provides, and the pins that install them.
 GROUPS = {
     "core": (
         ["click", "filelock", "pathspec", "yaml"],
         ["click==8.1.8", "filelock==3.19.1", "pathspec==1.1.1", "PyYAML==6.0.3"],
     ),
-    "chart": (["matplotlib"], [f"matplotlib=={_MATPLOTLIB.get(sys.version_info[:2], '3.11.2')}"]),
+    "chart": (["matplotlib"], [f"matplotlib=={_MATPLOTLIB}"]),
     "live": (["rich"], ["rich==15.0.0"]),
     "lizard": (["lizard"], ["lizard==1.26.2"]),
-    "postgres": (
-        ["psycopg"],
-        [f"psycopg[binary]=={'3.3.11' if sys.version_info >= (3, 10) else '3.2.13'}"],
-    ),
+    "postgres": (["psycopg"], [f"psycopg[binary]=={_PSYCOPG}"]),
 }
 
 
@@ -40,24 +39,28 @@ def present(group: str) -> bool:
 
 
 def require(group: str) -> None:
+    """Make the group importable, installing it if necessary."""
     if present(group):
         return
+    _, pins = GROUPS[group]
     if group == "core" and os.environ.get("ILOOP_PYTHON"):
         raise IloopError(
             f"ILOOP_PYTHON ({sys.executable}) lacks iloop's dependencies. Unset it, or install "
-            f"these there: {' '.join(GROUPS[group][1])}"
+            f"these there: {' '.join(pins)}"
         )
-    _install(GROUPS[group][1], _folder(group))
-    sys.path.append(str(_folder(group)))
+    folder = _folder(group)
+    _install(pins, folder)
+    sys.path.append(str(folder))
 
 
 def _folder(group: str) -> Path:
-    build = places.key(" ".join([sys.version, sys.platform, *GROUPS[group][1]]))
+    _, pins = GROUPS[group]
+    build = places.key(" ".join([sys.version, sys.platform, *pins]))
     return places.cache() / f"{group}-{build}"
 
 
 def _install(pins: list[str], folder: Path) -> None:
-    """Install beside the folder, then rename: two installs at once cannot see half of one."""
+    """Install beside the folder, then rename, so that no process sees a partial install."""
     import subprocess
     import tempfile
 
@@ -76,7 +79,8 @@ def _install(pins: list[str], folder: Path) -> None:
             errors="replace",
         )
         if done.returncode:
-            cause = (done.stderr.strip().splitlines() or ["no output"])[-1].strip()
+            error_lines = done.stderr.strip().splitlines() or ["no output"]
+            cause = error_lines[-1].strip()
             raise IloopError(
                 f"could not install {' '.join(pins)} ({cause}). This needs a package index once: "
                 "go online and try again, or set ILOOP_PYTHON to a Python that has them."
@@ -84,11 +88,12 @@ def _install(pins: list[str], folder: Path) -> None:
         try:
             target.rename(folder)
         except OSError:
-            if not folder.is_dir():  # Otherwise the other install won, which is as good.
+            if not folder.is_dir():  # If it exists, a concurrent install finished first.
                 raise
 
 
 def _installer(scratch: str) -> list[str]:
+    """The install command: uv, else pip, else the pip of a new virtualenv in `scratch`."""
     import shutil
     import subprocess
 
@@ -105,5 +110,6 @@ def _installer(scratch: str) -> list[str]:
                 f"{python} has neither pip nor venv, so iloop cannot install its dependencies. "
                 "Install uv or pip (on Debian: apt install python3-pip), then try again."
             )
-        python = os.path.join(scratch, "venv", "Scripts" if os.name == "nt" else "bin", "python")
+        scripts = "Scripts" if os.name == "nt" else "bin"
+        python = os.path.join(scratch, "venv", scripts, "python")
     return [python, "-E", "-m", "pip", "install", "--retries", "1", "--disable-pip-version-check"]

@@ -3,12 +3,17 @@
 from __future__ import annotations
 
 import codecs
+import json
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
+from typing import Any, TypeVar
 
+from iloop.system import stored
 from iloop.system.errors import IloopError
+
+T = TypeVar("T")
 
 MEGABYTE = 1_000_000
 TEMPORARY = ".iloop-tmp"
@@ -19,23 +24,26 @@ def read_text(path: Path, limit: int = MEGABYTE) -> str:
         data = file.read(limit + 1)
     if len(data) > limit:
         raise IloopError(f"{path.name} is over {limit // MEGABYTE} MB. Shorten it.")
-    wide = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
+    encoding = "utf-8-sig"
+    if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
+        encoding = "utf-16"
     try:
-        return data.decode("utf-16" if wide else "utf-8-sig")
+        return data.decode(encoding)
     except UnicodeDecodeError as error:
         line = data.count(b"\n", 0, error.start) + 1
         raise IloopError(f"{path.name}, line {line}: not UTF-8 text. Save it as UTF-8.") from None
 
 
 def write(path: Path, content: str | bytes, *, durable: bool = True, create: bool = True) -> None:
-    """Replace a file atomically. Without `create`, one that was deleted meanwhile stays so."""
-    data = content.encode("utf-8", "replace") if isinstance(content, str) else content
+    """Replace a file atomically. Without `create`, a file that is gone stays gone."""
+    if isinstance(content, str):
+        content = content.encode("utf-8", "replace")
     path.parent.mkdir(parents=True, exist_ok=True)
     temporary = path.with_name(f".{os.urandom(4).hex()}{TEMPORARY}")
     try:
         with blamed_on(path):
             with temporary.open("wb") as file:
-                file.write(data)
+                file.write(content)
                 if durable:
                     file.flush()
                     os.fsync(file.fileno())
@@ -46,31 +54,22 @@ def write(path: Path, content: str | bytes, *, durable: bool = True, create: boo
             temporary.unlink()
 
 
+def load(cls: type[T], path: Path) -> T:
+    """Read a JSON file of iloop's own into a dataclass."""
+    try:
+        return stored.load(cls, json.loads(path.read_bytes()))
+    except ValueError as error:
+        raise IloopError(f"{path} is damaged ({error}). Restore it from a backup.") from None
+
+
+def save(path: Path, record: Any, *, durable: bool = True) -> None:
+    write(path, json.dumps(stored.dump(record)), durable=durable)
+
+
 @contextmanager
 def blamed_on(path: Path) -> Iterator[None]:
-    """A failed write names no file, or else a temporary one that the user never sees."""
+    """Make any OSError name this path, instead of no file or a temporary one."""
     try:
         yield
     except OSError as error:
         raise OSError(error.errno, error.strerror, str(path)) from error
-
-
-class Busy(IloopError):
-    """Another process holds a lock."""
-
-
-@contextmanager
-def locked(path: Path, *, wait: float, busy: str) -> Iterator[None]:
-    """Hold a lock that the system frees when its holder dies. A `wait` of -1 has no end."""
-    from filelock import FileLock, Timeout
-
-    path.parent.mkdir(parents=True, exist_ok=True)
-    lock = FileLock(path)
-    try:
-        lock.acquire(timeout=wait, poll_interval=0.02)
-    except Timeout:
-        raise Busy(busy) from None
-    try:
-        yield
-    finally:
-        lock.release()

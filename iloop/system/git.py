@@ -10,9 +10,11 @@ from pathlib import Path
 from iloop.system.errors import IloopError
 
 # Set when iloop is called from a git hook or alias; they would point git at another repository.
-_REDIRECTS = ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_COMMON_DIR", "GIT_PREFIX")
-# Killed along with iloop's process group, these would leave a lock in the user's repository.
-_LOCKING = ("update-index", "update-ref")
+_LOCATION_VARS = ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_COMMON_DIR", "GIT_PREFIX")
+# These run in their own session: if they were killed along with iloop's process group, they
+# would leave a lock file in the user's repository.
+_LOCKING_COMMANDS = ("update-index", "update-ref")
+_MAX_ERROR_LENGTH = 500
 
 
 class GitError(IloopError):
@@ -22,7 +24,9 @@ class GitError(IloopError):
 class Git:
     def __init__(self, folder: Path, **variables: str) -> None:
         self.folder = folder
-        inherited = {name: value for name, value in os.environ.items() if name not in _REDIRECTS}
+        inherited = {
+            name: value for name, value in os.environ.items() if name not in _LOCATION_VARS
+        }
         # Without optional locks, `git status` does not rewrite the user's index.
         self._env = {**inherited, "GIT_OPTIONAL_LOCKS": "0", "LC_ALL": "C", **variables}
 
@@ -35,8 +39,9 @@ class Git:
                 stdin=subprocess.PIPE,
                 stdout=subprocess.PIPE,
                 stderr=subprocess.PIPE,
-                start_new_session=arguments[0] in _LOCKING,
-                restore_signals=False,  # At a limit on file size, git then says so and tidies up.
+                start_new_session=arguments[0] in _LOCKING_COMMANDS,
+                # With SIGXFSZ still ignored, git reports a file size limit and cleans up.
+                restore_signals=False,
             )
         except FileNotFoundError as error:
             raise GitError(f"cannot run git: {error.filename} is missing. Install git.") from None
@@ -46,7 +51,7 @@ class Git:
             finally:
                 process.terminate()  # Unlike SIGKILL, this lets an interrupted git drop its locks.
         if process.returncode:
-            cause = " ".join(errors.decode(errors="replace").split())[:500]
+            cause = " ".join(errors.decode(errors="replace").split())[:_MAX_ERROR_LENGTH]
             raise GitError(f"git {arguments[0]} failed: {cause}")
         return output
 
@@ -54,14 +59,14 @@ class Git:
         return os.fsdecode(self.raw(*arguments, feed=feed)).strip()
 
     def maybe(self, *arguments: str) -> str | None:
-        """The answer to a question that git says no to by failing."""
+        """The command's output, or None if it fails."""
         try:
             return self.text(*arguments)
         except GitError:
             return None
 
     def records(self, *arguments: str) -> list[str]:
-        """The output of a command that was given `-z`."""
+        """The NUL-terminated records that a command prints when given `-z`."""
         return os.fsdecode(self.raw(*arguments)).split("\0")[:-1]
 
 
@@ -72,7 +77,7 @@ def nul_joined(records: Iterable[str]) -> bytes:
 def locate(folder: Path) -> tuple[Path, Path] | None:
     """The top of the work tree around a folder, and its common git directory.
 
-    Read from disk because every Stop needs it, and because a plain loop works without git.
+    This does not run git: every Stop hook needs the answer, and a plain loop works without git.
     """
     for top in (folder, *folder.parents):
         git_dir = top / ".git"

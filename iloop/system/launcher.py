@@ -1,4 +1,4 @@
-"""A way to run iloop from outside Claude Code that outlasts a plugin update."""
+"""A script that runs iloop from outside Claude Code and still works after a plugin update."""
 
 from __future__ import annotations
 
@@ -10,7 +10,7 @@ from pathlib import Path
 
 from iloop.system import files, places
 
-_PLUGIN = """\
+_RUN_NEWEST_VERSION = """\
 # An update installs the plugin beside the old version, and removes that one later.
 for version in {versions}/*/; do
     [ -e "$version/bin/iloop" ] && [ ! -e "$version/.orphaned_at" ] || continue
@@ -26,9 +26,10 @@ def script() -> str:
     if not (root / "bin/iloop").exists():
         command = shlex.join(places.own_command())
         body = f'export ILOOP_LC_CTYPE="${{LC_CTYPE-}}"\nexec {command} "$@"\n'
-    elif root.parts[-5:-3] == ("plugins", "cache"):
-        quoted = {"versions": shlex.quote(str(root.parent)), "fallback": "$current"}
-        body = f"current={shlex.quote(str(root))}\n{_PLUGIN.format(**quoted)}"
+    elif root.parts[-5:-3] == ("plugins", "cache"):  # plugins/cache/MARKETPLACE/PLUGIN/VERSION
+        versions = shlex.quote(str(root.parent))
+        body = f"current={shlex.quote(str(root))}\n"
+        body += _RUN_NEWEST_VERSION.format(versions=versions, fallback="$current")
     else:
         body = f'exec sh {shlex.quote(str(root / "bin/iloop"))} "$@"\n'
     return f"#!/bin/sh\n{body}"
@@ -44,13 +45,18 @@ def write(path: Path) -> Path:
 
 
 def stable() -> Path:
+    """Write the launcher to its fixed place in the state folder, and return that path."""
     return write(places.state() / "bin/iloop")
 
 
 def for_terminal() -> str:
     """What to type in the user's own shell, whose PATH lacks the plugin's bin folder."""
     found = shutil.which("iloop")
-    is_plugins = found and Path(found).parent.with_name(".claude-plugin").exists()
-    if found and not (is_plugins and "CLAUDECODE" in os.environ):
+    if found and not _is_only_on_claudes_path(Path(found)):
         return "iloop"
     return shlex.quote(str(stable()))
+
+
+def _is_only_on_claudes_path(program: Path) -> bool:
+    is_in_plugin = program.parent.with_name(".claude-plugin").exists()
+    return is_in_plugin and "CLAUDECODE" in os.environ

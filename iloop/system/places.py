@@ -25,5 +25,7 @@ def key(value: str | Path) -> str:
 
 def own_command() -> list[str]:
     """The arguments that run this same installation of iloop."""
-    isolation = ["-I", "-S"] if sys.flags.no_site else ["-E"]
+    isolation = ["-E"]
+    if sys.flags.no_site:
+        isolation = ["-I", "-S"]
     return [sys.executable, *isolation, "-X", "utf8", str(PACKAGE / "__main__.py")]

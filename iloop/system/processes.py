@@ -1,4 +1,4 @@
-"""Child processes that never outlive their purpose, or iloop itself."""
+"""Starting child processes so that none is left behind, even if iloop is killed."""
 
 from __future__ import annotations
 
@@ -14,7 +14,7 @@ from iloop.system import places
 
 _TAG = "ILOOP_PROCESS"
 # Waits on a pipe that only we hold. If we die, even by SIGKILL, the pipe closes and it cleans up.
-_LIFELINE = 'read -r _ || { kill -s KILL -- "-$1"; [ -z "$2" ] || : >"$2"; }'
+_WATCHDOG = 'read -r _ || { kill -s KILL -- "-$1"; [ -z "$2" ] || : >"$2"; }'
 
 
 def user_environment() -> dict[str, str]:
@@ -29,7 +29,7 @@ def user_environment() -> dict[str, str]:
 
 
 def machine() -> str:
-    """Names the place where process ids mean the same: this host, and this container in it."""
+    """An id for this host and container. A process id means something only under the same one."""
     namespace = "/proc/self/ns/pid"
     if not os.path.exists(namespace):
         return "local"  # macOS changes its host name with the network.
@@ -46,7 +46,9 @@ def alive(pid: int) -> bool:
     except PermissionError:
         pass
     with suppress(OSError):
-        return Path(f"/proc/{pid}/stat").read_bytes().rpartition(b") ")[2][:1] != b"Z"
+        after_name = Path(f"/proc/{pid}/stat").read_bytes().rpartition(b") ")[2]
+        is_zombie = after_name.startswith(b"Z")
+        return not is_zombie
     return True
 
 
@@ -56,11 +58,11 @@ def supervised(
     folder: Path,
     env: dict[str, str],
     stdin: IO[bytes] | None = None,
-    tombstone: Path | None = None,
+    death_marker: Path | None = None,
 ) -> Iterator[subprocess.Popen[bytes]]:
     """Start a process, and on leaving end it with all that it started.
 
-    If iloop is killed meanwhile, `tombstone` is created at that moment.
+    If iloop is killed meanwhile, `death_marker` is created at that moment.
     """
     tag = os.urandom(8).hex()
     process = subprocess.Popen(
@@ -72,10 +74,10 @@ def supervised(
         stderr=subprocess.PIPE,
         start_new_session=True,
     )
-    lifeline = None
+    watchdog = None
     try:
-        lifeline = subprocess.Popen(
-            ["sh", "-c", _LIFELINE, "iloop-lifeline", str(process.pid), str(tombstone or "")],
+        watchdog = subprocess.Popen(
+            ["sh", "-c", _WATCHDOG, "iloop-watchdog", str(process.pid), str(death_marker or "")],
             stdin=subprocess.PIPE,
             stdout=subprocess.DEVNULL,
             stderr=subprocess.DEVNULL,
@@ -84,8 +86,8 @@ def supervised(
         yield process
     finally:
         _end(process, tag)
-        if lifeline:
-            lifeline.communicate(b"\n")
+        if watchdog:
+            watchdog.communicate(b"\n")
 
 
 def _end(process: subprocess.Popen[bytes], tag: str) -> None:

@@ -5,19 +5,25 @@ from __future__ import annotations
 import math
 import re
 from collections.abc import Callable, Iterable
-from dataclasses import field, fields
+from dataclasses import fields
+from enum import Enum
 from typing import TYPE_CHECKING, Any, TypeVar
 
-from iloop.system import clock
+from iloop.system import clock, stored
 
 if TYPE_CHECKING:
     from iloop.system.yamlfile import Document
 
 T = TypeVar("T")
+# Settings by their stored keys, as a command line or a file gives them.
+Values = dict[str, Any]
 
+# 1,234.5 or 1_234.5 or .5
 _NUMBER = r"(?:[1-9]\d{0,2}(?:,\d{3})+|\d+(?:_\d+)*)(?:\.\d*)?|\.\d+"
 _SECONDS = {"ms": 0.001, "s": 1, "m": 60, "h": 3600, "d": 86400}
 _UNITS = r"ms|s(?:ec(?:ond)?s?)?|m(?:in(?:ute)?s?)?|h(?:(?:ou)?rs?)?|d(?:ays?)?"
+_LONGEST_DURATION = 100
+_MULTIPLIERS = {"k": 1000, "m": 1_000_000}
 
 
 class Kind:
@@ -31,7 +37,10 @@ class Kind:
         show: Callable[[Any], Any] = lambda value: value,
         many: bool = False,
     ) -> None:
-        self.expected, self._parse, self.show, self.many = expected, parse, show, many
+        self.expected = expected
+        self.show = show
+        self.many = many
+        self._parse = parse
 
     def parse(self, text: Any) -> Any:
         try:
@@ -60,8 +69,11 @@ def _not_negative(value: float) -> float:
 
 def _count(text: str) -> int:
     text = text.strip().lower()
-    scale = {"k": 1000, "m": 1_000_000}.get(text[-1:], 1)
-    value = round(_not_negative(_number(text[:-1] if scale > 1 else text)) * scale, 6)
+    multiplier = 1
+    if text[-1:] in _MULTIPLIERS:
+        multiplier = _MULTIPLIERS[text[-1]]
+        text = text[:-1]
+    value = round(_not_negative(_number(text)) * multiplier, 6)
     if value != int(value):
         raise ValueError
     return int(value)
@@ -69,7 +81,7 @@ def _count(text: str) -> int:
 
 def _duration(text: str) -> float:
     text = "".join(text.lower().split())
-    parts = re.findall(rf"(\d+(?:\.\d+)?)({_UNITS})", text[:100])
+    parts = re.findall(rf"(\d+(?:\.\d+)?)({_UNITS})", text[:_LONGEST_DURATION])
     if parts and "".join(amount + unit for amount, unit in parts) == text:
         return sum(float(n) * (_SECONDS.get(unit) or _SECONDS[unit[0]]) for n, unit in parts)
     return _not_negative(_number(text))
@@ -85,6 +97,11 @@ def choice(*names: str) -> Kind:
     return Kind(" or ".join(names), lambda text: names[names.index(text.strip().lower())])
 
 
+def member_of(enum: type[Enum]) -> Kind:
+    expected = " or ".join(member.value for member in enum if member.value)
+    return Kind(expected, enum, show=lambda member: member.value)
+
+
 _TRUTH = {"true": True, "yes": True, "on": True, "false": False, "no": False, "off": False}
 
 SWITCH = Kind("true or false", lambda text: _TRUTH[text.strip().lower()])
@@ -98,76 +115,104 @@ WORDS = Kind("some text", lambda text: " ".join(_filled(text).split()))
 
 
 class Option:
-    """A flag as the user types it. `usage` is the flag and the name of its value, if it has one."""
+    """A setting's key, and its flag if it has one.
+
+    `usage` is the flag and the name of its value, such as `--timeout TIME`.
+    """
 
     def __init__(self, key: str, kind: Kind, usage: str, about: str, default: Any = None) -> None:
-        self.key, self.kind, self.about, self.default = key, kind, about, default
+        self.key = key
+        self.kind = kind
         self.usage = usage
+        self.about = about
+        self.default = default
         self.flag, _, self.metavar = usage.partition(" ")
 
     @property
     def help(self) -> str:
-        return self.about + (f" (default {self.kind.show(self.default)})" if self.default else "")
+        if self.default:
+            return f"{self.about} (default {self.kind.show(self.default)})"
+        return self.about
 
 
-def setting(kind: Kind, default: Any = None, usage: str = "", about: str = "") -> Any:
-    """A dataclass field that files can set, and flags too when it has a `usage`."""
-    metadata = {"kind": kind, "usage": usage, "about": about, "default": default}
+def setting(key: str, kind: Kind, default: Any = None, usage: str = "", about: str = "") -> Any:
+    """A dataclass field that files set by its key, and flags too when it has a `usage`."""
+    option = Option(key, kind, usage, about, default)
     if kind.many:
-        return field(default_factory=list, metadata=metadata)
-    return field(default=default, metadata=metadata)
+        return stored.key(key, factory=list, option=option)
+    return stored.key(key, default, option=option)
 
 
-def declared(settings: Any) -> list[Option]:
-    return [Option(each.name, **each.metadata) for each in fields(settings) if each.metadata]
+def _by_attribute(settings: Any) -> dict[str, Option]:
+    declaring = [each for each in fields(settings) if "option" in each.metadata]
+    return {each.name: each.metadata["option"] for each in declaring}
+
+
+def keys(*settings: Any) -> list[str]:
+    return [option.key for each in settings for option in _by_attribute(each).values()]
 
 
 def options(settings: Any) -> list[Option]:
-    return [option for option in declared(settings) if option.usage]
+    """The settings that have a flag."""
+    return [option for option in _by_attribute(settings).values() if option.usage]
 
 
-def pick(settings: type[T], given: dict[str, Any]) -> T:
+def pick(settings: type[T], given: Values) -> T:
     """Build settings from whichever of the given values are theirs."""
-    return settings(**{o.key: given[o.key] for o in declared(settings) if o.key in given})
+    arguments = {}
+    for attribute, option in _by_attribute(settings).items():
+        if option.key in given:
+            arguments[attribute] = given[option.key]
+    return settings(**arguments)
 
 
-def read(settings: Any, document: Document) -> dict[str, Any]:
+def read(settings: Any, document: Document) -> Values:
     """The values that a file gives for these settings. A key left blank is not given."""
     values = {}
-    for option in declared(settings):
-        raw = document.values.get(option.key)
-        if raw is None or raw == "":
+    for option in _by_attribute(settings).values():
+        written = document.values.get(option.key)
+        if written is None or written == "":
             continue
         try:
-            if option.kind.many:
-                items = raw if isinstance(raw, list) else [raw]
-                values[option.key] = [option.kind.parse(item) for item in items if item is not None]
-            else:
-                values[option.key] = option.kind.parse(raw)
+            values[option.key] = _parse(option.kind, written)
         except ValueError as error:
             document.refuse(option.key, f"{option.key} {error}")
     return values
 
 
-def chosen(settings: Any) -> dict[str, Any]:
+def _parse(kind: Kind, written: Any) -> Any:
+    if not kind.many:
+        return kind.parse(written)
+    if not isinstance(written, list):
+        return [kind.parse(written)]
+    return [kind.parse(item) for item in written if item is not None]
+
+
+def chosen(settings: Any) -> Values:
     """The settings that differ from their defaults, as a file holds them."""
-    values = ((option, getattr(settings, option.key)) for option in declared(settings))
-    return {o.key: o.kind.show(value) for o, value in values if value not in (o.default, [])}
+    values = {}
+    for attribute, option in _by_attribute(settings).items():
+        value = getattr(settings, attribute)
+        if value not in (option.default, []):
+            values[option.key] = option.kind.show(value)
+    return values
 
 
 def nearest(name: str, known: Iterable[str]) -> str | None:
-    """The known name that `name` is probably a slip for."""
+    """The known name that `name` is probably a misspelling of."""
     import difflib
 
     names = list(known)
     close = [each for each in names if len(name) >= 7 and each.endswith(name)]
     close += difflib.get_close_matches(name, names, n=1, cutoff=0.82)
     close += [each for each in names if len(name) >= 3 and each.startswith(name)]
-    return close[0] if close else None
+    return next(iter(close), None)
 
 
-def refuse_slips(document: Document, known: list[str]) -> None:
+def refuse_misspelt_keys(document: Document, known: list[str]) -> None:
     """A misspelt key would silently leave its default in force."""
     for key in document.values:
-        if key not in known and (meant := nearest(key, known)):
+        if key in known:
+            continue
+        if meant := nearest(key, known):
             document.refuse(key, f"{key} is not a setting; did you mean {meant}?")

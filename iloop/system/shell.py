@@ -1,4 +1,4 @@
-"""Running the user's commands under a time limit, in bounded memory."""
+"""Running a command under a time limit, in bounded memory."""
 
 from __future__ import annotations
 
@@ -11,57 +11,16 @@ import shutil
 import threading
 from collections.abc import Callable, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
 from pathlib import Path
 from typing import IO
 
-from iloop.system import clock, places, processes, text
+from iloop.system import clock, places, processes
 from iloop.system.errors import Cancelled
 from iloop.system.files import MEGABYTE
+from iloop.system.result import CommandResult
 
 _KEPT_IN_MEMORY = MEGABYTE
 _KEPT_ON_DISK = 50 * MEGABYTE
-_TROUBLE = re.compile(r"(?i)^(?!\s*ok ).*(?:error|fail|panic|exception|fatal|assert|not ok)")
-
-
-@dataclass
-class Result:
-    command: str
-    exit_code: int | None
-    """None when the time ran out."""
-    seconds: float
-    stdout: str
-    stderr: str
-    stdout_digest: str
-    log: Path | None
-
-    @property
-    def passed(self) -> bool:
-        return self.exit_code == 0
-
-    @property
-    def summary(self) -> str:
-        name = text.one_line(self.command, 80)
-        if self.exit_code is None:
-            return f"{name} timed out after {clock.span(self.seconds)}"
-        return f"{name} exited {self.exit_code}"
-
-    def excerpt(self, limit: int = 2500) -> str:
-        """The end of the output, where tools sum up, after the first lines that report trouble."""
-        streams = [text.plain(stream).strip() for stream in (self.stdout, self.stderr)]
-        streams = [stream for stream in streams if stream]
-        shown = [_useful_part(stream, limit // len(streams)) for stream in streams]
-        return text.lines(*shown, f"Whole output: {self.log}" if self.log and shown else "")
-
-
-def _useful_part(output: str, limit: int) -> str:
-    if len(output) <= limit:
-        return output
-    tail_size = limit * 2 // 3
-    earlier, tail = output[:-tail_size], output[-tail_size:]
-    trouble = [line[:200] for line in earlier.splitlines() if _TROUBLE.match(line[:500])]
-    tail = tail.partition("\n")[2] or tail
-    return text.lines(text.clip("\n".join(trouble[:20]), limit - tail_size), "[…]", tail)
 
 
 class _Capture(threading.Thread):
@@ -70,8 +29,10 @@ class _Capture(threading.Thread):
     def __init__(self, pipe: IO[bytes] | None, log: IO[bytes]) -> None:
         super().__init__(daemon=True)
         assert pipe
-        self._pipe, self._log = pipe, log
-        self._tail, self._size = bytearray(), 0
+        self._pipe = pipe
+        self._log = log
+        self._tail = bytearray()
+        self._size = 0
         self.digest = hashlib.sha256()
         self.start()
 
@@ -105,17 +66,23 @@ def run(
     cancelled: Callable[[], bool] = lambda: False,
     env: dict[str, str] | None = None,
     stdin: IO[bytes] | None = None,
-    tombstone: Path | None = None,
-) -> Result:
+    death_marker: Path | None = None,
+) -> CommandResult:
     """Run a shell line, or a list of arguments. A timeout of 0 is no limit."""
-    arguments = _shell_arguments(command) if isinstance(command, str) else command
-    env = processes.user_environment() if env is None else env
+    if isinstance(command, str):
+        arguments = _shell_arguments(command)
+    else:
+        arguments = list(command)
+        command = shlex.join(command)
+    if env is None:
+        env = processes.user_environment()
     if log:
         log.parent.mkdir(parents=True, exist_ok=True)
     with io.FileIO(log or os.devnull, "w") as sink:
         started = clock.now()
-        with processes.supervised(arguments, folder, env, stdin, tombstone) as process:
-            stdout, stderr = _Capture(process.stdout, sink), _Capture(process.stderr, sink)
+        with processes.supervised(arguments, folder, env, stdin, death_marker) as process:
+            stdout = _Capture(process.stdout, sink)
+            stderr = _Capture(process.stderr, sink)
             # Popen.wait(timeout) polls, which would add up to 50 ms to every measurement.
             waiter = threading.Thread(target=process.wait, daemon=True)
             waiter.start()
@@ -123,10 +90,17 @@ def run(
                 if cancelled():
                     raise Cancelled
                 waiter.join(0.2)
-            exit_code, seconds = process.returncode, clock.now() - started
-        shown = command if isinstance(command, str) else shlex.join(command)
-        output = stdout.finish(), stderr.finish()
-    return Result(shown, exit_code, seconds, *output, stdout.digest.hexdigest(), log)
+            exit_code = process.returncode
+            seconds = clock.now() - started
+        return CommandResult(
+            command=command,
+            exit_code=exit_code,
+            seconds=seconds,
+            stdout=stdout.finish(),
+            stderr=stderr.finish(),
+            stdout_digest=stdout.digest.hexdigest(),
+            log=log,
+        )
 
 
 def _shell_arguments(command: str) -> list[str]:

@@ -1,23 +1,34 @@
-"""Fitting other people's text into messages."""
+"""Cleaning and shortening untrusted text for use in messages."""
 
 from __future__ import annotations
 
 import re
 from collections.abc import Iterable
 
+# Terminal escape sequences: a colour such as `ESC[31m`, or a title such as `ESC]0;title BEL`.
 _ESCAPES = re.compile(r"\x1b\[[0-?]*[ -/]*[@-~]|\x1b\][^\x07\x1b]*(?:\x07|\x1b\\)")
+# The secret in `://user:secret@host` or `password=secret`. The groups hold what precedes it.
 _PASSWORD = re.compile(r"(://[^\s:/]*:)\S*(?=@)|(password=)[^\s&]+")
+# Control characters except tab and newline, text direction overrides, and lone surrogates.
 _CONTROLS = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
+_BYTES_PER_UNIT = 2  # In UTF-16.
+_MAX_NAME_LENGTH = 100
 
 
 def plain(text: str) -> str:
-    """The text without anything that a terminal would obey instead of show."""
+    """The text without terminal escape sequences and control characters."""
     return _CONTROLS.sub("", _ESCAPES.sub("", text))
 
 
 def visible(text: str) -> str:
-    """The text on one line with nothing hidden or left out, for a user who must approve it."""
-    return "".join(char if char.isprintable() else ascii(char)[1:-1] for char in text)
+    """The text with unprintable characters escaped, so that a user who approves it sees it all."""
+    return "".join(map(_printable, text))
+
+
+def _printable(char: str) -> str:
+    if char.isprintable():
+        return char
+    return ascii(char).strip("'")
 
 
 def without_passwords(text: str) -> str:
@@ -30,24 +41,31 @@ def one_line(text: str, limit: int = 200) -> str:
 
 def width(text: str) -> int:
     """The length as Claude Code counts it, in UTF-16 units."""
-    return len(text.encode("utf-16-le", "replace")) // 2
+    return len(text.encode("utf-16-le", "replace")) // _BYTES_PER_UNIT
 
 
 def clip(text: str, limit: int) -> str:
     if width(text) <= limit:
         return text
-    kept = text.encode("utf-16-le", "replace")[: 2 * max(limit - 1, 0)]
+    units = max(limit - 1, 0)  # The ellipsis takes one.
+    kept = text.encode("utf-16-le", "replace")[: units * _BYTES_PER_UNIT]
     return kept.decode("utf-16-le", "ignore") + "…"
 
 
 def counted(amount: int, noun: str) -> str:
-    return f"{amount:,} {noun if amount == 1 else noun + 's'}"
+    """`1 file`, or `1,200 files`."""
+    if amount == 1:
+        return f"{amount:,} {noun}"
+    return f"{amount:,} {noun}s"
 
 
 def some(names: Iterable[str], limit: int = 5) -> str:
-    listed = [one_line(name, 100) for name in names]
-    more = f" and {len(listed) - limit:,} more" if len(listed) > limit else ""
-    return ", ".join(listed[:limit]) + more
+    """The first few names, as in `a, b and 3 more`."""
+    cleaned = [one_line(name, _MAX_NAME_LENGTH) for name in names]
+    shown = ", ".join(cleaned[:limit])
+    if len(cleaned) > limit:
+        return f"{shown} and {len(cleaned) - limit:,} more"
+    return shown
 
 
 def lines(*parts: str | None) -> str:

@@ -13,32 +13,34 @@ from iloop.system.errors import IloopError
 _LOADER = getattr(yaml, "CBaseLoader", yaml.BaseLoader)
 _DUMPER = getattr(yaml, "CSafeDumper", yaml.SafeDumper)
 _MAX_DEPTH = 8
+_NO_WRAPPING = 10**9
+_NULLS = ("", "~", "null", "Null", "NULL")
 _INDENT = re.compile(r"^[ \t]+", re.MULTILINE)
 
 
 class Document:
-    """The top-level keys of a file, in lower case, with the line that each stands on."""
+    """The top-level keys of a file, in lower case, with the line number of each."""
 
     def __init__(self, text: str, source: str, first_line: int = 1) -> None:
-        self.source, self._first_line = source, first_line
+        self.source = source
+        self._first_line = first_line
         self.values: dict[str, Any] = {}
         self._lines: dict[str, int] = {}
+        # For each quoted scalar: the line where it ends, and the line where it starts.
         self._quote_starts: dict[int, int] = {}
-        text = _INDENT.sub(lambda indent: indent[0].expandtabs(2), text.replace("\u00a0", " "))
+        text = text.replace("\u00a0", " ")
+        text = _INDENT.sub(lambda indent: indent[0].expandtabs(2), text)
         try:
             self._read(yaml.parse(text, Loader=_LOADER))
         except yaml.MarkedYAMLError as error:
-            # The parser notices an open quote or a missing colon only lines later.
-            unfinished = error.context and "block" not in error.context
-            mark = error.context_mark if unfinished else error.problem_mark
-            line = mark.line if mark else 0
+            line = _error_line(error)
             problem = f"not valid YAML ({error.problem}); text with : or # in it needs quotes"
             self._refuse_at(self._quote_starts.get(line, line), problem)
         except yaml.reader.ReaderError as error:
             self._refuse_at(text.count("\n", 0, error.position), "it holds a control character")
 
     def section(self, key: str) -> Document:
-        """The mapping under a key, with any fault in it laid at that key's line."""
+        """The mapping under a key. Errors in it are reported at that key's line."""
         values = self.values.get(key) or {}
         if not isinstance(values, dict):
             self.refuse(key, f"{key} must hold `key: value` pairs")
@@ -78,12 +80,23 @@ class Document:
                 self._refuse_at(_line(event), "text that starts with ! or & needs quotes")
             if event.style in ("'", '"') and event.end_mark:
                 self._quote_starts[event.end_mark.line] = _line(event)
-            is_null = not event.style and event.value in ("", "~", "null", "Null", "NULL")
-            return None if is_null else event.value
+            if not event.style and event.value in _NULLS:
+                return None
+            return event.value
         items = [self._value(child, events, depth + 1) for child in _children(events)]
         if isinstance(event, yaml.SequenceStartEvent):
             return items
-        return dict(zip(map(str, items[::2]), items[1::2]))
+        return {str(key): value for key, value in zip(items[::2], items[1::2])}
+
+
+def _error_line(error: yaml.MarkedYAMLError) -> int:
+    mark = error.problem_mark
+    if error.context and "block" not in error.context:
+        # The parser notices an open quote or a missing colon only lines later.
+        mark = error.context_mark
+    if not mark:
+        return 0
+    return mark.line
 
 
 def _line(event: Any) -> int:
@@ -91,17 +104,27 @@ def _line(event: Any) -> int:
 
 
 def _children(events: Iterator[Any]) -> Iterator[Any]:
-    while not isinstance(event := next(events), yaml.CollectionEndEvent):
+    for event in events:
+        if isinstance(event, yaml.CollectionEndEvent):
+            return
         yield event
 
 
 def dump(values: dict[str, Any]) -> str:
     """One line for each key, unless its value is a text of several lines."""
+    return "".join(_dump_entry(key, value) for key, value in values.items())
 
-    def entry(key: str, value: Any) -> str:
-        nested = isinstance(value, (list, dict))
-        style: dict[str, Any] = {"allow_unicode": True, "sort_keys": False, "width": 10**9}
-        text: str = yaml.dump({key: value}, Dumper=_DUMPER, default_flow_style=nested, **style)
-        return text.strip()[1:-1] + "\n" if nested else text
 
-    return "".join(entry(key, value) for key, value in values.items())
+def _dump_entry(key: str, value: Any) -> str:
+    is_collection = isinstance(value, (list, dict))
+    text: str = yaml.dump(
+        {key: value},
+        Dumper=_DUMPER,
+        default_flow_style=is_collection,
+        allow_unicode=True,
+        sort_keys=False,
+        width=_NO_WRAPPING,
+    )
+    if is_collection:
+        return text.strip()[1:-1] + "\n"  # Flow style wraps the entry in braces: `{key: [a, b]}`.
+    return text

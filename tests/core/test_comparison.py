@@ -3,15 +3,17 @@
 import itertools
 import json
 import random
-from dataclasses import asdict
 
 import pytest
 
 from benchmarks import noise
 from iloop.readers.reading import NoReading, Reading
-from iloop.stats.comparison import Rule, compare, side_by_side
+from iloop.stats import noise as profiles
+from iloop.stats.comparison import compare, side_by_side
 from iloop.stats.figures import figure
-from iloop.stats.noise import Profile, calibrate, detectable_gain
+from iloop.stats.noise import MetricKind, NoiseProfile, detectable_gain
+from iloop.stats.samples import Criteria, Side
+from iloop.system import stored
 
 TIES = ("max_nesting", "loc")
 
@@ -27,13 +29,26 @@ def wavering(value, deviation=1.0, seconds=0.0):
     return lambda: Reading(rng.gauss(value, deviation), seconds=seconds)
 
 
-def judged(incumbent, candidate, profile=None, how=compare, **rule):
-    profile = profile or calibrate(incumbent, 600, rule.get("tie_breakers", ()))
-    result = how(
-        profile, Rule(**rule), lambda c: (candidate if c else incumbent)(), random.Random(1)
-    )
-    stored = json.loads(json.dumps(asdict(result), allow_nan=False))
-    assert Profile(**stored["profile"]) == result.profile
+class Sources(noise.InTurn):
+    def __init__(self, incumbent, candidate):
+        self.sources = {Side.INCUMBENT: incumbent, Side.CANDIDATE: candidate}
+
+    def measure(self, side):
+        return self.sources[side]()
+
+
+def calibrate(measure, *arguments):
+    return profiles.calibrate(measure(), measure, *arguments)
+
+
+def judged(incumbent, candidate, profile=None, **criteria):
+    """The comparison, with the next profile as an attribute."""
+    profile = profile or calibrate(incumbent, 600, criteria.get("tie_breakers", ()))
+    sampler = Sources(incumbent, candidate)
+    result, profile = compare(profile, Criteria(**criteria), sampler, random.Random(1))
+    written = json.dumps([stored.dump(result), stored.dump(profile)], allow_nan=False)
+    assert stored.load(NoiseProfile, json.loads(written)[1]) == profile
+    result.profile = profile
     return result
 
 
@@ -143,19 +158,20 @@ class TestEveryKind:
 
     def test_the_headline(self, deviation, seconds):
         baseline, best = wavering(100, deviation, seconds), wavering(50, deviation, seconds)
-        result = judged(baseline, best, calibrate(best, 600), side_by_side)
+        profile = calibrate(best, 600)
+        result = side_by_side(profile, Criteria(), Sources(baseline, best), random.Random(1))
         assert result.gain == pytest.approx(50, abs=1)
         assert "moved" not in result.reason
-        if result.profile.kind == "noisy":
+        if profile.kind == "noisy":
             assert 49 < result.interval[0] < result.gain < result.interval[1] < 51
         else:
             assert (runs(result), result.interval) == (2, None)
 
 
 def test_the_headline_interval_covers_the_truth():
-    rng, profile = random.Random(0), Profile("noisy", 1)
+    rng, profile = random.Random(0), NoiseProfile(MetricKind.NOISY, 1)
     machines = (noise.Machine(noise.outliers, (0.8,), rng) for _ in range(300))
-    intervals = [side_by_side(profile, Rule(), m.measure, rng).interval for m in machines]
+    intervals = [side_by_side(profile, Criteria(), m, rng).interval for m in machines]
     assert sum(low <= 20 <= high for low, high in intervals) >= 0.93 * 300
 
 

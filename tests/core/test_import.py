@@ -40,7 +40,7 @@ def campaign_of(space):
 
 def history(space):
     rows = campaign_of(space).ledger_rows()
-    return [(row["n"], row["status"], row["value"], row["description"]) for row in rows]
+    return [(row.number, row.status, row.value, row.description) for row in rows]
 
 
 def read(space):
@@ -62,7 +62,7 @@ def test_a_campaign_goes_on_from_its_history(repo, tool, arguments, name, subjec
     assert f"iloop optimize --name {name}" in told
     assert history(repo) == HISTORY
     assert repo.git("status", "--porcelain") == ""
-    assert campaign_of(repo).standing() is None
+    assert campaign_of(repo).state() is None
     assert "No new dependencies." in campaign_of(repo).setup.notes
 
     repo.iloop("optimize", "--name", name, check=True)
@@ -85,7 +85,7 @@ def test_their_check_still_guards_even_if_git_ignores_it(repo, tool):
     repo.iloop("optimize", "--name", "n", check=True)
     repo.write({"cost.txt": "1\nbroken\n"})
     assert repo.iloop("step").returncode in (3, 5)
-    assert campaign_of(repo).measured().tally.kept == 1
+    assert campaign_of(repo).counts().kept == 1
 
 
 def test_their_misses_do_not_use_up_a_loops_patience(repo, session):
@@ -130,7 +130,7 @@ def test_a_name_is_taken_once_but_a_killed_import_takes_none(folder):
     move_in(folder, "karpathy")
     folder.iloop("import", ".", check=True)
     assert "--name" in folder.iloop("import", ".").stderr
-    (campaign_of(folder).folder / "setup.json").unlink()
+    campaign_of(folder).paths.setup.unlink()
     folder.iloop("import", ".", check=True)
     assert history(folder) == HISTORY
 

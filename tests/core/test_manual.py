@@ -44,6 +44,6 @@ def test_links_lead_somewhere(page):
 
 def test_the_sample_files_load(folder):
     state, run_file = re.findall(r"```yaml\n(.*?)```", REFERENCE, re.DOTALL)
-    assert statefile.parse(state).rules.verify == ["pytest -q"]
+    assert statefile.parse(state).options.verify == ["pytest -q"]
     folder.write({runfile.FILE: run_file})
     assert runfile.load(folder.root)["editable_files"] == ["src/**"]

@@ -11,14 +11,16 @@ import pytest
 from hypothesis import HealthCheck, example, given, settings
 from hypothesis import strategies as st
 
+from iloop.claude.limits import LIMITS
 from iloop.loop import arguments, control, request, signals, starting, statefile, step
-from iloop.loop.outcome import Continue, Finish
-from iloop.loop.state import Loop, Rules, Seat
+from iloop.loop.driver import Driver
+from iloop.loop.results import Continue, Ended
+from iloop.loop.state import Loop, LoopOptions
 from iloop.loop.work import Round
 from iloop.optimize import runfile
 from iloop.optimize.importers import formats
 from iloop.readers import reading
-from iloop.record import restore, survey
+from iloop.record import locks, restore, survey
 from iloop.record.project import Project
 from iloop.record.snapshots import Snapshots
 from iloop.system.errors import IloopError
@@ -75,10 +77,10 @@ FILLED = AWKWARD.filter(lambda text: text.strip() and "\0" not in text).map(TEXT
     status=AWKWARD,
 )
 def test_any_task_survives_the_state_file(task, verify, until, status):
-    rules = Rules(verify=verify, until=until)
-    content = statefile.render(Loop(task=task, rules=rules, status=status))
+    options = LoopOptions(verify=verify, until=until)
+    content = statefile.render(Loop(task=task, options=options, status=status))
     loop = statefile.parse(content)
-    assert (loop.task, loop.rules) == (task, rules)
+    assert (loop.task, loop.options) == (task, options)
     assert content.split("\n")[7].startswith("started_at:")
 
 
@@ -115,13 +117,13 @@ def plant(folder, tree):
 @example(one={"b": "b"}, other={"b": {"a": "*"}})
 @given(one=TREES, other=TREES)
 def test_any_tree_survives_snapshot_and_restore(one, other):
-    with scratch() as project:
-        store, taken = Snapshots(project, project.root.parent), []
+    with scratch() as project, locks.tree(project) as lock:
+        store, taken = Snapshots(project, project.root.parent / "store"), []
         for tree in (one, other):
             plant(project.root, tree)
-            taken.append((store.take(survey.walk(project.root)), picture(project.root)))
+            taken.append((store.take(lock, survey.walk(project.root)), picture(project.root)))
         for (now, _), (target, expected) in (taken[::-1], taken):
-            assert restore.switch(store, now, target, store.changed(now, target)) == []
+            assert restore.switch(lock, store, now, target, store.changed(now, target)) == []
             assert picture(project.root) == expected
 
 
@@ -144,28 +146,29 @@ EVENTS = st.tuples(st.sampled_from(REPLIES), st.booleans(), st.integers(0, 60)) 
 )
 def test_any_sequence_of_events_ends_within_its_limits(cap, tokens, events):
     with scratch() as project:
-        rules = Rules(max_iterations=cap, max_tokens=tokens, completion_promise="LOOP_DONE")
-        starting.start(project, Loop(task="x", rules=rules, session_id="s"))
+        options = LoopOptions(max_iterations=cap, max_tokens=tokens, promise="LOOP_DONE")
+        starting.start(project, Loop(task="x", options=options, session_id="s"), LIMITS)
         refeeds = spent = 0
         for event in [*events, *["resume", ("same", False, 1)] * cap]:
             loop = statefile.load(project)
             if event == "pause":
                 control.pause(project)
             elif event == "resume":
-                starting.resume(project, "s", Seat(), approve=True)
+                starting.resume(project, "s", Driver(), LIMITS, approve=True)
             elif event == "hint":
                 control.hint(project, "h")
             elif loop.active:
-                result = step.step(project, loop, Round([event[0]], Seat(), *event[1:]))
+                with locks.tree(project) as lock:
+                    result = step.step(lock, loop, Round([event[0]], Driver(), *event[1:]), LIMITS)
                 spent += event[2]
-                if isinstance(result, Finish):
+                if isinstance(result, Ended):
                     assert (result.reason == "done") == (event[0] == DONE)
                     break
                 if isinstance(result, Continue):
                     refeeds += 1
                     assert refeeds < cap
                     assert not tokens or spent < tokens
-        assert not project.state_file.exists()
+        assert not project.paths.state_file.exists()
 
 
 FLAGS = (

@@ -45,7 +45,7 @@ def test_an_older_file_as_people_save_it_can_be_resumed(repo, session, saved):
 
 @pytest.mark.parametrize("promise", ["007", "no", "1e3"])
 def test_a_bare_promise_stays_text(promise):
-    assert statefile.parse(OLDER.replace('"ALL DONE"', promise)).rules.completion_promise == promise
+    assert statefile.parse(OLDER.replace('"ALL DONE"', promise)).options.promise == promise
 
 
 @pytest.mark.parametrize(

@@ -1,8 +1,11 @@
 """What format 1 wrote must open in every later version. Never regenerate these files."""
 
+import json
 from pathlib import Path
 
 import pytest
+
+from iloop.loop import statefile
 
 STORED = Path(__file__).parents[1] / "data/format1"
 
@@ -35,3 +38,44 @@ def test_the_loop_goes_on(stored, session):
     assert "iteration 5 of 8" in session.command("resume").told
     stored.write({"src/cost.txt": "70\n"})
     assert "#5 KEEP" in session.stop().shown
+
+
+def test_unknown_fields_and_rows_are_kept(stored, session):
+    campaign = stored.root / ".git/iloop/campaigns/lab"
+    setup = json.loads((campaign / "setup.json").read_text())
+    setup["new"] = setup["bindings"]["new"] = 1
+    (campaign / "setup.json").write_text(json.dumps(setup))
+    rows = [json.loads(line) for line in (campaign / "journal.jsonl").read_text().splitlines()]
+    for row in rows:
+        row["new"] = row.get("comparison", {})["new"] = 2
+        if state := row.get("standing"):
+            state["new"] = state["tally"]["new"] = state["profile"]["new"] = 3
+    rows.append({"format": 1, "type": "new", "standing": {"of": "another shape"}})
+    journal = "".join(f"{json.dumps(row)}\n" for row in rows)  # With spaces, unlike iloop's own.
+    (campaign / "journal.jsonl").write_text(journal)
+    stored.edit_state("progress: {", "progress: {new: '4', ")
+
+    session.send("session-start")
+    session.command("resume")
+    stored.write({"src/cost.txt": "70\n"})
+    assert "#5 KEEP" in session.stop().shown
+
+    setup = json.loads((campaign / "setup.json").read_text())
+    assert (setup["new"], setup["bindings"]["new"]) == (1, 1)
+    written = (campaign / "journal.jsonl").read_text()
+    assert written.startswith(journal)
+    state = json.loads(written.splitlines()[-1])["standing"]
+    assert (state["new"], state["tally"]["new"]) == (3, 3)
+    assert stored.state["progress"]["new"] == "4"
+
+
+def test_a_damaged_row_is_named(stored):
+    with (stored.root / ".git/iloop/campaigns/lab/journal.jsonl").open("a") as journal:
+        journal.write('{"format": 1, "type": "experiment", "at": "noon"}\n')
+    assert "a damaged experiment row, written at noon" in stored.iloop("log").stderr
+
+
+@pytest.mark.parametrize(("why", "by_user"), [("you asked for it", True), ("API error", False)])
+def test_a_pause_by_the_user_is_known_from_its_status(why, by_user):
+    content = f"---\nactive: false\nstatus: 'paused: {why}.'\nformat: 1\n---\ntask\n"
+    assert statefile.parse(content).progress.paused_by_user == by_user

@@ -2,6 +2,10 @@ import shutil
 
 import pytest
 
+from iloop.record import locks
+from iloop.record.approvals import NotApproved, Permit
+from iloop.record.project import Project
+from tests.harness.lab import TYPED
 from tests.harness.user import DONE, Session, Workspace
 
 
@@ -92,3 +96,35 @@ def test_terms_edited_during_a_check_prove_nothing(repo, session):
     repo.write({"v.sh": "sed -i.bak 's/^verify.*/verify: [other]/' .claude/iloop.local.md"})
     session.start("x --verify 'sh v.sh'")
     assert "not the ones you approved" in session.stop(DONE).shown
+
+
+@pytest.mark.parametrize("is_edited", [True, False])
+def test_a_loop_killed_as_it_ends_runs_only_approved_commands(repo, lab, session, is_edited):
+    session.command("optimize", f"{TYPED} --budget 1")
+    kept = [repo.state_file, repo.root / ".git/iloop/last-state.md"]
+    kept += repo.home.glob(".local/state/iloop/approvals/*/*")
+    before = {path: path.read_bytes() for path in kept}
+    repo.write({"src/cost.txt": "90\n"})
+    session.stop()
+    for path, content in before.items():  # As a kill just after the end's journal row leaves them.
+        path.write_bytes(content)
+    if is_edited:
+        repo.edit_state("sh tests/check.sh", "touch ran")
+    shown = session.stop().shown
+    assert ("passed the gate once more" in shown) != is_edited
+    assert ("nothing more was run" in shown) == is_edited
+    assert not repo.exists("ran")
+    assert not repo.state_file.exists()
+
+
+def test_a_permit_runs_only_its_own_commands_and_only_under_the_lock(repo):
+    permit = Permit({"verify": ["touch approved"]})
+    with locks.tree(Project(repo.root)) as lock:
+        assert permit.run(lock, "touch approved", 10).passed
+        with pytest.raises(NotApproved):
+            permit.run(lock, "touch other", 10)
+    (repo.root / "approved").unlink()
+    with pytest.raises(RuntimeError, match="not held"):
+        permit.run(lock, "touch approved", 10)
+    assert not repo.exists("other")
+    assert not repo.exists("approved")

@@ -208,7 +208,7 @@ def test_huge_diffs_are_cut_and_never_crowd_out_a_keep(repo, lab):
     lab.costs(50)
     campaign = grow(lab, "lab", 300)
     for number in range(2, 302):
-        campaign.patch_file(number).write_bytes(b"+" * (page.LONGEST_DIFF + 1))
+        campaign.paths.patch(number).write_bytes(b"+" * (page.LONGEST_DIFF + 1))
     report(repo)
     newest, *_, old, keep, _baseline = listed(repo)
     assert newest["cut"] and len(newest["diff"]) == page.LONGEST_DIFF

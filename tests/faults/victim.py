@@ -43,7 +43,7 @@ class Ran(NamedTuple):
 
 
 def warm_up():
-    for part in ("cli", "claude", "loop", "optimize"):
+    for part in ("cli", "claude", "loop", "optimize", "run"):
         for module in pkgutil.iter_modules([os.path.join(iloop.__path__[0], part)]):
             import_module(f"iloop.{part}.{module.name}")
     for library in dependencies.GROUPS["core"][0]:

@@ -6,8 +6,10 @@ from dataclasses import replace
 from statistics import median
 
 from iloop.optimize.campaign import Campaign
+from iloop.optimize.rows import Experiment
+from iloop.optimize.state import Status
 from iloop.record.project import Project
-from iloop.system import clock
+from iloop.system import clock, stored
 
 VERBS = ["Cache", "Inline", "Batch", "Precompute", "Hoist", "Vectorise", "Reuse", "Stream"]
 NOUNS = ["the token table", "row decoding", "the header lookup", "buffers", "the sort key"]
@@ -25,22 +27,23 @@ def grow(place, name, experiments, parts=(), seed=0, gain=3.0, noise=0.02, crash
     growth = _Growth(campaign, parts, random.Random(seed), noise)
     keeps = growth.plan(experiments, gain)
     started = time.time() - 60 * experiments
-    campaign.patch_file(0).parent.mkdir(exist_ok=True)
+    campaign.paths.patches.mkdir(exist_ok=True)
     for first in range(0, experiments, 500):
-        rows = [
-            {**growth.row(keeps.get(index), crashes), "at": clock.stamp(started + 60 * index)}
-            for index in range(first, min(first + 500, experiments))
-        ]
-        campaign.journal.extend("experiment", rows)
+        rows = []
+        for index in range(first, min(first + 500, experiments)):
+            row = stored.load(Experiment, growth.row(keeps.get(index), crashes))
+            row.at = clock.stamp(started + 60 * index)
+            rows.append(row)
+        campaign.journal.append(*rows)
     return campaign
 
 
 class _Growth:
     def __init__(self, campaign, parts, rng, noise):
         self.campaign, self.rng, self.noise = campaign, rng, noise
-        self.standing = campaign.measured()
-        best, profile = self.standing.best, self.standing.profile
-        self.standing.profile = replace(
+        self.state = campaign.require_state()
+        best, profile = self.state.best_value, self.state.profile
+        self.state.profile = replace(
             profile,
             kind="noisy" if noise else "deterministic",
             deviation=abs(best) * noise,
@@ -52,12 +55,12 @@ class _Growth:
         count = round(experiments**0.5)
         places = {int(experiments * self.rng.random() ** 2) for _ in range(count)}
         weights = {place: self.rng.uniform(0.2, 1) ** 2 for place in sorted(places)}
-        whole = gain if self.standing.maximize == (self.standing.best > 0) else 1 / gain
+        whole = gain if self.state.maximize == (self.state.best_value > 0) else 1 / gain
         return {place: whole ** (w / sum(weights.values())) for place, w in weights.items()}
 
     def row(self, kept_factor, crashes):
-        rng, standing = self.rng, self.standing
-        number = standing.tally.runs + 1
+        rng, state = self.rng, self.state
+        number = state.counts.experiments + 1
         if kept_factor:
             verdict = self._measured("keep", kept_factor)
         elif rng.random() < crashes:
@@ -65,21 +68,21 @@ class _Growth:
             verdict.update(value=None, output=TRACEBACK)
         else:
             worse = 1 + rng.expovariate(12)
-            rising = standing.maximize == (standing.best > 0)
+            rising = state.maximize == (state.best_value > 0)
             verdict = self._measured("discard", 1 / worse if rising else worse)
         tokens = rng.randrange(8_000, 60_000)
-        standing.tally = standing.tally.after(verdict["status"])
-        standing.tally.tokens += tokens
-        standing.tally.cost_usd += tokens * 4e-6
-        self.campaign.patch_file(number).write_text(self._patch(number))
+        state.counts = state.counts.after(Status(verdict["status"]))
+        state.counts.tokens += tokens
+        state.counts.cost_usd += tokens * 4e-6
+        self.campaign.paths.patch(number).write_text(self._patch(number))
         return {
             "n": number,
             "output": "",
             **verdict,
             "description": " ".join(map(rng.choice, (VERBS, NOUNS, PLACES))),
             "columns": {},
-            "before": standing.snapshot,
-            "after": standing.snapshot,
+            "before": state.best_version,
+            "after": state.best_version,
             "files": ["src/lib.py"],
             "patch_id": f"{rng.getrandbits(80):020x}",
             "attempt": 0,
@@ -89,18 +92,18 @@ class _Growth:
             "cost_usd": tokens * 4e-6,
             "seconds": round(rng.uniform(4, 40), 3),
             "token": f"{rng.getrandbits(64):016x}",
-            "standing": standing.stored(),
+            "standing": stored.dump(state),
         }
 
     def _measured(self, status, factor):
-        standing, profile = self.standing, self.standing.profile
-        old, new = self._samples(standing.best), self._samples(standing.best * factor)
-        incumbent, value = median(old), standing.best * factor
-        gain = 100 * (value - incumbent) / abs(incumbent or 1) * (1 if standing.maximize else -1)
+        state, profile = self.state, self.state.profile
+        old, new = self._samples(state.best_value), self._samples(state.best_value * factor)
+        incumbent, value = median(old), state.best_value * factor
+        gain = 100 * (value - incumbent) / abs(incumbent or 1) * (1 if state.maximize else -1)
         parts = self._parts(value)
         if status == "keep":
-            standing.best = value
-            standing.profile = replace(
+            state.best_value = value
+            state.profile = replace(
                 profile, value=value, samples=new, parts=parts, deviation=abs(value) * self.noise
             )
         outcome = "better" if status == "keep" else "worse" if gain < -3 else "unproven"
@@ -127,7 +130,7 @@ class _Growth:
         return [self.rng.gauss(1, self.noise) * centre for _ in range(9 if self.noise else 1)]
 
     def _parts(self, total):
-        parts = self.standing.profile.parts
+        parts = self.state.profile.parts
         shares = {name: (old or 1) * self.rng.uniform(0.9, 1.1) for name, old in parts.items()}
         return {name: total * share / sum(shares.values()) for name, share in shares.items()}
 

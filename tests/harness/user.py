@@ -2,6 +2,7 @@
 
 import json
 import subprocess
+import sys
 import uuid
 from pathlib import Path
 
@@ -21,6 +22,10 @@ class Workspace:
         for folder in (root, home):
             folder.mkdir(parents=True, exist_ok=True)
         (home / ".gitconfig").write_text("[user]\nname = Test\nemail = test@example.com\n")
+
+    def use_extras(self):
+        """Give iloop the optional libraries, matplotlib among them."""
+        self.env["ILOOP_PYTHON"] = sys.executable
 
     def run(self, *command, cwd=None, feed="", check=False, **env):
         done = subprocess.run(

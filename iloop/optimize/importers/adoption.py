@@ -6,11 +6,12 @@ from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any
 
-from iloop.optimize import strategy
+from iloop.optimize import modes, strategy
 from iloop.optimize.bindings import Bindings
 from iloop.optimize.campaign import Campaign, Setup
 from iloop.optimize.importers.source import Run, Source
-from iloop.record.journal import Row
+from iloop.optimize.rows import Imported
+from iloop.optimize.state import Status
 from iloop.record.project import Project
 from iloop.system import settings, text
 from iloop.system.errors import IloopError
@@ -27,31 +28,33 @@ def adopt(found: Source, given: dict[str, Any]) -> Campaign:
     bindings = _bindings(found, given)
     campaign = Campaign(Project(found.root), bindings.campaign)
     _refuse_taken(campaign)
-    if missing := bindings.missing:
+    if missing := modes.of(bindings).missing_flags:
         raise IloopError(
             f"These files of {found.tool} do not say all that a campaign needs. "
             f"Import again with {' and '.join(map(_explained, missing))}."
         )
     better = "raise" if bindings.maximize else "lower"
     goal = given.get("goal") or found.goal or f"{better} {bindings.metric_name or 'the metric'}"
-    notes = _PREFACE.format(tool=found.tool) + found.notes if found.notes else ""
+    notes = ""
+    if found.notes:
+        notes = _PREFACE.format(tool=found.tool) + found.notes
     campaign.project.hide_from_git()
-    campaign.project.local.mkdir(parents=True, exist_ok=True)  # Marks the project's root.
-    with campaign.lock():
+    campaign.project.paths.local.mkdir(parents=True, exist_ok=True)  # Marks the project's root.
+    with campaign.lock() as lock:
         _refuse_taken(campaign)
         campaign.setup = Setup(goal, bindings, notes)
         campaign.journal.path.unlink(missing_ok=True)  # Left by an import that was killed.
-        campaign.journal.extend("imported", _rows(found.runs))
+        campaign.journal.append(*_rows(found.runs))
         _keep_strategy(campaign, found.strategy)
-        campaign.save_setup()  # Last, because it is what makes the campaign exist.
+        campaign.save_setup(lock)  # Last, because it is what makes the campaign exist.
         strategy.update(campaign)
     return campaign
 
 
 def doubt(campaign: Campaign) -> str:
     """A warning if their keeps went the other way than the campaign will."""
-    rows = (row for row in campaign.ledger_rows() if row["status"] in ("baseline", "keep"))
-    kept = [row["value"] for row in rows if row["value"] is not None]
+    rows = (row for row in campaign.ledger_rows() if row.status in (Status.BASELINE, Status.KEEP))
+    kept = [row.value for row in rows if row.value is not None]
     if campaign.bindings.maximize or not kept or kept[-1] <= kept[0]:
         return ""
     return (
@@ -82,32 +85,40 @@ def _refuse_taken(campaign: Campaign) -> None:
 
 def _keep_strategy(campaign: Campaign, theirs: str) -> None:
     """A strategy that already lies in the campaign's folder is somebody's work too."""
-    ours = strategy.read(campaign) if strategy.path(campaign).exists() else ""
+    ours = ""
+    if campaign.paths.strategy.exists():
+        ours = strategy.read(campaign)
     if theirs not in ours:
         strategy.write(campaign, f"{text.lines(ours, theirs)}\n")
 
 
-def _rows(runs: list[Run]) -> Iterator[Row]:
-    """No row has a `standing`, so none can become the reference."""
+def _rows(runs: list[Run]) -> Iterator[Imported]:
     number = 0
     for run in _baseline_first(runs):
-        number += run.status != "baseline"
-        commit = text.one_line(run.commit, 64) if run.commit.strip("-") else ""
-        origin = f"imported from {commit}" if commit else "imported"
-        yield {
-            "n": number,
-            "status": run.status,
-            "value": run.value,
-            "description": text.one_line(run.description, 2000),
-            "reason": f"{run.remark}; {origin}" if run.remark else origin,
-            "parts": run.parts,
-            "source_commit": commit,
-        }
+        status = run.status
+        if status is not Status.BASELINE:
+            number += 1
+        commit = ""
+        reason = "imported"
+        if run.commit.strip("-"):
+            commit = text.one_line(run.commit, 64)
+            reason += f" from {commit}"
+        if run.remark:
+            reason = f"{run.remark}; {reason}"
+        yield Imported(
+            number=number,
+            status=status,
+            value=run.value,
+            description=text.one_line(run.description, 2000),
+            reason=reason,
+            parts=run.parts,
+            source_commit=commit,
+        )
 
 
 def _baseline_first(runs: list[Run]) -> list[Run]:
     """Most tools log their baseline as the first keep, perhaps after some crashes."""
     for index, run in enumerate(runs):
-        if run.status in ("baseline", "keep"):
-            return [replace(run, status="baseline"), *runs[:index], *runs[index + 1 :]]
+        if run.status in (Status.BASELINE, Status.KEEP):
+            return [replace(run, status=Status.BASELINE), *runs[:index], *runs[index + 1 :]]
     return runs

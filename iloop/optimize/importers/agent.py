@@ -12,12 +12,22 @@ from iloop.record import globs
 from iloop.system import settings
 from iloop.system.settings import DURATION, TEXT, Kind
 
-FOLDER, CONFIG = ".autoresearch", "config.cfg"
+FOLDER = ".autoresearch"
+CONFIG = "config.cfg"
 _TIMEOUT_FACTOR = 2.5
+# A line without a setting: a comment, a `[section]`, a rule such as `---`, or a blank.
+_FILLER = r"\s*(#|;|//|\[.*\]\s*$|[-.]*\s*$)"
+# A value in double, single or curly quotes, perhaps with a comment: `"a # b"  # note`.
+_QUOTED = r"""(?:"([^"]*)"|'([^']*)'|[“‘](.*)[”’])(?:\s+[#;].*)?"""
+# The `  # note` of `lower  # note`.
+_TRAILING_COMMENT = r"(^|\s+)[#;].*"
 
 
-def _minutes(written: str) -> float:
-    return float(DURATION.parse(written if written[-1].isalpha() else f"{written}m"))
+def _parse_duration(written: str) -> float:
+    """The duration in seconds. A number without a unit means minutes."""
+    if not written[-1].isalpha():
+        written += "m"
+    return float(DURATION.parse(written))
 
 
 _KINDS = {
@@ -26,64 +36,84 @@ _KINDS = {
     "metric": TEXT,
     "metric_direction": settings.choice("lower", "higher"),
     "metric_grep": TEXT,
-    "time_budget_minutes": Kind("a number of minutes such as 2.5", _minutes),
+    "time_budget_minutes": Kind("a number of minutes such as 2.5", _parse_duration),
 }
 _KEYS = {source.key(name): name for name in _KINDS}
 
 
 def read(folder: Path, project: Path) -> Source:
-    """An experiment that is kept in the home folder belongs to the current project."""
-    domain, store = folder.parent, folder.parent.parent
-    in_project = store.name == FOLDER and store.parent.resolve() != Path.home().resolve()
-    root = store.parent if in_project else project
-    config, notes = _config(folder / CONFIG), source.prose(folder / "program.md")
+    root = _root(folder, project)
+    config = _read_config(folder / CONFIG)
+    notes = source.prose(folder / "program.md")
     prefix = config.get("metric_grep", "").lstrip("^").removeprefix("METRIC ").strip(" :=")
     bindings = {
-        "editable_files": _targets(config.get("target", ""), root),
+        "editable_files": _target_patterns(config.get("target", ""), root),
         "metric_cmd": config.get("evaluate_cmd"),
         "metric_name": prefix or config.get("metric"),
         "maximize": config.get("metric_direction") == "higher",
         "timeout": config.get("time_budget_minutes", 0) * _TIMEOUT_FACTOR,
     }
-    name = f"{source.slug(domain.name)}/{source.slug(folder.name)}"
+    name = f"{source.slug(folder.parent.name)}/{source.slug(folder.name)}"
     _, runs = history.from_table(folder / history.RESULTS, config.get("metric", ""))
     return Source("autoresearch-agent", root, name, bindings, runs, source.goal_in(notes), notes)
 
 
-def _config(path: Path) -> dict[str, Any]:
+def _root(folder: Path, project: Path) -> Path:
+    """The project that holds the experiment. One in the home folder belongs to `project`."""
+    store = folder.parent.parent
+    if store.name == FOLDER and store.parent.resolve() != Path.home().resolve():
+        return store.parent
+    return project
+
+
+def _read_config(path: Path) -> dict[str, Any]:
     values: dict[str, Any] = {}
     for number, line in source.lines(path):
-        if re.match(r"\s*(#|;|//|\[.*\]\s*$|[-.]*\s*$)", line):
+        if re.match(_FILLER, line):
             continue
         with history.reading(path, number):
-            name, value = _setting(line)
+            name, value = _parse_setting(line)
             if value is not None and values.setdefault(name, value) != value:
                 raise ValueError(f"{name} is given twice. Keep one")
     return values
 
 
-def _setting(line: str) -> tuple[str, Any]:
+def _parse_setting(line: str) -> tuple[str, Any]:
+    """The name and value on a line. The value is None if it is blank or the name is unknown."""
     written, colon, value = line.partition(":")
     if not colon or "=" in written:
         raise ValueError("this is not a `key: value` line. Mend it, or put # before it")
-    name = _KEYS.get(source.key(written), "")
-    if not name and (meant := settings.nearest(source.key(written), _KEYS)):
-        raise ValueError(f"{written.strip()} is not a setting. Write {_KEYS[meant]}, or remove it")
+    key = source.key(written)
+    if key not in _KEYS:
+        if meant := settings.nearest(key, _KEYS):
+            raise ValueError(
+                f"{written.strip()} is not a setting. Write {_KEYS[meant]}, or remove it"
+            )
+        return "", None
+    name = _KEYS[key]
     value = value.strip()
-    if quoted := re.fullmatch(r"""(?:"([^"]*)"|'([^']*)'|[“‘](.*)[”’])(?:\s+[#;].*)?""", value):
+    if quoted := re.fullmatch(_QUOTED, value):
         value = quoted[1] or quoted[2] or quoted[3] or ""
-    elif name != "evaluate_cmd":  # The shell knows best where a command's comment begins.
-        value = re.sub(r"(^|\s+)[#;].*", "", value)
+    elif name != "evaluate_cmd":  # In a command, the shell decides where a comment begins.
+        value = re.sub(_TRAILING_COMMENT, "", value)
+    if not value:
+        return name, None
     try:
-        return name, _KINDS[name].parse(value) if name and value else None
+        return name, _KINDS[name].parse(value)
     except ValueError as error:
         raise ValueError(f"{name} {error}") from None
 
 
-def _targets(target: str, root: Path) -> list[str]:
-    def pattern(name: str) -> str:
-        name = name.replace("\\", "/").removeprefix(f"{root}/").removeprefix("./")
-        return globs.literal(name) if (root / name).exists() else name
+def _target_patterns(target: str, root: Path) -> list[str]:
+    """Globs for the `target` setting, which is one path or a list with commas between."""
+    names = [target]
+    if not (root / target).exists():
+        names = [name.strip() for name in target.split(",")]
+    return [_pattern(name, root) for name in names if name]
 
-    names = [target] if (root / target).exists() else map(str.strip, target.split(","))
-    return [pattern(name) for name in names if name]
+
+def _pattern(name: str, root: Path) -> str:
+    name = name.replace("\\", "/").removeprefix(f"{root}/").removeprefix("./")
+    if (root / name).exists():
+        return globs.literal(name)
+    return name

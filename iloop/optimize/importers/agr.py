@@ -7,7 +7,8 @@ from pathlib import Path
 from iloop.optimize.importers import history, source, table
 from iloop.optimize.importers.source import Source
 
-_BENCHMARK, _CHECKSUMS = "benchmark.py", "baseline_checksums.json"
+_BENCHMARK = "benchmark.py"
+_CHECKSUMS = "baseline_checksums.json"
 
 
 def is_in(root: Path) -> bool:
@@ -18,11 +19,14 @@ def is_in(root: Path) -> bool:
 def read(root: Path, metric: str) -> Source:
     notes = source.prose(root / "program.md")
     column, runs = history.from_table(root / history.RESULTS, metric)
-    command = f"{source.python_command(_BENCHMARK, notes, root)} --verify"
+    command = ""
+    if (root / _BENCHMARK).is_file():
+        command = f"{source.python_command(_BENCHMARK, notes, root)} --verify"
     bindings = {
-        "metric_cmd": command if (root / _BENCHMARK).is_file() else "",
+        "metric_cmd": command,
         "metric_name": column,
         "protect": source.present(root, _BENCHMARK, _CHECKSUMS),
     }
-    name, strategy = source.slug(root.name), source.prose(root / "STRATEGY.md")
+    name = source.slug(root.name)
+    strategy = source.prose(root / "STRATEGY.md")
     return Source("AGR", root, name, bindings, runs, source.goal_in(notes), notes, strategy)

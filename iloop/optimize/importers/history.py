@@ -1,4 +1,4 @@
-"""Other tools' statuses and figures, in iloop's terms."""
+"""Converting other tools' statuses and figures to iloop's."""
 
 from __future__ import annotations
 
@@ -10,50 +10,60 @@ from pathlib import Path
 
 from iloop.optimize.importers import source, table
 from iloop.optimize.importers.source import Run
+from iloop.optimize.state import Status
 from iloop.readers import quantity
 from iloop.system import text
 from iloop.system.errors import IloopError
 
 RESULTS = "results.tsv"
 _STATUSES = {
-    "baseline": ("baseline",),
-    "keep": ("keep", "kept"),
-    "discard": ("discard", "discarded", "revert", "reverted", "checksfailed"),
-    "crash": ("crash", "crashed", "timeout", "error"),
+    Status.BASELINE: ("baseline",),
+    Status.KEEP: ("keep", "kept"),
+    Status.DISCARD: ("discard", "discarded", "revert", "reverted", "checksfailed"),
+    Status.CRASH: ("crash", "crashed", "timeout", "error"),
 }
-_NO_FIGURE = ("", "na", "none", "null")
-_NOT_FIGURES = ("commit", "status", "description", "correctness")
+_EXCERPT_LENGTH = 40
+_BLANK_CELLS = ("", "na", "none", "null")
+_TEXT_COLUMNS = ("commit", "status", "description", "correctness")
 
 
 @contextmanager
 def reading(path: Path, line: int) -> Iterator[None]:
-    """Say where a ValueError comes from."""
+    """Turn a ValueError into an IloopError that names the file and the line."""
     try:
         yield
     except ValueError as error:
         raise IloopError(f"{path.name}, line {line}: {error}.") from None
 
 
-def status(word: str) -> str:
+def status(word: str) -> Status:
     for ours, theirs in _STATUSES.items():
         if source.key(word) in theirs:
             return ours
+    excerpt = text.one_line(word, _EXCERPT_LENGTH)
     raise ValueError(
-        f"the status is {text.one_line(word, 40)!r}, not keep, discard or crash. Mend the row, "
-        "or put # before it"
+        f"the status is {excerpt!r}, not keep, discard or crash. Mend the row, or put # before it"
     )
 
 
 def figure(written: str, name: str) -> quantity.Quantity | None:
-    """None for a blank, N/A, nan or inf."""
+    """Parse a cell as a number. Returns None for a blank, N/A, nan or inf."""
     written = _plain(written)
-    if source.key(written) in _NO_FIGURE:
+    if source.key(written) in _BLANK_CELLS:
         return None
-    found = quantity.read(written) if quantity.alone(written) else None
-    if not found or (found.flaw and "," in written):
-        flaw = "may hold a decimal comma or a thousands separator" if found else "is not a number"
-        raise ValueError(f"{name} ({text.one_line(written, 40)}) {flaw}. Write it as in 1234.5")
-    return found if math.isfinite(found.value) else None
+    number = quantity.read(written)
+    if not number or not quantity.alone(written):
+        raise _bad_figure(written, name, "is not a number")
+    if number.flaw and "," in written:
+        raise _bad_figure(written, name, "may hold a decimal comma or a thousands separator")
+    if not math.isfinite(number.value):
+        return None
+    return number
+
+
+def _bad_figure(written: str, name: str, flaw: str) -> ValueError:
+    excerpt = text.one_line(written, _EXCERPT_LENGTH)
+    return ValueError(f"{name} ({excerpt}) {flaw}. Write it as in 1234.5")
 
 
 def from_table(path: Path, metric: str = "") -> tuple[str, list[Run]]:
@@ -61,16 +71,17 @@ def from_table(path: Path, metric: str = "") -> tuple[str, list[Run]]:
     found = table.read(path)
     if not found.columns:
         return "", []
-    figures = {key: name for key, name in found.columns.items() if key not in _NOT_FIGURES}
-    headline = _headline(list(figures), source.key(metric), path)
-    name, runs = figures.pop(headline), []
+    figures = {key: name for key, name in found.columns.items() if key not in _TEXT_COLUMNS}
+    metric_key = _metric_column(list(figures), source.key(metric), path)
+    name = figures.pop(metric_key)
+    runs = []
     units: dict[str, str] = {}
     for line, cells in found.rows:
         with reading(path, line):
             run = Run(status(cells.get("status", "")), None, cells.get("description", ""))
             run.commit = cells.get("commit", "")
-            if run.status != "crash":  # Whatever a crash has for a figure is a placeholder.
-                run.value = _value(cells.get(headline, ""), name, units)
+            if run.status is not Status.CRASH:  # A crash's figure is only a placeholder.
+                run.value = _value(cells.get(metric_key, ""), name, units)
                 run.parts = _parts(cells, figures, units)
             if source.key(cells.get("correctness", "")).startswith("fail"):
                 run.remark = "correctness failed"
@@ -79,27 +90,37 @@ def from_table(path: Path, metric: str = "") -> tuple[str, list[Run]]:
 
 
 def _plain(written: str) -> str:
+    # Spreadsheets put an apostrophe before a number to keep it as text.
     return unicodedata.normalize("NFKC", written).strip().lstrip("'")
 
 
-def _headline(keys: list[str], metric: str, path: Path) -> str:
-    known = [key for key in keys if key in (metric, "metric", "valbpb")]
-    totals = [key for key in keys if key.startswith("total")]
-    candidates = known or totals or [key for key in keys if key != "memorygb"]
-    if len(candidates) != 1 and not known and not totals:
-        raise IloopError(
-            f"{path.name}: its header does not show which column is the metric. "
-            + (f"Choose among {text.some(keys)} with --metric-name." if keys else "Add that one.")
-        )
-    return metric if metric in candidates else candidates[0]
+def _metric_column(keys: list[str], metric: str, path: Path) -> str:
+    """The key of the metric's column: `metric`, a usual name, a total, or the only one left."""
+    if metric in keys:
+        return metric
+    for key in keys:
+        if key in ("metric", "valbpb"):
+            return key
+    for key in keys:
+        if key.startswith("total"):
+            return key
+    candidates = [key for key in keys if key != "memorygb"]
+    if len(candidates) == 1:
+        return candidates[0]
+    problem = f"{path.name}: its header does not show which column is the metric."
+    if keys:
+        raise IloopError(f"{problem} Choose among {text.some(keys)} with --metric-name.")
+    raise IloopError(f"{problem} Add that one.")
 
 
 def _value(written: str, name: str, units: dict[str, str]) -> float | None:
-    """In the unit of the column's first figure."""
-    if not (found := figure(written, name)):
+    """The cell's number, converted to the unit of its column's first number, kept in `units`."""
+    number = figure(written, name)
+    if not number:
         return None
+    column_unit = units.setdefault(name, number.unit)
     try:
-        return quantity.convert(found.value, found.unit, units.setdefault(name, found.unit))
+        return quantity.convert(number.value, number.unit, column_unit)
     except quantity.NoReading:
         raise ValueError(
             f"{name} ({written}) is not in the unit of the rows above. Write them alike"
@@ -110,7 +131,9 @@ def _parts(cells: dict[str, str], names: dict[str, str], units: dict[str, str]) 
     parts = {}
     for key, name in names.items():
         written = _plain(cells.get(key, ""))
-        # Columns of dates or remarks are no parts.
-        if quantity.alone(written) and (value := _value(written, name, units)) is not None:
+        if not quantity.alone(written):  # A column of dates or remarks.
+            continue
+        value = _value(written, name, units)
+        if value is not None:
             parts[name.removeprefix("bench_")] = value
     return parts

@@ -9,6 +9,7 @@ from typing import Any
 
 from iloop.optimize.importers import history, source
 from iloop.optimize.importers.source import Run, Source
+from iloop.optimize.state import Status
 from iloop.system.settings import choice
 
 FOLDER = ".auto"
@@ -21,43 +22,52 @@ def is_in(root: Path) -> bool:
 
 
 def read(root: Path) -> Source:
-    config, runs = _log(root / FOLDER / "log.jsonl")
-    notes, title = source.prose(root / FOLDER / "prompt.md"), config.get("name", "")
-    bindings = {
-        **{key: f"bash {name}" for key, name in _SCRIPTS.items() if (root / name).is_file()},
-        "metric_name": config.get("metricname"),
-        "maximize": config.get("bestdirection") == "higher",
-    }
-    name, goal = source.slug(title.lower() or root.name), source.goal_in(notes) or title
+    config, runs = _read_log(root / FOLDER / "log.jsonl")
+    notes = source.prose(root / FOLDER / "prompt.md")
+    title = config.get("name", "")
+    bindings: dict[str, Any] = {}
+    for key, script in _SCRIPTS.items():
+        if (root / script).is_file():
+            bindings[key] = f"bash {script}"
+    bindings["metric_name"] = config.get("metricname")
+    bindings["maximize"] = config.get("bestdirection") == "higher"
+    name = source.slug(title.lower() or root.name)
+    goal = source.goal_in(notes) or title
     return Source("pi-autoresearch", root, name, bindings, runs, goal, notes)
 
 
-def _log(path: Path) -> tuple[dict[str, str], list[Run]]:
-    """The last config line holds. Figures of an earlier metric are not figures of this one."""
+def _read_log(path: Path) -> tuple[dict[str, str], list[Run]]:
+    """The final configuration and the runs. Later config lines override earlier ones.
+
+    A run that measured another metric than the final one keeps its figure only as a remark.
+    """
     config: dict[str, str] = {}
     measured: list[tuple[str, Run]] = []
     for number, line in source.lines(path):
         if not line.strip() or line.lstrip().startswith(("#", "//")):
             continue
         with history.reading(path, number):
-            entry = _entry(line)
+            entry = _parse_entry(line)
             kind = source.key(_text(entry, "type"))
             if kind == "config":
-                config = {**config, **_config(entry)}
+                config.update(_parse_config(entry))
             elif kind in ("", "run") or ("status" in entry and kind != "hook"):
-                measured.append((_metric(config), _run(entry)))
+                measured.append((_metric_label(config), _parse_run(entry)))
     for metric, run in measured:
-        if metric not in ("", _metric(config)) and run.value is not None:
-            run.remark, run.value = f"{metric} was {run.value:g}", None
+        if metric not in ("", _metric_label(config)) and run.value is not None:
+            run.remark = f"{metric} was {run.value:g}"
+            run.value = None
     return config, [run for _, run in measured]
 
 
-def _metric(config: dict[str, str]) -> str:
-    unit = config.get("metricunit")
-    return config.get("metricname", "") + (f" ({unit})" if unit else "")
+def _metric_label(config: dict[str, str]) -> str:
+    name = config.get("metricname", "")
+    if unit := config.get("metricunit"):
+        return f"{name} ({unit})"
+    return name
 
 
-def _entry(line: str) -> dict[str, Any]:
+def _parse_entry(line: str) -> dict[str, Any]:
     try:
         entry = json.loads(line.strip().rstrip(","), strict=False)
     except (ValueError, RecursionError):
@@ -68,10 +78,13 @@ def _entry(line: str) -> dict[str, Any]:
 
 
 def _text(entry: dict[str, Any], key: str) -> str:
-    return "" if entry.get(key) is None else str(entry[key]).strip()
+    value = entry.get(key)
+    if value is None:
+        return ""
+    return str(value).strip()
 
 
-def _config(entry: dict[str, Any]) -> dict[str, str]:
+def _parse_config(entry: dict[str, Any]) -> dict[str, str]:
     config = {key: _text(entry, key) for key in entry if _text(entry, key)}
     if "bestdirection" in config:
         try:
@@ -81,23 +94,28 @@ def _config(entry: dict[str, Any]) -> dict[str, str]:
     return config
 
 
-def _run(entry: dict[str, Any]) -> Run:
-    said = _text(entry, "status")
-    run = Run(history.status(said), None, _text(entry, "description"), _text(entry, "commit"))
-    if run.status == "crash":
+def _parse_run(entry: dict[str, Any]) -> Run:
+    status = _text(entry, "status")
+    run = Run(history.status(status), None, _text(entry, "description"), _text(entry, "commit"))
+    if run.status is Status.CRASH:
         return run
     if found := history.figure(_text(entry, "metric"), "metric"):
         run.value = found.value
-    if isinstance(others := entry.get("metrics"), dict):
-        run.parts = {name: part for name in others if (part := _part(others[name])) is not None}
-    if source.key(said) == "checksfailed":
+    metrics = entry.get("metrics")
+    if isinstance(metrics, dict):
+        run.parts = _finite_numbers(metrics)
+    if source.key(status) == "checksfailed":
         run.remark = "checks failed"
     return run
 
 
-def _part(written: Any) -> float | None:
-    try:
-        value = float(written)
-    except (TypeError, ValueError, OverflowError):
-        return None
-    return value if math.isfinite(value) else None
+def _finite_numbers(metrics: dict[str, Any]) -> dict[str, float]:
+    numbers = {}
+    for name, written in metrics.items():
+        try:
+            value = float(written)
+        except (TypeError, ValueError, OverflowError):
+            continue
+        if math.isfinite(value):
+            numbers[name] = value
+    return numbers

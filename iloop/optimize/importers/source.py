@@ -1,4 +1,4 @@
-"""What every format is read into."""
+"""What an importer returns, and the helpers that importers share."""
 
 from __future__ import annotations
 
@@ -8,15 +8,18 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+from iloop.optimize.state import Status
 from iloop.record import globs
 from iloop.system import files, text
 
-_LARGEST = 200 * files.MEGABYTE
+_MAX_FILE_SIZE = 200 * files.MEGABYTE
+_MAX_SLUG_LENGTH = 60
+_DOS_END_OF_FILE = "\x1a"
 
 
 @dataclass
 class Run:
-    status: str
+    status: Status
     value: float | None
     description: str
     commit: str = ""
@@ -28,10 +31,10 @@ class Run:
 class Source:
     tool: str
     root: Path
-    """The folder that their commands run in."""
+    """The folder that the tool's commands run in."""
     name: str
     bindings: dict[str, Any]
-    """Those that could be inferred, under the keys that the flags have."""
+    """The settings that could be inferred, keyed like the command-line options."""
     runs: list[Run]
     goal: str = ""
     notes: str = ""
@@ -39,16 +42,25 @@ class Source:
 
 
 def prose(path: Path) -> str:
-    """The text of a file that need not exist."""
-    return re.sub(r"\r\n?", "\n", files.read_text(path)).strip() if path.is_file() else ""
+    """The text of a file, or "" if there is no such file."""
+    if not path.is_file():
+        return ""
+    return re.sub(r"\r\n?", "\n", files.read_text(path)).strip()
 
 
 def lines(path: Path) -> list[tuple[int, str]]:
-    """Numbered as an editor numbers them, without what pasting from a chat adds."""
-    content = files.read_text(path, _LARGEST) if path.is_file() else ""
-    split = re.split(r"\r*\n|\r", content.rstrip("\x1a").replace("\u00a0", " "))
-    numbered = enumerate((line.lstrip("\ufeff") for line in split), 1)
-    return [(number, line) for number, line in numbered if not line.startswith("```")]
+    """A file's lines with their numbers, without the code fences that pasting from a chat adds."""
+    content = ""
+    if path.is_file():
+        content = files.read_text(path, _MAX_FILE_SIZE)
+    content = content.rstrip(_DOS_END_OF_FILE).replace("\u00a0", " ")
+    numbered = []
+    # Any line ending, including the `\r\r\n` that Python's csv module can write on Windows.
+    for number, line in enumerate(re.split(r"\r*\n|\r", content), 1):
+        line = line.lstrip("\ufeff")
+        if not line.startswith("```"):
+            numbered.append((number, line))
+    return numbered
 
 
 def key(name: str) -> str:
@@ -57,10 +69,11 @@ def key(name: str) -> str:
 
 
 def slug(name: str) -> str:
-    """The nearest thing to `name` that a campaign can be called."""
+    """Turn `name` into a valid campaign name."""
     letters = unicodedata.normalize("NFKD", text.plain(name)).encode("ascii", "ignore").decode()
+    # Words may hold dots, as in `v1.2`, but git refuses a ref that ends in `.lock`.
     words = re.findall(r"[A-Za-z0-9]\w*(?:\.(?!lock\b)\w+)*", letters)
-    return "-".join(words)[:60].rstrip(".-") or "imported"
+    return "-".join(words)[:_MAX_SLUG_LENGTH].rstrip(".-") or "imported"
 
 
 def present(root: Path, *names: str) -> list[str]:
@@ -70,14 +83,22 @@ def present(root: Path, *names: str) -> list[str]:
 
 def goal_in(notes: str) -> str:
     """The first paragraph under a Goal or Objective heading, or after such a label."""
+    # `## Goal` or `**Objective:**`.
     label = r"^(?:#+ *(?:goal|objective)\b[ :]*|\**(?:goal|objective)\**:\**)"
-    found = re.search(rf"{label}\s*([^#\s].*(?:\n[^#\s].*)*)", notes, re.I | re.M)
-    return " ".join(found[1].split()) if found else ""
+    # Consecutive lines, up to a blank, indented or heading line.
+    paragraph = r"[^#\s].*(?:\n[^#\s].*)*"
+    found = re.search(rf"{label}\s*({paragraph})", notes, re.IGNORECASE | re.MULTILINE)
+    if not found:
+        return ""
+    return " ".join(found[1].split())
 
 
 def python_command(script: str, notes: str, root: Path) -> str:
-    """How their instructions run a script, without their redirections."""
+    """The command with which the notes run a script, without its arguments, or else a default."""
+    # `uv run`, `poetry run python` or `.venv/bin/python3.12`.
     runner = r"(?:uv|poetry|pdm) run(?: python3?)?|(?:[\w./-]*/)?python[\d.]*"
     if found := re.search(rf"(?<![\w./-])(?:{runner}) {re.escape(script)}\b", notes):
         return found[0]
-    return f"uv run {script}" if (root / "uv.lock").is_file() else f"python3 {script}"
+    if (root / "uv.lock").is_file():
+        return f"uv run {script}"
+    return f"python3 {script}"

@@ -1,0 +1,18 @@
+"""What a headless Claude's output has in common with hook events and transcripts."""
+
+from __future__ import annotations
+
+from iloop.system.stored import Json
+
+# In a conversation that `iloop run` started, this variable names the project that it drives.
+ROUND_VARIABLE = "ILOOP_ROUND"
+
+
+def tokens(usage: Json) -> int:
+    """Cache reads are left out: they repeat the whole conversation on every request."""
+    kinds = ("input_tokens", "cache_creation_input_tokens", "output_tokens")
+    return sum(int(usage.get(kind) or 0) for kind in kinds)
+
+
+def edited_file(tool_input: Json) -> str:
+    return str(tool_input.get("file_path") or tool_input.get("notebook_path") or "")

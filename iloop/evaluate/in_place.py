@@ -1,0 +1,75 @@
+"""Evaluating versions in the user's own tree, by swapping the files that differ."""
+
+from __future__ import annotations
+
+from iloop.evaluate.evaluator import Job, SavedMeanwhile
+from iloop.readers.reading import Reading
+from iloop.record import restore
+
+
+class InPlaceEvaluator:
+    """After a kill or an exception, the caller's swap note brings the user's version back."""
+
+    def __init__(self, job: Job) -> None:
+        self._job = job
+        self._lock = job.lock
+        self._commands = job.commands
+        self._on_disk = job.on_disk
+        self._runs = 0
+        self._pairs = 0
+        self._way_back = ""
+
+    def prepare(self, version: str) -> float:
+        if self._commands.build_line:
+            self._commands.announce(self._lock, "build")
+        return self._build(version)
+
+    def gate(self, version: str) -> None:
+        assert version == self._on_disk
+        self._commands.gate(self._lock, version)
+
+    def checksum(self, version: str) -> str:
+        assert version == self._on_disk
+        return self._commands.checksum(self._lock, version)
+
+    def measure(self, version: str) -> Reading:
+        self._runs += 1
+        self._commands.announce(self._lock, f"measuring, run {self._runs}")
+        if version != self._on_disk:
+            self._build(version)
+        return self._commands.measure(self._lock, version)
+
+    def measure_pair(self, first: str, second: str) -> tuple[Reading, Reading]:
+        self._pairs += 1
+        self._commands.announce(self._lock, f"measuring, pair {self._pairs}")
+        return self._measure_cold(first), self._measure_cold(second)
+
+    def finish(self) -> str:
+        if self._on_disk != self._job.on_disk:
+            self._swap_in(self._job.on_disk)
+        return self._way_back
+
+    def _measure_cold(self, version: str) -> Reading:
+        """Both sides must pay alike for cold caches, even if one is run twice in a row."""
+        self._build(version)
+        return self._commands.measure(self._lock, version)
+
+    def _build(self, version: str) -> float:
+        was_on_disk = version == self._on_disk
+        self._swap_in(version)
+        if was_on_disk:
+            restore.touch(self._lock, self._job.snapshots, version, self._job.paths)
+        return self._commands.build(self._lock, version)
+
+    def _swap_in(self, version: str) -> None:
+        snapshots = self._job.snapshots
+        altered = restore.switch(self._lock, snapshots, self._on_disk, version, self._job.paths)
+        self._on_disk = version
+        saved_by_user = [path for path in altered if path not in self._job.rewritten]
+        if saved_by_user:
+            raise SavedMeanwhile(saved_by_user)
+        if altered:
+            # Probably a formatter's work, but it could be the user's.
+            self._way_back = restore.set_aside(self._lock.project, altered)
+            as_found = snapshots.take(self._lock, {*snapshots.files(version), *altered})
+            restore.switch(self._lock, snapshots, as_found, version, altered)

@@ -1,0 +1,123 @@
+"""Connecting a campaign to an evaluator, and the evaluator to the statistics."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import TypeVar
+
+from iloop.evaluate import registry
+from iloop.evaluate.commands import CommandFailed, Commands, Stage
+from iloop.evaluate.evaluator import Evaluator, Interference, Job
+from iloop.optimize import answers, modes
+from iloop.optimize.answers import Expected
+from iloop.optimize.state import CampaignState
+from iloop.optimize.tree import CampaignTree
+from iloop.readers.reading import Reading
+from iloop.readers.scan import BARE
+from iloop.record.approvals import Permit
+from iloop.record.locks import TreeLock
+from iloop.stats.samples import Criteria, Side
+
+T = TypeVar("T")
+
+
+def commands(
+    permit: Permit,
+    tree: CampaignTree,
+    state: CampaignState | None,
+    label: str,
+    cancelled: Callable[[], bool] = lambda: False,
+) -> Commands:
+    """With a `state`, readings are of its figure and in its unit."""
+    bindings = tree.campaign.bindings
+    permit.require(bindings.terms)
+
+    def metric_for(version: str) -> str | list[str]:
+        return bindings.metric or modes.of(bindings).measure_arguments(tree.editable(version))
+
+    name = bindings.metric_name or None
+    if not name and state and state.metric != BARE:
+        name = state.metric  # So that new chatter cannot make it ambiguous.
+    return Commands(
+        permit=permit,
+        build_line=bindings.build,
+        gate_line=bindings.gate,
+        checksum_line=bindings.checksum,
+        metric_for=metric_for,
+        metric_name=name,
+        unit=state.unit if state else None,
+        timeout=bindings.timeout,
+        label=label,
+        log_folder=tree.campaign.paths.output,
+        cancelled=cancelled,
+    )
+
+
+def evaluator(
+    lock: TreeLock, tree: CampaignTree, commands: Commands, on_disk: str, paths: list[str]
+) -> Evaluator:
+    campaign = tree.campaign
+    job = Job(lock, commands, campaign.snapshots, on_disk, paths, campaign.setup.rewritten)
+    return registry.EVALUATORS[registry.DEFAULT](job)
+
+
+def criteria(tree: CampaignTree, state: CampaignState) -> Criteria:
+    bindings = tree.campaign.bindings
+    mode = modes.of(bindings)
+    return Criteria(
+        maximize=bindings.maximize,
+        min_gain=mode.min_gain,
+        tie_breakers=mode.tie_breakers if state.profile.ties else (),
+    )
+
+
+def gate(evaluator: Evaluator, version: str, expected: Expected) -> None:
+    """Run the gate, and compare the checksum if the campaign has one."""
+    evaluator.gate(version)
+    if answers.CHECKSUM in expected and evaluator.checksum(version) != expected[answers.CHECKSUM]:
+        raise CommandFailed(Stage.GATE, "the output of --checksum differs from the baseline's")
+
+
+class VersionSampler:
+    """Measures two versions for a comparison, and checks the candidate's answers as it goes."""
+
+    def __init__(
+        self, evaluator: Evaluator, candidate: str, incumbent: str, expected: Expected
+    ) -> None:
+        self._evaluator = evaluator
+        self._candidate = candidate
+        self._incumbent = incumbent
+        self._expected = expected
+        self.last_reading: Reading | None = None
+        self.wrong_answer = ""
+
+    def measure(self, side: Side) -> Reading:
+        if side is Side.INCUMBENT:
+            return self._with_retry(lambda: self._evaluator.measure(self._incumbent))
+        return self._checked(self._evaluator.measure(self._candidate))
+
+    def measure_pair(self, first: Side) -> tuple[Reading, Reading]:
+        def pair(one: str, other: str) -> tuple[Reading, Reading]:
+            return self._with_retry(lambda: self._evaluator.measure_pair(one, other))
+
+        if first is Side.CANDIDATE:
+            candidate, incumbent = pair(self._candidate, self._incumbent)
+        else:
+            incumbent, candidate = pair(self._incumbent, self._candidate)
+        return self._checked(candidate), incumbent
+
+    def _checked(self, reading: Reading) -> Reading:
+        self.last_reading = reading
+        self.wrong_answer = self.wrong_answer or answers.why_wrong(reading, self._expected)
+        return reading
+
+    def _with_retry(self, measure: Callable[[], T]) -> T:
+        """A failure of the incumbent is the benchmark's or the machine's, not the experiment's."""
+        for _ in range(2):
+            try:
+                return measure()
+            except CommandFailed as failure:
+                if failure.version != self._incumbent:
+                    raise
+                why = failure.why
+        raise Interference(f"on the version to compare with, too, {why}")

@@ -1,0 +1,85 @@
+"""What a campaign has come to, in a few lines for the user."""
+
+from __future__ import annotations
+
+from itertools import islice
+
+from iloop.optimize import audit
+from iloop.optimize.campaign import Campaign
+from iloop.optimize.rows import Experiment
+from iloop.optimize.state import CampaignState
+from iloop.optimize.tree import CampaignTree
+from iloop.stats.figures import describe_factor, describe_gain, describe_interval, figure
+from iloop.system import launcher, text
+
+_KEEPS_SHOWN = 8
+
+
+def describe(campaign: Campaign) -> str:
+    state = campaign.require_state()
+    keeps = list(islice(campaign.keeps(), _KEEPS_SHOWN))[::-1]
+    lines = [f"{campaign.name}: {headline(campaign, state)}.", f"{state.counts.describe()}."]
+    if keeps:
+        lines.append(_trajectory(keeps, state.counts.kept))
+    for keep in keeps:
+        line = f"  #{keep.number} {keep.description}"
+        if keep.why_uncommitted:
+            line += f" (not on {campaign.branch}: {keep.why_uncommitted})"
+        lines.append(line)
+        if doubt := audit.doubt(campaign, keep):
+            lines.append(f"     Read its patch first (iloop show {keep.number}): {doubt}.")
+    if any(keep.commit for keep in keeps):
+        lines.append(f"Land it: {landing_command(campaign)}")
+    return text.lines(*lines)
+
+
+def headline(campaign: Campaign, state: CampaignState) -> str:
+    row = campaign.side_by_side(state)
+    if not row:
+        return state.describe()
+    old = row.comparison.incumbent
+    new = row.comparison.candidate
+    gain = describe_gain(row.comparison.gain)
+    if row.comparison.interval:
+        gain += f" (95%: {describe_interval(row.comparison.interval)})"
+    if factor := describe_factor(old, new, state.maximize):
+        gain += f", {factor}"
+    start = "baseline"
+    if state.reference_at:
+        start = f"the reference after #{state.reference_at}"
+    return (
+        f"{state.metric} {figure(old)} → {figure(new)}, {start} against best side by side: {gain}"
+    )
+
+
+def landing_command(campaign: Campaign) -> str:
+    return f"{launcher.for_terminal()} land {campaign.name}"
+
+
+def missing_from_branch(campaign: Campaign) -> str:
+    numbers = [f"#{keep.number}" for keep in campaign.keeps() if keep.why_uncommitted]
+    if not numbers:
+        return ""
+    listed = text.some(reversed(numbers))
+    return f"Kept on disk but not on {campaign.branch}: {listed}. `iloop show N` says why."
+
+
+def unjudged_edit(campaign: Campaign) -> str:
+    if campaign.project.paths.swap_note.exists():
+        return ""
+    paths = CampaignTree(campaign).unjudged()
+    if not paths:
+        return ""
+    return (
+        f"An unjudged edit is on disk: {text.some(paths)}. `iloop step {campaign.name}` judges it, "
+        f"and `iloop restore best {campaign.name}` sets it aside."
+    )
+
+
+def _trajectory(keeps: list[Experiment], total: int) -> str:
+    comparisons = [keep.comparison for keep in keeps if keep.comparison]
+    steps = [figure(comparisons[0].incumbent)]
+    steps += [figure(comparison.candidate) for comparison in comparisons]
+    if total > len(keeps):
+        steps.insert(0, "…")
+    return f"Trajectory: {' → '.join(steps)}"

@@ -1,0 +1,130 @@
+"""Every file in which iloop keeps state. No other module makes up such a path.
+
+`hooks/guard` is a shell script, so it repeats the paths that are marked "guard" here.
+"""
+
+from __future__ import annotations
+
+import os
+import time
+from pathlib import Path
+
+from iloop.system import files, places
+
+STATE_FILE = ".claude/iloop.local.md"
+LOCAL_FOLDER = ".claude/iloop"
+VIEWS_FOLDER = ".iloop"
+HIDDEN_FROM_GIT = [
+    f"**/{STATE_FILE}*",
+    f"**/{LOCAL_FOLDER}/",
+    f"{VIEWS_FOLDER}/",
+    f"*{files.TEMPORARY}",
+]
+
+
+class ProjectPaths:
+    def __init__(self, root: Path, git_dir: Path | None, key: str) -> None:
+        # The live loop (guard).
+        self.state_file = root / STATE_FILE
+
+        # Locks, markers and caches. Nothing is lost if these are deleted.
+        self.local = root / LOCAL_FOLDER
+        self.state_lock = self.local / "state.lock"
+        self.tree_lock = self.local / "tree.lock"
+        # What the holder of the tree lock is doing.
+        self.phase = self.local / "phase"
+        # Exists while the live loop restricts edits (guard).
+        self.guarded_marker = self.local / "guarded"
+        # The tree at the end of the last iteration.
+        self.last_survey = self.local / "files.json"
+        # The modification times given to restored files.
+        self.file_times = self.local / "file-times"
+        # The edit that a proposer left on disk.
+        self.proposed_edit = self.local / "proposed"
+        # A schedule whose cron job the model has yet to create (guard).
+        self.schedule_request = self.local / "schedule-request.json"
+
+        # The record. In git it is shared by all work trees, and out of `git clean`'s reach.
+        self.record = self.local
+        if git_dir:
+            self.record = git_dir / "iloop"
+        self.campaigns = self.record / "campaigns"
+        loops = self.record / "loops" / key
+        self.loops = loops
+        self.loop_journal = loops / "journal.jsonl"
+        self.loop_output = loops / "output"
+        self.loop_snapshots = loops / "snapshots"
+        # The checkpoint of a task loop's protected files.
+        self.protected = loops / "protected.json"
+        # Exists while the files on disk may not be the user's version (guard).
+        self.swap_note = loops / "swap.json"
+
+        # A copy of the state file, so that a cancel by `rm` or `git clean` is reported (guard).
+        self.last_state = self.local / "last-state.md"
+        if git_dir == root / ".git":
+            self.last_state = self.record / "last-state.md"
+
+    def new_aside_folder(self) -> Path:
+        """For copies of files that iloop is about to replace."""
+        name = f"{time.strftime('%Y%m%d-%H%M%S')}-{os.urandom(2).hex()}"
+        return self.record / "aside" / name
+
+    def campaign_names(self) -> list[str]:
+        setups = sorted(self.campaigns.glob("*/setup.json"))
+        return [setup.parent.name.replace("+", "/") for setup in setups]
+
+
+class CampaignPaths:
+    def __init__(self, root: Path, project: ProjectPaths, key: str, name: str) -> None:
+        folder = project.campaigns / name.replace("/", "+")
+        self.lock = folder / "lock"
+        self.setup = folder / "setup.json"
+        self.journal = folder / "journal.jsonl"
+        self.snapshots = folder / "snapshots"
+        self.patches = folder / "patches"
+        self.output = folder / "output"
+        self.schedule_log = folder / "schedule.log"
+        # The best version, and how the rest of the tree stood beside it.
+        self.checkpoint = folder / "reference.json"
+        # How much of the journal the ledger holds.
+        self.ledger_mark = folder / "ledger.mark"
+        # The strategy as all work trees share it, and as iloop last wrote it in this one.
+        self.shared_strategy = folder / "STRATEGY.md"
+        self.strategy_base = folder / f"STRATEGY.{key}.md"
+
+        # What people read. Only the strategy and the schedule cannot be made again.
+        self.views = root / VIEWS_FOLDER / name
+        self.strategy = self.views / "STRATEGY.md"
+        self.schedule = self.views / "loop.json"
+        self.ledger = self.views / "ledger.tsv"
+        self.chart = self.views / "progress.png"
+        self.page = self.views / "report.html"
+
+        self._key = places.key(folder)
+
+    @property
+    def worktrees(self) -> Path:
+        """Outside `.git`, where Claude Code would ask before each edit."""
+        return own_worktrees() / self._key
+
+    def patch(self, number: int, attempt: int = 0) -> Path:
+        if attempt:
+            return self.patches / f"{number}.{attempt}.patch"
+        return self.patches / f"{number}.patch"
+
+    def unjudged_patch(self, snapshot: str) -> Path:
+        return self.views / f"unjudged-{snapshot[:8]}.patch"
+
+
+def own_worktrees() -> Path:
+    return places.state() / "worktrees"
+
+
+def approval(root: Path, subject: str) -> Path:
+    """Outside the project, so that nothing that comes with a clone is approved."""
+    return places.state() / "approvals" / places.key(root) / places.key(subject)
+
+
+def terms_shown(root: Path, subject: str) -> Path:
+    """The terms that the user was last asked to approve."""
+    return approval(root, subject).with_suffix(".shown")

@@ -1,0 +1,83 @@
+"""Locks, and the proof of holding one that functions ask for.
+
+The system frees a lock when its holder dies. They are taken in this order: tree, campaign, state.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import TypeVar
+
+from iloop.record.project import Project
+from iloop.system.errors import IloopError
+
+FOREVER = -1
+L = TypeVar("L", bound="Lock")
+
+
+class Busy(IloopError):
+    """Another process holds a lock."""
+
+
+class Lock:
+    """Works only inside the `with` block that took it."""
+
+    def __init__(self, project: Project) -> None:
+        self._project = project
+        self._is_held = False
+
+    @property
+    def project(self) -> Project:
+        if not self._is_held:
+            raise RuntimeError(f"{type(self).__name__} used while it is not held")
+        return self._project
+
+    @contextmanager
+    def held(self: L, path: Path, *, wait: float, busy: str) -> Iterator[L]:
+        from filelock import FileLock, Timeout
+
+        path.parent.mkdir(parents=True, exist_ok=True)
+        file_lock = FileLock(path)
+        try:
+            file_lock.acquire(timeout=wait, poll_interval=0.02)
+        except Timeout:
+            raise Busy(busy) from None
+        self._is_held = True
+        try:
+            yield self
+        finally:
+            self._is_held = False
+            file_lock.release()
+
+
+class TreeLock(Lock):
+    """Held while commands run in a work tree, or its files are changed."""
+
+
+class StateLock(Lock):
+    """Held only to read and write the state file, never while a command runs."""
+
+
+@contextmanager
+def tree(project: Project, wait: float = 0.5) -> Iterator[TreeLock]:
+    busy = "iloop is busy checking this folder. Wait for it, or run `iloop pause`."
+    with TreeLock(project).held(project.paths.tree_lock, wait=wait, busy=busy) as lock:
+        project.paths.phase.unlink(missing_ok=True)
+        yield lock
+
+
+@contextmanager
+def state(project: Project) -> Iterator[StateLock]:
+    busy = "Another iloop process is stuck writing the state file. Try again."
+    with StateLock(project).held(project.paths.state_lock, wait=30, busy=busy) as lock:
+        yield lock
+
+
+def is_tree_busy(project: Project) -> bool:
+    try:
+        with tree(project, wait=0):
+            return False
+    except Busy:
+        return True

@@ -1,0 +1,112 @@
+"""Mapping dataclasses to the JSON that iloop stores.
+
+Each field names its stored key, so renaming a field never changes the format.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import MISSING, field, fields, is_dataclass
+from enum import Enum
+from functools import cache, partial
+from typing import Any, NamedTuple, TypeVar, cast
+
+T = TypeVar("T")
+Json = dict[str, Any]
+
+_UNKNOWN = "unknown"
+
+
+class StrEnum(str, Enum):
+    """An enum that is stored and printed as its value. Python has its own from 3.11 on."""
+
+    def __str__(self) -> str:
+        return str(self.value)
+
+
+class Key(NamedTuple):
+    name: str | None
+    """None for a dataclass whose fields are stored among those of its owner."""
+    type: Any = None
+    omit_if_empty: bool = False
+
+
+class Malformed(ValueError):
+    """Stored JSON lacks a field, or has a value that the field cannot hold."""
+
+
+def key(
+    name: str | None,
+    default: Any = MISSING,
+    *,
+    factory: Any = MISSING,
+    of: Any = None,
+    omit_if_empty: bool = False,
+    **metadata: Any,
+) -> Any:
+    """A stored field. `of` is the enum or dataclass that its value is read into."""
+    metadata["key"] = Key(name, of, omit_if_empty)
+    return field(default=default, default_factory=factory, metadata=metadata)
+
+
+def unknown_keys() -> Any:
+    """The field, named `unknown`, that carries keys of other versions from `load` to `dump`."""
+    return field(default_factory=dict, compare=False, repr=False)
+
+
+def dump(record: Any) -> Json:
+    result: Json = {}
+    for attribute, stored_key in _keys(record.__class__).items():
+        value = getattr(record, attribute)
+        if stored_key.omit_if_empty and not value:
+            continue
+        if is_dataclass(value):
+            value = dump(value)
+        if stored_key.name is None:
+            result.update(value)
+        else:
+            result[stored_key.name] = value
+    result.update(getattr(record, _UNKNOWN, {}))
+    return result
+
+
+def load(cls: type[T], stored: Json) -> T:
+    try:
+        return cast(T, _load(cls, stored))
+    except (TypeError, ValueError, AttributeError) as error:
+        raise Malformed(error) from None
+
+
+def _load(cls: Any, stored: Json) -> Any:
+    remaining = stored.copy()
+    values = {}
+    for attribute, name, convert in _readers(cls):
+        if name is None:
+            value = stored
+        elif name in remaining:
+            value = remaining.pop(name)
+        else:
+            continue
+        if convert and value is not None:
+            value = convert(value)
+        values[attribute] = value
+    if _UNKNOWN in cls.__annotations__:
+        values[_UNKNOWN] = remaining
+    return cls(**values)
+
+
+@cache
+def _keys(cls: Any) -> dict[str, Key]:
+    return {each.name: each.metadata["key"] for each in fields(cls) if "key" in each.metadata}
+
+
+@cache
+def _readers(cls: Any) -> list[tuple[str, str | None, Callable[[Any], Any] | None]]:
+    """Worked out once for each class, because a report loads tens of thousands of rows."""
+    readers = []
+    for attribute, stored_key in _keys(cls).items():
+        convert = stored_key.type
+        if is_dataclass(convert):
+            convert = partial(_load, stored_key.type)
+        readers.append((attribute, stored_key.name, convert))
+    return readers

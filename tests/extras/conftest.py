@@ -1,0 +1,7 @@
+import pytest
+
+
+@pytest.fixture
+def folder(folder):
+    folder.use_extras()
+    return folder
