@@ -9,16 +9,16 @@ def main() -> None:
     from iloop import __version__
     from iloop.system import clock
 
+    # Collecting garbage during the imports is a tenth of the start-up.
+    gc.set_threshold(200_000)
     arguments = sys.argv[1:]
     if arguments == ["--version"]:
         print(f"iloop {__version__}")
     elif len(arguments) == 2 and arguments[0] == "hook":
         launched = clock.now()
-        # Collecting garbage during the imports, and tearing them down, is a fifth of a Stop.
-        gc.set_threshold(200_000)
         from iloop.claude import hooks
 
-        os._exit(hooks.handle(arguments[1], launched))
+        os._exit(hooks.handle(arguments[1], launched))  # Tearing the modules down would take time.
     else:
         from iloop.cli import entry
 

@@ -8,7 +8,7 @@ import time
 from iloop import prompts
 from iloop.claude import transcript
 from iloop.claude.event import EXPANSION, Event, Reply
-from iloop.claude.ticks import TICK
+from iloop.claude.ticks import TICK_PATTERN
 from iloop.loop import arguments, schedule
 from iloop.loop.schedule import INTERVALS, Schedule
 from iloop.optimize.campaign import Campaign
@@ -65,7 +65,7 @@ def on_job_created(event: Event) -> Reply:
         return Reply()
     job = event.fields["tool_response"]
     is_right = asked["cron"] == wanted.cron.line and asked.get("recurring", True) is True
-    if not (is_right and TICK.match(asked["prompt"])):
+    if not (is_right and TICK_PATTERN.match(asked["prompt"])):
         return Reply.telling("PostToolUse", model=prompts.WRONG_JOB.format(id=job["id"]))
     driver = transcript.new_driver("", "")
     now = time.time()

@@ -16,11 +16,11 @@ from iloop.optimize.state import CRASH_LIMIT
 from iloop.system import text
 from iloop.system.errors import IloopError
 
-TICK = re.compile(r"\[iloop tick (?P<campaign>\S+) (?P<token>\w+)\]")
+TICK_PATTERN = re.compile(r"\[iloop tick (?P<campaign>\S+) (?P<token>\w+)\]")
 
 
 def on_tick(event: Event) -> Reply:
-    tick = TICK.match(event.text("prompt").lstrip())
+    tick = TICK_PATTERN.match(event.text("prompt").lstrip())
     if not tick:
         return Reply.blocking("this tick was skipped, because it names no campaign.")
     try:

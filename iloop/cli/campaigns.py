@@ -14,7 +14,8 @@ from iloop import prompts
 from iloop.claude import bash, transcript
 from iloop.claude.limits import LIMITS
 from iloop.cli import common
-from iloop.cli.common import campaign_name, declared, example, project, say
+from iloop.cli.common import campaign_name, declared, project, say
+from iloop.cli.help import example
 from iloop.loop import driving, plan, request, starting
 from iloop.optimize import baseline, experiment, final_check, guidance, recovery, rollback, summary
 from iloop.optimize.campaign import Campaign

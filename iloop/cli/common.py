@@ -104,7 +104,3 @@ def show_progress() -> None:
             click.echo(doing, err=True)
 
     phase.listeners.append(show)
-
-
-def example(*lines: str) -> str:
-    return "\b\nExample:\n" + "\n".join(f"  {line}" for line in lines)

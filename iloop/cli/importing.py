@@ -9,7 +9,8 @@ import click
 
 from iloop.claude import bash
 from iloop.cli import common
-from iloop.cli.common import declared, example, project, say
+from iloop.cli.common import declared, project, say
+from iloop.cli.help import example
 from iloop.loop.state import LoopOptions
 from iloop.optimize.bindings import Bindings
 from iloop.optimize.campaign import Campaign

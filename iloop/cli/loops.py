@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import click
 
-from iloop.cli.common import example, project, say
+from iloop.cli.common import project, say
+from iloop.cli.help import example
 from iloop.loop import control, driving
 
 

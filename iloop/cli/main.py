@@ -2,17 +2,39 @@
 
 from __future__ import annotations
 
+from importlib import import_module
 from typing import Any
 
 import click
 
 from iloop import __version__
-from iloop.cli import campaigns, importing, loops, reporting, unattended, upkeep, views
-from iloop.cli.common import example
-from iloop.cli.measure import measure
+from iloop.cli.help import example
+
+# The commands of each module. Only the one that runs is imported, which halves the start-up.
+_MODULES = {
+    "campaigns": ["optimize", "step", "check", "restore", "land"],
+    "importing": ["import"],
+    "loops": ["pause", "cancel", "hint"],
+    "measure": ["measure"],
+    "reporting": ["report"],
+    "unattended": ["run", "schedule", "audit"],
+    "upkeep": ["plugin-dir", "doctor", "clean", "completion"],
+    "views": ["status", "watch", "statusline", "log", "show"],
+}
+_MODULE_OF = {command: module for module in _MODULES for command in _MODULES[module]}
 
 
 class _Commands(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return sorted(_MODULE_OF)
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        if cmd_name not in _MODULE_OF:
+            return None
+        module = import_module(f"iloop.cli.{_MODULE_OF[cmd_name]}")
+        commands = [each for each in vars(module).values() if isinstance(each, click.Command)]
+        return next(command for command in commands if command.name == cmd_name)
+
     def invoke(self, ctx: click.Context) -> Any:
         try:
             return super().invoke(ctx)
@@ -31,10 +53,3 @@ def iloop() -> None:
 
     Start one inside Claude Code with /iloop "TASK".
     """
-
-
-iloop.add_command(measure)
-for module in (campaigns, importing, loops, reporting, unattended, upkeep, views):
-    for command in vars(module).values():
-        if isinstance(command, click.Command):
-            iloop.add_command(command)

@@ -8,7 +8,7 @@ from typing import Any
 
 import click
 
-from iloop.cli.common import example
+from iloop.cli.help import example
 from iloop.system import failures, settings, text
 
 _TAKES_A_COMMAND = {"allow_interspersed_args": False}

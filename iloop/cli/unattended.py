@@ -13,7 +13,8 @@ from iloop.agents.agent import AgentOptions
 from iloop.claude import liveness
 from iloop.cli import common
 from iloop.cli.campaigns import by_hand
-from iloop.cli.common import campaign_name, declared, example, project, say
+from iloop.cli.common import campaign_name, declared, project, say
+from iloop.cli.help import example
 from iloop.loop import driving, plan, request
 from iloop.loop import schedule as schedules
 from iloop.loop.results import Ended, StepResult

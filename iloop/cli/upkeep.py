@@ -10,7 +10,8 @@ from click.shell_completion import shell_complete
 
 from iloop.claude import plugin
 from iloop.claude.doctor import examine
-from iloop.cli.common import campaign_name, example, project, say
+from iloop.cli.common import campaign_name, project, say
+from iloop.cli.help import example
 from iloop.loop import driving
 from iloop.optimize import cleaning
 from iloop.optimize.campaign import Campaign

@@ -6,7 +6,8 @@ from typing import Any
 
 import click
 
-from iloop.cli.common import campaign_name, declared, example, given, project, say
+from iloop.cli.common import campaign_name, declared, given, project, say
+from iloop.cli.help import example
 from iloop.loop import driving
 from iloop.optimize.campaign import Campaign
 from iloop.record.project import Project

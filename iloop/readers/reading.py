@@ -8,7 +8,7 @@ from typing import Any
 
 from iloop.readers import quantity, scan
 from iloop.readers.quantity import NoReading, Quantity
-from iloop.readers.scan import BARE, Entry, Source
+from iloop.readers.scan import BARE, Entry, Origin
 
 __all__ = ["NoReading", "Reading", "parse"]
 
@@ -42,7 +42,7 @@ def parse(output: str, name: str | None = None) -> Reading:
     found = [entry for find in FINDERS for entry in find(output)]
     latest = {_key(entry.name): entry for entry in sorted(found, key=_rank)}
     error = latest.get("error")
-    if error and error.source is Source.JSON and error.raw and not error.number:
+    if error and error.origin is Origin.JSON and error.raw and not error.number:
         raise NoReading(f"the metric reported an error: {str(error.raw)[:300]}")
     if name:
         chosen = _called(name, latest)
@@ -50,7 +50,7 @@ def parse(output: str, name: str | None = None) -> Reading:
         chosen = _obvious(latest, found)
     value, unit, _ = _number(chosen)
     parts, scaled = _parts(latest, unit)
-    fields = {entry.name: _field(entry) for entry in latest.values() if entry.source}
+    fields = {entry.name: _field(entry) for entry in latest.values() if entry.origin}
     return Reading(value, chosen.name, parts, fields, _correct(found), 0.0, unit, scaled)
 
 
@@ -59,7 +59,7 @@ def _key(name: str) -> str:
 
 
 def _rank(entry: Entry) -> tuple[bool, bool]:
-    return entry.source is Source.METRIC, entry.source is not Source.PROSE
+    return entry.origin is Origin.METRIC, entry.origin is not Origin.PROSE
 
 
 def _called(name: str, latest: dict[str, Entry]) -> Entry:
@@ -82,13 +82,13 @@ def _called(name: str, latest: dict[str, Entry]) -> Entry:
 
 def _obvious(latest: dict[str, Entry], found: list[Entry]) -> Entry:
     named = [entry for key, entry in latest.items() if key != "correctness"]
-    declared = [entry for entry in named if entry.source is Source.METRIC]
+    declared = [entry for entry in named if entry.origin is Origin.METRIC]
     totals = [entry for entry in declared or named if re.match(r"total(_|$)", entry.name.lower())]
     if len(totals) == 1 and any(key.startswith(PART) for key in latest):
         return totals[0]
     headlines = [entry for entry in named if entry.leads and _key(entry.name) in HEADLINES]
     numbers = [entry for entry in named if entry.number]
-    candidates = declared or headlines or [entry for entry in numbers if entry.source]
+    candidates = declared or headlines or [entry for entry in numbers if entry.origin]
     if not candidates:
         candidates = [entry for entry in numbers if entry.name == BARE or _has_unit(entry)]
     if not candidates:
@@ -99,7 +99,7 @@ def _obvious(latest: dict[str, Entry], found: list[Entry]) -> Entry:
             "Choose one with --metric-name."
         )
     chosen = candidates[0]
-    bare = {e.raw for e in found if e.name is BARE and e.source is chosen.source}
+    bare = {e.raw for e in found if e.name is BARE and e.origin is chosen.origin}
     if chosen.name is BARE and len(bare) > 1:
         raise NoReading(
             "the metric printed several numbers without names. Print one as `name: value`, "
@@ -149,14 +149,14 @@ def _parts(latest: dict[str, Entry], unit: str) -> tuple[dict[str, float], tuple
 
 
 def _field(entry: Entry) -> Any:
-    if entry.source is Source.JSON or not entry.number or entry.number.flaw:
+    if entry.origin is Origin.JSON or not entry.number or entry.number.flaw:
         return entry.raw
     return entry.number.value
 
 
 def _correct(found: list[Entry]) -> bool | None:
     """Whether every `correctness:` line says pass; None if there is no such line."""
-    said = [e for e in found if e.source and _key(e.name) == "correctness"]
+    said = [e for e in found if e.origin and _key(e.name) == "correctness"]
     verdicts = [e.raw for e in said if not e.number or e.number.value == 0]
     words = ["".join(re.findall(r"[^\W_]+", str(raw).lower())[:1]) for raw in verdicts]
     if not words:

@@ -36,7 +36,7 @@ _NUMBER_START = r"(?<![^\s(])[-+]?\d"
 _WC_LINE = r"\d+\s+(total|\S*[./]\w\S*)"
 
 
-class Source(IntEnum):
+class Origin(IntEnum):
     """The kind of output that a value was found in. A higher member takes precedence."""
 
     PROSE = 0
@@ -49,7 +49,7 @@ class Entry(NamedTuple):
     name: str
     raw: Any  # The text after the name, or the JSON value.
     number: Quantity | None
-    source: Source
+    origin: Origin
     leads: bool = False  # The first key of a JSON object.
 
 
@@ -77,7 +77,7 @@ def _members(document: dict[str, Any], prefix: str = "") -> Iterator[Entry]:
         if isinstance(value, (int, float, str)) and quantity.alone(str(value)):
             number = quantity.read(str(value))
         leads = index == 0 and not prefix
-        yield Entry(prefix + key, value, number, Source.JSON, leads)
+        yield Entry(prefix + key, value, number, Origin.JSON, leads)
         if isinstance(value, dict):
             yield from _members(value, f"{prefix}{key}.")
 
@@ -92,11 +92,11 @@ def _lines(text: str) -> Iterator[Entry]:
 def _line_entries(line: str) -> list[Entry]:
     if line.startswith("METRIC ") and "=" in line:
         pairs = re.findall(_METRIC_PAIR, line.removeprefix("METRIC "))
-        return [Entry(name, value, quantity.read(value), Source.METRIC) for name, value in pairs]
+        return [Entry(name, value, quantity.read(value), Origin.METRIC) for name, value in pairs]
     if quantity.alone(line):
         number = quantity.read(line)
         if number:
-            return [Entry(BARE, line, number, Source.LINE)]
+            return [Entry(BARE, line, number, Origin.LINE)]
     if named := list(_named(line)):
         return named
     return list(_prose(line))
@@ -113,7 +113,7 @@ def _named(line: str) -> Iterator[Entry]:
         number = quantity.read(raw)
         if number and not number.unit and quantity.base_unit(match["unit"] or ""):
             number = number._replace(unit=match["unit"])
-        yield Entry(line[start : match.end("name")], raw, number, Source.LINE)
+        yield Entry(line[start : match.end("name")], raw, number, Origin.LINE)
 
 
 def _name_start(match: re.Match[str], previous: re.Match[str] | None) -> int:
@@ -133,7 +133,7 @@ def _prose(line: str) -> Iterator[Entry]:
     """The values in a line without `name: value`, such as `real 0m1.2s` or `Done in 3.1 s`."""
     spaced = _SPACED.fullmatch(line)
     if spaced and quantity.alone(spaced[2]):
-        yield Entry(spaced[1], spaced[2], quantity.read(spaced[2]), Source.PROSE)
+        yield Entry(spaced[1], spaced[2], quantity.read(spaced[2]), Origin.PROSE)
         return
     # Hide the spaces inside a quantity, so that no number starts there.
     joined = re.sub(_INNER_SPACE, "_", line)
@@ -143,6 +143,6 @@ def _prose(line: str) -> Iterator[Entry]:
         if not number:
             continue
         if re.fullmatch(_WC_LINE, line):
-            yield Entry(BARE, raw, number._replace(unit=""), Source.PROSE)
+            yield Entry(BARE, raw, number._replace(unit=""), Origin.PROSE)
         elif quantity.base_unit(number.unit.partition("/")[0]):
-            yield Entry(BARE, raw, number, Source.PROSE)
+            yield Entry(BARE, raw, number, Origin.PROSE)

@@ -5,15 +5,20 @@ The system frees a lock when its holder dies. They are taken in this order: tree
 
 from __future__ import annotations
 
+import fcntl
+import math
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import TypeVar
+from typing import IO, TypeVar
 
 from iloop.record.project import Project
+from iloop.system import clock
 from iloop.system.errors import IloopError
 
-FOREVER = -1
+FOREVER = math.inf
+_POLL_SECONDS = 0.02
 L = TypeVar("L", bound="Lock")
 
 
@@ -36,20 +41,27 @@ class Lock:
 
     @contextmanager
     def held(self: L, path: Path, *, wait: float, busy: str) -> Iterator[L]:
-        from filelock import FileLock, Timeout
-
         path.parent.mkdir(parents=True, exist_ok=True)
-        file_lock = FileLock(path)
-        try:
-            file_lock.acquire(timeout=wait, poll_interval=0.02)
-        except Timeout:
-            raise Busy(busy) from None
-        self._is_held = True
-        try:
-            yield self
-        finally:
-            self._is_held = False
-            file_lock.release()
+        deadline = clock.now() + wait
+        with path.open("ab") as file:  # Closing it frees the lock.
+            while not _try_lock(file):
+                if clock.now() >= deadline:
+                    raise Busy(busy)
+                time.sleep(_POLL_SECONDS)
+            self._is_held = True
+            try:
+                yield self
+            finally:
+                self._is_held = False
+
+
+def _try_lock(file: IO[bytes]) -> bool:
+    # Not the filelock library: importing that takes a third of a Stop.
+    try:
+        fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+    except BlockingIOError:
+        return False
+    return True
 
 
 class TreeLock(Lock):

@@ -39,7 +39,7 @@ DARK = Theme(
     baseline="#6cb6ff",
 )
 MOST_SERIES = 4
-MOST_KEEPS = 10
+KEEPS_LABELLED = 10
 MOST_PARTS = 24
 PART_POINTS = 1500  # More than a small panel has pixels across; the rest would only cost time.
 _MAX_PART_COLUMNS = 4
@@ -165,7 +165,7 @@ def _draw_legend(chart: Figure, panels: list[Axes]) -> None:
 
 def _largest_keeps(series: Series) -> list[Keep]:
     """The keeps with the largest gains. Among equal or unknown gains, the latest come first."""
-    return sorted(series.keeps, key=lambda keep: (-(keep.gain or 0), -keep.n))[:MOST_KEEPS]
+    return sorted(series.keeps, key=lambda keep: (-(keep.gain or 0), -keep.n))[:KEEPS_LABELLED]
 
 
 def _draw_keep_list(axes: Axes, keeps: list[Keep], total: int, theme: Theme) -> None:

@@ -17,8 +17,8 @@ _PSYCOPG = {(3, 9): "3.2.13"}.get(sys.version_info[:2], "3.3.11")
 # For each group: the modules that it provides, and the pins that install them.
 GROUPS = {
     "core": (
-        ["click", "filelock", "pathspec", "yaml"],
-        ["click==8.1.8", "filelock==3.19.1", "pathspec==1.1.1", "PyYAML==6.0.3"],
+        ["click", "pathspec", "yaml"],
+        ["click==8.1.8", "pathspec==1.1.1", "PyYAML==6.0.3"],
     ),
     "chart": (["matplotlib"], [f"matplotlib=={_MATPLOTLIB}"]),
     "live": (["rich"], ["rich==15.0.0"]),

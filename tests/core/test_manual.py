@@ -5,23 +5,23 @@ import re
 import click
 import pytest
 
-from iloop.cli.main import iloop
 from iloop.loop import statefile
 from iloop.optimize import runfile
 from tests.harness.claude import CHECKOUT
+from tests.harness.commands import COMMANDS
 
 PAGES = [CHECKOUT / "README.md", *sorted((CHECKOUT / "docs").glob("*.md"))]
 REFERENCE = (CHECKOUT / "docs/reference.md").read_text("utf-8")
 
 
 def test_every_command_and_flag_is_in_the_reference():
-    names = [f"iloop {name}" for name in iloop.commands]
+    names = [f"iloop {name}" for name in COMMANDS]
     names += [
         f"/iloop:{path.stem}"
         for path in (CHECKOUT / "commands").glob("*.md")
         if path.stem != "iloop"
     ]
-    for command in iloop.commands.values():
+    for command in COMMANDS.values():
         names += [
             max(each.opts, key=len) for each in command.params if isinstance(each, click.Option)
         ]

@@ -4,7 +4,7 @@ import json
 import click
 import pytest
 
-from iloop.cli.main import iloop
+from tests.harness.commands import COMMANDS
 from tests.harness.lab import TYPED
 from tests.harness.user import DONE
 
@@ -101,11 +101,11 @@ def test_clean_says_what_goes_and_the_campaign_can_go_on(repo, lab, session):
     assert "`iloop clean` removed" in repo.iloop("restore", "1").stderr
 
 
-def commands(group=iloop, path=()):
-    for name, command in group.commands.items():
+def commands(group=COMMANDS, path=()):
+    for name, command in group.items():
         yield (*path, name), command
         if isinstance(command, click.Group):
-            yield from commands(command, (*path, name))
+            yield from commands(command.commands, (*path, name))
 
 
 @pytest.mark.parametrize(

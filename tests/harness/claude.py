@@ -35,7 +35,7 @@ def program(version=PINNED):
 
 @cache
 def core_python():
-    """A Python with iloop's four libraries and no extras, as most users have.
+    """A Python with iloop's libraries and no extras, as most users have.
 
     With matplotlib there, drawing the chart would take most of the time of most tests.
     """
