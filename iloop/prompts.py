@@ -8,6 +8,10 @@ TASK_CLIPPED = "\n[The task is longer. Read all of it in {path} before you go on
 HINT = "Hint from the user: {hint}"
 PAUSED_BY_ESC = "[iloop] The loop is paused. Answer this message only; do not go on with the task."
 WAKE = "[iloop wake] The loop goes on with its next instructions. If none follow, end your turn."
+DENIED_TO_OTHERS = (
+    "iloop: {path} is protected by a loop that runs in another conversation, which would undo any "
+    "change to it. Tell the user: `iloop pause` lifts the protection."
+)
 DENIED_PROTECTED = (
     "iloop: {path} is protected during this loop, and any change to it is undone. "
     "Solve the task without changing it."
@@ -57,9 +61,16 @@ LAST_ROUNDS = "Last rounds: finish what matters most, and say plainly what is le
 
 # ---- Optimize loops
 
+TESTS_PROTECTED = (
+    "Tests, their configuration and the benchmark are protected: changing or adding one voids the "
+    "experiment."
+)
+TESTS_EDITABLE = (
+    "You may change and add the tests that the patterns below name. Other tests, the runner's "
+    "configuration and the benchmark are protected: changing or adding one voids the experiment."
+)
 GROUND_RULES = """\
-- Preserve public behaviour. Tests, their configuration and the benchmark are protected: changing \
-or adding one voids the experiment.
+- Preserve public behaviour. {protected}
 - Do not commit, revert, or compare timings yourself. Profiling and running the gate are fine.
 - Do not ask for permission. Before giving up, look harder: profile, re-read, try the opposite.
 - Read {strategy}, and note there your ideas, insights and exhausted approaches."""
@@ -122,7 +133,8 @@ So far they have given: {given}
    - how to measure it (--metric): a command that prints one number. `iloop measure --help` has \
 ready-made ones; --mode code is complexity; --mode sql takes --db, --query and --indexes
    - how to check that it still works (--gate)
-   - what may change (--edit) and what may not (--protect)
+   - what may change (--edit) and what may not (--protect). Tests may change only if a pattern \
+names them, as 'tests/**' does
    - the build step, if there is one (--build)
    - the runtime: the interpreter or environment that the commands need, and how long one may \
 take (--timeout)

@@ -13,20 +13,20 @@ from iloop.loop.arguments import Arguments
 from iloop.loop.state import Loop
 from iloop.optimize import summary
 from iloop.optimize.campaign import Campaign
+from iloop.optimize.git import land
 from iloop.record.layout import STATE_FILE
+from iloop.record.project import Project
 from iloop.report import audit, publishing, status, views
 from iloop.system import text
 from iloop.system.errors import IloopError
 
 
-def start(event: Event, loop: Loop, typed: Arguments, preface: str = "") -> Reply:
+def start(event: Event, project: Project, loop: Loop, typed: Arguments, preface: str = "") -> Reply:
     loop.session_id = event.session_id
     loop.driver = transcript.new_driver(event.transcript, event.prompt_id)
-    started = starting.start(
-        event.project, loop, LIMITS, replace=typed.values.get("replace", False)
-    )
+    started = starting.start(project, loop, LIMITS, replace=typed.values.get("replace", False))
     if loop.campaign:
-        views.refresh(Campaign(event.project, loop.campaign))
+        views.refresh(Campaign(project, loop.campaign))
     message = text.lines(preface, started.message)
     if typed.unread:
         message += (
@@ -38,10 +38,10 @@ def start(event: Event, loop: Loop, typed: Arguments, preface: str = "") -> Repl
 
 def _optimize(event: Event) -> Reply:
     typed = arguments.parse(event.text("command_args"), request.OPTIMIZE_OPTIONS)
-    planned = plan.make(event.project, typed.text, typed.values)
+    planned = plan.make(event.here, typed.text, typed.values)
     if not planned.missing_flags:
-        return start(event, planned.loop, typed, planned.loaded)
-    event.project.hide_from_git()
+        return start(event, planned.campaign.project, planned.loop, typed, planned.loaded)
+    event.here.hide_from_git()
     if not typed.values.get("replace"):
         starting.require_no_loop(event.project)
     missing = planned.missing_flags
@@ -56,19 +56,25 @@ def _resume(event: Event) -> Reply:
     typed = arguments.parse(event.text("command_args"), request.OPTIMIZE_OPTIONS)
     project = event.project
     if typed.text:
-        campaign = Campaign.find(project, typed.text)
+        campaign = Campaign.find(event.here, typed.text)
         live = statefile.load(project)
         if not (live and live.campaign == campaign.name):
-            planned = plan.make(project, "", {**typed.values, "campaign": campaign.name})
+            planned = plan.make(campaign.project, "", {**typed.values, "campaign": campaign.name})
             history = summary.describe(campaign) if campaign.state() else ""
-            return start(event, planned.loop, typed, text.lines(history, planned.loaded))
+            return start(
+                event,
+                planned.campaign.project,
+                planned.loop,
+                typed,
+                text.lines(history, planned.loaded),
+            )
     if typed.values:
         raise IloopError(f"A paused loop takes no options. Edit them in {STATE_FILE}.")
     return session.resume(event, EXPANSION, approve=True)
 
 
 def _audit(event: Event) -> Reply:
-    campaign = Campaign.find(event.project, event.text("command_args").strip())
+    campaign = Campaign.find(event.here, event.text("command_args").strip())
     found = audit.describe(campaign)
     return Reply.telling(
         EXPANSION, user=found, model=prompts.AUDIT.format(audit=found, name=campaign.name)
@@ -77,13 +83,22 @@ def _audit(event: Event) -> Reply:
 
 def _report(event: Event) -> Reply:
     typed = arguments.parse(event.text("command_args"), publishing.OPTIONS)
-    campaign = Campaign.find(event.project, typed.text)
+    campaign = Campaign.find(event.here, typed.text)
     return Reply.instead_of_model(publishing.report(campaign, **typed.values))
+
+
+def _land(event: Event) -> Reply:
+    typed = arguments.parse(event.text("command_args"), land.OPTIONS)
+    campaign = Campaign.find(event.here, typed.text)
+    lines: list[str] = []
+    with driving.by_hand(campaign, lines.append) as lock:
+        lines.append(land.land(lock, campaign, **typed.values))
+    return Reply.instead_of_model(text.lines(*lines))
 
 
 def _status(event: Event) -> Reply:
     typed = arguments.parse(event.text("command_args"), status.OPTIONS)
-    return Reply.instead_of_model(status.show(event.project, typed.text, **typed.values))
+    return Reply.instead_of_model(status.show(event.here, typed.text, **typed.values))
 
 
 def _pause(event: Event) -> Reply:
@@ -99,6 +114,7 @@ HANDLERS: dict[str, Callable[[Event], Reply]] = {
     "schedule": scheduling.on_command,
     "audit": _audit,
     "report": _report,
+    "land": _land,
     "resume": _resume,
     "status": _status,
     "pause": _pause,

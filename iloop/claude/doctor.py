@@ -82,9 +82,9 @@ def _hooks(project: Project) -> Iterator[Diagnosis]:
 
 
 def _state(project: Project) -> Iterator[Diagnosis]:
-    loop = statefile.load(project)
     if recovered := liveness.reconcile(project):
         yield Diagnosis("files", recovered)
+    loop = statefile.load(project.with_latest_loop())
     if not loop:
         yield Diagnosis("state", "no loop here")
     elif loop.active and (loop.driver.is_dead or not loop.session_id):
@@ -95,7 +95,7 @@ def _state(project: Project) -> Iterator[Diagnosis]:
         )
     else:
         yield Diagnosis("state", f"a loop is {loop.condition} at {loop.position}")
-    if project.paths.local.is_dir() and locks.is_tree_busy(project):
+    if project.paths.tree_lock.exists() and locks.is_tree_busy(project):
         yield Diagnosis("locks", "held by a running iloop")
     else:
         yield Diagnosis("locks", "none held; a dead process keeps none")

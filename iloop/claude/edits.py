@@ -18,19 +18,26 @@ def on_edit(event: Event) -> Reply:
         loop = statefile.load(project)
     except statefile.Damaged:
         return Reply()  # The user may well be asking the model to correct it.
-    if not (loop and (run_root or loop.belongs_to(event.session_id))):
-        return Reply()
-    # A turn that was paused from outside goes on, and is still the loop's.
-    is_loops_turn = event.prompt_id and loop.driver.turn.prompt_id == event.prompt_id
-    if not (loop.active or is_loops_turn):
+    if not loop:
         return Reply()
     tool_input = event.fields.get("tool_input") or {}
     # The host's own rules cannot name a command that has quotes, globs or subshells in it.
     is_bound = run_root and tool_input.get("command", "").strip() in loop.commands
-    if is_bound and stopping.permit(project, loop):
+    if is_bound and loop.active and stopping.permit(project, loop):
         return Reply.permission("allow", "bound by the user")
-    if file := claude_fields.edited_file(tool_input):
-        reason = kinds.denial(project, loop, event.project.root, Path(event.text("cwd"), file))
-        if reason:
-            return Reply.permission("deny", reason)
+    name = claude_fields.edited_file(tool_input)
+    if not name:
+        return Reply()
+    file = Path(event.text("cwd"), name)
+    reason = None
+    # A turn that was paused from outside goes on, and is still the loop's.
+    is_loops_turn = event.prompt_id and loop.driver.turn.prompt_id == event.prompt_id
+    if run_root and loop.active:
+        reason = kinds.denial(project, loop, event.here, file)
+    elif loop.belongs_to(event.session_id) and (loop.active or is_loops_turn):
+        reason = kinds.denial(project, loop, project, file)
+    elif loop.active and loop.session_id and not loop.driver.is_dead:
+        reason = kinds.denial_to_others(project, loop, file)
+    if reason:
+        return Reply.permission("deny", reason)
     return Reply()

@@ -6,6 +6,7 @@ import json
 import os
 from pathlib import Path
 
+from iloop.record import relocation
 from iloop.record.project import Project
 from iloop.system import text
 from iloop.system.stored import Json
@@ -22,7 +23,10 @@ class Event:
         self.prompt_id = self.text("prompt_id")
         self.transcript = self.text("transcript_path")
         # The event's cwd follows the model's `cd`; the variable does not.
-        self.project = Project(Path(os.environ.get("CLAUDE_PROJECT_DIR") or self.text("cwd")))
+        self.here = Project(Path(os.environ.get("CLAUDE_PROJECT_DIR") or self.text("cwd")))
+        relocation.follow_git_init(self.here)
+        # The work tree's loop may have been started in another of its folders.
+        self.project = self.here.with_latest_loop()
 
     def text(self, name: str) -> str:
         return str(self.fields.get(name) or "")

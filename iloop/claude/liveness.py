@@ -11,14 +11,16 @@ from iloop.loop.driver import DriverKind
 from iloop.loop.rows import DamageRow
 from iloop.loop.state import Loop
 from iloop.loop.work import Pause
-from iloop.record import locks
+from iloop.record import aside, locks, relocation
 from iloop.record.project import Project
 from iloop.system import files, text
 
 
 def reconcile(project: Project) -> str:
     """Bring files and state up to date after a kill. Returns what was recovered."""
+    relocation.follow_git_init(project)
     recovered = recover_files(project)
+    project = project.with_latest_loop()
     _remove_state_drafts(project)
     if project.paths.state_file.exists() or project.paths.last_state.exists():
         with suppress(statefile.Damaged):
@@ -27,7 +29,7 @@ def reconcile(project: Project) -> str:
 
 
 def recover_files(project: Project) -> str:
-    if not project.paths.swap_note.exists():
+    if not (project.paths.all_swap_notes() or aside.has_notices(project)):
         return ""
     from iloop.optimize import recovery
 

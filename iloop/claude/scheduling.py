@@ -18,7 +18,7 @@ from iloop.system.errors import IloopError
 
 
 def on_command(event: Event) -> Reply:
-    project = event.project
+    project = event.here
     first, _, rest = " ".join(event.text("command_args").split()).partition(" ")
     if first == "stop":
         return _stop(Campaign.find(project, rest or _only_scheduled(project)))
@@ -34,10 +34,10 @@ def on_command(event: Event) -> Reply:
         return Reply.instead_of_model(
             f"How often: {choices} or a cron line? Type /iloop:schedule {campaign.name} INTERVAL"
         )
-    return _request(campaign, arguments.parse(rest, []).text)
+    return _request(project, campaign, arguments.parse(rest, []).text)
 
 
-def _request(campaign: Campaign, interval: str) -> Reply:
+def _request(here: Project, campaign: Campaign, interval: str) -> Reply:
     line = schedule.cron_for(interval).line
     campaign.require_permit()
     earlier = schedule.load(campaign.paths.schedule)
@@ -50,7 +50,7 @@ def _request(campaign: Campaign, interval: str) -> Reply:
     if earlier:
         experiments_before = earlier.experiments_before
     wanted = Schedule(campaign.name, interval, os.urandom(4).hex(), experiments_before)
-    schedule.save(campaign.project.paths.schedule_request, wanted)
+    schedule.save(here.paths.schedule_request, wanted)
     told = prompts.CREATE_JOB.format(cron=line, prompt=_tick_prompt(wanted))
     shown = f"Asking Claude to create the job ({line}). It exists only once iloop confirms it."
     return Reply.telling(EXPANSION, user=shown, model=told)
@@ -58,7 +58,7 @@ def _request(campaign: Campaign, interval: str) -> Reply:
 
 def on_job_created(event: Event) -> Reply:
     """PostToolUse of CronCreate: the host's own answer is what gets recorded."""
-    request = event.project.paths.schedule_request
+    request = event.here.paths.schedule_request
     wanted = schedule.load(request)
     asked = event.fields["tool_input"]
     if not wanted or wanted.token not in asked.get("prompt", ""):
@@ -76,7 +76,7 @@ def on_job_created(event: Event) -> Reply:
     wanted.machine = driver.machine
     if "maxAgeMs" in job:
         wanted.expires_at = now + job["maxAgeMs"] / 1000
-    schedule.save(Campaign(event.project, wanted.campaign).paths.schedule, wanted)
+    schedule.save(Campaign.find(event.here, wanted.campaign).paths.schedule, wanted)
     request.unlink()
     expiry = "Claude's reply says when it expires"
     if wanted.expires_at:

@@ -8,7 +8,7 @@ from iloop.report import manual
 from iloop.system import dependencies
 from iloop.system.errors import IloopError
 
-_NEEDS_HISTORY = ("status", "pause", "cancel")
+_NEEDS_HISTORY = ("status", "pause", "cancel", "land")
 
 
 def on_command(event: Event) -> Reply:
@@ -30,14 +30,14 @@ def on_command(event: Event) -> Reply:
 def _carry_out(event: Event, name: str) -> Reply:
     if name == "iloop":  # A mistyped option is refused before anything is installed.
         typed = arguments.parse(event.text("command_args"), request.TASK_OPTIONS)
-        root = event.project.root
-        loop = request.task_loop(typed.text, request.with_rooted_globs(typed.values, root), root)
+        given = request.with_rooted_globs(typed.values, event.here)
+        loop = request.task_loop(typed.text, given, event.here.root)
     dependencies.require("core")
     from iloop.claude import commands, liveness
 
     recovered = liveness.reconcile(event.project)
     if name == "iloop":
-        return commands.start(event, loop, typed).with_notice(recovered)
+        return commands.start(event, event.here, loop, typed).with_notice(recovered)
     if name in commands.HANDLERS:
         return commands.HANDLERS[name](event).with_notice(recovered)
     return Reply()

@@ -47,7 +47,7 @@ def _start_experiment(event: Event, campaign: Campaign, token: str) -> Reply:
     driving.require_free_for_tick(campaign)
     loop.session_id = event.session_id
     loop.driver = driver
-    started = starting.start(event.project, loop, LIMITS)
+    started = starting.start(campaign.project, loop, LIMITS)
     return Reply.telling(SUBMIT, user=started.message, model=started.prompt).with_notice(recovered)
 
 

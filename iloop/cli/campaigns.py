@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import json
 import sys
-from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager
+from functools import partial
 from typing import Any
 
 import click
@@ -17,14 +17,13 @@ from iloop.cli import common
 from iloop.cli.common import campaign_name, declared, project, say
 from iloop.cli.help import example
 from iloop.loop import driving, plan, request, starting
-from iloop.optimize import baseline, experiment, final_check, guidance, recovery, rollback, summary
+from iloop.optimize import baseline, experiment, final_check, guidance, rollback, summary
 from iloop.optimize.campaign import Campaign
 from iloop.optimize.experiment import NotJudged, Proposal
 from iloop.optimize.git import land as landing
 from iloop.optimize.rows import Experiment
 from iloop.optimize.state import Status
 from iloop.optimize.verdict import Cause
-from iloop.record import locks
 from iloop.record.approvals import Permit
 from iloop.record.locks import TreeLock
 from iloop.report import views
@@ -36,13 +35,9 @@ _EXIT_NOT_JUDGED = 6
 _NOT_IN_JSON = ("standing", "token", "patch_id", "before", "after", "attempt")
 
 
-@contextmanager
-def by_hand(campaign: Campaign) -> Iterator[TreeLock]:
-    """Lock the tree for a command that no loop may run beside."""
-    driving.require_no_running_loop(campaign)
-    with locks.tree(campaign.project, wait=5) as lock:
-        say(recovery.recover(lock), err=True)
-        yield lock
+def by_hand(campaign: Campaign, *, quiet: bool = False) -> AbstractContextManager[TreeLock]:
+    """With `quiet`, notices about files go to stderr."""
+    return driving.by_hand(campaign, partial(say, err=quiet))
 
 
 @click.command(
@@ -67,12 +62,14 @@ def optimize(goal: tuple[str, ...], **options: Any) -> None:
         )
     say(planned.loaded)
     common.show_progress()
-    campaign = Campaign(here, planned.bindings.campaign)
+    campaign = planned.campaign
     loop = planned.loop
     if bash.session_id():
         loop.session_id = bash.session_id()
         loop.driver = transcript.new_driver(bash.transcript(), "")
-        started = starting.start(here, loop, LIMITS, replace=given.get("replace", False))
+        started = starting.start(
+            campaign.project, loop, LIMITS, replace=given.get("replace", False)
+        )
         say(f"{started.message}\n\n{started.prompt}")
     else:
         typed_by_user = Permit(planned.bindings.terms)
@@ -94,7 +91,7 @@ def step(name: str | None, message: str, as_json: bool) -> None:
     """
     common.show_progress()
     campaign = Campaign.find(project(), name)
-    with by_hand(campaign) as lock:
+    with by_hand(campaign, quiet=as_json) as lock:
         permit = campaign.require_permit()
         result = experiment.judge(lock, permit, campaign, Proposal(message, "step"))
     if as_json:
@@ -162,14 +159,14 @@ def restore(which: str, name: str | None) -> None:
         say(rollback.roll_to(lock, campaign, which))
 
 
-@click.command(epilog=example("iloop land parser"))
+@click.command(epilog=example("iloop land parser", "iloop land --squash --dry-run"))
 @campaign_name
-def land(name: str | None) -> None:
-    """Put the kept experiments' commits on your branch.
+@declared(landing.OPTIONS)
+def land(name: str | None, **options: Any) -> None:
+    """Commit the keeps that make up the best version on your branch.
 
     Your own uncommitted work stays uncommitted. Commit hooks do not run.
     """
     campaign = Campaign.find(project(), name)
     with by_hand(campaign) as lock:
-        say(landing.land(lock, campaign))
-        say(summary.missing_from_branch(campaign))
+        say(landing.land(lock, campaign, **common.given(options)))

@@ -82,7 +82,7 @@ def run(context: click.Context, /, name: str | None, **options: Any) -> None:
     or crashing, 5 paused, 6 cancelled, 130 interrupted.
     """
     here = project()
-    given = request.with_rooted_globs(common.given(options), here.root)
+    given = request.with_rooted_globs(common.given(options), here)
     if "task" in given or "task_file" in given:
         loop = _task_loop(name, given)
     else:

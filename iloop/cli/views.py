@@ -35,12 +35,13 @@ def watch(name: str | None) -> None:
 
     def look() -> tuple[Project, Campaign | None]:
         here = project()
-        if not name and (log_view.latest_is_task_loop(here) or not Campaign.all(here)):
-            return here, None
+        latest = here.with_latest_loop()
+        if not name and (log_view.latest_is_task_loop(latest) or not Campaign.all(here)):
+            return latest, None
         campaign = Campaign.find(here, name)
         if running := driving.driving_loop(campaign):
             return running.project, campaign
-        return here, campaign
+        return latest, campaign
 
     live.watch(look)
 
@@ -56,8 +57,9 @@ def statusline() -> None:
 def log(name: str | None) -> None:
     """List a campaign's experiments, or a task loop's iterations."""
     here = project()
-    if not name and log_view.latest_is_task_loop(here):
-        say(log_view.of_loop(here))
+    latest = here.with_latest_loop()
+    if not name and log_view.latest_is_task_loop(latest):
+        say(log_view.of_loop(latest))
         return
     campaign = Campaign.find(here, name)
     views.refresh(campaign, chart=False)

@@ -76,6 +76,8 @@ class Commands:
         result = self._run(lock, "metric", self.metric_for(version))
         try:
             found = self._read(result)
+            if result.has_match:
+                found = replace(found, correct=False)
             # A benchmark that finds a wrong answer may say so with its exit code as well.
             if result.passed or (found.correct is False and not result.timed_out):
                 if self.unit is not None:
@@ -104,4 +106,7 @@ class Commands:
 
     def _run(self, lock: TreeLock, name: str, command: str | list[str]) -> CommandResult:
         log = self.log_folder / f"{self.label.replace(' ', '-')}-{name}.log"
-        return self.permit.run(lock, command, self.timeout, log=log, cancelled=self.cancelled)
+        look_for = reading.WRONG_ANSWER if name == "metric" else None
+        return self.permit.run(
+            lock, command, self.timeout, log=log, cancelled=self.cancelled, look_for=look_for
+        )

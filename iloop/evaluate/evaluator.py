@@ -55,5 +55,5 @@ class Evaluator(Protocol):
     def measure_pair(self, first: str, second: str) -> tuple[Reading, Reading]:
         """One run of each version, under conditions as alike as possible."""
 
-    def finish(self) -> str:
-        """Leave the user's tree with the version that it had. Returns what they must be told."""
+    def finish(self) -> None:
+        """Leave the user's tree with the version that it had."""

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from iloop.evaluate.evaluator import Job, SavedMeanwhile
 from iloop.readers.reading import Reading
-from iloop.record import restore
+from iloop.record import aside, restore
 
 
 class InPlaceEvaluator:
@@ -17,7 +17,6 @@ class InPlaceEvaluator:
         self._on_disk = job.on_disk
         self._runs = 0
         self._pairs = 0
-        self._way_back = ""
 
     def prepare(self, version: str) -> float:
         if self._commands.build_line:
@@ -44,10 +43,9 @@ class InPlaceEvaluator:
         self._commands.announce(self._lock, f"measuring, pair {self._pairs}")
         return self._measure_cold(first), self._measure_cold(second)
 
-    def finish(self) -> str:
+    def finish(self) -> None:
         if self._on_disk != self._job.on_disk:
             self._swap_in(self._job.on_disk)
-        return self._way_back
 
     def _measure_cold(self, version: str) -> Reading:
         """Both sides must pay alike for cold caches, even if one is run twice in a row."""
@@ -70,6 +68,7 @@ class InPlaceEvaluator:
             raise SavedMeanwhile(saved_by_user)
         if altered:
             # Probably a formatter's work, but it could be the user's.
-            self._way_back = restore.set_aside(self._lock.project, altered)
+            why = "was written to during a measurement, and iloop undid that"
+            aside.save_and_notify(self._lock.project, altered, why)
             as_found = snapshots.take(self._lock, {*snapshots.files(version), *altered})
             restore.switch(self._lock, snapshots, as_found, version, altered)

@@ -136,6 +136,9 @@ class CampaignWork:
             return ""
         return prompts.NOTES.format(notes=notes)
 
+    def protects(self, path: str) -> bool:
+        return CampaignTree(self._as_bound()).scope.is_protected(path)
+
     def denial(self, path: str) -> str | None:
         scope = CampaignTree(self._as_bound()).scope
         if scope.is_editable(path) or path == strategy.relative_path(self._campaign):

@@ -2,13 +2,16 @@
 
 from __future__ import annotations
 
-from contextlib import suppress
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from typing import NamedTuple
 
 from iloop.loop import statefile
 from iloop.loop.state import Loop
+from iloop.optimize import recovery
 from iloop.optimize.campaign import Campaign
-from iloop.record import layout
+from iloop.record import aside, layout, locks
+from iloop.record.locks import TreeLock
 from iloop.record.project import Project
 from iloop.system.errors import IloopError
 
@@ -45,7 +48,8 @@ def _all_loops(project: Project) -> list[LiveLoop]:
 
 
 def project_with_loop(project: Project) -> Project:
-    """This project if it has a loop; else the one worktree of iloop's own that has one."""
+    """Where this work tree's loop is; else the one worktree of iloop's own that has a loop."""
+    project = project.with_latest_loop()
     if project.paths.state_file.exists():
         return project
     own_folder = layout.own_worktrees().resolve()
@@ -73,17 +77,31 @@ def require_free_for_tick(campaign: Campaign) -> None:
 
 def require_no_running_loop(campaign: Campaign) -> None:
     """Neither any loop in this work tree, nor the campaign's in another."""
-    loop = statefile.load(campaign.project)
+    project = campaign.project.with_latest_loop()
+    loop = statefile.load(project)
     if loop and loop.active:
-        raise _running_in(campaign.project)
+        raise _running_in(project)
     require_not_driven_elsewhere(campaign)
 
 
 def require_not_driven_elsewhere(campaign: Campaign) -> None:
     for found in _all_loops(campaign.project):
-        is_elsewhere = found.project.root != campaign.project.root
+        is_elsewhere = found.project.top != campaign.project.top
         if is_elsewhere and found.loop.campaign == campaign.name and found.is_driven:
             raise _running_in(found.project)
+
+
+@contextmanager
+def by_hand(campaign: Campaign, say: Callable[[str], None]) -> Iterator[TreeLock]:
+    """Lock the tree for a command that no loop may run beside. `say` gets notices about files."""
+    require_no_running_loop(campaign)
+    with locks.tree(campaign.project, wait=5) as lock:
+        say(recovery.recover(lock))
+        try:
+            yield lock
+        finally:
+            with suppress(OSError):
+                say(aside.take_notices(lock))
 
 
 def _running_in(project: Project) -> IloopError:

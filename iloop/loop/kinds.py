@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 from pathlib import Path
 
+from iloop import prompts
 from iloop.loop.state import Loop
 from iloop.loop.task_work import TaskWork
 from iloop.loop.work import Work
@@ -20,9 +21,17 @@ def work_of(project: Project, loop: Loop) -> Work:
     return CampaignWork(project, loop, loop.bindings)
 
 
-def denial(project: Project, loop: Loop, root: Path, file: Path) -> str | None:
-    """Why the model may not edit a file. `root` is the project's, or that of a proposer's copy."""
-    file = Path(os.path.realpath(file))
-    if not file.is_relative_to(root):
+def denial(project: Project, loop: Loop, seen_as: Project, file: Path) -> str | None:
+    """Why the loop's model may not edit a file. It may work in a copy of the project."""
+    path = seen_as.relative(Path(os.path.realpath(file)))
+    if not path:
         return None
-    return work_of(project, loop).denial(file.relative_to(root).as_posix())
+    return work_of(project, loop).denial(path)
+
+
+def denial_to_others(project: Project, loop: Loop, file: Path) -> str | None:
+    """Why another conversation may not edit a file."""
+    path = project.relative(Path(os.path.realpath(file)))
+    if path and work_of(project, loop).protects(path):
+        return prompts.DENIED_TO_OTHERS.format(path=path)
+    return None

@@ -33,6 +33,7 @@ _KEYS_OF_THE_METRIC = (
 
 @dataclass
 class Plan:
+    campaign: Campaign
     loop: Loop
     bindings: Bindings
     loaded: str = ""
@@ -52,6 +53,14 @@ def make(project: Project, goal: str, given: Values, *, by_model: bool = False) 
     in_file = _applicable(runfile.load(project.root), given)
     name = given.get("campaign") or in_file.get("campaign")
     campaign = Campaign(project, name or _name_for(project, goal, {**in_file, **given}))
+    home = campaign.at_home().project
+    if home.root != project.root:
+        if given.keys() & {"editable_files", "query_file", *COMMAND_KEYS}:
+            raise IloopError(
+                f"The campaign {campaign.name} belongs to {home.root}. Run this there, or choose "
+                "another --name."
+            )
+        return make(home, goal, {**given, "campaign": campaign.name}, by_model=by_model)
     remembered = {}
     if campaign.exists:
         if "campaign" in given and "campaign" not in in_file:
@@ -61,12 +70,15 @@ def make(project: Project, goal: str, given: Values, *, by_model: bool = False) 
     if by_model:
         _require_spelt_out(in_file, remembered, given)
     values = {**remembered, **in_file, **given, "campaign": campaign.name}
-    values = request.with_rooted_globs(values, project.root)
+    _apply_overrides(values, given)
+    values = request.with_rooted_globs(values, project)
     bindings = settings.pick(Bindings, values)
     _make_paths_relative(project, bindings)
     modes.infer(bindings)
     task = goal or values.get("goal") or modes.of(bindings).default_goal
-    planned = Plan(Loop(task=task, options=_options(values, given), bindings=bindings), bindings)
+    planned = Plan(
+        campaign, Loop(task=task, options=_options(values, given), bindings=bindings), bindings
+    )
     if used := {key: value for key, value in in_file.items() if key not in given}:
         planned.loaded = f"Loaded {runfile.FILE}: {as_flags(used)}"
     return planned
@@ -92,6 +104,23 @@ def as_flags(values: Values) -> str:
             elif item is not None and item is not False and item != "":
                 words += [option.flag, shlex.quote(str(option.kind.show(item)))]
     return text.visible(" ".join(words))
+
+
+def _apply_overrides(values: Values, given: Values) -> None:
+    """Carry out the flags that take back a remembered setting."""
+    if given.get("minimize") and given.get("maximize"):
+        raise IloopError("--minimize and --maximize contradict each other. Keep one.")
+    if given.get("minimize"):
+        values["maximize"] = False
+    keys = {option.flag[2:]: option.key for option in OPTIMIZE_OPTIONS}
+    for name in given.get("unset", []):
+        key = keys.get(name.lstrip("-"))
+        if key not in settings.keys(Bindings) or key == "campaign":
+            raise IloopError(
+                f"--unset takes an option that campaigns remember, such as build, not {name!r}."
+            )
+        if key not in given:
+            values.pop(key, None)
 
 
 def _options(values: Values, given: Values) -> LoopOptions:
@@ -134,6 +163,8 @@ def _name_for(project: Project, goal: str, values: Values) -> str:
     words = re.findall(r"[a-z0-9]+", goal.lower())
     name = "-".join(words[:5])[:50].strip("-") or "campaign"
     namesake = Campaign(project, name)
+    if namesake.at_home() is not namesake:
+        return f"{name}-{places.key(project.prefix + goal)[:4]}"
     if namesake.exists and namesake.setup.goal != goal:
         return f"{name}-{places.key(goal)[:4]}"
     return name

@@ -7,9 +7,10 @@ from pathlib import Path
 
 from iloop.loop.state import DEFAULT_PROMISE, Loop, LoopOptions
 from iloop.optimize.bindings import Bindings
+from iloop.record.project import Project
 from iloop.system import files, settings
 from iloop.system.errors import IloopError
-from iloop.system.settings import COUNT, SWITCH, TEXT, Option, Values
+from iloop.system.settings import COUNT, SWITCH, TEXT, TEXTS, Option, Values
 
 REPLACE = Option("replace", SWITCH, "--replace", "End this folder's live loop first")
 TASK_OPTIONS = [
@@ -21,6 +22,8 @@ TASK_OPTIONS = [
 DEFAULT_BUDGET = 8
 OPTIMIZE_OPTIONS = [
     *settings.options(Bindings),
+    Option("minimize", SWITCH, "--minimize", "Lower is better, whatever the campaign had"),
+    Option("unset", TEXTS, "--unset OPTION", "Drop a remembered option, such as build"),
     Option("budget", COUNT, "--budget N", "Experiments in this run; 0 is no limit", DEFAULT_BUDGET),
     Option("once", SWITCH, "--once", "A budget of 1"),
     *settings.options(LoopOptions),
@@ -48,14 +51,15 @@ def task_loop(task: str, given: Values, folder: Path) -> Loop:
     return Loop(task=task, options=options)
 
 
-def with_rooted_globs(values: Values, root: Path) -> Values:
+def with_rooted_globs(values: Values, project: Project) -> Values:
     """In a glob, a leading slash is the project's root, but people paste absolute paths."""
 
     def rooted(glob: str) -> str:
         if glob.startswith(("/", "~/")):
             whole = os.path.realpath(os.path.expanduser(glob))
-            if whole.startswith(f"{root}/"):
-                return whole.removeprefix(str(root))
+            if whole.startswith(f"{project.root}/"):
+                return whole.removeprefix(str(project.root))
+            return project.relative(Path(whole)) or glob
         return glob
 
     globs = {key: values[key] for key in ("protect", "editable_files", "ignore") if key in values}

@@ -11,7 +11,7 @@ _TAG = re.compile(r"<(promise|loop-abort|loop-pause|experiment)>((?:(?!<\1>).)*?
 # A code fence, perhaps in a quotation or a list, and the rest of its line: `> - ~~~python`.
 _FENCE = re.compile(r"[\s>]*(?:[-*+] +|\d+\. +)?(`{3,}(?!.*`)|~{3,})(.*)")
 # Inline code: `text`, ``text`` or <code>text</code>.
-_CODE_SPAN = re.compile(r"(?<!`)(`{1,9})(?!`).+?(?<!`)\1(?!`)|<code>.*?</code>")
+_CODE_SPAN = re.compile(r"(?<!`)(`{1,9})(?!`).+?(?<!`)\1(?!`)|<code>(?:(?!<code>).)*?</code>")
 _EMPHASIS = " \t\r\u00a0*_"
 _MAX_LOOKAHEAD = 1000
 
@@ -82,8 +82,7 @@ def _tags(block: str) -> Iterator[tuple[str, str, bool]]:
     masked = "\n".join(_mask_code(block.split("\n")))
     for match in _TAG.finditer(block):
         start, end = match.span()
-        line_start = block.rfind("\n", 0, start) + 1
-        before = block[line_start:start]
+        before = block[max(start - _MAX_LOOKAHEAD, 0) : start].rpartition("\n")[2]
         after = block[end : end + _MAX_LOOKAHEAD].partition("\n")[0]
         at_edge = not before.strip(_EMPHASIS) or not after.strip(_EMPHASIS)
         outside_code = masked[start] == "<" and masked[end - 1] == ">"

@@ -31,15 +31,17 @@ def start(project: Project, loop: Loop, host: HostLimits, *, replace: bool = Fal
     permit = Permit(loop.terms)
     project.hide_from_git()
     # The old loop is only paused until the new one is sure to start.
-    replaces_old = _pause_old(project, loop, replace)
+    old_project = project.with_latest_loop()
+    replaces_old = _pause_old(old_project, loop, replace)
     with locks.tree(project, WAIT_FOR_CHECK) as lock:
         loop.status = "started"
         about_checks = checks.try_at_start(lock, permit, loop)
         about_work = work_of(project, loop).begin(lock, permit)
-        with locks.state(project) as state_lock:
-            about_old = ""
-            if replaces_old:
+        about_old = ""
+        if replaces_old:
+            with locks.state(old_project) as state_lock:
                 about_old = _end_old(state_lock)
+        with locks.state(project) as state_lock:
             require_no_loop(project)
             prompt = _activate(state_lock, loop, host, create=True)
     summary = _summary("Loop started", loop)
@@ -109,6 +111,7 @@ def _activate(lock: StateLock, loop: Loop, host: HostLimits, *, create: bool) ->
     progress.id = progress.id or os.urandom(3).hex()
     loop.started_at = loop.started_at or clock.stamp()
     row = kind(progress.id, loop.iteration, text.one_line(loop.task), loop.campaign, loop.terms)
+    project.mark_as_latest()
     history.journal(project).append(row)
     stopping.approval(project).grant(loop.terms)
     if loop.options.protect or loop.bindings:
@@ -126,7 +129,7 @@ def _activate(lock: StateLock, loop: Loop, host: HostLimits, *, create: bool) ->
 
 
 def require_no_loop(project: Project) -> None:
-    if loop := statefile.load(project):
+    if loop := statefile.load(project.with_latest_loop()):
         raise IloopError(
             f"A loop is already {loop.condition} {_where(loop)}, at "
             f'{loop.position}: "{text.one_line(loop.task, 60)}". Add --replace to end it and '

@@ -14,7 +14,7 @@ from iloop.loop.rows import EndReason, EndRow, IterationRow
 from iloop.loop.signals import Signals
 from iloop.loop.state import Loop
 from iloop.loop.work import Assessment, End, Round, Work
-from iloop.record import locks
+from iloop.record import aside, locks
 from iloop.record.approvals import Permit
 from iloop.record.locks import StateLock, TreeLock
 from iloop.record.project import Project
@@ -48,6 +48,8 @@ def step(lock: TreeLock, loop: Loop, round: Round, host: HostLimits) -> StepResu
         return stopped_meanwhile(project, loop)
     if results:
         assessment.notice = text.lines(assessment.notice, work.after_checks(lock, permit))
+    if aside.has_notices(project):
+        assessment.notice = text.lines(assessment.notice, aside.take_notices(lock))
     _explain_refusal(assessment, results, sent.promised)
 
     # The user may have cancelled, paused or edited the loop while those commands ran.

@@ -47,9 +47,7 @@ class TaskWork:
             progress.accepted = sorted({*progress.accepted, *changed})[:_MOST_ACCEPTED]
             names = text.some(changed)
             lines.append(f"Protected files changed meanwhile, and stay as they are now: {names}.")
-        if unmatched := self._protection.begin(lock):
-            lines.append(f"Note: --protect {text.some(unmatched)} matches no file yet.")
-        return text.lines(*lines)
+        return text.lines(*lines, self._protection.begin(lock))
 
     def assess(
         self,
@@ -93,8 +91,11 @@ class TaskWork:
     def notes(self) -> str:
         return ""
 
+    def protects(self, path: str) -> bool:
+        return bool(self._protection and path in self._protection.globs)
+
     def denial(self, path: str) -> str | None:
-        if self._protection and path in self._protection.globs:
+        if self.protects(path):
             return prompts.DENIED_PROTECTED.format(path=path)
         return None
 

@@ -98,5 +98,7 @@ class Work(Protocol):
     def notes(self) -> str:
         """For a model that starts afresh, as far as the prompt has room."""
 
+    def protects(self, path: str) -> bool: ...
+
     def denial(self, path: str) -> str | None:
         """For the model: why it may not edit this file."""

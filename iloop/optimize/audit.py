@@ -11,7 +11,7 @@ from iloop.optimize.experiment import NotJudged, Proposal
 from iloop.optimize.rows import Experiment
 from iloop.optimize.state import Status
 from iloop.optimize.verdict import Cause
-from iloop.record import merge, restore, snapshots
+from iloop.record import merge, restore
 from iloop.record.approvals import Permit
 from iloop.record.locks import TreeLock
 from iloop.stats.samples import Comparison
@@ -63,19 +63,20 @@ def doubt(campaign: Campaign, row: Experiment) -> str:
 def remeasure(lock: TreeLock, permit: Permit, campaign: Campaign) -> Iterator[str]:
     """Try the promising discards on today's best, with more runs. Yields lines for the user."""
     yield baseline.prepare(lock, permit, campaign, campaign.setup.goal, campaign.bindings).message
-    # More runs would not make a gate pass.
-    promising = [row for row, _ in examine(campaign).hidden_gains if row.cause is not Cause.GATE]
-    promising = [row for row in promising if row.version in campaign.snapshots]
+    store = campaign.snapshots
+    promising = [row for row, _ in examine(campaign).hidden_gains if row.version in store]
+    # A failed gate may have been a flaky one, but that is the longer shot.
+    promising.sort(key=lambda row: row.cause is Cause.GATE)
     if not promising:
         yield "No discard is worth measuring again."
     for row in promising[:_REMEASURED_AT_ONCE]:
-        changes = campaign.snapshots.changes(row.incumbent, row.version, row.files)
+        changes = store.changes(row.incumbent, row.version, row.files)
         try:
-            merged = merge.merge_all(changes, lambda path: snapshots.read(lock.project, path))
+            merged = merge.merge_all(store, changes, store.save_files(lock, changes))
         except merge.Conflict as path:
             yield f"#{row.number} no longer applies to {path}."
             continue
-        restore.write(lock, merged)  # The files that it replaces are the best version's.
+        restore.write(lock, store, merged)  # The files that it replaces are the best version's.
         description = f"#{row.number} again: {row.description}"
         proposal = Proposal(description, "audit", can_fix=False, remeasures=row.number)
         result = experiment.judge(lock, permit, campaign, proposal)

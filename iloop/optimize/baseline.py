@@ -2,28 +2,45 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
+from contextlib import suppress
 from dataclasses import replace
 from typing import NamedTuple
 
 from iloop.evaluate.commands import CommandFailed, Stage
-from iloop.optimize import answers, evaluation, ledger, modes, recovery, scope, strategy
+from iloop.evaluate.evaluator import SavedMeanwhile
+from iloop.optimize import (
+    answers,
+    evaluation,
+    keeps,
+    ledger,
+    modes,
+    named,
+    neighbours,
+    opening,
+    recovery,
+    scope,
+    strategy,
+    swap,
+)
 from iloop.optimize.answers import Expected
 from iloop.optimize.bindings import Bindings
 from iloop.optimize.campaign import Campaign, CampaignLock, Setup
 from iloop.optimize.rows import Reference, StateRow
 from iloop.optimize.state import CampaignState, Status
+from iloop.optimize.swap import SwapNote
 from iloop.optimize.tree import CampaignTree
 from iloop.readers.reading import NoReading, Reading
-from iloop.record import restore, survey
+from iloop.record import aside, links, restore, survey
 from iloop.record.approvals import Permit
 from iloop.record.globs import Globs
 from iloop.record.locks import TreeLock
+from iloop.record.repository import unfinished_operation
 from iloop.record.watch import Checkpoint
 from iloop.stats import noise
-from iloop.stats.figures import better_direction, figure
+from iloop.stats.figures import figure
 from iloop.stats.noise import MetricKind, NoiseProfile
-from iloop.system import clock, text
+from iloop.system import text
 from iloop.system.errors import IloopError
 
 # A timeout raised for a slow gate or a cluster's queue must not buy hours of paired runs.
@@ -52,8 +69,11 @@ def prepare(
         state = campaign.state()
         why_new = ""
         if state:
+            events.append(_bring_keeps(lock, campaign))
             why_new = _why_outdated(lock, campaign, bindings)
-        campaign.setup = replace(earlier.with_bindings(bindings), goal=goal)
+        campaign.setup = replace(
+            earlier.with_bindings(bindings), goal=goal, prefix=campaign.prefix_here
+        )
         if not state or bindings.sandbox_root != earlier.bindings.sandbox_root:
             events.append(ledger.make_room(campaign))
         if not state:
@@ -63,20 +83,81 @@ def prepare(
             description = f"new reference: {why_new}"
             _take_reference(lock, campaign_lock, permit, campaign, comparable, description)
             events.append(f"Took a new reference: {why_new}.")
+            if comparable:
+                events.append(_warn_of_lost_keeps(lock, campaign, comparable))
         elif state.fixes:  # The edit that was to be fixed is gone.
             campaign.journal.append(StateRow(replace(state, build_fixes=0, gate_fixes=0)))
         campaign.save_setup(campaign_lock)
         campaign.approval.grant(bindings.terms)
         ledger.update(campaign)
         strategy.update(campaign)
-    return Prepared(text.lines(*events), _describe(campaign))
+    return Prepared(text.lines(*events), opening.describe(campaign))
+
+
+def build_on_other_campaigns(
+    lock: TreeLock, campaign_lock: CampaignLock, permit: Permit, campaign: Campaign
+) -> None:
+    """If others have kept changes in this tree, measure those without the edit that is on disk."""
+    theirs = neighbours.kept_since_reference(lock, campaign)
+    if not theirs:
+        return
+    store = campaign.snapshots
+    tree = CampaignTree(campaign)
+    best = tree.require_checkpoint()
+    found = tree.watch.advance(lock, best)
+    if unfinished_operation(campaign.project):
+        return
+    committed = survey.committed_between(campaign.project, best.survey, found.survey)
+    moved = committed if tree.moved_head(best, found) else []
+    if not theirs.keys() >= {*tree.changed_out_of_scope(best, found), *moved}:
+        return  # The user has been at work too, so nothing will be judged.
+    watched = {path: file for path, file in theirs.items() if tree.scope.includes(path)}
+    base = store.compose(lock, neighbours.copy(campaign, watched), base=best.snapshot)
+    paths = tree.changed(found.snapshot, base)
+    names = text.some(sorted({file.campaign.name for file in theirs.values()}))
+    with swap.recoverable(lock, campaign, SwapNote(campaign.name, found.snapshot, base, paths)):
+        if saved := restore.switch(lock, store, found.snapshot, base, paths):
+            raise SavedMeanwhile(saved)
+        description = f"new reference: {names} kept a change"
+        _take_reference(lock, campaign_lock, permit, campaign, campaign.state(), description)
+
+
+def _bring_keeps(lock: TreeLock, campaign: Campaign) -> str:
+    """A campaign that moves to another work tree goes on from its best, not from what is there."""
+    if campaign.setup.project_key == campaign.project.key:
+        return ""
+    try:
+        due = keeps.missing_on_disk(lock, campaign)
+    except keeps.SnapshotsGone as error:
+        return f"Warning: kept work may be missing here. {error}"
+    if not due:
+        return ""
+    way_back = aside.save(campaign.project, due)
+    swap.write_all_or_none(lock, campaign, due)
+    return f"Brought the keeps from another work tree into {text.some(due)}. {way_back}"
+
+
+def _warn_of_lost_keeps(lock: TreeLock, campaign: Campaign, earlier: CampaignState) -> str:
+    value = campaign.require_state().best_value
+    is_worse = value < earlier.best_value if earlier.maximize else value > earlier.best_value
+    last = next(campaign.keeps(), None)
+    if not (is_worse and last and last.number > earlier.reference_at):
+        return ""
+    with suppress(keeps.SnapshotsGone):
+        held = {keep.row.number for keep in keeps.of_best(lock, campaign)}
+        recent = [row.number for row in campaign.keeps() if row.number > earlier.reference_at]
+        if lost := [f"#{number}" for number in reversed(recent) if number not in held]:
+            return (
+                f"Warning: these files lack {text.some(lost)}, and measure {figure(value)} where "
+                f"the best was {figure(earlier.best_value)}. If you did not mean to undo that: "
+                f"iloop restore {last.number} {campaign.name}"
+            )
+    return ""
 
 
 def _why_outdated(lock: TreeLock, campaign: Campaign, bindings: Bindings) -> str:
     tree = CampaignTree(campaign)
     best = tree.best_checkpoint()
-    if not best and campaign.counts().kept:
-        return "this work tree had none; if kept work is missing here, `iloop land` brings it"
     if not best:
         return "this work tree had none"
     if bindings.terms != campaign.bindings.terms:
@@ -99,11 +180,17 @@ def _take_reference(
     """`earlier` is the state so far, if its figures can be compared with the new ones."""
     setup = campaign.setup
     setup.project_key = campaign.project.key
-    setup.named = scope.named_files(setup.bindings, campaign.project.root)
+    setup.named = named.find(setup.bindings, campaign.project).inside
     setup.generated = []
     setup.rewritten = []
+    setup.derived = []
     tree = CampaignTree(campaign)
     before = tree.watch.begin(lock)
+    protected = tree.protected(before.snapshot)
+    if behind_links := links.follow(campaign.project, protected).inside:
+        setup.named = sorted({*setup.named, *behind_links})
+        tree = CampaignTree(campaign)
+        before = tree.watch.begin(lock)
     _check_scope(tree, before.snapshot)
     dry_run = _DryRun(lock, permit, tree, before, earlier)
     try:
@@ -122,6 +209,7 @@ def _take_reference(
         reference_version=after.snapshot,
         best_version=after.snapshot,
         expected=expected,
+        others_at_reference=neighbours.progress(campaign),
     )
     if earlier:
         state.reference_at = state.counts.experiments
@@ -132,7 +220,7 @@ def _take_reference(
         number=state.counts.experiments,
         status=Status.BASELINE,
         description=description,
-        reason=_describe_noise(profile),
+        reason=opening.describe_noise(profile),
         value=profile.value,
         columns=ledger.columns(first, None),
         version=after.snapshot,
@@ -211,22 +299,43 @@ class _DryRun:
         snapshots = self._campaign.snapshots
         after = tree.watch.advance(self._lock, self._before)
         made = snapshots.files(after.snapshot).keys() - self._times.keys()
-        written = made | self._written_since(self._times)
+        beyond_scope = set(tree.changed_out_of_scope(self._before, after))
+        written = made | beyond_scope | self._written_since(self._times)
         if written:
             # A file written once may be a save of the user's, so see which are written again.
             first = after
-            times = self._file_times(first.snapshot)
+            times = self._file_times(first.snapshot, beyond_scope)
             self._run_all(first.snapshot)
             after = tree.watch.advance(self._lock, first)
             written &= self._written_since(times)
             altered = set(snapshots.changed(first.snapshot, after.snapshot))
-            # A test that a formatter rewrites to the same bytes stays protected.
-            outputs = written & (made | altered | set(setup.named))
-            setup.rewritten = sorted(filter(tree.scope.is_editable, written - made))
-            setup.generated = sorted(outputs.difference(setup.rewritten))
-        setup.generated += tree.changed_out_of_scope(self._before, after)
+            rewritten = set(filter(tree.scope.is_editable, written - made))
+            outputs = (written - rewritten) & (made | altered | beyond_scope)
+            # These came out the same: they are outputs, or else scripts that a formatter went over.
+            for path in sorted((written - rewritten - outputs).intersection(setup.named)):
+                is_open = not tree.scope.is_protected_explicitly(path)
+                if is_open and self._is_made_again(path, after.snapshot):
+                    outputs.add(path)
+            setup.rewritten = sorted(rewritten)
+            setup.derived = sorted(rewritten - altered)
+            setup.generated = sorted(outputs)
         kept = snapshots.files(after.snapshot).keys() - setup.generated
         return Checkpoint(snapshots.take(self._lock, kept), after.survey)
+
+    def _is_made_again(self, path: str, version: str) -> bool:
+        """Whether the commands bring a file back when it is taken away."""
+        campaign = self._campaign
+        without = campaign.snapshots.compose(self._lock, {path: None}, base=version)
+        note = SwapNote(campaign.name, version, without, [path])
+        with swap.recoverable(self._lock, campaign, note):
+            restore.switch(self._lock, campaign.snapshots, version, without, [path])
+            self._file_times(without)
+            with suppress(CommandFailed):
+                self._run_all(without)
+            found = campaign.snapshots.save_files(self._lock, [path])
+            # Whatever is there now is the commands' work, and gives way to the user's version.
+            note.swapped_in = campaign.snapshots.compose(self._lock, found, base=version)
+        return note.swapped_in == version
 
     def _run_all(self, version: str) -> None:
         evaluator = evaluation.evaluator(self._lock, self._tree, self._commands, version, [])
@@ -234,12 +343,13 @@ class _DryRun:
         evaluator.gate(version)
         evaluator.measure(version)
 
-    def _file_times(self, version: str) -> dict[str, str]:
+    def _file_times(self, version: str, more: Iterable[str] = ()) -> dict[str, str]:
         campaign = self._campaign
         if campaign.bindings.build:  # A build with nothing to do would not show what it writes.
             restore.touch(self._lock, campaign.snapshots, version, self._tree.editable(version))
         root = campaign.project.root
-        return {path: survey.by_time(root / path) for path in campaign.snapshots.files(version)}
+        paths = [*campaign.snapshots.files(version), *more]
+        return {path: survey.by_time(root / path) for path in paths}
 
     def _written_since(self, times: dict[str, str]) -> set[str]:
         root = self._campaign.project.root
@@ -265,7 +375,9 @@ def _check_scope(tree: CampaignTree, version: str) -> None:
             f"{text.some(unmatched)} matches no file in {tree.campaign.project.root}. Check the "
             "spelling: globs are written as in .gitignore, and skip the files that git ignores."
         )
-    if unmatched := Globs(tree.campaign.bindings.protect).unmatched(present):
+    if unmatched := Globs(
+        tree.campaign.bindings.protect, tree.campaign.project.ignores_case
+    ).unmatched(present):
         raise IloopError(f"--protect {text.some(unmatched)} matches no file. Check the spelling.")
     if not tree.editable(version):
         raise IloopError(
@@ -283,40 +395,3 @@ def _refusal(campaign: Campaign, failure: Exception, earlier: CampaignState | No
     if isinstance(failure, CommandFailed):
         return text.lines(message, failure.output)
     return message
-
-
-def _describe_noise(profile: NoiseProfile) -> str:
-    if profile.is_deterministic:
-        return "deterministic, so any gain can be detected"
-    return (
-        f"{profile.kind} (± {figure(profile.deviation)}, {clock.span(profile.seconds)} a run), so "
-        f"gains of about {noise.detectable_gain(profile):.2g}% or more can be detected"
-    )
-
-
-def _describe(campaign: Campaign) -> str:
-    state = campaign.require_state()
-    tree = CampaignTree(campaign)
-    opening = "Baseline"
-    if state.best_value != state.reference_value:
-        opening = f"Best so far, after {text.counted(state.counts.experiments, 'experiment')}"
-    protected = sorted(
-        filter(tree.scope.is_protected, campaign.snapshots.files(state.best_version)),
-        key=lambda path: (path not in campaign.setup.named, path.count("/")),
-    )
-    direction = better_direction(campaign.bindings.maximize)
-    lines = [
-        f"{opening}: {state.metric} {figure(state.best_value)} ({direction} is better); "
-        f"{_describe_noise(state.profile)}.",
-        f"Editable: {text.some(tree.editable(state.best_version), 8)}",
-        f"Protected: {text.some(protected, 12) or 'no file yet'}, and any new "
-        "test or runner configuration",
-    ]
-    if withheld := tree.scope.withheld():
-        lines.append(
-            f"Note: a command names {text.some(withheld)}, so only its exact "
-            "path in --edit lets it change."
-        )
-    if not (campaign.bindings.gate or state.expected):
-        lines.append("Warning: there is no --gate, so a change that breaks the code can be kept.")
-    return text.lines(*lines)

@@ -13,6 +13,7 @@ from iloop.optimize.rows import (
     LEDGER_ROWS,
     STATE_ROWS,
     Charge,
+    Cleaned,
     Experiment,
     FinalCheck,
     Imported,
@@ -47,6 +48,12 @@ class Setup:
     """Files that the commands make, which are no part of any experiment."""
     rewritten: list[str] = stored.key("rewritten", factory=list)
     """Editable files that the commands write to, as a formatter does."""
+    derived: list[str] = stored.key("derived", factory=list)
+    """Those rewritten files that come out the same on every run, and so belong to a keep."""
+    adopted: list[str] = stored.key("adopted", factory=list)
+    """New files outside --edit that a keep needed, and that have been editable since."""
+    prefix: str | None = stored.key("prefix", None)
+    """The project's folder in its work tree, if that is known."""
     format: int = stored.key("format", 1)
     unknown: stored.Json = stored.unknown_keys()
 
@@ -69,24 +76,40 @@ class Campaign:
 
     @classmethod
     def all(cls, project: Project) -> list[Campaign]:
-        return [cls(project, name) for name in project.paths.campaign_names()]
+        """Every campaign of the repository, each in its own folder of this work tree."""
+        return [cls(project, name).at_home() for name in project.paths.campaign_names()]
+
+    def at_home(self) -> Campaign:
+        """The campaign as its own project sees it, if that is another folder of the work tree."""
+        prefix = self.setup.prefix if self.exists else None
+        if prefix in (None, self.project.prefix) or not self.project.git_dir:
+            return self
+        home = Project(self.project.top / str(prefix))
+        if not home.root.is_dir() or home.top != self.project.top:  # It has been moved.
+            return self
+        return Campaign(home, self.name)
 
     @classmethod
     def find(cls, project: Project, name: str | None) -> Campaign:
-        """The named campaign, or else the one that was last worked on."""
+        """The named campaign, or else the one of this project that was last worked on."""
         known = cls.all(project)
         if not known:
             raise IloopError(
                 "There is no campaign here. /iloop:optimize or `iloop optimize` starts one."
             )
         if not name:
-            return max(known, key=lambda each: each.worked_at)
+            return max(_nearest(project, known), key=lambda each: each.worked_at)
         matches = [each for each in known if each.name == name]
         matches = matches or [each for each in known if each.name.endswith(f"/{name}")]
         if len(matches) != 1:
             names = text.some((each.name for each in matches or known), 20)
             raise IloopError(f"Which campaign is {text.one_line(name)!r}? There are: {names}.")
         return matches[0]
+
+    @property
+    def prefix_here(self) -> str | None:
+        """None outside git: a later `git init` may put the top of the work tree anywhere above."""
+        return self.project.prefix if self.project.git_dir else None
 
     @property
     def exists(self) -> bool:
@@ -111,7 +134,16 @@ class Campaign:
 
     @cached_property
     def snapshots(self) -> Snapshots:
-        return Snapshots(self.project, self.paths.snapshots)
+        return Snapshots(self.project, self.paths.snapshots, self.paths.archive)
+
+    def available(self, version: str) -> str | None:
+        """The version, or after `iloop clean` an extract of the files that keeps changed."""
+        if version in self.snapshots:
+            return version
+        for row in self.journal.newest_first(Cleaned, mentioning=version):
+            if version in row.archived:
+                return row.archived[version]
+        return None
 
     @contextmanager
     def lock(self) -> Iterator[CampaignLock]:
@@ -197,3 +229,23 @@ class Campaign:
         if row.best_version != state.best_version:
             return None
         return row
+
+
+def _nearest(project: Project, known: list[Campaign]) -> list[Campaign]:
+    """The campaigns of the project around this folder, or of the only project inside it."""
+    around = [each for each in known if project.root.is_relative_to(each.project.root)]
+    if around:
+        deepest = max(len(each.project.prefix) for each in around)
+        around = [each for each in around if len(each.project.prefix) == deepest]
+        # Campaigns that record no folder can still be told apart by where they were measured.
+        measured_elsewhere = [
+            each
+            for each in around
+            if each.setup.prefix is None and each.setup.project_key != each.project.key
+        ]
+        return [each for each in around if each not in measured_elsewhere] or around
+    inside = [each for each in known if each.project.root.is_relative_to(project.root)]
+    if len({each.project.root for each in inside}) == 1:
+        return inside
+    names = text.some((each.name for each in known), 20)
+    raise IloopError(f"No campaign belongs to this folder. Name the one that you mean: {names}.")

@@ -1,4 +1,4 @@
-"""Freeing a finished campaign's space. Its journal, patches, views and branch stay."""
+"""Freeing a finished campaign's space. Its journal, patches, views, branch and keeps stay."""
 
 from __future__ import annotations
 
@@ -7,6 +7,7 @@ import shutil
 from pathlib import Path
 from typing import NamedTuple
 
+from iloop.optimize import keeps
 from iloop.optimize.campaign import Campaign
 from iloop.optimize.git import worktrees
 from iloop.optimize.rows import Cleaned
@@ -36,10 +37,10 @@ def remove(lock: TreeLock, items: list[Item], campaign: Campaign | None) -> str:
     """Returns what the user should be told."""
     notice = ""
     if campaign:
-        assert lock.project is campaign.project
         notice = worktrees.save_hand_edits(campaign)
+        archived = keeps.archive(lock, campaign)
         campaign.paths.checkpoint.unlink(missing_ok=True)
-        campaign.journal.append(Cleaned())
+        campaign.journal.append(Cleaned(archived))
         for worktree in campaign.paths.worktrees.glob("*"):
             worktrees.remove(campaign, worktree.name)
     for item in items:

@@ -14,12 +14,18 @@ from iloop.optimize.state import CampaignState
 from iloop.optimize.swap import SwapNote
 from iloop.optimize.tree import CampaignTree
 from iloop.readers.reading import NoReading
+from iloop.record import aside
 from iloop.record.approvals import Permit
 from iloop.record.locks import TreeLock
 from iloop.stats.comparison import side_by_side
+from iloop.system import text
 
 
 def run(lock: TreeLock, permit: Permit, campaign: Campaign) -> str:
+    return text.lines(_check(lock, permit, campaign), aside.take_notices(lock))
+
+
+def _check(lock: TreeLock, permit: Permit, campaign: Campaign) -> str:
     tree = CampaignTree(campaign)
     state = campaign.require_state()
     best = tree.require_checkpoint()

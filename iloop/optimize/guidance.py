@@ -26,6 +26,8 @@ def verdict_line(row: LedgerRow) -> str:
     line = f"#{row.number} {row.status.upper()} ({row.description}): {row.reason.rstrip('.')}."
     if isinstance(row, Experiment) and row.why_uncommitted:
         line += f" It is not on the branch: {row.why_uncommitted}."
+    if isinstance(row, Experiment) and row.missing:
+        line += f" No commit holds {text.some(row.missing)}, so a fresh clone would lack that."
     return line
 
 
@@ -70,9 +72,12 @@ def _compose(campaign: Campaign, opening: str, full: bool) -> str:
     state = campaign.require_state()
     bindings = campaign.bindings
     strategy_file = strategy.relative_path(campaign)
+    protected = prompts.TESTS_PROTECTED
+    if Scope(campaign).edits_tests:
+        protected = prompts.TESTS_EDITABLE
     better = better_direction(bindings.maximize)
     lines = [
-        opening.format(strategy=strategy_file, name=campaign.name),
+        opening.format(strategy=strategy_file, name=campaign.name, protected=protected),
         prompts.STATE.format(state=state.describe(), better=better),
         _editable(campaign),
     ]
@@ -91,7 +96,7 @@ def _editable(campaign: Campaign) -> str:
     bindings = campaign.bindings
     patterns = ", ".join(bindings.edit + bindings.sql_files)
     line = text.clip(prompts.EDITABLE.format(patterns=patterns), 300)
-    scope = Scope(bindings, campaign.setup.named, campaign.setup.generated)
+    scope = Scope(campaign)
     if withheld := scope.withheld() + bindings.protect:
         line += prompts.WITHHELD.format(paths=text.some(withheld))
     return line

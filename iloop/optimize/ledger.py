@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import time
 from contextlib import suppress
 from pathlib import Path
@@ -13,6 +14,8 @@ from iloop.optimize.campaign import Campaign
 from iloop.optimize.rows import LEDGER_ROWS, LedgerRow, VersionRow
 from iloop.optimize.tree import CampaignTree
 from iloop.readers.reading import Reading
+from iloop.record import aside, disk, restore
+from iloop.record.locks import TreeLock
 from iloop.system import files, spreadsheet
 
 
@@ -55,9 +58,21 @@ def update(campaign: Campaign) -> None:
         with ledger.open("ab") as file:
             file.write(spreadsheet.table(rows, "\t").encode())
     else:
-        files.write(ledger, spreadsheet.table([header, *rows], "\t"), durable=False)
+        content = spreadsheet.table([header, *rows], "\t").encode(errors="replace")
+        _save_others_edits(campaign, ledger, content)
+        files.write(ledger, content, durable=False)
     mark = f"{campaign.journal.size} {_signature(ledger, header)}"
     files.write(campaign.paths.ledger_mark, mark, durable=False)
+
+
+def _save_others_edits(campaign: Campaign, ledger: Path, content: bytes) -> None:
+    if not ledger.is_file() or content.startswith(ledger.read_bytes()):
+        return
+    with suppress(OSError):
+        if _file_signature(ledger) in campaign.paths.ledger_mark.read_text("utf-8"):
+            return  # It is as iloop left it, under another header.
+    why = "held lines that iloop had not written, and was made again from the journal"
+    aside.save_and_notify(campaign.project, [os.path.relpath(ledger, campaign.project.root)], why)
 
 
 def _journal_offset(campaign: Campaign, ledger: Path, header: list[str]) -> int:
@@ -70,8 +85,12 @@ def _journal_offset(campaign: Campaign, ledger: Path, header: list[str]) -> int:
 
 
 def _signature(ledger: Path, header: list[str]) -> str:
+    return f"{_file_signature(ledger)}{header}"
+
+
+def _file_signature(ledger: Path) -> str:
     status = ledger.stat()
-    return f"{status.st_size}:{status.st_mtime_ns}:{header}"
+    return f"{status.st_size}:{status.st_mtime_ns}:"
 
 
 def _cells(row: LedgerRow, extras: tuple[str, ...]) -> list[object]:
@@ -81,15 +100,22 @@ def _cells(row: LedgerRow, extras: tuple[str, ...]) -> list[object]:
     return [row.number, row.value, *map(known.get, extras), row.status, row.description]
 
 
-def keep_copies(tree: CampaignTree, number: int, version: str) -> None:
+def keep_copies(lock: TreeLock, tree: CampaignTree, number: int, version: str) -> None:
     """Copy the editable files, as they were before an experiment, to `iter<N>/`."""
     campaign = tree.campaign
+    project = campaign.project
     if not campaign.bindings.sandbox_root:
         return
-    entries = campaign.snapshots.files(version)
-    folder = path(campaign).parent / f"iter{number}"
-    for name in tree.editable(version):
-        files.write(folder / name, campaign.snapshots.content(entries[name].blob), durable=False)
+    folder = os.path.relpath(
+        os.path.realpath(path(campaign).parent / f"iter{number}"), project.root
+    )
+    entries = campaign.snapshots.entries(version, tree.editable(version))
+    # A file above the project must not lead out of the folder.
+    copies = {f"{folder}/{name.replace('../', '_/')}": entry for name, entry in entries.items()}
+    found = disk.entries(project, copies)
+    due = {name: entry for name, entry in copies.items() if entry != found[name]}
+    aside.save_and_notify(project, list(due), "was in the sandbox, where iloop puts its copies")
+    restore.write(lock, campaign.snapshots, due)
 
 
 def make_room(campaign: Campaign) -> str:
@@ -97,7 +123,7 @@ def make_room(campaign: Campaign) -> str:
     ledger = path(campaign)
     if not (campaign.bindings.sandbox_root and ledger.exists()):
         return ""
-    refuge = ledger.parent / f"before-iloop-{time.strftime('%Y%m%d-%H%M%S')}"
+    refuge = ledger.parent / f"before-iloop-{time.strftime('%Y%m%d-%H%M%S')}-{os.urandom(2).hex()}"
     refuge.mkdir()
     for old in [ledger, *ledger.parent.glob("iter[0-9]*/")]:
         old.rename(refuge / old.name)

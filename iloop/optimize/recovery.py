@@ -4,21 +4,45 @@ from __future__ import annotations
 
 import json
 from contextlib import suppress
+from pathlib import Path
 
 from iloop.optimize import swap
 from iloop.optimize.campaign import Campaign
 from iloop.optimize.git import branch, land
-from iloop.record import locks, restore
+from iloop.record import aside, locks, restore
 from iloop.record.locks import TreeLock
 from iloop.record.project import Project
-from iloop.system import files
+from iloop.system import files, text
 
 
 def recover(lock: TreeLock) -> str:
-    """Returns what the user should be told; nothing if there was nothing to do."""
+    """Returns all that the user has yet to be told about their files."""
+    return text.lines(finish_interrupted(lock), aside.take_notices(lock))
+
+
+def finish_interrupted(lock: TreeLock) -> str:
+    """Covers every project of the work tree."""
+    messages = []
+    for path in lock.project.paths.all_swap_notes():
+        if project := _project_of(lock.project, path):
+            messages.append(_finish(lock.for_project(project)))
+    return text.lines(*messages)
+
+
+def _project_of(here: Project, note: Path) -> Project | None:
+    """None if the note is another work tree's."""
+    if note == here.paths.swap_note:
+        return here
+    with suppress(FileNotFoundError):  # Its own process may just have finished with it.
+        name = json.loads(note.read_bytes())["campaign"]
+        project = Campaign(here, name).at_home().project
+        if note == project.paths.swap_note:
+            return project
+    return None
+
+
+def _finish(lock: TreeLock) -> str:
     path = lock.project.paths.swap_note
-    if not path.exists():
-        return ""
     if land.LANDING_KEY in json.loads(path.read_bytes()):
         landing = files.load(land.LandingNote, path)
         campaign = Campaign(lock.project, landing.campaign)

@@ -68,6 +68,10 @@ class Experiment(VersionRow):
     )
     commit: str = stored.key("commit", "", omit_if_empty=True)
     why_uncommitted: str = stored.key("uncommitted", "", omit_if_empty=True)
+    replayed: list[str] = stored.key("replayed", factory=list, omit_if_empty=True)
+    """The commits of earlier keeps that were made again beneath this one's."""
+    missing: list[str] = stored.key("missing", factory=list, omit_if_empty=True)
+    """Files that a keep may rely on, and that no commit of it holds."""
 
     @property
     def gain(self) -> float:
@@ -128,6 +132,8 @@ class Cleaned(Row):
     """The snapshots of all earlier rows were deleted."""
 
     TYPE = "cleaned"
+    archived: dict[str, str] = stored.key("archived", factory=dict)
+    """For each version that landing needs, the id of what was kept of it."""
 
 
 STATE_ROWS: tuple[type[StateRow], ...] = (StateRow, Reference, Experiment, Attempt, Charge)

@@ -4,11 +4,9 @@ from __future__ import annotations
 
 import os
 import re
-import shlex
-from collections.abc import Iterable, Iterator
-from pathlib import Path
 
 from iloop.optimize.bindings import Bindings
+from iloop.optimize.campaign import Campaign
 from iloop.record import globs
 from iloop.record.globs import Globs
 
@@ -36,6 +34,7 @@ _RUNNER_CONFIGURATION = [
     "noxfile.py",
     "setup.cfg",
     "pyproject.toml",
+    ".coveragerc",
     "sitecustomize.py",
     "usercustomize.py",
     "package.json",
@@ -43,6 +42,8 @@ _RUNNER_CONFIGURATION = [
     "vitest.config.*",
     "karma.conf.*",
     ".mocharc*",
+    ".nycrc*",
+    ".c8rc*",
     ".rspec",
     "phpunit.xml*",
     "/loop.run.yaml",
@@ -53,39 +54,99 @@ _RUNNER_CONFIGURATION = [
     "/pytest/",
     "/unittest/",
 ]
-# These commands name the files that they measure, which must stay editable.
-_SUBJECTS = re.compile(r"\biloop measure (?:complexity|size|sql)\b[^;&|]*")
-_LARGEST_NAMED = 5_000_000
 
 
 class Scope:
-    def __init__(self, bindings: Bindings, named: Iterable[str], generated: Iterable[str]) -> None:
-        self.edit = Globs([*bindings.edit, *map(globs.literal, bindings.sql_files)])
-        self._literal = {
-            os.path.normpath(re.sub(r"\\(.)", r"\1", each).lstrip("/"))
-            for each in self.edit.patterns
-        }
-        self._protect = Globs(bindings.protect)
-        self._named = list(named)
-        self._by_default = Globs(
-            [*_TESTS, *_RUNNER_CONFIGURATION, *map(globs.literal, self._named)]
+    def __init__(self, campaign: Campaign) -> None:
+        setup = campaign.setup
+        bindings = setup.bindings
+        any_case = campaign.project.ignores_case
+        self.edit = Globs([*bindings.edit, *map(globs.literal, bindings.sql_files)], any_case)
+        self._adopted = set(setup.adopted)
+        self._protect = Globs(bindings.protect, any_case)
+        self._ignore = Globs([*bindings.ignore, *sandbox_patterns(bindings)], any_case)
+        self._unwatched = {*setup.generated, os.path.normpath(bindings.db)}
+        self._named = [path for path in setup.named if not path.endswith("/")]
+        self._named_files = Globs(map(globs.literal, self._named), any_case)
+        self._named_folders = tuple(path for path in setup.named if path.endswith("/"))
+        # `latest.java` is no test, whatever the disk makes of case.
+        self._tests = Globs(_TESTS)
+        self._runner_configuration = Globs(_RUNNER_CONFIGURATION, any_case)
+        patterns = self.edit.patterns
+        self._exact = Globs([globs.literal(_as_path(each)) for each in patterns], any_case)
+        self._exact_paths = {_as_path(each).lower() for each in patterns}
+        self._editable_tests = Globs(filter(self._asks_for_tests, patterns), any_case)
+        adopted = Globs(map(globs.literal, self._adopted))
+        self._may_include = globs.quick_filter(
+            [
+                self.edit,
+                adopted,
+                self._protect,
+                self._named_files,
+                self._tests,
+                self._runner_configuration,
+            ]
         )
-        self._ignore = Globs([*bindings.ignore, *sandbox_patterns(bindings)])
-        self._unwatched = {*generated, os.path.normpath(bindings.db)}
+
+    def _asks_for_tests(self, pattern: str) -> bool:
+        """True of `tests/**` and `*_test.go`, but not of `**` or `src/`."""
+        examples = [re.sub(r"\*+", filler, pattern).strip("/") for filler in ("x", "")]
+        examples = [_without_upwards(each) for each in examples if each]
+        if pattern.startswith("!"):
+            return False
+        return any(each in self._tests or f"{each}/x" in self._tests for each in examples)
+
+    @property
+    def edits_tests(self) -> bool:
+        return bool(self._editable_tests.patterns)
+
+    def is_test(self, path: str) -> bool:
+        return _without_upwards(path) in self._tests
+
+    def is_runner_configuration(self, path: str) -> bool:
+        """Above the project, only what its runner would read: in a parent or a named folder."""
+        name = _without_upwards(path)
+        if name != path and "/" in name and not self._is_ours(path):
+            return False
+        return name in self._runner_configuration
+
+    def _is_ours(self, path: str) -> bool:
+        """Other projects' tests are not protected: undoing a change to them would be meddling."""
+        is_above = path.startswith("../")
+        return not is_above or path.startswith(self._named_folders) or path in self.edit
 
     def is_ignored(self, path: str) -> bool:
         return path in self._unwatched or path in self._ignore
 
     def is_protected(self, path: str) -> bool:
-        if self.is_ignored(path):
+        if path in self._protect:
+            return not self.is_ignored(path)
+        if not self._is_protected_by_default(path):
             return False
-        return path in self._protect or (path in self._by_default and path not in self._literal)
+        return not (self._is_exact(path) or self.is_ignored(path))
+
+    def _is_protected_by_default(self, path: str) -> bool:
+        if path in self._named_files or self.is_runner_configuration(path):
+            return True
+        return self.is_test(path) and self._is_ours(path) and path not in self._editable_tests
+
+    def _is_exact(self, path: str) -> bool:
+        """Whether --edit gives this very file, and not only a folder of it."""
+        return path in self._exact and path.lower() in self._exact_paths
+
+    def _is_in_edit(self, path: str) -> bool:
+        return (path in self.edit or path in self._adopted) and not self.is_ignored(path)
 
     def is_editable(self, path: str) -> bool:
-        return path in self.edit and not self.is_ignored(path) and not self.is_protected(path)
+        return self._is_in_edit(path) and not self.is_protected(path)
 
     def includes(self, path: str) -> bool:
-        return (path in self.edit and not self.is_ignored(path)) or self.is_protected(path)
+        if not self._may_include(path):
+            return False
+        return self._is_in_edit(path) or self.is_protected(path)
+
+    def is_protected_explicitly(self, path: str) -> bool:
+        return path in self._protect
 
     def withheld(self) -> list[str]:
         """Files that --edit matches, but that are protected because a command names them."""
@@ -93,9 +154,24 @@ class Scope:
         return [path for path in unlisted if path in self.edit and self.is_protected(path)]
 
     def names(self, entry: str) -> bool:
-        """Whether a file or folder was named explicitly, and so counts even if git ignores it."""
-        is_named = entry in self._literal or (entry.endswith("/") and self.edit.names(entry))
-        return is_named or self._protect.names(entry)
+        """Whether a file or folder counts even if git ignores it."""
+        if entry.endswith("/"):
+            return self.edit.names(entry) or self._protect.names(entry)
+        return bool(self._may_include(entry)) and (
+            self._is_exact(entry)
+            or self._protect.names(entry)
+            or self.is_runner_configuration(entry)
+        )
+
+
+def _as_path(pattern: str) -> str:
+    return os.path.normpath(re.sub(r"\\(.)", r"\1", pattern).lstrip("/"))
+
+
+def _without_upwards(path: str) -> str:
+    while path.startswith("../"):
+        path = path[3:]
+    return path
 
 
 def sandbox_patterns(bindings: Bindings) -> list[str]:
@@ -107,37 +183,3 @@ def sandbox_patterns(bindings: Bindings) -> list[str]:
     if folder != ".":
         base = globs.literal(folder)
     return [f"{base}/{name}" for name in ("ledger.tsv", "iter[0-9]*/", "before-iloop-*/")]
-
-
-def named_files(bindings: Bindings, root: Path) -> list[str]:
-    """The project's scripts and small text files that the commands mention."""
-    found = set()
-    for command in bindings.commands.values():
-        for word in _words(_SUBJECTS.sub("", command)):
-            for guess in (word, f"{word.replace('.', '/')}.py", *_implied(word)):
-                path = Path(os.path.normpath(root / guess))
-                if path.is_relative_to(root) and _is_small_text(path):
-                    found.add(path.relative_to(root).as_posix())
-    return sorted(found)
-
-
-def _words(command: str) -> Iterator[str]:
-    try:
-        words = shlex.split(command)
-    except ValueError:
-        words = []
-    # Both readings: a name may hold a space, and a quoted line may hold names.
-    pieces = re.split(r"""::|[\s=;&|<>()'",]+""", command)
-    folders = ["", *(f"{name}/" for before, name in zip(pieces, pieces[1:]) if before == "cd")]
-    return (folder + word for folder in folders for word in {*words, *pieces} if word)
-
-
-def _implied(word: str) -> list[str]:
-    return {"make": ["Makefile", "GNUmakefile"], "just": ["justfile"]}.get(word, [])
-
-
-def _is_small_text(path: Path) -> bool:
-    if not os.path.isfile(path) or path.stat().st_size > _LARGEST_NAMED:
-        return False
-    with path.open("rb") as file:
-        return b"\0" not in file.read(1024)

@@ -80,6 +80,10 @@ class CampaignState:
     # How often the edit on disk has been sent back to be fixed.
     build_fixes: int = stored.key("build_fixes", 0)
     gate_fixes: int = stored.key("gate_fixes", 0)
+    others_at_reference: dict[str, int] = stored.key("others", factory=dict, omit_if_empty=True)
+    """How many experiments each other campaign had made when the reference was taken."""
+    new_files: list[str] = stored.key("new_files", factory=list, omit_if_empty=True)
+    """Untracked files outside --edit that came with experiments since the last keep."""
     unknown: stored.Json = stored.unknown_keys()
 
     @property

@@ -9,7 +9,7 @@ from pathlib import Path
 from iloop.optimize.campaign import Campaign
 from iloop.optimize.rows import LedgerRow
 from iloop.record import merge
-from iloop.record.merge import FileVersion
+from iloop.record.merge import Strategy
 from iloop.stats.figures import figure
 from iloop.system import files, text
 from iloop.system.errors import IloopError
@@ -42,10 +42,8 @@ def read(campaign: Campaign) -> str:
         blank = f"# Strategy: {campaign.name}\n" + "".join(f"\n## {title}\n" for title in SECTIONS)
         return here or shared or blank
     base = _read_copy(campaign.paths.strategy_base) or shared
-    versions = [FileVersion(0, _OURS.sub("", each).encode()) for each in (base, here, shared)]
-    merged = merge.merge(relative_path(campaign), *versions, union=True)
-    assert merged
-    return merged.content.decode()
+    old, new, onto = (_OURS.sub("", each).encode() for each in (base, here, shared))
+    return merge.merge_text(relative_path(campaign), old, new, onto, Strategy.UNION).decode()
 
 
 def _read_copy(path: Path) -> str | None:

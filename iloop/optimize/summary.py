@@ -28,7 +28,7 @@ def describe(campaign: Campaign) -> str:
         lines.append(line)
         if doubt := audit.doubt(campaign, keep):
             lines.append(f"     Read its patch first (iloop show {keep.number}): {doubt}.")
-    if any(keep.commit for keep in keeps):
+    if keeps and campaign.project.git_dir:
         lines.append(f"Land it: {landing_command(campaign)}")
     return text.lines(*lines)
 

@@ -14,9 +14,9 @@ from iloop.optimize import ledger, strategy
 from iloop.optimize.campaign import Campaign
 from iloop.optimize.git import branch
 from iloop.optimize.rows import Attempt, Experiment
-from iloop.record import restore, snapshots
+from iloop.record import restore
 from iloop.record.locks import TreeLock
-from iloop.record.merge import FileVersions
+from iloop.record.objects import Entries
 from iloop.record.survey import Survey
 from iloop.record.watch import Checkpoint
 from iloop.system import failures, files, stored, text
@@ -51,14 +51,15 @@ def recoverable(lock: TreeLock, campaign: Campaign, note: SwapNote) -> Iterator[
         settle(lock, campaign, note)
 
 
-def write_all_or_none(lock: TreeLock, campaign: Campaign, versions: FileVersions) -> None:
+def write_all_or_none(lock: TreeLock, campaign: Campaign, entries: Entries) -> None:
     store = campaign.snapshots
-    on_disk = store.save(lock, {path: snapshots.read(lock.project, path) for path in versions})
-    wanted = store.save(lock, versions)
-    note = SwapNote(campaign.name, on_disk, wanted, list(versions), doing="restore")
+    on_disk = store.compose(lock, store.save_files(lock, entries))
+    note = SwapNote(
+        campaign.name, on_disk, store.compose(lock, entries), list(entries), doing="restore"
+    )
     note.save(lock)
     try:
-        restore.write(lock, versions)
+        restore.write(lock, store, entries)
     except BaseException:
         settle(lock, campaign, note)
         raise

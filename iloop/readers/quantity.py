@@ -26,7 +26,8 @@ _SECONDS = {
     "ms msec millisecond": 1e-3,
     "s sec second": 1,
     "min minute": 60,
-    "h hr hour": 3600,
+    "h hr hrs hour": 3600,
+    "day": 86400,
 }
 # A KB may be 1000 bytes or 1024. Only 1024 keeps the order for both: 1023 KB is less than 1.0 MB.
 _BYTES = {"b byte": 1, "kb kib": 2**10, "mb mib": 2**20, "gb gib": 2**30, "tb tib": 2**40}
@@ -45,15 +46,21 @@ _NUMBER = re.compile(
     r"(?:(?P<gap>\s*)(?P<unit>(?:%|/\d+|/?[^\W\d_]+)(?:[/.][^\W\d_]+)*)(?![^\W\d]|\s*[:=]))?"
 )
 _NOT_FINITE = re.compile(r"[-+−]?(?:nan|inf(?:inity)?|∞)(?!\w)", re.IGNORECASE)
-# One term of a duration such as `1h 2m 3.5s`.
-_TERM = re.compile(r"(\d+(?:[.,]\d+)?) ?(hr?|min|ms|m|sec|s)(?![^\W\d]) ?")
-_DURATION = re.compile(f"(?:{_TERM.pattern}){{2,}}")
+# One term of a duration such as `1h 2m 3.5s` or `1 minute and 50 seconds`.
+_TERM = re.compile(
+    r"(\d+(?:[.,]\d+)?) ?"
+    r"(days?|d|hours?|hrs?|h|minutes?|mins?|milliseconds?|ms|m|seconds?|secs?|s)"
+    r"(?![^\W\d])(?:,? and |,? )?",
+    re.IGNORECASE,
+)
+DURATION = re.compile(f"(?:{_TERM.pattern}){{2,}}", re.IGNORECASE)
 # `1,234`, which is 1234 in English and 1.234 in German.
 _AMBIGUOUS_COMMA = r"[1-9]\d{0,2},\d{3}"
 # `1,234,567.8`, or the Indian `12,34,567`.
 _COMMA_GROUPED = r"[1-9]\d{0,2}(?:,\d{2,3})*,\d{3}(\.\d+)?"
 # `1,5`, `1.234,5` or `1.234.567`.
 _EUROPEAN = r"(\d+|[1-9]\d{0,2}(\.\d{3})+),\d+|[1-9]\d{0,2}(\.\d{3})+"
+_LONGEST_TEXT = 200
 _NO_SCALE = ("", 1)
 _LONGEST_ABBREVIATION = 3  # Only longer names are read as plurals: `secs`, but not `kbs`.
 
@@ -62,7 +69,7 @@ def read(text: str) -> Quantity | None:
     """The quantity that `text` starts with; None for words, dates, versions and hashes."""
     if _NOT_FINITE.match(text):
         return Quantity(math.nan, flaw="is not a finite number")
-    duration = _DURATION.match(text)
+    duration = DURATION.match(text)
     if duration:
         terms = _TERM.findall(duration[0])
         return Quantity(sum(_seconds(amount, unit) for amount, unit in terms), "s")
@@ -86,15 +93,15 @@ def read(text: str) -> Quantity | None:
 
 
 def _seconds(amount: str, unit: str) -> float:
-    if unit == "m":
-        unit = "min"
-    _, size = _scale(unit)
+    _, size = _scale({"m": "min", "d": "day"}.get(unit.lower(), unit))
     return float(amount.replace(",", ".")) * size
 
 
 def alone(text: str) -> bool:
     """Whether `text` is only a quantity, apart from a remark such as `± 2` or `(n=5)`."""
-    text = re.split(r"\s*(?:±|\+/-|\()", text)[0]
+    if len(text) > _LONGEST_TEXT:
+        return False
+    text = re.split(r"±|\+/-|\(", text)[0].rstrip()
     match = _NUMBER.fullmatch(text)
     if match:
         unit = match["unit"]
@@ -102,7 +109,7 @@ def alone(text: str) -> bool:
             return True
         # After a space, an unknown word is not taken for a unit.
         return unit == "%" or "/" in unit or bool(base_unit(unit))
-    return bool(_NOT_FINITE.fullmatch(text) or _DURATION.fullmatch(text))
+    return bool(_NOT_FINITE.fullmatch(text) or DURATION.fullmatch(text))
 
 
 def base_unit(unit: str) -> str:

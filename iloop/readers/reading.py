@@ -16,6 +16,12 @@ FINDERS = [scan.find]
 PART = "bench_"
 HEADLINES = ("complexity", "median_ms", "p50_ms", "peak_mb", "size_bytes", "pass_rate", "score")
 _PASSES = ("pass", "passed", "ok", "true", "yes")
+# `correctness: FAIL` in raw output, with any colours, quotes or emphasis in it.
+_DECORATION = rb"""(?:[ \t"'*]|\x1b\[[0-9;]{0,20}m){0,40}"""
+WRONG_ANSWER = re.compile(
+    rb"(?i)correctness%b[:=]%b[^\w\n]{0,8}(?:fail|false|wrong|error|mismatch|no\b)"
+    % (_DECORATION, _DECORATION)
+)
 _FORMS = "a number, `name: value`, `METRIC name=value` or JSON"
 
 

@@ -29,7 +29,7 @@ _SPACED = re.compile(r"([^\W\d][\w.-]*)\s+(\S.*)")
 # One of the pairs in `METRIC time=3 ms size=12`.
 _METRIC_PAIR = r"([^\s=]+)\s*=\s*(.*?)(?=\s+[^\s=]+=|$)"
 # The spaces inside one quantity, as in `1 234` and `2 min 5 s`.
-_INNER_SPACE = r"(?<=\d) (?=\d{3})|(?<=\d[hms]) |(?<=min) |(?<=\d [hs]) "
+_INNER_SPACE = r"(?<=\d) (?=\d{3})"
 # The start of a number that begins a word or follows a bracket: `in 3`, `(-3`.
 _NUMBER_START = r"(?<![^\s(])[-+]?\d"
 # A line that wc prints: `1234 bundle.js` or `1234 total`.
@@ -57,18 +57,33 @@ def find(output: str) -> Iterator[Entry]:
     """Every named value and bare number, in the order printed."""
     text = re.sub(r"\r\n?", "\n", _ESCAPES.sub("", output))
     done = 0
+    parsed_up_to = 0
     for match in _OBJECT.finditer(text):
-        if match.start() < done:
+        if match.start() < parsed_up_to:
             continue
-        try:
-            document, end = json.JSONDecoder().raw_decode(text, match.end())
-            members = list(_members(document))
-        except (ValueError, RecursionError):
-            continue
-        yield from _lines(text[done : match.start()])
-        yield from members
-        done = end
+        members, parsed_up_to = _object_at(text, match.end())
+        if members is not None:
+            yield from _lines(text[done : match.start()])
+            yield from members
+            done = parsed_up_to
     yield from _lines(text[done:])
+
+
+def _object_at(text: str, start: int) -> tuple[list[Entry] | None, int]:
+    """The members of a JSON object, or None if it is not one; and how far it was read."""
+    # A failed parse takes time for all the text before it, so it gets only as much as it needs.
+    size = 1
+    while True:
+        end = text.find("\n", start + size) + 1 or len(text)
+        try:
+            document, length = json.JSONDecoder().raw_decode(text[start:end])
+            return list(_members(document)), start + length
+        except json.JSONDecodeError as error:
+            if start + error.pos < end or end == len(text):
+                return None, start + error.doc.rfind("\n", 0, error.pos) + 1
+        except (ValueError, RecursionError):
+            return None, end
+        size = 2 * (end - start)
 
 
 def _members(document: dict[str, Any], prefix: str = "") -> Iterator[Entry]:
@@ -137,6 +152,9 @@ def _prose(line: str) -> Iterator[Entry]:
         return
     # Hide the spaces inside a quantity, so that no number starts there.
     joined = re.sub(_INNER_SPACE, "_", line)
+    joined = quantity.DURATION.sub(
+        lambda found: found[0].rstrip().replace(" ", "_").ljust(len(found[0])), joined
+    )
     for start in re.finditer(_NUMBER_START, joined):
         raw = line[start.start() :]
         number = quantity.read(raw)

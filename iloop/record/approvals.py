@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import re
 import shlex
 from collections.abc import Callable
 from pathlib import Path
@@ -45,6 +46,7 @@ class Permit:
         *,
         log: Path | None = None,
         cancelled: Callable[[], bool] = lambda: False,
+        look_for: re.Pattern[bytes] | None = None,
     ) -> CommandResult:
         """Run an approved shell line. A list stands for `iloop measure` with those arguments."""
         from iloop.system import shell
@@ -54,7 +56,9 @@ class Permit:
         elif all(command != item for _, item in _items(self._terms)):
             shown = text.visible(command)
             raise NotApproved(f"You have not approved this command, so it was not run: {shown}")
-        return shell.run(command, lock.project.root, timeout, log=log, cancelled=cancelled)
+        return shell.run(
+            command, lock.project.root, timeout, log=log, cancelled=cancelled, look_for=look_for
+        )
 
 
 class Approval:

@@ -23,16 +23,15 @@ HIDDEN_FROM_GIT = [
 
 
 class ProjectPaths:
-    def __init__(self, root: Path, git_dir: Path | None, key: str) -> None:
+    def __init__(
+        self, root: Path, git_dir: Path | None, own_git_dir: Path | None, key: str
+    ) -> None:
         # The live loop (guard).
         self.state_file = root / STATE_FILE
 
         # Locks, markers and caches. Nothing is lost if these are deleted.
         self.local = root / LOCAL_FOLDER
         self.state_lock = self.local / "state.lock"
-        self.tree_lock = self.local / "tree.lock"
-        # What the holder of the tree lock is doing.
-        self.phase = self.local / "phase"
         # Exists while the live loop restricts edits (guard).
         self.guarded_marker = self.local / "guarded"
         # The tree at the end of the last iteration.
@@ -43,6 +42,19 @@ class ProjectPaths:
         self.proposed_edit = self.local / "proposed"
         # A schedule whose cron job the model has yet to create (guard).
         self.schedule_request = self.local / "schedule-request.json"
+
+        # What all the projects of a work tree share.
+        shared = self.local
+        if own_git_dir:
+            shared = own_git_dir / "iloop-tree"
+        self.tree_lock = shared / "tree.lock"
+        # What the holder of the tree lock is doing.
+        self.phase = shared / "phase"
+        # The folder of the latest loop, from the top of the work tree (guard).
+        self.loop_pointer = shared / "project"
+        # Files that were in the way of a version, and what the user has yet to be told.
+        self.displaced = shared / "displaced"
+        self.notices = shared / "notices"
 
         # The record. In git it is shared by all work trees, and out of `git clean`'s reach.
         self.record = self.local
@@ -69,6 +81,9 @@ class ProjectPaths:
         name = f"{time.strftime('%Y%m%d-%H%M%S')}-{os.urandom(2).hex()}"
         return self.record / "aside" / name
 
+    def all_swap_notes(self) -> list[Path]:
+        return sorted(self.loops.parent.glob(f"*/{self.swap_note.name}"))
+
     def campaign_names(self) -> list[str]:
         setups = sorted(self.campaigns.glob("*/setup.json"))
         return [setup.parent.name.replace("+", "/") for setup in setups]
@@ -81,6 +96,8 @@ class CampaignPaths:
         self.setup = folder / "setup.json"
         self.journal = folder / "journal.jsonl"
         self.snapshots = folder / "snapshots"
+        # What `iloop land` needs of the snapshots that `iloop clean` has removed.
+        self.archive = folder / "archive"
         self.patches = folder / "patches"
         self.output = folder / "output"
         self.schedule_log = folder / "schedule.log"

@@ -5,6 +5,7 @@ The system frees a lock when its holder dies. They are taken in this order: tree
 
 from __future__ import annotations
 
+import copy
 import fcntl
 import math
 import time
@@ -31,11 +32,11 @@ class Lock:
 
     def __init__(self, project: Project) -> None:
         self._project = project
-        self._is_held = False
+        self._file: IO[bytes] | None = None
 
     @property
     def project(self) -> Project:
-        if not self._is_held:
+        if not self._file or self._file.closed:
             raise RuntimeError(f"{type(self).__name__} used while it is not held")
         return self._project
 
@@ -48,11 +49,8 @@ class Lock:
                 if clock.now() >= deadline:
                     raise Busy(busy)
                 time.sleep(_POLL_SECONDS)
-            self._is_held = True
-            try:
-                yield self
-            finally:
-                self._is_held = False
+            self._file = file
+            yield self
 
 
 def _try_lock(file: IO[bytes]) -> bool:
@@ -66,6 +64,13 @@ def _try_lock(file: IO[bytes]) -> bool:
 
 class TreeLock(Lock):
     """Held while commands run in a work tree, or its files are changed."""
+
+    def for_project(self, project: Project) -> TreeLock:
+        """The same lock, for another project of the same work tree."""
+        assert project.top == self.project.top
+        lock = copy.copy(self)
+        lock._project = project
+        return lock
 
 
 class StateLock(Lock):

@@ -2,23 +2,32 @@
 
 from __future__ import annotations
 
+import os
 import re
+from contextlib import suppress
+from functools import cached_property
 from pathlib import Path
 
 from iloop.record import layout
-from iloop.system import git, places
+from iloop.system import files, git, places, spelling
+from iloop.system.spelling import Spelling
 
 
 class Project:
     def __init__(self, root: Path) -> None:
         self.root = root.resolve()
-        # The top of the work tree, and the git directory that all work trees share.
+        # The fields of `git.WorkTree`. Outside git, the project is its own top.
         self.top = self.root
         self.git_dir: Path | None = None
+        self.own_git_dir: Path | None = None
         if located := git.locate(self.root):
-            self.top, self.git_dir = located
+            self.top, self.git_dir, self.own_git_dir = located
+        # The project's path inside its work tree: empty, or ending in a slash.
+        self.prefix = ""
+        if self.root != self.top:
+            self.prefix = f"{self.root.relative_to(self.top).as_posix()}/"
         self.key = self._key()
-        self.paths = layout.ProjectPaths(self.root, self.git_dir, self.key)
+        self.paths = layout.ProjectPaths(self.root, self.git_dir, self.own_git_dir, self.key)
 
     @classmethod
     def around(cls, folder: Path) -> Project:
@@ -49,15 +58,50 @@ class Project:
     def has_history(self) -> bool:
         return self.paths.state_file.exists() or self.paths.record.exists()
 
-    @property
-    def prefix(self) -> str:
-        """The project's path inside its work tree: empty, or ending in a slash."""
-        if self.root == self.top:
-            return ""
-        return f"{self.root.relative_to(self.top).as_posix()}/"
+    @cached_property
+    def ignores_case(self) -> bool:
+        return spelling.ignores_case(self.root)
+
+    def spelling(self) -> Spelling:
+        return Spelling(self.root, self.ignores_case)
+
+    def from_root(self, path: str) -> str:
+        """A path that starts at the top, as the project's root sees it. A final slash stays."""
+        if path.startswith(self.prefix) and path != self.prefix:
+            return path[len(self.prefix) :]
+        shared = self.prefix
+        upwards = ""
+        while not path.startswith(shared):
+            shared = shared[: shared.rfind("/", 0, -1) + 1]
+            upwards += "../"
+        return upwards + path[len(shared) :] or "./"
+
+    def from_top(self, path: str) -> str:
+        return os.path.normpath(self.prefix + path)
+
+    def relative(self, file: Path) -> str | None:
+        """An absolute path as the project's root sees it; None if it is outside the work tree."""
+        if not file.is_relative_to(self.top):
+            return None
+        return os.path.relpath(file, self.root)
+
+    def with_latest_loop(self) -> Project:
+        """The project of this work tree that has the live loop, or else had the last one."""
+        if self.paths.state_file.exists():
+            return self
+        latest = self
+        with suppress(OSError):
+            folder = self.top / os.fsdecode(self.paths.loop_pointer.read_bytes()).removesuffix("\n")
+            if folder != self.root and folder.is_dir():
+                latest = Project(folder)
+        return latest if latest.top == self.top else self
+
+    def mark_as_latest(self) -> None:
+        if self.git_dir:
+            files.write(self.paths.loop_pointer, os.fsencode(f"{self.prefix}\n"), durable=False)
 
     def in_every_work_tree(self) -> list[Project]:
-        """This project, then the same folder in the repository's other work trees."""
+        """For this work tree and then each other one, the project that has its latest loop."""
         if not self.git_dir:
             return [self]
         tops = [self.git_dir.parent]
@@ -65,7 +109,8 @@ class Project:
             dot_git = pointer.parent / pointer.read_text("utf-8", "surrogateescape").strip()
             tops.append(dot_git.parent)
         others = [Project(top / self.prefix) for top in tops if top.resolve() != self.top]
-        return [self, *(other for other in others if other.git_dir == self.git_dir)]
+        projects = [self, *(other for other in others if other.git_dir == self.git_dir)]
+        return [project.with_latest_loop() for project in projects]
 
     def hide_from_git(self, *patterns: str) -> None:
         """Keep iloop's files out of `git status` without touching a tracked file.
@@ -73,6 +118,10 @@ class Project:
         The patterns begin with a slash, which stands for the project's root.
         """
         if not self.git_dir:
+            # There may be a repository here later.
+            for folder in (self.paths.local, self.root / layout.VIEWS_FOLDER):
+                if not (folder / ".gitignore").exists():
+                    files.write(folder / ".gitignore", "*\n", durable=False)
             return
         prefix = re.sub(r"([*?\[\\])", r"\\\1", self.prefix)
         rules = layout.HIDDEN_FROM_GIT + [f"/{prefix}{pattern[1:]}" for pattern in patterns]

@@ -2,27 +2,35 @@
 
 from __future__ import annotations
 
-from iloop.record import restore
+from iloop.record import aside, links, restore
 from iloop.record.globs import Globs
 from iloop.record.locks import TreeLock
 from iloop.record.project import Project
 from iloop.record.snapshots import Snapshots
 from iloop.record.watch import Checkpoint, Watch
+from iloop.system import text
 from iloop.system.errors import IloopError
 
 
 class Protection:
     def __init__(self, project: Project, patterns: list[str]) -> None:
-        self.globs = Globs(patterns)
+        self.globs = Globs(patterns, project.ignores_case)
         self._snapshots = Snapshots(project, project.paths.loop_snapshots)
         self._watch = Watch(self._snapshots, self.globs.__contains__, self.globs.names)
         self._path = project.paths.protected
 
-    def begin(self, lock: TreeLock) -> list[str]:
-        """Protect the files as they are now. Returns the patterns that match no file."""
+    def begin(self, lock: TreeLock) -> str:
+        """Protect the files as they are now. Returns what the user should know about that."""
         checkpoint = self._watch.begin(lock)
+        protected = self._snapshots.files(checkpoint.snapshot)
+        targets = links.follow(lock.project, protected)
+        if targets.inside:
+            checkpoint.snapshot = self._snapshots.take(lock, [*protected, *targets.inside])
         checkpoint.save(self._path)
-        return self.globs.unmatched(self._snapshots.files(checkpoint.snapshot))
+        notes = [links.describe_unwatched(targets.outside)]
+        if unmatched := self.globs.unmatched(protected):
+            notes.append(f"Note: --protect {text.some(unmatched)} matches no file yet.")
+        return text.lines(*notes)
 
     def changed(self, lock: TreeLock) -> list[str]:
         protected = Checkpoint.load(self._path)
@@ -39,7 +47,7 @@ class Protection:
         protected = self._protected()
         now = self._watch.advance(lock, protected)
         changed = self._snapshots.changed(protected.snapshot, now.snapshot)
-        way_back = restore.set_aside(lock.project, changed)
+        way_back = aside.save(lock.project, changed)
         restore.switch(lock, self._snapshots, now.snapshot, protected.snapshot, changed)
         return changed, way_back
 

@@ -4,18 +4,17 @@ from __future__ import annotations
 
 import json
 import os
-import shlex
-import shutil
 import stat
 import time
 from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
 
+from iloop.record import aside, disk
 from iloop.record.locks import TreeLock
-from iloop.record.merge import FileVersion, FileVersions
+from iloop.record.objects import LINK, Entries, FileEntry, ObjectStore
 from iloop.record.project import Project
-from iloop.record.snapshots import LINK, Snapshots, blob_id
+from iloop.record.snapshots import Snapshots
 from iloop.system import files, places
 
 
@@ -30,28 +29,29 @@ def switch(
     new = snapshots.files(target)
     unsaved = []
     due = {}
-    for path in paths:
-        found = snapshots.on_disk(path)
+    for path, found in disk.entries(lock.project, paths).items():
         if found == new.get(path):
             continue
         if found == old.get(path):
-            due[path] = snapshots.version(target, path)
+            due[path] = new.get(path)
         else:
             unsaved.append(path)
-    write(lock, due)
+    write(lock, snapshots, due)
     return unsaved
 
 
-def write(lock: TreeLock, versions: FileVersions) -> None:
+def write(lock: TreeLock, store: ObjectStore, entries: Entries) -> None:
     """Write or delete files. The caller has made sure that what they hold now is saved."""
     project = lock.project
-    for path, version in versions.items():
-        if not version:
-            _delete(project.root, path)
-    for path, version in versions.items():
-        if version:
+    gone = [path for path, entry in entries.items() if not entry]
+    # Only what is really there: not `Util.py` for `util.py`, nor a file behind a link.
+    for path in disk.modes(project, gone).keys() & gone:
+        _delete(project.root, path)
+    for path, entry in entries.items():
+        if entry:
             with files.blamed_on(project.root / path):
-                _put(project, path, version)
+                _put(lock, store, path, entry)
+    aside.bring_back_displaced(lock)
 
 
 def remove_drafts(lock: TreeLock, paths: Iterable[str]) -> None:
@@ -64,32 +64,9 @@ def remove_drafts(lock: TreeLock, paths: Iterable[str]) -> None:
 def touch(lock: TreeLock, snapshots: Snapshots, snapshot: str, paths: Iterable[str]) -> None:
     """Give these files new modification times, so that build tools and caches see a change."""
     project = lock.project
-    entries = snapshots.files(snapshot)
-    for path in paths:
-        if path in entries and entries[path].mode != LINK and (project.root / path).is_file():
-            _set_unique_time(project, path, entries[path].blob, project.root / path)
-
-
-def set_aside(project: Project, paths: Iterable[str]) -> str:
-    """Copy files before they are undone. Returns a sentence on how to have them back."""
-    present = [path for path in paths if os.path.lexists(project.root / path)]
-    if not present:
-        return ""
-    folder = _new_aside(project)
-    for path in present:
-        if not (project.root / path).is_dir() or (project.root / path).is_symlink():
-            (folder / path).parent.mkdir(parents=True, exist_ok=True)
-            shutil.copy2(project.root / path, folder / path, follow_symlinks=False)
-    shown = folder
-    if folder.is_relative_to(project.root):
-        shown = folder.relative_to(project.root)
-    return f"To have that version back: cp -PR {shlex.quote(f'{shown}/.')} ."
-
-
-def _new_aside(project: Project) -> Path:
-    folder = project.paths.new_aside_folder()
-    folder.mkdir(parents=True)
-    return folder
+    for path, entry in snapshots.entries(snapshot, paths).items():
+        if entry and entry.mode != LINK and (project.root / path).is_file():
+            _set_unique_time(project, path, entry.blob, project.root / path)
 
 
 def _delete(root: Path, path: str) -> None:
@@ -99,36 +76,59 @@ def _delete(root: Path, path: str) -> None:
             (root / folder).rmdir()
 
 
-def _put(project: Project, path: str, version: FileVersion) -> None:
-    mode, content = version
-    _clear_the_way(project, path)
+def _put(lock: TreeLock, store: ObjectStore, path: str, entry: FileEntry) -> None:
+    project = lock.project
+    _clear_the_way(lock, path)
     file = project.root / path
     file.parent.mkdir(parents=True, exist_ok=True)
+    if entry.mode != LINK and _must_be_written_in_place(file, entry):
+        store.overwrite(entry, file)
+        _set_unique_time(project, path, entry.blob, file)
+        return
     draft = file.with_name(files.TEMPORARY)  # A fixed name, so that a kill leaves one at most.
     draft.unlink(missing_ok=True)
     try:
-        if mode == LINK:
-            os.symlink(os.fsdecode(content), draft)
-        else:
-            draft.touch(0o600)
-            draft.write_bytes(content)
-            draft.chmod(stat.S_IMODE(mode))
-            _set_unique_time(project, path, blob_id(content), draft)
+        store.export(entry, draft)
+        if entry.mode != LINK:
+            _keep_owner(file, draft)
+            _set_unique_time(project, path, entry.blob, draft)
         os.replace(draft, file)
     finally:
         draft.unlink(missing_ok=True)
 
 
-def _clear_the_way(project: Project, path: str) -> None:
-    """Move aside a folder where the file belongs, or a file or link where its folder does."""
+def _must_be_written_in_place(file: Path, entry: FileEntry) -> bool:
+    """Whether replacing a writable file would take it from its owner, or is not allowed at all."""
+    if file.is_symlink() or not os.access(file, os.W_OK) or file.stat().st_mode != entry.mode:
+        return False
+    is_ours = os.geteuid() in (0, file.stat().st_uid)
+    return not (is_ours and os.access(file.parent, os.W_OK))
+
+
+def _keep_owner(file: Path, draft: Path) -> None:
+    """Root would otherwise end up owning whatever it restores."""
+    with suppress(OSError):
+        old = (file if file.exists() else file.parent).stat()
+        new = draft.stat()
+        if (old.st_uid, old.st_gid) != (new.st_uid, new.st_gid):
+            os.chown(draft, old.st_uid, old.st_gid)
+            draft.chmod(stat.S_IMODE(new.st_mode))
+
+
+def _clear_the_way(lock: TreeLock, path: str) -> None:
+    """Move away a folder where the file belongs, or a file or link where its folder does."""
+    root = lock.project.root
     for step in [*reversed(Path(path).parents), Path(path)]:
-        place = project.root / step
+        place = root / step
+        if not os.path.lexists(place):
+            return
         is_folder = place.is_dir() and not place.is_symlink()
         needs_folder = step != Path(path)
-        if os.path.lexists(place) and is_folder != needs_folder:
-            refuge = _new_aside(project) / step
-            refuge.parent.mkdir(parents=True, exist_ok=True)
-            shutil.move(place, refuge)
+        spelt = lock.project.spelling().of(step.as_posix())
+        if is_folder and needs_folder and spelt != step.as_posix():
+            (root / spelt).rename(place)
+        elif is_folder != needs_folder or spelt != step.as_posix():
+            aside.move_out_of_the_way(lock, spelt)
 
 
 def _set_unique_time(project: Project, path: str, blob: str, file: Path) -> None:
@@ -147,7 +147,13 @@ def _set_unique_time(project: Project, path: str, blob: str, file: Path) -> None
     taken = {second for second, size, other in given if size == status.st_size and other != blob}
     taken.add(int(status.st_mtime))
     second = min(set(range(now + 1, now + len(taken) + 2)) - taken)
-    os.utime(file, (second, second))
+    try:
+        os.utime(file, (second, second))
+    except PermissionError:
+        # Only its owner may choose a file's time, but whoever can write to it may set it to now.
+        if os.access(file, os.W_OK):
+            time.sleep(max(second - time.time(), 0) + 0.02)
+            os.utime(file)
     claim = [second, status.st_size, blob]
     if claim not in given:
         files.write(claims, json.dumps([*given, claim]), durable=False)

@@ -1,29 +1,31 @@
 """Exact copies of sets of files, in a git directory of iloop's own.
 
-Nothing here touches the user's HEAD, index, hooks or configuration.
+Nothing here touches the user's HEAD, index, hooks or configuration. Paths start at the project's
+root, so those of files above it begin with `../`.
 """
 
 from __future__ import annotations
 
-import hashlib
 import json
 import os
+import re
 import shutil
-import stat
+import tempfile
 from collections.abc import Iterable
-from functools import cache
 from pathlib import Path
-from typing import NamedTuple
 
+from iloop.record import disk, objects
 from iloop.record.locks import TreeLock
-from iloop.record.merge import Changes, FileVersion, FileVersions
+from iloop.record.objects import LINK, Change, Entries, FileEntry, Files, ObjectStore
 from iloop.record.project import Project
 from iloop.system.errors import IloopError
 from iloop.system.git import Git, nul_joined
 
-LINK = 0o120000
 _USUAL_MODES = (0o100644, 0o100755, LINK)
 _MOST_ARGUMENTS = 1000
+# A git tree cannot hold `..`, so a folder of this name stands for it.
+_UP = ".iloop-up/"
+_PATH_LINE = re.compile(rb"(?m)^(?:diff --git|---|\+\+\+|rename from|rename to) .*")
 _VERBATIM = "* -text -eol -filter -ident -working-tree-encoding !diff\n"
 _CONFIG = """\
 [core]
@@ -35,81 +37,106 @@ fsyncMethod = batch
 """
 
 
-class FileEntry(NamedTuple):
-    mode: int
-    blob: str
-
-    def __repr__(self) -> str:
-        # Stored patch ids are digests of this text, so it must not follow a rename.
-        return f"Entry(mode={self.mode}, blob={self.blob!r})"
-
-
-Files = dict[str, FileEntry]
-
-
-class Snapshots:
+class Snapshots(ObjectStore):
     """A snapshot's id is a git tree, plus `+blob` listing any modes that git cannot hold."""
 
-    def __init__(self, project: Project, store: Path) -> None:
+    def __init__(self, project: Project, store: Path, archive: Path | None = None) -> None:
+        """`archive` is a folder of objects that outlasts the store."""
         self.project = project
         self._store = store
-        self._index = self._store / f"index-{project.key}"
-        self._git = Git(
-            project.root,
+        self._archive = archive
+        self._listings: dict[str, Files] = {}
+        super().__init__(self._git_for(project.root, f"index-{project.key}"))
+
+    def _git_for(self, work_tree: Path, index: str) -> Git:
+        alternates = ""
+        if self._archive and self._archive.exists():
+            alternates = str(self._archive)
+        return Git(
+            work_tree,
             GIT_DIR=str(self._store),
-            GIT_WORK_TREE=str(project.root),
-            GIT_INDEX_FILE=str(self._index),
+            GIT_WORK_TREE=str(work_tree),
+            GIT_INDEX_FILE=str(self._store / index),
+            GIT_ALTERNATE_OBJECT_DIRECTORIES=json.dumps(alternates, ensure_ascii=False),
             GIT_CONFIG_GLOBAL=os.devnull,
             GIT_CONFIG_NOSYSTEM="1",
         )
-        self._listings: dict[str, Files] = {}
-        self._contents: dict[str, bytes] = {}
 
     def take(self, lock: TreeLock, paths: Iterable[str]) -> str:
         """Save whichever of these files exist."""
-        self._prepare_to_write(lock)
-        modes = _modes(self.project.root, paths)
-        stale = [path for path in self._git.records("ls-files", "-z") if path not in modes]
-        if stale:
-            self._git.raw("update-index", "--force-remove", "-z", "--stdin", feed=nul_joined(stale))
-        update = ["update-index", "--add", "--remove", "--replace", "-z", "--stdin"]
-        self._git.raw(*update, feed=nul_joined(modes))
-        return self._write(modes)
+        self.open(lock)
+        modes = disk.modes(self.project, paths)
+        above = [path for path in modes if path.startswith("../")]
+        _index_files(self.git, modes.keys() - above)
+        if above:
+            saved = self._save_through_top(above, f"index-{self.project.key}-above")
+            objects.update_index(self.git, {_in_tree(path): saved.get(path) for path in above})
+        return self._write_tree(modes)
 
-    def amend(self, lock: TreeLock, snapshot: str, source: str, paths: list[str]) -> str:
-        """A snapshot with some files of another added."""
-        self._prepare_to_write(lock)
-        added = {path: self.files(source)[path] for path in paths}
-        return self._compose({**self.files(snapshot), **added})
+    def save_files(self, lock: TreeLock, paths: Iterable[str]) -> Entries:
+        """Save what these paths hold now, as no part of any snapshot."""
+        self.open(lock)
+        entries: Entries = dict.fromkeys(paths)
+        modes = disk.modes(self.project, entries)
+        for path, entry in self._save_through_top(modes, self._scratch_index()).items():
+            if path in entries:
+                entries[path] = FileEntry(modes[path], entry.blob)
+        return entries
 
-    def save(self, lock: TreeLock, versions: FileVersions) -> str:
-        """Save versions that need not be on disk."""
-        self._prepare_to_write(lock)
-        entries = {}
-        for path, version in versions.items():
-            if version:
-                entries[path] = FileEntry(version.mode, self._save_blob(version.content))
-        return self._compose(entries)
+    def _save_through_top(self, paths: Iterable[str], index: str) -> Files:
+        project = self.project
+        git = self._git_for(project.top, index)
+        _index_files(git, [project.from_top(path) for path in paths])
+        return {project.from_root(path): entry for path, entry in objects.read_index(git).items()}
 
-    def _save_blob(self, content: bytes) -> str:
-        return self._git.text("hash-object", "-w", "--stdin", feed=content)
+    def compose(self, lock: TreeLock, entries: Entries, base: str | None = None) -> str:
+        """A snapshot of entries that are already saved, laid over another if one is given."""
+        self.open(lock)
+        if base:
+            entries = {**self.files(base), **entries}
+        present = {path: entry for path, entry in sorted(entries.items()) if entry}
+        git = self._git_for(self.project.root, self._scratch_index())
+        objects.update_index(git, {_in_tree(path): entry for path, entry in present.items()})
+        return self._write_tree({path: entry.mode for path, entry in present.items()}, git)
 
-    def _compose(self, entries: Files) -> str:
-        listing = (f"{git_mode(mode):o} {blob}\t{path}" for path, (mode, blob) in entries.items())
-        self._git.raw("read-tree", "--empty")
-        self._git.raw("update-index", "-z", "--index-info", feed=nul_joined(listing))
-        return self._write({path: entries[path].mode for path in sorted(entries)})
+    def _scratch_index(self) -> str:
+        """An empty index, so that the main one keeps what it knows of unchanged files."""
+        name = f"index-{self.project.key}-scratch"
+        (self._store / name).unlink(missing_ok=True)
+        return name
 
-    def _write(self, modes: dict[str, int]) -> str:
-        tree = self._git.text("write-tree")
+    def _write_tree(self, modes: dict[str, int], git: Git | None = None) -> str:
+        tree = (git or self.git).text("write-tree")
         unusual = {path: mode for path, mode in modes.items() if mode not in _USUAL_MODES}
         if not unusual:
             return tree
-        return f"{tree}+{self._save_blob(json.dumps(unusual).encode())}"
+        return f"{tree}+{self.write(json.dumps(unusual).encode())}"
+
+    def import_file(self, file: Path) -> FileEntry:
+        """Save a file from anywhere."""
+        if file.is_symlink():
+            return FileEntry(LINK, self.write(os.fsencode(os.readlink(file))))
+        blob = self.git.text("hash-object", "-w", "--no-filters", "--", str(file))
+        return FileEntry(file.stat().st_mode, blob)
+
+    def copy_from(self, other: ObjectStore, entry: FileEntry) -> None:
+        with tempfile.TemporaryDirectory() as scratch:
+            other.export(entry, Path(scratch, "file"))
+            self.import_file(Path(scratch, "file"))
+
+    def archive(self, snapshots: Iterable[str]) -> None:
+        assert self._archive
+        packs = self._archive / "pack"
+        packs.mkdir(mode=0o700, parents=True, exist_ok=True)
+        ids = "".join(f"{each}\n" for snapshot in snapshots for each in snapshot.split("+"))
+        pack = ["pack-objects", "-q", "--revs", "--local", "--window=0", str(packs / "pack")]
+        self.git.raw(*pack, feed=ids.encode())
 
     def __contains__(self, snapshot: str) -> bool:
         """False for one that `iloop clean` has removed."""
-        return self._git.maybe("cat-file", "-e", snapshot.partition("+")[0]) is not None
+        if snapshot in self._listings:
+            return True
+        return self.git.maybe("cat-file", "-e", snapshot.partition("+")[0]) is not None
 
     def files(self, snapshot: str) -> Files:
         if snapshot not in self._listings:
@@ -118,14 +145,17 @@ class Snapshots:
             tree, _, modes_blob = snapshot.partition("+")
             modes = {}
             if modes_blob:
-                modes = json.loads(self.content(modes_blob))
+                modes = json.loads(self.git.raw("cat-file", "blob", modes_blob))
             listing = {}
-            for record in self._git.records("ls-tree", "-rz", "--full-tree", tree):
-                header, _, path = record.partition("\t")
-                mode, _, blob = header.split()
-                listing[path] = FileEntry(modes.get(path, int(mode, 8)), blob)
+            for name, entry in objects.read_tree(self.git, tree).items():
+                path = name.replace(_UP, "../")
+                listing[path] = FileEntry(modes.get(path, entry.mode), entry.blob)
             self._listings[snapshot] = listing
         return self._listings[snapshot]
+
+    def entries(self, snapshot: str, paths: Iterable[str]) -> Entries:
+        files = self.files(snapshot)
+        return {path: files.get(path) for path in paths}
 
     def changed(self, before: str, after: str) -> list[str]:
         if before == after:
@@ -134,42 +164,41 @@ class Snapshots:
         new = self.files(after)
         return sorted(path for path in old.keys() | new.keys() if old.get(path) != new.get(path))
 
-    def content(self, blob: str) -> bytes:
-        if blob not in self._contents:
-            self._contents[blob] = self._git.raw("cat-file", "blob", blob)
-        return self._contents[blob]
-
-    def version(self, snapshot: str, path: str) -> FileVersion | None:
-        entry = self.files(snapshot).get(path)
-        if not entry:
-            return None
-        return FileVersion(entry.mode, self.content(entry.blob))
-
-    def changes(self, before: str, after: str, paths: Iterable[str]) -> Changes:
-        return {path: (self.version(before, path), self.version(after, path)) for path in paths}
+    def changes(self, before: str, after: str, paths: Iterable[str]) -> dict[str, Change]:
+        old = self.files(before)
+        new = self.files(after)
+        return {path: Change(old.get(path), new.get(path)) for path in paths}
 
     def patch(self, before: str, after: str, paths: list[str]) -> bytes:
         if not paths:
             return b""
-        trees = (snapshot.partition("+")[0] for snapshot in (before, after))
-        only = []
+        large = self._large(self.changes(before, after, paths))
+        pathspecs = [f":(literal,exclude){_in_tree(path)}" for path in large]
         if len(paths) < _MOST_ARGUMENTS:
-            only = [f":(literal){path}" for path in paths]
-        return self._git.raw("diff-tree", "-p", "--binary", "-M", *trees, "--", *only)
+            pathspecs += [f":(literal){_in_tree(path)}" for path in paths]
+        trees = (snapshot.partition("+")[0] for snapshot in (before, after))
+        patch = self.git.raw("diff-tree", "-p", "--binary", "-M", *trees, "--", *pathspecs)
+        patch = _PATH_LINE.sub(lambda line: line[0].replace(_UP.encode(), b"../"), patch)
+        notes = "".join(f"{path} changed too, but is too large for a patch.\n" for path in large)
+        return os.fsencode(notes) + patch
 
-    def on_disk(self, path: str) -> FileEntry | None:
-        """What `take` would record for a file now."""
-        version = read(self.project, path)
-        if not version:
-            return None
-        return FileEntry(version.mode, blob_id(version.content))
+    def _large(self, changes: dict[str, Change]) -> list[str]:
+        blobs = [(path, entry.blob) for path in changes for entry in changes[path] if entry]
+        asked = "".join(f"{blob}\n" for _, blob in blobs).encode()
+        sizes = self.git.text("cat-file", "--batch-check=%(objectsize)", feed=asked).split()
+        sized = zip(blobs, map(int, sizes))
+        return sorted({path for (path, _), size in sized if size > objects.LARGEST_IN_MEMORY})
 
-    def _prepare_to_write(self, lock: TreeLock) -> None:
-        assert lock.project.root == self.project.root
-        # Under the tree lock, only a git that was killed can have left this.
-        Path(f"{self._index}.lock").unlink(missing_ok=True)
-        if self._store.exists():
-            return
+    def open(self, lock: TreeLock) -> None:
+        """Make the store ready for writing."""
+        assert lock.project.top == self.project.top
+        # Under the tree lock, only a git that was killed can have left these.
+        for stale in self._store.glob(f"index-{self.project.key}*.lock"):
+            stale.unlink()
+        if not self._store.exists():
+            self._create()
+
+    def _create(self) -> None:
         draft = self._store.with_suffix(".new")
         shutil.rmtree(draft, ignore_errors=True)
         draft.mkdir(mode=0o700, parents=True)  # It may come to hold untracked secrets.
@@ -181,48 +210,28 @@ class Snapshots:
         draft.rename(self._store)
 
 
-def git_mode(mode: int) -> int:
-    """The nearest mode that git can store."""
-    if mode == LINK:
-        return LINK
-    if mode & stat.S_IXUSR:
-        return 0o100755
-    return 0o100644
+def _index_files(git: Git, paths: Iterable[str]) -> None:
+    """Make the index list exactly these files, as they are on disk."""
+    wanted = set(paths)
+    stale = [path for path in git.records("ls-files", "-z") if path not in wanted]
+    if stale:
+        objects.update_index(git, dict.fromkeys(stale))
+    update = ["update-index", "--add", "--remove", "--replace", "-z", "--stdin"]
+    large = {path for path in wanted if _is_streamed(git.folder, path)}
+    git.raw(*update, feed=nul_joined(sorted(wanted - large)))
+    if large:
+        # Git loses what it streams while it batches the flushes of other files. And it compresses
+        # a file each time that it looks at it, which would take most of the time.
+        settings = ["-c", "core.fsyncMethod=fsync", "-c", "pack.compression=0"]
+        git.raw(*settings, *update, feed=nul_joined(sorted(large)))
 
 
-def read(project: Project, path: str) -> FileVersion | None:
-    file = project.root / path
-    mode = _modes(project.root, [path]).get(path)
-    if mode is None:
-        return None
-    if mode == LINK:
-        return FileVersion(mode, os.fsencode(os.readlink(file)))
-    return FileVersion(mode, file.read_bytes())
+def _is_streamed(folder: Path, path: str) -> bool:
+    try:
+        return os.lstat(f"{folder}/{path}").st_size > objects.LARGEST_IN_MEMORY
+    except OSError:
+        return False
 
 
-def blob_id(content: bytes) -> str:
-    return hashlib.sha1(b"blob %d\0%b" % (len(content), content)).hexdigest()
-
-
-def _modes(root: Path, paths: Iterable[str]) -> dict[str, int]:
-    """The modes of the paths that are files or links, and are not reached through a link."""
-
-    @cache
-    def is_real(folder: str) -> bool:
-        if not folder:
-            return True
-        return is_real(os.path.dirname(folder)) and not (root / folder).is_symlink()
-
-    modes = {}
-    for path in sorted(set(paths)):
-        if not is_real(os.path.dirname(path)):
-            continue
-        try:
-            mode = os.lstat(f"{root}/{path}").st_mode
-        except (FileNotFoundError, NotADirectoryError):
-            continue
-        if stat.S_ISLNK(mode):
-            modes[path] = LINK
-        elif stat.S_ISREG(mode):
-            modes[path] = mode
-    return modes
+def _in_tree(path: str) -> str:
+    return re.sub(r"(?<![^/])\.\./", _UP, path)

@@ -30,7 +30,18 @@ _CACHE_FOLDERS = {
     VIEWS_FOLDER,
 }
 _CACHE_ENDINGS = (".pyc", ".swp", ".swo", "~", ".DS_Store", files.TEMPORARY)
-_FIELDS_BEFORE_PATH = {"1": 8, "u": 10, "?": 1, "!": 1}
+_FIELDS_BEFORE_PATH = {"1": 8, "u": 10}
+_STATUS_OPTIONS = (
+    "--porcelain=v2",
+    "-z",
+    "--branch",
+    "--no-ahead-behind",
+    "--no-renames",
+    "--untracked-files=all",
+    "--ignored=matching",
+    "--ignore-submodules=none",
+)
+_SUBMODULE = "160000"
 _READ_UP_TO = 8 * files.MEGABYTE
 
 
@@ -42,71 +53,128 @@ class Survey:
     untracked: dict[str, str] = stored.key("untracked", factory=dict)
     ignored: list[str] = stored.key("ignored", factory=list)
     """Files, and folders with a trailing slash."""
+    nested_heads: dict[str, str] = stored.key("nested_heads", factory=dict, omit_if_empty=True)
+    """The HEADs of nested repositories, except submodules that are just as recorded."""
 
     @property
     def dirty(self) -> dict[str, str]:
         return {**self.untracked, **self.modified}
 
 
-def take(project: Project, limit: int | None = None) -> Survey:
-    """Outside git every file is untracked; `limit` then bounds how many are looked at."""
+def take(project: Project, limit: int | None = None, earlier: Survey | None = None) -> Survey:
+    """Covers the whole work tree, with paths that start at the project's root.
+
+    Outside git every file is untracked; `limit` then bounds how many are looked at. In git, the
+    untracked files of an `earlier` survey are not looked at again, and keep their signatures.
+    """
     survey = Survey()
     if project.git_dir:
-        _add_status(survey, project.root, project.prefix, "")
-    if not project.git_dir or "" in survey.ignored:
+        survey.head = _add_status(survey, project, "", earlier or Survey())
+    is_ignored = project.prefix and any(map(_holds_project, survey.ignored))
+    if is_ignored or not project.git_dir:
         found = islice(walk(project.root), limit)
         return Survey(untracked={path: by_time(project.root / path) for path in found})
     return survey
 
 
-def _add_status(survey: Survey, folder: Path, strip: str, prepend: str) -> None:
-    options = ["--porcelain=v2", "-z", "--branch", "--no-ahead-behind", "--no-renames", "-uall"]
-    for record in Git(folder).records("status", *options, "--ignored=matching", "."):
-        kind = record[0]
-        if record.startswith("# branch.oid ") and not prepend:
-            survey.head = record.split()[2].replace("(initial)", "")
-        if kind not in _FIELDS_BEFORE_PATH:
-            continue
-        inner = record.split(" ", _FIELDS_BEFORE_PATH[kind])[-1][len(strip) :]
-        path = prepend + inner
-        if kind == "!":
-            survey.ignored.append(path)
+def _holds_project(entry: str) -> bool:
+    return not entry.strip("./") and entry.endswith("/")
+
+
+def _add_status(survey: Survey, project: Project, repository: str, earlier: Survey) -> str:
+    """Add the status of the repository at this path from the top. Returns its HEAD."""
+    folder = f"{project.top}/{repository}"
+    records = Git(Path(folder)).records("status", *_STATUS_OPTIONS)
+    # There may be very many of these two kinds, so they take the shortest way.
+    untracked = [record[2:] for record in records if record[0] == "?"]
+    ignored = [record[2:] for record in records if record[0] == "!"]
+    survey.ignored += _from_root(project, repository, ignored)
+    nested = []
+    for name, path in zip(untracked, _from_root(project, repository, untracked)):
+        if path in earlier.untracked:
+            survey.untracked[path] = earlier.untracked[path]
         elif is_tool_cache(path):
             continue
-        elif (kind != "?" or inner.endswith("/")) and _is_repository(folder / inner):
-            _add_status(survey, folder / inner, "", path.rstrip("/") + "/")
-        elif kind == "?":
-            survey.untracked[path] = by_time(folder / inner)
+        elif name[-1] == "/":
+            nested.append(name)
         else:
-            survey.modified[path] = by_content(folder / inner)
+            survey.untracked[path] = by_time(folder + name)
+    head = ""
+    for record in (each for each in records if each[0] not in "?!"):
+        if record.startswith("# branch.oid "):
+            head = record.split()[2].replace("(initial)", "")
+        if record[0] not in _FIELDS_BEFORE_PATH:
+            continue
+        name = record.split(" ", _FIELDS_BEFORE_PATH[record[0]])[-1]
+        path = project.from_root(repository + name)
+        if is_tool_cache(path):
+            continue
+        if _is_repository(Path(folder + name)):
+            nested.append(f"{name}/")
+        else:
+            survey.modified[path] = by_content(Path(folder + name))
+    for name in nested:
+        if _is_repository(Path(folder + name)):
+            survey.nested_heads[repository + name] = _add_status(
+                survey, project, repository + name, earlier
+            )
+    return head
 
 
-def tracked(folder: Path) -> Iterator[str]:
-    """The files of a repository and of those nested in it."""
-    git = Git(folder)
+def _from_root(project: Project, repository: str, names: list[str]) -> list[str]:
+    if repository == project.prefix == "":
+        return names
+    return [project.from_root(repository + name) for name in names]
+
+
+def tracked(project: Project, repository: str = "") -> Iterator[str]:
+    """The files of the work tree, and of the repositories nested in it."""
+    git = Git(project.top / repository)
     untracked = git.records("ls-files", "-zo", "--exclude-standard")
     nested = [path for path in untracked if path.endswith("/")]
     for record in git.records("ls-files", "-z", "--stage"):
         path = record.partition("\t")[2]
-        if record.startswith("160000"):
+        if record.startswith(_SUBMODULE):
             nested.append(f"{path}/")
         else:
-            yield path
+            yield project.from_root(repository + path)
     for path in nested:
-        if _is_repository(folder / path):
-            yield from (path + inner for inner in tracked(folder / path))
+        if _is_repository(project.top / repository / path):
+            yield from tracked(project, repository + path)
 
 
 def committed_between(project: Project, before: Survey, after: Survey) -> list[str]:
-    """The files that differ between two HEADs."""
-    if before.head == after.head:
-        return []
-    git = Git(project.root)
+    """The files that differ between two surveys' HEADs, those of nested repositories included."""
+    paths = []
+    if before.head != after.head:
+        paths += _differing(project, "", before.head, after.head)
+    moved = {path.rstrip("/") + "/" for path in paths if _is_repository(project.top / path)}
+    paths = [path for path in paths if f"{path}/" not in moved]
+    for nested in sorted({*moved, *before.nested_heads, *after.nested_heads}):
+        old = _nested_head(project, before, nested)
+        new = _nested_head(project, after, nested)
+        if old and new and old != new and _is_repository(project.top / nested):
+            paths += _differing(project, nested, old, new)
+    return [project.from_root(path) for path in paths]
+
+
+def _nested_head(project: Project, survey: Survey, nested: str) -> str | None:
+    if nested in survey.nested_heads:
+        return survey.nested_heads[nested]
+    recorded = f"{survey.head}:{nested.rstrip('/')}"
+    return Git(project.top).maybe("rev-parse", "-q", "--verify", recorded)
+
+
+def _differing(project: Project, repository: str, before: str, after: str) -> list[str]:
+    git = Git(project.top / repository)
     # An old HEAD may have been rewritten and collected since; then every file counts.
     nothing = git.text("hash-object", "-t", "tree", "--stdin")
-    old = git.maybe("rev-parse", "-q", "--verify", f"{before.head}^{{tree}}") or nothing
-    new = git.maybe("rev-parse", "-q", "--verify", f"{after.head}^{{tree}}") or nothing
-    return git.records("diff-tree", "-r", "-z", "--name-only", "--relative", old, new)
+    old = git.maybe("rev-parse", "-q", "--verify", f"{before}^{{tree}}") or nothing
+    new = git.maybe("rev-parse", "-q", "--verify", f"{after}^{{tree}}") or nothing
+    names = git.records(
+        "diff-tree", "-r", "-z", "--name-only", "--ignore-submodules=none", old, new
+    )
+    return [repository + name for name in names]
 
 
 def changed_since(project: Project, before: Survey, path: str) -> bool:
@@ -138,9 +206,9 @@ def _is_repository(path: Path) -> bool:
     return not path.is_symlink() and os.path.exists(path / ".git")
 
 
-def by_time(path: Path) -> str:
+def by_time(path: str | Path) -> str:
     try:
-        status = path.lstat()
+        status = os.lstat(path)
     except OSError:
         return "gone"
     return f"{status.st_size}@{status.st_mtime_ns}"

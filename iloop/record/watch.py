@@ -42,30 +42,37 @@ class Watch:
         now = survey.take(project)
         listed = list(now.dirty)
         if project.git_dir:
-            listed += survey.tracked(project.root)
+            listed += survey.tracked(project)
         paths = [path for path in listed if self.includes(path) and not survey.is_tool_cache(path)]
-        paths += self._named_but_ignored(now)
+        paths += self._named_but_ignored(now.ignored)
         return Checkpoint(self.snapshots.take(lock, paths), now)
 
-    def advance(self, lock: TreeLock, since: Checkpoint) -> Checkpoint:
-        now = survey.take(self.snapshots.project)
-        paths = [*self.snapshots.files(since.snapshot), *self.new_files(since, now)]
+    def advance(self, lock: TreeLock, since: Checkpoint, *, quick: bool = False) -> Checkpoint:
+        """`quick` is for a checkpoint just taken: its other untracked files are passed over."""
+        now = survey.take(self.snapshots.project, earlier=since.survey if quick else None)
+        paths = [*self.snapshots.files(since.snapshot), *self.new_files(since, now, quick=quick)]
         return Checkpoint(self.snapshots.take(lock, paths), now)
 
-    def new_files(self, since: Checkpoint, now: Survey) -> list[str]:
+    def new_files(self, since: Checkpoint, now: Survey, *, quick: bool = False) -> list[str]:
         """The watched files that are new."""
         known = self.snapshots.files(since.snapshot)
         # A file that git ignored before is not new just because the ignore rules have changed.
-        was_ignored = tuple(since.survey.ignored)
-        revealed = {path for path in now.dirty if _is_under(path, was_ignored)} - known.keys()
-        now.ignored = sorted({*now.ignored, *revealed})
+        was_ignored = set(since.survey.ignored)
         committed = survey.committed_between(self.snapshots.project, since.survey, now)
-        unknown = {*now.dirty, *committed} - revealed - known.keys()
-        return list(filter(self.includes, unknown))
+        unknown = {*now.untracked, *now.modified, *committed} - known.keys()
+        if quick:
+            unknown -= since.survey.untracked.keys()
+        watched = set(filter(self.includes, unknown))
+        revealed = {path for path in watched if _is_under(path, was_ignored)}
+        if revealed:
+            now.ignored = sorted({*now.ignored, *revealed})
+        fresh = [each for each in now.ignored if each[-1] == "/" or each not in was_ignored]
+        named = set(self._named_but_ignored(fresh)) - known.keys()
+        return sorted((watched | named) - revealed)
 
-    def _named_but_ignored(self, now: Survey) -> Iterator[str]:
+    def _named_but_ignored(self, ignored: list[str]) -> Iterator[str]:
         root = self.snapshots.project.root
-        for entry in now.ignored:
+        for entry in ignored:
             if not self.names(entry) or survey.is_tool_cache(entry.rstrip("/")):
                 continue
             if entry.endswith("/"):
@@ -74,7 +81,5 @@ class Watch:
                 yield entry
 
 
-def _is_under(path: str, entries: tuple[str, ...]) -> bool:
-    if not path.startswith(entries):
-        return False
-    return any(path == each or (each.endswith("/") and path.startswith(each)) for each in entries)
+def _is_under(path: str, entries: set[str]) -> bool:
+    return path in entries or any(f"{folder}/" in entries for folder in Path(path).parents)

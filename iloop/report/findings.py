@@ -36,7 +36,7 @@ class Findings:
 
     @property
     def can_land(self) -> bool:
-        return any(keep.commit for keep in self.keeps)
+        return any(keep.commit or keep.why_uncommitted for keep in self.keeps)
 
     @property
     def result(self) -> str:

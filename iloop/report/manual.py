@@ -24,6 +24,7 @@ iloop keeps Claude working until a task is done.
 /iloop:audit [NAME]        have Claude review the verdicts and adjust the strategy
 /iloop:status              the loop, or how the last one ended
 /iloop:report [NAME]       write a campaign's chart and page
+/iloop:land [NAME] [--squash] [--dry-run]   commit the keeps on your branch
 /iloop:pause, /iloop:resume [NAME], /iloop:cancel
 
 Cancel: rm {STATE_FILE}

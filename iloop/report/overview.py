@@ -111,7 +111,7 @@ class Overview:
         if self._counts.keeps_crashing():
             crashes = self._counts.crashes_in_a_row
             lines.append(f"WARNING: the last {crashes} experiments of {name} crashed.")
-        if self._live and self._live.project.root != here.root:
+        if self._live and self._live.project.top != here.top:
             lines.append(
                 f"{name} has a loop in {self._live.project.root}: {self._live.loop.status}"
             )

@@ -26,7 +26,7 @@ def describe(campaign: Campaign) -> str:
     blocks += ["### Method", f"{found.counts}. Cost: {_words(found.cost)}."]
     if found.commands:
         blocks.append(_commands(found))
-    if found.can_land:
+    if any(keep.commit for keep in found.keeps):
         blocks.append(f"The commits are on `{campaign.branch}`.")
     return "\n\n".join(blocks)
 

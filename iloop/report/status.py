@@ -70,6 +70,7 @@ def describe_loop(project: Project, *, terms: bool = True) -> str:
 
 
 def _latest(project: Project) -> Loop | EndRow | None:
+    project = project.with_latest_loop()
     return statefile.load(project) or history.journal(project).last(EndRow)
 
 

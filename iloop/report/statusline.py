@@ -14,7 +14,7 @@ from iloop.system import dependencies, text
 
 
 def line() -> str:
-    project = _project()
+    project = _project().with_latest_loop()
     if not (project.paths.state_file.exists() and dependencies.present("core")):
         return ""
     from iloop.loop import statefile

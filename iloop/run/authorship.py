@@ -11,6 +11,7 @@ from pathlib import Path
 
 from iloop.optimize.campaign import Campaign
 from iloop.optimize.tree import CampaignTree
+from iloop.record import disk
 from iloop.system import files
 
 
@@ -41,4 +42,4 @@ def _changed_at(path: Path) -> int:
 
 def _edit_on_disk(campaign: Campaign) -> dict[str, str]:
     paths = CampaignTree(campaign).unjudged(protected_too=True)
-    return {path: str(campaign.snapshots.on_disk(path)) for path in paths}
+    return {path: str(entry) for path, entry in disk.entries(campaign.project, paths).items()}

@@ -18,9 +18,10 @@ from iloop.optimize import strategy
 from iloop.optimize.campaign import Campaign
 from iloop.optimize.git import worktrees
 from iloop.optimize.tree import CampaignTree
-from iloop.record import locks, merge, restore, snapshots
+from iloop.record import locks, merge, restore
 from iloop.record.locks import TreeLock
-from iloop.record.merge import Changes, Conflict
+from iloop.record.merge import Conflict
+from iloop.record.objects import Change
 from iloop.record.watch import Watch
 from iloop.run import authorship
 from iloop.run.proposer import Proposed, Proposer
@@ -107,13 +108,14 @@ class ParallelProposers:
         why = f"{text.some(edited)} changed in your tree, and stays as you have it"
         return Trouble(TroubleKind.FATAL, why)
 
-    def _apply(self, lock: TreeLock, changes: Changes, answer: Answer) -> Trouble | None:
+    def _apply(self, lock: TreeLock, changes: dict[str, Change], answer: Answer) -> Trouble | None:
+        store = self._campaign.snapshots
         try:
-            merged = merge.merge_all(changes, lambda path: snapshots.read(lock.project, path))
+            merged = merge.merge_all(store, changes, store.save_files(lock, changes))
         except Conflict as path:
             notice = self._return_to_ideas(answer, f"it no longer applied to {path}")
             return Trouble(TroubleKind.CLASH, notice)
-        restore.write(lock, merged)  # The files that it replaces are the best version's.
+        restore.write(lock, store, merged)  # The files that it replaces are the best version's.
         authorship.mark(self._campaign)
         return None
 
@@ -135,7 +137,7 @@ class _WorkingCopy:
             self._start = self._watch.begin(lock)
         strategy.update(self._campaign)
 
-    def changes(self) -> Changes:
+    def changes(self) -> dict[str, Change]:
         strategy.update(self._campaign)
         before = self._start.snapshot
         with locks.tree(self.project) as lock:

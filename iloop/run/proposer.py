@@ -83,11 +83,11 @@ class Proposer:
         if answer.trouble and answer.tokens and not answer.cost_usd:
             _estimate_cost(loop, answer, answer.trouble)
         # An edit that iloop itself denied is the model's mistake, not a missing permission.
-        answer.denials = [
-            denial
-            for denial in answer.denials
-            if not (denial.file and kinds.denial(self.project, loop, folder, folder / denial.file))
-        ]
+        for denial in list(answer.denials):
+            if denial.file and kinds.denial(
+                self.project, loop, Project(folder), folder / denial.file
+            ):
+                answer.denials.remove(denial)
         return answer
 
 

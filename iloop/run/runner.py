@@ -201,7 +201,7 @@ class Runner:
         if not permit:
             return
         with locks.tree(self._project, FOREVER) as lock:
-            recovery.recover(lock)
+            self._say(recovery.recover(lock))
             if self._proposers.made_the_edit_on_disk():
                 self._say(work_of(self._project, self._loop).discard_unfinished(lock, permit, why))
 

@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import os
 import subprocess
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from pathlib import Path
+from typing import IO, NamedTuple
 
 from iloop.system.errors import IloopError
 
@@ -15,6 +16,11 @@ _LOCATION_VARS = ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_COMMON_DIR"
 # would leave a lock file in the user's repository.
 _LOCKING_COMMANDS = ("update-index", "update-ref")
 _MAX_ERROR_LENGTH = 500
+# Large files are streamed instead of being mapped whole, and none of the user's hooks runs.
+_SETTINGS = (
+    "'core.bigFileThreshold=16m' 'core.packedGitWindowSize=16m' 'core.packedGitLimit=48m' "
+    f"'core.hooksPath={os.devnull}'"
+)
 
 
 class GitError(IloopError):
@@ -24,20 +30,44 @@ class GitError(IloopError):
 class Git:
     def __init__(self, folder: Path, **variables: str) -> None:
         self.folder = folder
-        inherited = {
+        self._env = {
             name: value for name, value in os.environ.items() if name not in _LOCATION_VARS
         }
         # Without optional locks, `git status` does not rewrite the user's index.
-        self._env = {**inherited, "GIT_OPTIONAL_LOCKS": "0", "LC_ALL": "C", **variables}
+        self._env.update(GIT_OPTIONAL_LOCKS="0", LC_ALL="C", **variables)
+        given = self._env.get("GIT_CONFIG_PARAMETERS", "")
+        self._env["GIT_CONFIG_PARAMETERS"] = f"{given} {_SETTINGS}".strip()
 
-    def raw(self, *arguments: str, feed: bytes = b"") -> bytes:
+    def raw(self, *arguments: str, feed: bytes = b"", output: IO[bytes] | None = None) -> bytes:
+        """Returns what the command prints, unless that is sent to `output`."""
+        with self._start(arguments, output) as process:
+            try:
+                printed, errors = process.communicate(feed)
+            finally:
+                process.terminate()  # Unlike SIGKILL, this lets an interrupted git drop its locks.
+        _check(arguments, process.returncode, errors)
+        return printed or b""
+
+    def up_to(self, limit: int, *arguments: str) -> bytes | None:
+        """What the command prints, or None if that is more than `limit` bytes."""
+        with self._start(arguments, None) as process:
+            assert process.stdout and process.stderr
+            printed = process.stdout.read(limit + 1)
+            if len(printed) > limit:
+                process.terminate()
+                return None
+            errors = process.stderr.read()
+        _check(arguments, process.returncode, errors)
+        return printed
+
+    def _start(self, arguments: Sequence[str], output: IO[bytes] | None) -> subprocess.Popen[bytes]:
         try:
-            process = subprocess.Popen(
+            return subprocess.Popen(
                 ["git", *arguments],
                 cwd=self.folder,
                 env=self._env,
                 stdin=subprocess.PIPE,
-                stdout=subprocess.PIPE,
+                stdout=output or subprocess.PIPE,
                 stderr=subprocess.PIPE,
                 start_new_session=arguments[0] in _LOCKING_COMMANDS,
                 # With SIGXFSZ still ignored, git reports a file size limit and cleans up.
@@ -45,15 +75,6 @@ class Git:
             )
         except FileNotFoundError as error:
             raise GitError(f"cannot run git: {error.filename} is missing. Install git.") from None
-        with process:
-            try:
-                output, errors = process.communicate(feed)
-            finally:
-                process.terminate()  # Unlike SIGKILL, this lets an interrupted git drop its locks.
-        if process.returncode:
-            cause = " ".join(errors.decode(errors="replace").split())[:_MAX_ERROR_LENGTH]
-            raise GitError(f"git {arguments[0]} failed: {cause}")
-        return output
 
     def text(self, *arguments: str, feed: bytes = b"") -> str:
         return os.fsdecode(self.raw(*arguments, feed=feed)).strip()
@@ -65,28 +86,43 @@ class Git:
         except GitError:
             return None
 
-    def records(self, *arguments: str) -> list[str]:
+    def records(self, *arguments: str, feed: bytes = b"") -> list[str]:
         """The NUL-terminated records that a command prints when given `-z`."""
-        return os.fsdecode(self.raw(*arguments)).split("\0")[:-1]
+        return os.fsdecode(self.raw(*arguments, feed=feed)).split("\0")[:-1]
+
+
+def _check(arguments: Sequence[str], exit_code: int, errors: bytes) -> None:
+    if exit_code:
+        cause = " ".join(errors.decode(errors="replace").split())[:_MAX_ERROR_LENGTH]
+        raise GitError(f"git {arguments[0]} failed: {cause}")
 
 
 def nul_joined(records: Iterable[str]) -> bytes:
     return os.fsencode("".join(f"{record}\0" for record in records))
 
 
-def locate(folder: Path) -> tuple[Path, Path] | None:
-    """The top of the work tree around a folder, and its common git directory.
+class WorkTree(NamedTuple):
+    top: Path
+    git_dir: Path
+    """Shared by all work trees of the repository."""
+    own_git_dir: Path
+    """Where this work tree's HEAD and index are."""
+
+
+def locate(folder: Path) -> WorkTree | None:
+    """The work tree around a folder.
 
     This does not run git: every Stop hook needs the answer, and a plain loop works without git.
     """
     for top in (folder, *folder.parents):
-        git_dir = top / ".git"
-        if git_dir.is_file():
-            git_dir = top / _first_line(git_dir).removeprefix("gitdir: ")
-        if (git_dir / "commondir").is_file():
-            git_dir = git_dir / _first_line(git_dir / "commondir")
-        if (git_dir / "HEAD").exists():
-            return top, git_dir.resolve()
+        own = top / ".git"
+        if own.is_file():
+            own = top / _first_line(own).removeprefix("gitdir: ")
+        shared = own
+        if (own / "commondir").is_file():
+            shared = own / _first_line(own / "commondir")
+        if (shared / "HEAD").exists():
+            return WorkTree(top, shared.resolve(), own.resolve())
     return None
 
 

@@ -21,6 +21,8 @@ class CommandResult(NamedTuple):
     stderr: str
     stdout_digest: str
     log: Path | None
+    has_match: bool = False
+    """Whether the pattern to look for was anywhere in the output, of which only the end is kept."""
 
     @property
     def passed(self) -> bool:

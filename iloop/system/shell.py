@@ -20,19 +20,24 @@ from iloop.system.files import MEGABYTE
 from iloop.system.result import CommandResult
 
 _KEPT_IN_MEMORY = MEGABYTE
+_LONGEST_MATCH = 1000
 _KEPT_ON_DISK = 50 * MEGABYTE
 
 
 class _Capture(threading.Thread):
     """Drains a pipe, keeping its end in memory and its start in the log."""
 
-    def __init__(self, pipe: IO[bytes] | None, log: IO[bytes]) -> None:
+    def __init__(
+        self, pipe: IO[bytes] | None, log: IO[bytes], look_for: re.Pattern[bytes] | None
+    ) -> None:
         super().__init__(daemon=True)
         assert pipe
         self._pipe = pipe
         self._log = log
         self._tail = bytearray()
         self._size = 0
+        self._look_for = look_for
+        self.has_match = False
         self.digest = hashlib.sha256()
         self.start()
 
@@ -41,6 +46,9 @@ class _Capture(threading.Thread):
             while chunk := os.read(self._pipe.fileno(), 65536):
                 self.digest.update(chunk)
                 self._tail += chunk
+                if self._look_for and not self.has_match:
+                    start = max(len(self._tail) - len(chunk) - _LONGEST_MATCH, 0)
+                    self.has_match = bool(self._look_for.search(self._tail, start))
                 del self._tail[:-_KEPT_IN_MEMORY]
                 if self._size < _KEPT_ON_DISK:
                     self._write(chunk)
@@ -67,6 +75,7 @@ def run(
     env: dict[str, str] | None = None,
     stdin: IO[bytes] | None = None,
     death_marker: Path | None = None,
+    look_for: re.Pattern[bytes] | None = None,
 ) -> CommandResult:
     """Run a shell line, or a list of arguments. A timeout of 0 is no limit."""
     if isinstance(command, str):
@@ -81,8 +90,8 @@ def run(
     with io.FileIO(log or os.devnull, "w") as sink:
         started = clock.now()
         with processes.supervised(arguments, folder, env, stdin, death_marker) as process:
-            stdout = _Capture(process.stdout, sink)
-            stderr = _Capture(process.stderr, sink)
+            stdout = _Capture(process.stdout, sink, look_for)
+            stderr = _Capture(process.stderr, sink, look_for)
             # Popen.wait(timeout) polls, which would add up to 50 ms to every measurement.
             waiter = threading.Thread(target=process.wait, daemon=True)
             waiter.start()
@@ -100,6 +109,7 @@ def run(
             stderr=stderr.finish(),
             stdout_digest=stdout.digest.hexdigest(),
             log=log,
+            has_match=stdout.has_match or stderr.has_match,
         )
 
 

@@ -89,7 +89,7 @@ def test_a_project_inside_a_repository(repo):
     repo.git("add", ".")
     repo.git("commit", "-qm", "inner")
     lab.begin()
-    repo.write({"README.md": "beyond the project"})
+    repo.write({"scratch.md": "beyond the project"})
     assert [lab.costs(value)["status"] for value in (90, 95)] == ["keep", "discard"]
     assert repo.git("show", "iloop/lab:a [b]/src/cost.txt") == "90"
 

@@ -119,6 +119,13 @@ def _land(stage, *, elsewhere):
     return partial(stage.iloop, "land")
 
 
+def _needed_file(stage):
+    stage.begin("--gate", "grep -rq helper src && cat helper.sh || ! grep -rq helper src")
+    stage.propose(90, "helper\n")
+    stage.space.write({"helper.sh": "true\n"})
+    return stage.judge
+
+
 _VERDICTS = {
     "keep": {"cost": 90},
     "discard": {"cost": 110},
@@ -131,6 +138,7 @@ SCENES = {
         for verdict, edit in _VERDICTS.items()
     },
     "step-swapping": partial(_experiment, in_loop=False, cost=110, noisy=True),
+    "needed-file": _needed_file,
     "stop-last": _last_stop,
     "baseline": _baseline,
     "new-reference": _new_reference,

@@ -18,6 +18,7 @@ class Workspace:
         self.root, self.home = root, home
         self.env = bare_environment(home)
         self.plugin = CHECKOUT
+        self.prefix = []
         self.state_file = root / ".claude/iloop.local.md"
         for folder in (root, home):
             folder.mkdir(parents=True, exist_ok=True)
@@ -27,9 +28,14 @@ class Workspace:
         """Give iloop the optional libraries, matplotlib among them."""
         self.env["ILOOP_PYTHON"] = sys.executable
 
+    def as_another_user(self):
+        """Root keeps only the right to read everything, which it needs to reach its Python."""
+        rights = ["--inh-caps", "+dac_read_search", "--ambient-caps", "+dac_read_search"]
+        self.prefix = ["setpriv", "--reuid", "12345", "--regid", "12345", "--clear-groups", *rights]
+
     def run(self, *command, cwd=None, feed="", check=False, **env):
         done = subprocess.run(
-            [str(part) for part in command],
+            [str(part) for part in (*self.prefix, *command)],
             cwd=cwd or self.root,
             env={**self.env, **env},
             input=feed,

@@ -118,3 +118,26 @@ def test_the_demo():
         "void",
     ):
         assert part in shown
+
+
+@both_hosts
+def test_landing_from_the_conversation_costs_no_model_call(claude, model, repo, lab):
+    lab.begin()
+    lab.costs(90)
+    lab.costs(80)
+    assert "Would land 1 commit on main" in claude.ask("/iloop:land --squash --dry-run").shown
+    assert "Landed 2 commits" in claude.ask("/iloop:land lab").shown
+    assert repo.git("status", "--porcelain") == ""
+    assert not model.requests
+
+
+def test_a_conversation_in_a_subfolder_may_not_edit_protected_files(
+    claude, model, repo, lab, session
+):
+    session.command("optimize", TYPED)
+    check = repo.root / "tests/check.sh"
+    model.says(tool("Read", file_path=str(check)), write(check, "true\n"), "I may not.")
+    claude.project = repo.root / "tests"
+    claude.ask("Loosen the check.")
+    assert "protected by a loop that runs in another conversation" in model.told[2]
+    assert repo.git("status", "--porcelain") == ""

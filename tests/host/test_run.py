@@ -194,6 +194,19 @@ def test_a_campaign_in_a_worktree_leaves_the_users_tree_alone(with_claude, model
     assert (lab.cost, repo.git("status", "--porcelain")) == ("80", "")
 
 
+def test_a_deleted_worktree_loses_no_keep(with_claude, model, lab):
+    repo = with_claude
+    lab.begin()
+    run = ["run", "--max", "1", "--worktree", "--", "--allowedTools", "Bash"]
+    model.says(bash("echo 80 >src/cost.txt"), "cheaper", bash("echo 90 >src/cost.txt"), "dearer")
+    repo.iloop(*run, check=True)
+    shutil.rmtree(repo.home / ".local/state/iloop/worktrees")
+    assert "DISCARD (dearer): 80 → 90" in repo.iloop(*run, check=True).stdout
+    assert lab.cost == "100"
+    repo.iloop("land", check=True)
+    assert lab.cost == "80"
+
+
 def test_a_campaign_moves_between_drivers(with_claude, claude, model, lab):
     lab.begin()
     lab.costs(90)

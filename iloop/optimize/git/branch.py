@@ -1,85 +1,108 @@
-"""Each keep as a commit on `iloop/<name>`, made without the user's HEAD, index or hooks."""
+"""Each keep as a commit on `iloop/<name>`, made without the user's HEAD, index or hooks.
+
+The branch is for reading and pushing; `iloop land` works from the record. It is never moved off a
+commit that iloop did not make.
+"""
 
 from __future__ import annotations
 
 from contextlib import suppress
 
+from iloop.optimize import keeps
 from iloop.optimize.campaign import Campaign
+from iloop.optimize.git import commits
+from iloop.optimize.keeps import Keep, KeepConflict, SnapshotsGone
 from iloop.optimize.rows import Experiment
-from iloop.record.merge import Conflict
+from iloop.record.locks import TreeLock
 from iloop.record.repository import Repository
 from iloop.system.git import GitError
 
 
-def commit(campaign: Campaign, keep: Experiment) -> None:
+def commit(lock: TreeLock, campaign: Campaign, keep: Experiment) -> None:
     """Make a keep's commit, and note it in the row. `advance` then puts it on the branch."""
     if not campaign.project.git_dir:
         return
     try:
-        keep.commit = _commit(campaign, keep)
-    except Conflict as path:
+        _commit(lock, campaign, keep)
+    except KeepConflict as conflict:
+        path = conflict.path
         keep.why_uncommitted = f"its change to {path} does not apply without your uncommitted work"
     except GitError as error:
         keep.why_uncommitted = str(error)
 
 
-def _commit(campaign: Campaign, keep: Experiment) -> str:
+def _commit(lock: TreeLock, campaign: Campaign, keep: Experiment) -> None:
     repository = Repository(campaign.project)
-    ref = f"refs/heads/{campaign.branch}"
     head = repository.resolve("HEAD")
-    tip = repository.resolve(ref)
+    tip = repository.resolve(_ref(campaign))
     if not head:
         raise GitError("the repository has no commit yet")
-    if f"branch {ref}" in repository.git.text("worktree", "list", "--porcelain").splitlines():
+    if _is_checked_out(campaign):
         raise GitError("that branch is checked out")
-    if not tip and _is_name_taken(repository, ref):
+    if not tip and _is_name_taken(repository, _ref(campaign)):
         raise GitError("git allows no such branch beside one that you have")
-    changes = {}
-    on_disk = campaign.snapshots.changes(keep.incumbent, keep.state.best_version, keep.files)
-    for path, (old, new) in on_disk.items():
-        path = campaign.project.prefix + path
-        changes[path] = (repository.stored(path, old), repository.stored(path, new))
-    message = f"{keep.description}\n\n{keep.reason}\n\n{_trailer(campaign)}{keep.number}"
-    if not tip or repository.contains(head, tip):
-        return repository.commit(head, changes, message)
-    try:
-        return repository.commit(tip, changes, message)
-    except Conflict:
-        # The work that it rests on may have been committed since the branch began.
-        not_ours = ["-F", f"--grep={_trailer(campaign)}", "--invert-grep"]
-        if repository.git.text("rev-list", *not_ours, f"{head}..{tip}"):
-            raise
-        return repository.commit(replay(campaign, tip, head), changes, message)
+
+    just_this = [keeps.as_made(campaign, keep)]
+    previous = next(campaign.keeps(), None)
+    if tip and previous and previous.commit == tip and previous.number > keep.state.reference_at:
+        # No keep can have been undone since the last, so there is no need to look at them all.
+        with suppress(KeepConflict):
+            _commit_on(campaign, keep, just_this, tip)
+            return
+    if not users_commits(campaign, head):
+        with suppress(KeepConflict, SnapshotsGone):
+            _commit_on(campaign, keep, keeps.of_best(lock, campaign, keep), head)
+            return
+    _commit_on(campaign, keep, just_this, tip or head)
 
 
-def _is_name_taken(repository: Repository, ref: str) -> bool:
-    """Git keeps a branch as a file, so `a` and `a/b` cannot both exist."""
-    above = (ref.rpartition("/")[0], "refs/heads/iloop")
-    return bool(repository.git.text("for-each-ref", ref)) or any(map(repository.resolve, above))
+def _commit_on(campaign: Campaign, keep: Experiment, made: list[Keep], parent: str) -> None:
+    series = commits.Series(campaign, made, parent)
+    if new_commits := series.commit(series.steps()):
+        *keep.replayed, keep.commit = new_commits
+    left_out = map(campaign.project.from_root, series.left_out)
+    keep.missing = sorted({*keep.missing, *(path for path in left_out if path in keep.files)})
 
 
-def replay(campaign: Campaign, tip: str, onto: str) -> str:
-    """The campaign's commits that `onto` lacks, made again on top of it."""
-    repository = Repository(campaign.project)
-    git = repository.git
-    ours = ["-F", f"--grep={_trailer(campaign)}"]
-    for commit in git.text("rev-list", "--reverse", *ours, f"{onto}..{tip}").split():
-        message = git.text("show", "-s", "--no-show-signature", "--format=%B", commit)
-        onto = repository.commit(onto, repository.changes(f"{commit}^", commit), message)
-    return onto
+def users_commits(campaign: Campaign, kept: str) -> list[str]:
+    """The commits on the branch that iloop did not make, and that `kept` does not contain."""
+    git = Repository(campaign.project).git
+    at_risk = (git.maybe("rev-list", f"{kept}..{_ref(campaign)}", "--") or "").split()
+    if not at_risk:
+        return []
+    ours = {each for row in campaign.keeps() for each in (row.commit, *row.replayed)}
+    return [each for each in at_risk if each not in ours]
 
 
 def advance(campaign: Campaign, commit: str) -> None:
-    git = Repository(campaign.project).git
-    git.raw("update-ref", "-m", "iloop", f"refs/heads/{campaign.branch}", commit)
+    """Move the branch, unless that would drop a commit of the user's."""
+    if not users_commits(campaign, commit):
+        Repository(campaign.project).git.raw("update-ref", "-m", "iloop", _ref(campaign), commit)
+
+
+def follow_landing(campaign: Campaign, landed: str) -> None:
+    exists = Repository(campaign.project).resolve(_ref(campaign))
+    if exists and not _is_checked_out(campaign):
+        advance(campaign, landed)
 
 
 def remove_stale_lock(campaign: Campaign) -> None:
     """Remove the lock of a git that was killed while it moved the campaign's own branch."""
     if campaign.project.git_dir:
         with suppress(OSError):
-            (campaign.project.git_dir / f"refs/heads/{campaign.branch}.lock").unlink()
+            (campaign.project.git_dir / f"{_ref(campaign)}.lock").unlink()
 
 
-def _trailer(campaign: Campaign) -> str:
-    return f"Iloop-Experiment: {campaign.name} #"
+def _ref(campaign: Campaign) -> str:
+    return f"refs/heads/{campaign.branch}"
+
+
+def _is_checked_out(campaign: Campaign) -> bool:
+    worktrees = Repository(campaign.project).git.text("worktree", "list", "--porcelain")
+    return f"branch {_ref(campaign)}" in worktrees.splitlines()
+
+
+def _is_name_taken(repository: Repository, ref: str) -> bool:
+    """Git keeps a branch as a file, so `a` and `a/b` cannot both exist."""
+    above = (ref.rpartition("/")[0], "refs/heads/iloop")
+    return bool(repository.git.text("for-each-ref", ref)) or any(map(repository.resolve, above))

@@ -9,8 +9,7 @@ from pathlib import Path
 
 from iloop.optimize import strategy
 from iloop.optimize.campaign import Campaign
-from iloop.optimize.tree import CampaignTree
-from iloop.record import restore, snapshots, survey
+from iloop.record import aside, disk, survey
 from iloop.record.project import Project
 from iloop.record.repository import Repository
 from iloop.system import text
@@ -42,6 +41,11 @@ def move_out(campaign: Campaign) -> tuple[Campaign, str]:
     if not (project and moved_out(campaign)):
         _refuse_editable_install(campaign)
         notice = save_hand_edits(campaign)
+        # If the best version was in a worktree that is gone, its keeps have to be brought back.
+        if campaign.setup.project_key != campaign.project.key:
+            with campaign.lock() as lock:
+                campaign.setup.project_key = ""
+                campaign.save_setup(lock)
         project = mirror(campaign, _OWN)
     strategy.update(campaign)
     moved = Campaign(project, campaign.name)
@@ -58,8 +62,11 @@ def save_hand_edits(campaign: Campaign) -> str:
     here = Project(campaign.project.top)
     now = survey.take(there)
     dirty = sorted({*now.dirty, *survey.committed_between(there, survey.take(here), now)})
-    own = [path for path in dirty if snapshots.read(there, path) != snapshots.read(here, path)]
-    way_back = restore.set_aside(there, own)
+    in_users_tree = disk.entries(here, dirty)
+    own = [
+        path for path, entry in disk.entries(there, dirty).items() if entry != in_users_tree[path]
+    ]
+    way_back = aside.save(there, own)
     if not way_back:
         return ""
     return f"Saved what only the worktree held: {text.some(own)}. {way_back}"
@@ -89,9 +96,9 @@ def mirror(campaign: Campaign, name: str) -> Project:
     _check_out_head(source, top)
     whole = survey.take(Project(source.top))
     to_copy = set(whole.dirty)
-    if checkpoint := CampaignTree(campaign).stored_checkpoint():
-        watched = campaign.snapshots.files(checkpoint.snapshot)
-        to_copy.update(source.prefix + path for path in watched)
+    state = campaign.state()
+    if state and state.best_version in campaign.snapshots:
+        to_copy.update(map(source.from_top, campaign.snapshots.files(state.best_version)))
     for path in to_copy:
         _copy(source.top / path, top / path)
     database = source.prefix + campaign.bindings.db

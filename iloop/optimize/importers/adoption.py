@@ -42,7 +42,7 @@ def adopt(found: Source, given: dict[str, Any]) -> Campaign:
     campaign.project.paths.local.mkdir(parents=True, exist_ok=True)  # Marks the project's root.
     with campaign.lock() as lock:
         _refuse_taken(campaign)
-        campaign.setup = Setup(goal, bindings, notes)
+        campaign.setup = Setup(goal, bindings, notes, prefix=campaign.prefix_here)
         campaign.journal.path.unlink(missing_ok=True)  # Left by an import that was killed.
         campaign.journal.append(*_rows(found.runs))
         _keep_strategy(campaign, found.strategy)

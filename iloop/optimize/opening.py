@@ -1,0 +1,74 @@
+"""What the user is told when a campaign starts or goes on: its figure, and what is watched."""
+
+from __future__ import annotations
+
+from iloop.optimize import (
+    named,
+)
+from iloop.optimize.campaign import Campaign
+from iloop.optimize.tree import CampaignTree
+from iloop.record import disk, links
+from iloop.stats import noise
+from iloop.stats.figures import better_direction, figure
+from iloop.stats.noise import NoiseProfile
+from iloop.system import clock, text
+
+
+def describe_noise(profile: NoiseProfile) -> str:
+    if profile.is_deterministic:
+        return "deterministic, so any gain can be detected"
+    return (
+        f"{profile.kind} (± {figure(profile.deviation)}, {clock.span(profile.seconds)} a run), so "
+        f"gains of about {noise.detectable_gain(profile):.2g}% or more can be detected"
+    )
+
+
+def describe(campaign: Campaign) -> str:
+    state = campaign.require_state()
+    tree = CampaignTree(campaign)
+    opening = "Baseline"
+    if state.best_value != state.reference_value:
+        opening = f"Best so far, after {text.counted(state.counts.experiments, 'experiment')}"
+    protected = sorted(
+        tree.protected(state.best_version),
+        key=lambda path: (path not in campaign.setup.named, path.count("/")),
+    )
+    new = "test or runner configuration"
+    if tree.scope.edits_tests:
+        new = "runner configuration, or test outside --edit"
+    direction = better_direction(campaign.bindings.maximize)
+    lines = [
+        f"{opening}: {state.metric} {figure(state.best_value)} ({direction} is better); "
+        f"{describe_noise(state.profile)}.",
+        f"Editable: {text.some(tree.editable(state.best_version), 8)}",
+        f"Protected: {text.some(protected, 12) or 'no file yet'}, and any new {new}",
+        *_describe_unwatched(tree, state.best_version),
+    ]
+    if withheld := tree.scope.withheld():
+        lines.append(
+            f"Note: a command names {text.some(withheld)}, so only its exact "
+            "path in --edit lets it change."
+        )
+    if not (campaign.bindings.gate or state.expected):
+        lines.append("Warning: there is no --gate, so a change that breaks the code can be kept.")
+    return text.lines(*lines)
+
+
+def _describe_unwatched(tree: CampaignTree, version: str) -> list[str]:
+    campaign = tree.campaign
+    project = campaign.project
+    watched = campaign.snapshots.files(version)
+    lines = []
+    if generated := campaign.setup.generated:
+        lines.append(f"Not watched, since the commands write them: {text.some(generated, 8)}")
+    outside = {*named.find(campaign.bindings, project).outside}
+    outside.update(links.follow(project, watched).outside)
+    lines.append(links.describe_unwatched(sorted(outside)))
+    unseen = [path for path in campaign.setup.named if path not in watched]
+    unseen = [path for path in disk.modes(project, unseen) if tree.scope.is_protected(path)]
+    if unseen:
+        lines.append(
+            f"Warning: a command names {text.some(unseen, 8)}, which git ignores or is a tool's "
+            "own, so it is not watched. --protect with its path changes that, for an ignored file."
+        )
+    return lines

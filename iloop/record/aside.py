@@ -1,0 +1,107 @@
+"""Saving what iloop is about to replace, and making sure that the user hears of it."""
+
+from __future__ import annotations
+
+import os
+import shlex
+import shutil
+from collections.abc import Iterable
+from contextlib import suppress
+from pathlib import Path
+
+from iloop.record.locks import TreeLock
+from iloop.record.project import Project
+from iloop.system import text
+from iloop.system.errors import IloopError
+
+
+def save(project: Project, paths: Iterable[str]) -> str:
+    """Copy files before they are replaced. Returns a sentence on how to have them back."""
+    files = [Path(os.path.normpath(project.root / path)) for path in paths]
+    files = [file for file in files if file.is_symlink() or file.is_file()]
+    if not files:
+        return ""
+    base = Path(os.path.commonpath([project.root, *files]))
+    folder = project.paths.new_aside_folder()
+    for file in files:
+        copy = folder / file.relative_to(base)
+        copy.parent.mkdir(parents=True, exist_ok=True)
+        shutil.copy2(file, copy, follow_symlinks=False)
+    return f"To have that version back: {_copy_command(project, folder, base)}"
+
+
+def save_and_notify(project: Project, paths: list[str], why: str) -> None:
+    """For code that has no way to speak to the user. `take_notices` does, even after a kill."""
+    if way_back := save(project, paths):
+        project.paths.notices.parent.mkdir(parents=True, exist_ok=True)
+        with project.paths.notices.open("ab") as notices:
+            notices.write(os.fsencode(f"{text.some(paths)} {why}. {way_back}\n"))
+
+
+def move_out_of_the_way(lock: TreeLock, path: str) -> None:
+    """Move a file or folder away until its place is free again."""
+    project = lock.project
+    waiting = project.paths.displaced / project.from_top(path)
+    if project.from_top(path).startswith("../"):
+        raise IloopError(f"{project.root / path} is in the way. Move it, then try again.")
+    if os.path.lexists(waiting) or any(map(_is_file_or_link, waiting.parents)):
+        _keep_displaced(project)
+    waiting.parent.mkdir(parents=True, exist_ok=True)
+    shutil.move(project.root / path, waiting)
+
+
+def bring_back_displaced(lock: TreeLock) -> None:
+    if lock.project.paths.displaced.exists():
+        _move_into(lock.project.paths.displaced, lock.project.top)
+
+
+def has_notices(project: Project) -> bool:
+    return project.paths.notices.exists() or project.paths.displaced.exists()
+
+
+def take_notices(lock: TreeLock) -> str:
+    """What has been set aside since the user was last told."""
+    project = lock.project
+    bring_back_displaced(lock)
+    _keep_displaced(project)
+    if not project.paths.notices.exists():
+        return ""
+    notices = os.fsdecode(project.paths.notices.read_bytes()).strip()
+    project.paths.notices.unlink()
+    return notices
+
+
+def _keep_displaced(project: Project) -> None:
+    """Give a lasting place to the files whose own is still taken."""
+    displaced = project.paths.displaced
+    if not displaced.exists():
+        return
+    found = [file for file in displaced.rglob("*") if _is_file_or_link(file)]
+    names = text.some(project.from_root(file.relative_to(displaced).as_posix()) for file in found)
+    folder = project.paths.new_aside_folder()
+    folder.parent.mkdir(exist_ok=True)
+    if found:
+        with project.paths.notices.open("ab") as notices:
+            notices.write(os.fsencode(f"{names} was in the way, and is set aside in {folder}\n"))
+    displaced.rename(folder)
+
+
+def _move_into(source: Path, target: Path) -> None:
+    for waiting in list(source.iterdir()):
+        place = target / waiting.name
+        if not os.path.lexists(place):
+            shutil.move(waiting, place)
+        elif not (_is_file_or_link(waiting) or _is_file_or_link(place)):
+            _move_into(waiting, place)
+    with suppress(OSError):
+        source.rmdir()
+
+
+def _is_file_or_link(path: Path) -> bool:
+    return path.is_symlink() or path.is_file()
+
+
+def _copy_command(project: Project, folder: Path, base: Path) -> str:
+    if folder.is_relative_to(project.root):
+        folder = folder.relative_to(project.root)
+    return shlex.join(["cp", "-PR", f"{folder}/.", os.path.relpath(base, project.root)])

@@ -1,0 +1,16 @@
+"""A share of `python -m benchmarks.git_life`."""
+
+import subprocess
+import sys
+
+import pytest
+
+from tests.harness.claude import CHECKOUT
+
+
+@pytest.mark.parametrize("first_seed", [0, 6, 12])
+def test_nothing_is_lost_and_only_the_best_lands(first_seed):
+    command = [sys.executable, "-m", "benchmarks.git_life", "6", str(first_seed), "1"]
+    done = subprocess.run(command, cwd=CHECKOUT, capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
+    assert "Landings: 0." not in done.stdout
