@@ -26,9 +26,12 @@ def test_an_audit_lists_what_deserves_a_second_look(repo, lab):
 
 def test_remeasuring_finds_a_gain_that_noise_hid(repo, lab):
     # While it storms, the gain shows in only every other run of the candidate.
+    # Each version counts its own runs to seed its noise, so the order within a pair is no matter.
     noisy = (
         "import os, random\n"
         "cost = int(open('src/cost.txt').read())\n"
+        "with open(f'runs-{cost}', 'a') as file: file.write('.')\n"
+        "random.seed(f'{cost} {os.path.getsize(file.name)}')\n"
         "if cost < 100 and os.path.exists('storm'):\n"
         "    open('storm', 'a').write('.')\n"
         "    cost = 60 if os.path.getsize('storm') % 2 else 102\n"

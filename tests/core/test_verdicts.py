@@ -151,14 +151,21 @@ def test_only_less_code_is_smaller(lab, smaller, status):
 
 
 def test_one_lucky_figure_does_not_hide_a_true_gain(repo, lab):
+    # Each version counts its own runs to seed its noise, so the order within a pair is no matter.
     noisy = (
         "import os, random\n"
-        "lucky = os.path.exists('lucky') and not os.remove('lucky')\n"
-        "print(80 if lucky else int(open('src/cost.txt').read()) + random.gauss(0, 0.1))\n"
+        "cost = int(open('src/cost.txt').read())\n"
+        "version = 'lucky' if 'no gain' in open('src/lib.py').read() else cost\n"
+        "with open(f'runs-{version}', 'a') as file: file.write('.')\n"
+        "run = os.path.getsize(file.name)\n"
+        "random.seed(f'{version} {run}')\n"
+        "print(80 if version == 'lucky' and run == 1 else cost + random.gauss(0, 0.1))\n"
     )
     repo.commit({"noisy.py": noisy})
     assert "noisy" in lab.begin("--metric", "python -S noisy.py").stdout
-    assert lab.step({"lucky": "", "src/lib.py": "no gain"})["status"] == "discard"
+    lucky = lab.step({"src/lib.py": "no gain"})
+    assert lucky["comparison"]["candidate_samples"][0] == 80
+    assert lucky["status"] == "discard"
     assert lab.costs(90)["status"] == "keep"
 
 
@@ -233,16 +240,19 @@ def test_keeps_that_only_fool_the_complexity_count_are_pointed_out(repo):
 
 
 def test_a_gain_in_one_part_is_kept_under_a_noisy_total(repo, lab):
+    # Each version counts its own runs to seed its noise, so the order within a pair is no matter.
     parts = (
-        "import random\n"
-        "small = int(open('src/cost.txt').read()) / 1000 + random.gauss(0, 0.0001)\n"
+        "import os, random\n"
+        "cost = int(open('src/cost.txt').read())\n"
+        "with open(f'runs-{cost}', 'a') as file: file.write('.')\n"
+        "random.seed(f'{cost} {os.path.getsize(file.name)}')\n"
+        "small = cost / 1000 + random.gauss(0, 0.0001)\n"
         "large = 1000 + random.gauss(0, 1)\n"
         "print(f'total_t: {small + large}\\nbench_small: {small}\\nbench_large: {large}')\n"
     )
     repo.commit({"parts.py": parts})
     lab.begin("--metric", "python -S parts.py")
-    # By chance the large part may look worse, and each try is another patch.
-    assert any(lab.costs(50 + attempt)["cause"] == "part_better" for attempt in range(4))
+    assert lab.costs(50)["cause"] == "part_better"
 
 
 def test_an_expensive_metric_is_judged_in_a_few_runs(repo, lab):
