@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from iloop.readers import reading
+from iloop.readers.excerpt import excerpt
 from iloop.readers.reading import NoReading, Reading
 from iloop.record import phase
 from iloop.record.approvals import Permit
@@ -32,7 +33,7 @@ class CommandFailed(Exception):
         self.output = ""
         self.timed_out = False
         if result:
-            self.output = result.excerpt()
+            self.output = excerpt(result)
             self.timed_out = result.timed_out
 
 

@@ -14,6 +14,7 @@ from iloop.loop.rows import EndReason, EndRow, IterationRow
 from iloop.loop.signals import Signals
 from iloop.loop.state import Loop
 from iloop.loop.work import Assessment, End, Round, Work
+from iloop.readers.excerpt import excerpt
 from iloop.record import aside, locks
 from iloop.record.approvals import Permit
 from iloop.record.locks import StateLock, TreeLock
@@ -110,7 +111,7 @@ def _explain_refusal(assessment: Assessment, results: list[CommandResult], promi
     output = ""
     if results and not results[-1].passed:
         why = results[-1].summary
-        output = results[-1].excerpt()
+        output = excerpt(results[-1])
     elif promised and assessment.objection:
         why = assessment.objection
     else:

@@ -10,6 +10,7 @@ import tempfile
 from collections.abc import Sequence
 from pathlib import Path
 
+from iloop.readers.excerpt import excerpt
 from iloop.system import processes, shell, text
 from iloop.system.errors import IloopError
 from iloop.system.files import MEGABYTE
@@ -84,7 +85,7 @@ def _check(result: CommandResult, words: Sequence[str]) -> None:
     """Raise if the command failed or was empty."""
     if not result.passed:
         summary = result._replace(command=shlex.join(words)).summary
-        excerpt = result.excerpt(_EXCERPT_LENGTH)
-        raise IloopError(text.lines(f"{summary}. Mend it, then measure.", excerpt))
+        output = excerpt(result, _EXCERPT_LENGTH)
+        raise IloopError(text.lines(f"{summary}. Mend it, then measure.", output))
     if not "".join(words).strip():
         raise IloopError("the command is empty. Give one after --.")
