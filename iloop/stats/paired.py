@@ -123,7 +123,8 @@ class _PairedRule:
         if is_landslide or self._total_is_better():
             parts = better_parts or _leading_parts(samples)
             return samples.conclude(Outcome.BETTER, describe_wins(samples), parts)
-        if better_parts and not self._total.passed:
+        has_dreadful_runs = self._total.passed and not _mean_is_no_worse(samples)
+        if better_parts and not has_dreadful_runs:
             by_part = self._conclude_by_part(better_parts)
             if by_part:
                 return by_part

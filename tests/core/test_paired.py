@@ -288,7 +288,6 @@ class TestOnePart:
     def test_a_landslide_in_one_part_alone_is_no_shortcut(self):
         assert judge(noisy(parts=TWO_PARTS), with_parts(a=[10], b=[100])).pairs == 12
 
-    @pytest.mark.xfail(strict=True, reason="a total that passes its score hides the part's gain")
     def test_a_part_is_kept_when_the_total_gains_under_the_minimum(self):
         runs = with_parts([99.5], a=[80], b=[100])
         assert judge(noisy(parts=TWO_PARTS), runs).outcome == "part_better"
