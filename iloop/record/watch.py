@@ -61,7 +61,7 @@ class Watch:
         committed = survey.committed_between(self.snapshots.project, since.survey, now)
         unknown = {*now.untracked, *now.modified, *committed} - known.keys()
         if quick:
-            unknown -= since.survey.untracked.keys()
+            unknown -= since.survey.untracked.keys() - was_ignored
         watched = set(filter(self.includes, unknown))
         revealed = {path for path in watched if _is_under(path, was_ignored)}
         if revealed:
