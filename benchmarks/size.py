@@ -10,7 +10,7 @@ from pathlib import Path
 
 from benchmarks.views import METER
 from iloop.loop import signals
-from iloop.readers import reading
+from iloop.readers.quantity import NoReading
 from tests.harness.lab import Lab
 from tests.harness.user import Workspace
 
@@ -77,7 +77,7 @@ def parsing(cases, read):
         for size in (100_000, 1_000_000):
             text = make(size)
             started = time.perf_counter()
-            with suppress(reading.NoReading):
+            with suppress(NoReading):
                 read(text)
             cells.append(f"{time.perf_counter() - started:.2f} s")
         print(f"| {case} | {' | '.join(cells)} |", flush=True)
@@ -85,7 +85,7 @@ def parsing(cases, read):
 
 def main():
     print("| Text | 100 kB | 1 MB |\n|---|---|---|")
-    parsing(AWKWARD_OUTPUT, reading.parse)
+    parsing(AWKWARD_OUTPUT, parse)
     parsing(AWKWARD_REPLIES, lambda reply: signals.read([reply], "DONE"))
     print("\n| Case | Time | Peak memory |\n|---|---|---|")
     for case in (many_files, large_file):

@@ -130,8 +130,9 @@ WIZARD = """\
 So far they have given: {given}
 1. Study the project. Recommend a value for each of these, with a reason in a few words:
    - what to optimise, and whether lower or higher is better (--maximize)
-   - how to measure it (--metric): a command that prints one number. `iloop measure --help` has \
-ready-made ones; --mode code is complexity; --mode sql takes --db, --query and --indexes
+   - how to measure it (--metric): a command that prints one number, or a common benchmark tool, \
+coverage tool or linter as it is, with no wrapper. `iloop measure --help` has ready-made ones; \
+--mode code is complexity; --mode sql takes --db, --query and --indexes
    - how to check that it still works (--gate)
    - what may change (--edit) and what may not (--protect). Tests may change only if a pattern \
 names them, as 'tests/**' does
@@ -140,8 +141,8 @@ names them, as 'tests/**' does
 take (--timeout)
 2. If no benchmark exists, write one that runs in seconds on realistic input, and try it.
 3. Save the values in loop.run.yaml, under the keys goal, editable_files (a list), gate_cmd, \
-metric_cmd and, as needed, metric_name, maximize, build_cmd, protect, timeout, mode, db, \
-query_file, indexes_file, budget, patience.
+metric_cmd and, as needed, metric_name, metric_regex, maximize, build_cmd, protect, timeout, \
+mode, db, query_file, indexes_file, budget, patience.
 4. Show the user the values, and have them confirm.
 5. Start it with Bash, spelling out every command so that the user sees what they allow:
    iloop optimize "GOAL" --edit GLOB --gate "CMD" --metric "CMD"

@@ -127,7 +127,7 @@ def _as_json(campaign: Campaign, result: Experiment | NotJudged) -> str:
 
 def _show_verdict(campaign: Campaign, row: Experiment) -> None:
     say(guidance.feedback(row))
-    if campaign.bindings.meets_target(row.state.best_value):
+    if row.state.has_reached(campaign.bindings.target):
         say("The target is reached.")
     if row.cause is Cause.UNPROVEN:
         say(prompts.REMEASURE.format(name=campaign.name))

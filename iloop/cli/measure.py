@@ -118,6 +118,7 @@ def size(gzip: bool, paths: tuple[str, ...]) -> Mapping[str, Any]:
     "--total",
     type=click.IntRange(1),
     metavar="N",
+    envvar="ILOOP_TEST_TOTAL",
     help="How many tests there are; any that the reports lack count as not passed.",
 )
 @click.argument("reports", metavar="JUNIT.xml...", nargs=-1, required=True)

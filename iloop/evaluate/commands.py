@@ -6,14 +6,19 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from iloop.readers import reading
+from iloop.readers import metric
+from iloop.readers.choices import Unclear
 from iloop.readers.excerpt import excerpt
-from iloop.readers.reading import NoReading, Reading
+from iloop.readers.quantity import NoReading
+from iloop.readers.reading import Reading, Wanted
 from iloop.record import phase
 from iloop.record.approvals import Permit
 from iloop.record.locks import TreeLock
 from iloop.system import stored, text
 from iloop.system.result import CommandResult
+
+# From here up, an exit code is the shell's: the program could not run, or was killed.
+_SHELL_EXIT_CODES = 126
 
 
 class Stage(stored.StrEnum):
@@ -47,9 +52,9 @@ class Commands:
     checksum_line: str
     metric_for: Callable[[str], str | list[str]]
     """Given a version, the metric command as `Permit.run` takes it."""
-    metric_name: str | None
-    unit: str | None
-    """The unit to convert readings to, once the baseline has set one."""
+    wanted: Wanted
+    test_total: int
+    """The baseline's number of tests, which `iloop measure pass-rate` then holds to; or 0."""
     timeout: float
     label: str
     """What the commands are run for, such as `experiment 7`."""
@@ -75,27 +80,36 @@ class Commands:
 
     def measure(self, lock: TreeLock, version: str) -> Reading:
         result = self._run(lock, "metric", self.metric_for(version))
+        why = f"the metric failed: {result.summary}"
+        if result.exit_code is None:
+            raise CommandFailed(Stage.METRIC, why, result, version)
         try:
-            found = self._read(result)
-            if result.has_match:
-                found = replace(found, correct=False)
-            # A benchmark that finds a wrong answer may say so with its exit code as well.
-            if result.passed or (found.correct is False and not result.timed_out):
-                if self.unit is not None:
-                    found = found.in_unit(self.unit)
-                return replace(found, seconds=result.seconds)
+            found = metric.read(result, self.wanted)
         except NoReading as error:
-            if result.passed:
-                raise CommandFailed(Stage.METRIC, str(error), result, version) from None
-        raise CommandFailed(Stage.METRIC, f"the metric failed: {result.summary}", result, version)
+            raise self._unreadable(error, result, version) from None
+        if result.has_match:
+            found = replace(found, correct=False)
+        # A benchmark that finds a wrong answer may say so with its exit code as well.
+        is_explained = found.explains_failure and 0 < result.exit_code < _SHELL_EXIT_CODES
+        if not (result.passed or is_explained or found.correct is False):
+            raise CommandFailed(Stage.METRIC, why, result, version)
+        if self.wanted.reader is None:
+            self.wanted = self.wanted.settled(found.reader, found.name, found.unit)
+        return replace(found, seconds=result.seconds)
 
-    def _read(self, result: CommandResult) -> Reading:
-        try:
-            return reading.parse(result.stdout, self.metric_name)
-        except NoReading:
-            if result.stdout.strip() and not self.metric_name:
-                raise
-            return reading.parse(text.lines(result.stdout, result.stderr), self.metric_name)
+    def _unreadable(self, error: NoReading, result: CommandResult, version: str) -> CommandFailed:
+        why = str(error)
+        if not result.passed:
+            why = f"the metric failed: {result.summary}"
+        failure = CommandFailed(Stage.METRIC, why, result, version)
+        choices = ""
+        if isinstance(error, Unclear) and self.wanted.reader is None:
+            choices = error.table()
+        if result.passed:
+            failure.output = choices or failure.output
+        elif choices or not isinstance(error, Unclear):
+            failure.output = text.lines(failure.output, f"No reading: {error}", choices)
+        return failure
 
     def _require(
         self, lock: TreeLock, version: str, stage: Stage, name: str, command: str
@@ -107,7 +121,16 @@ class Commands:
 
     def _run(self, lock: TreeLock, name: str, command: str | list[str]) -> CommandResult:
         log = self.log_folder / f"{self.label.replace(' ', '-')}-{name}.log"
-        look_for = reading.WRONG_ANSWER if name == "metric" else None
+        look_for = metric.WRONG_ANSWER if name == "metric" else None
+        variables = {}
+        if self.test_total:
+            variables["ILOOP_TEST_TOTAL"] = str(self.test_total)
         return self.permit.run(
-            lock, command, self.timeout, log=log, cancelled=self.cancelled, look_for=look_for
+            lock,
+            command,
+            self.timeout,
+            log=log,
+            cancelled=self.cancelled,
+            look_for=look_for,
+            variables=variables,
         )

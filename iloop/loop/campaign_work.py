@@ -43,7 +43,7 @@ class CampaignWork:
         driving.require_not_driven_elsewhere(campaign)
         prepared = baseline.prepare(lock, permit, campaign, self._loop.task, self._bindings)
         state = campaign.require_state()
-        if self._bindings.meets_target(state.best_value):
+        if state.has_reached(self._bindings.target):
             best = figure(state.best_value)
             raise IloopError(f"{best} already meets the target. Set another --target.")
         self._loop.status = state.describe()
@@ -89,7 +89,7 @@ class CampaignWork:
         patience = self._bindings.patience
         # The streaks are the campaign's, but only this run's share of them ends it.
         this_run = self._loop.iteration
-        if self._bindings.meets_target(state.best_value):
+        if state.has_reached(self._bindings.target):
             return End(EndReason.DONE, f"the target was reached, at {figure(state.best_value)}")
         if state.counts.keeps_crashing(among_last=this_run):
             return End(EndReason.CRASHES, f"{CRASH_LIMIT} experiments in a row crashed")

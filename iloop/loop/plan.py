@@ -18,11 +18,13 @@ from iloop.system import places, settings, stored, text
 from iloop.system.errors import IloopError
 from iloop.system.settings import Values
 
+_KEYS_OF_THE_FIGURE = ("metric_name", "metric_regex")
 _KEYS_OF_THE_METRIC = (
     "mode",
     "metric_cmd",
-    "metric_name",
+    *_KEYS_OF_THE_FIGURE,
     "maximize",
+    "minimize",
     "target",
     "min_gain",
     "db",
@@ -70,7 +72,8 @@ def make(project: Project, goal: str, given: Values, *, by_model: bool = False) 
     if by_model:
         _require_spelt_out(in_file, remembered, given)
     values = {**remembered, **in_file, **given, "campaign": campaign.name}
-    _apply_overrides(values, given)
+    _choose_direction(values, [given, in_file])
+    _unset(values, given)
     values = request.with_rooted_globs(values, project)
     bindings = settings.pick(Bindings, values)
     _make_paths_relative(project, bindings)
@@ -106,12 +109,17 @@ def as_flags(values: Values) -> str:
     return text.visible(" ".join(words))
 
 
-def _apply_overrides(values: Values, given: Values) -> None:
-    """Carry out the flags that take back a remembered setting."""
-    if given.get("minimize") and given.get("maximize"):
-        raise IloopError("--minimize and --maximize contradict each other. Keep one.")
-    if given.get("minimize"):
-        values["maximize"] = False
+def _choose_direction(values: Values, sources: list[Values]) -> None:
+    """The first source that gives a direction overrules the others."""
+    for source in sources:
+        if source.get("minimize") and source.get("maximize"):
+            raise IloopError("--minimize and --maximize contradict each other. Keep one.")
+        if source.get("minimize") or source.get("maximize"):
+            values.update({key: bool(source.get(key)) for key in ("minimize", "maximize")})
+            return
+
+
+def _unset(values: Values, given: Values) -> None:
     keys = {option.flag[2:]: option.key for option in OPTIMIZE_OPTIONS}
     for name in given.get("unset", []):
         key = keys.get(name.lstrip("-"))
@@ -139,7 +147,7 @@ def _remembered(campaign: Campaign) -> Values:
     bound = stored.dump(campaign.bindings)
     values = {key: bound[key] for key in settings.keys(Bindings) if key != "patience"}
     state = campaign.state()
-    if state and campaign.bindings.meets_target(state.best_value):
+    if state and state.has_reached(campaign.bindings.target):
         del values["target"]
     return {**values, "goal": campaign.setup.goal}
 
@@ -155,6 +163,8 @@ def _applicable(saved: Values, given: Values) -> Values:
     replaces_mode = "metric_cmd" in given and saved.get("mode") and not saved.get("metric_cmd")
     if differs("mode") or differs("metric_cmd") or replaces_mode:
         return {key: value for key, value in saved.items() if key not in _KEYS_OF_THE_METRIC}
+    if any(key in given and given[key] != saved.get(key) for key in _KEYS_OF_THE_FIGURE):
+        return {key: value for key, value in saved.items() if key not in _KEYS_OF_THE_FIGURE}
     return saved
 
 

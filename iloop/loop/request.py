@@ -22,7 +22,6 @@ TASK_OPTIONS = [
 DEFAULT_BUDGET = 8
 OPTIMIZE_OPTIONS = [
     *settings.options(Bindings),
-    Option("minimize", SWITCH, "--minimize", "Lower is better, whatever the campaign had"),
     Option("unset", TEXTS, "--unset OPTION", "Drop a remembered option, such as build"),
     Option("budget", COUNT, "--budget N", "Experiments in this run; 0 is no limit", DEFAULT_BUDGET),
     Option("once", SWITCH, "--once", "A budget of 1"),

@@ -30,7 +30,8 @@ from iloop.optimize.rows import Reference, StateRow
 from iloop.optimize.state import CampaignState, Status
 from iloop.optimize.swap import SwapNote
 from iloop.optimize.tree import CampaignTree
-from iloop.readers.reading import NoReading, Reading
+from iloop.readers.quantity import NoReading
+from iloop.readers.reading import Reading
 from iloop.record import aside, links, restore, survey
 from iloop.record.approvals import Permit
 from iloop.record.globs import Globs
@@ -202,7 +203,9 @@ def _take_reference(
         counts=campaign.counts(),
         metric=first.name,
         unit=first.unit,
-        maximize=setup.bindings.maximize,
+        maximize=_is_higher_better(setup.bindings, first),
+        reader=first.reader,
+        test_total=first.test_total,
         profile=profile,
         reference_value=profile.value,
         best_value=profile.value,
@@ -214,6 +217,8 @@ def _take_reference(
     if earlier:
         state.reference_at = state.counts.experiments
         state.unknown = earlier.unknown
+        state.reader = earlier.reader
+        state.maximize = earlier.maximize
         if _still_has_keeps(tree, earlier, after.snapshot):
             state.earlier_ratio = earlier.ratio
     row = Reference(
@@ -225,12 +230,19 @@ def _take_reference(
         columns=ledger.columns(first, None),
         version=after.snapshot,
         state=state,
+        source=opening.describe_source(first, state.maximize),
     )
     # The checkpoint is written last: until it is there, the next command starts over.
     campaign.paths.checkpoint.unlink(missing_ok=True)
     campaign.save_setup(campaign_lock)
     campaign.journal.append(row)
     after.save(campaign.paths.checkpoint)
+
+
+def _is_higher_better(bindings: Bindings, first: Reading) -> bool:
+    if bindings.maximize or bindings.minimize:
+        return bindings.maximize
+    return bool(first.higher_is_better)
 
 
 class _DryRun:
@@ -250,6 +262,7 @@ class _DryRun:
         self._before = before
         self._earlier = earlier
         self._commands = evaluation.commands(permit, tree, earlier, "baseline")
+        self._commands.test_total = 0  # The user may have added tests, or removed some.
         self._times = self._file_times(before.snapshot)
 
     def calibrate(self) -> tuple[Reading, NoiseProfile, Expected]:

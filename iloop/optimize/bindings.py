@@ -33,6 +33,15 @@ def _name(text: str) -> str:
     return text.strip()
 
 
+def _regex(text: str) -> str:
+    try:
+        re.compile(text)
+    except (re.error, RecursionError):
+        raise ValueError from None
+    return text
+
+
+REGEX = Kind(r"a Python regular expression such as 'took (\S+)'", _regex)
 NAME = Kind("a name or domain/name of letters, digits, - and _", _name)
 
 
@@ -43,9 +52,13 @@ class Bindings:
     gate: str = setting("gate_cmd", TEXT, "", "--gate CMD", "Must pass for a change to be kept")
     metric: str = setting("metric_cmd", TEXT, "", "--metric CMD", "Prints the number to improve")
     metric_name: str = setting(
-        "metric_name", TEXT, "", "--metric-name NAME", "Which number, of several"
+        "metric_name", TEXT, "", "--metric-name NAME", "Which number, or its JSON path"
+    )
+    metric_regex: str = setting(
+        "metric_regex", REGEX, "", "--metric-regex RE", "Its first group is the number"
     )
     maximize: bool = setting("maximize", SWITCH, False, "--maximize", "Higher is better")
+    minimize: bool = setting("minimize", SWITCH, False, "--minimize", "Lower is better")
     build: str = setting("build_cmd", TEXT, "", "--build CMD", "Run before the gate and the metric")
     checksum: str = setting(
         "checksum_cmd", TEXT, "", "--checksum CMD", "Its output must stay the same"
@@ -101,15 +114,8 @@ class Bindings:
 
     def measures_like(self, other: Bindings) -> bool:
         """Whether figures taken under the two can be compared."""
-        names = ("mode", "metric", "metric_name", "maximize", "db")
+        names = ("mode", "metric", "metric_name", "metric_regex", "maximize", "minimize", "db")
         return all(getattr(self, name) == getattr(other, name) for name in names)
-
-    def meets_target(self, value: float) -> bool:
-        if self.target is None:
-            return False
-        if self.maximize:
-            return value >= self.target
-        return value <= self.target
 
 
 def checked_name(name: str) -> str:

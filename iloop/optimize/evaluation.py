@@ -12,8 +12,7 @@ from iloop.optimize import answers, modes
 from iloop.optimize.answers import Expected
 from iloop.optimize.state import CampaignState
 from iloop.optimize.tree import CampaignTree
-from iloop.readers.reading import Reading
-from iloop.readers.scan import BARE
+from iloop.readers.reading import Reading, Wanted
 from iloop.record.approvals import Permit
 from iloop.record.locks import TreeLock
 from iloop.stats.samples import Criteria, Side
@@ -35,17 +34,19 @@ def commands(
     def metric_for(version: str) -> str | list[str]:
         return bindings.metric or modes.of(bindings).measure_arguments(tree.editable(version))
 
-    name = bindings.metric_name or None
-    if not name and state and state.metric != BARE:
-        name = state.metric  # So that new chatter cannot make it ambiguous.
+    wanted = Wanted(bindings.metric_name, bindings.metric_regex)
+    test_total = 0
+    if state:
+        wanted = wanted.settled(state.reader, state.metric, state.unit)
+        test_total = state.test_total
     return Commands(
         permit=permit,
         build_line=bindings.build,
         gate_line=bindings.gate,
         checksum_line=bindings.checksum,
         metric_for=metric_for,
-        metric_name=name,
-        unit=state.unit if state else None,
+        wanted=wanted,
+        test_total=test_total,
         timeout=bindings.timeout,
         label=label,
         log_folder=tree.campaign.paths.output,
@@ -65,7 +66,7 @@ def criteria(tree: CampaignTree, state: CampaignState) -> Criteria:
     bindings = tree.campaign.bindings
     mode = modes.of(bindings)
     return Criteria(
-        maximize=bindings.maximize,
+        maximize=state.maximize,
         min_gain=mode.min_gain,
         tie_breakers=mode.tie_breakers if state.profile.ties else (),
     )

@@ -18,7 +18,8 @@ from iloop.optimize.rows import Attempt, Experiment
 from iloop.optimize.state import Status
 from iloop.optimize.tree import CampaignTree
 from iloop.optimize.verdict import Cause, Verdict
-from iloop.readers.reading import NoReading, Reading
+from iloop.readers.quantity import NoReading
+from iloop.readers.reading import Reading
 from iloop.record.approvals import Permit
 from iloop.record.locks import TreeLock
 from iloop.stats.comparison import compare

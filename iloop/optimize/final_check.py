@@ -13,7 +13,7 @@ from iloop.optimize.rows import FinalCheck, SideBySide
 from iloop.optimize.state import CampaignState
 from iloop.optimize.swap import SwapNote
 from iloop.optimize.tree import CampaignTree
-from iloop.readers.reading import NoReading
+from iloop.readers.quantity import NoReading
 from iloop.record import aside
 from iloop.record.approvals import Permit
 from iloop.record.locks import TreeLock

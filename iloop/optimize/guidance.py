@@ -75,7 +75,7 @@ def _compose(campaign: Campaign, opening: str, full: bool) -> str:
     protected = prompts.TESTS_PROTECTED
     if Scope(campaign).edits_tests:
         protected = prompts.TESTS_EDITABLE
-    better = better_direction(bindings.maximize)
+    better = better_direction(state.maximize)
     lines = [
         opening.format(strategy=strategy_file, name=campaign.name, protected=protected),
         prompts.STATE.format(state=state.describe(), better=better),

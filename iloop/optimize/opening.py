@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-from iloop.optimize import (
-    named,
-)
+from iloop.optimize import named
 from iloop.optimize.campaign import Campaign
+from iloop.optimize.rows import Reference
 from iloop.optimize.tree import CampaignTree
+from iloop.readers.reading import GENERAL, REGEX, Reading
 from iloop.record import disk, links
 from iloop.stats import noise
 from iloop.stats.figures import better_direction, figure
@@ -23,6 +23,26 @@ def describe_noise(profile: NoiseProfile) -> str:
     )
 
 
+def describe_source(reading: Reading, maximize: bool) -> str:
+    """The line that was read, so that the user can see at once if it is the wrong one."""
+    is_tool = reading.reader not in (GENERAL, REGEX)
+    opening = f"Read from {reading.reader}" if is_tool else "Read from"
+    lines = [f"{opening}: {text.one_line(reading.source, 200)}"]
+    if reading.higher_is_better and maximize:
+        lines.append(f"A higher {reading.name} is better. If not, give --minimize.")
+    elif reading.higher_is_better is (not maximize):
+        usual = better_direction(not maximize)
+        lines.append(f"Warning: a {usual} {reading.name} is usually better.")
+    return text.lines(*lines)
+
+
+def _last_source(campaign: Campaign) -> str:
+    reference = campaign.journal.last(Reference)
+    if not reference:
+        return ""
+    return reference.source
+
+
 def describe(campaign: Campaign) -> str:
     state = campaign.require_state()
     tree = CampaignTree(campaign)
@@ -36,10 +56,11 @@ def describe(campaign: Campaign) -> str:
     new = "test or runner configuration"
     if tree.scope.edits_tests:
         new = "runner configuration, or test outside --edit"
-    direction = better_direction(campaign.bindings.maximize)
+    direction = better_direction(state.maximize)
     lines = [
-        f"{opening}: {state.metric} {figure(state.best_value)} ({direction} is better); "
+        f"{opening}: {state.metric} {state.with_unit(state.best_value)} ({direction} is better); "
         f"{describe_noise(state.profile)}.",
+        _last_source(campaign),
         f"Editable: {text.some(tree.editable(state.best_version), 8)}",
         f"Protected: {text.some(protected, 12) or 'no file yet'}, and any new {new}",
         *_describe_unwatched(tree, state.best_version),

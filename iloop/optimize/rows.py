@@ -45,6 +45,8 @@ class Reference(VersionRow):
     """The user's files were measured. The first reference is the baseline."""
 
     TYPE = "baseline"
+    source: str = stored.key("source", "", omit_if_empty=True)
+    """Where the figure was read, and why higher or lower is better."""
 
 
 @dataclass

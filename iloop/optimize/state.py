@@ -5,6 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass, replace
 
 from iloop.optimize.answers import Expected
+from iloop.readers.reading import FIRST_RELEASE
 from iloop.stats.figures import figure
 from iloop.stats.noise import NoiseProfile
 from iloop.system import stored, text
@@ -84,7 +85,24 @@ class CampaignState:
     """How many experiments each other campaign had made when the reference was taken."""
     new_files: list[str] = stored.key("new_files", factory=list, omit_if_empty=True)
     """Untracked files outside --edit that came with experiments since the last keep."""
+    reader: str = stored.key("reader", FIRST_RELEASE, omit_if_empty=True)
+    """What read the baseline, and so reads every run."""
+    test_total: int = stored.key("test_total", 0, omit_if_empty=True)
+    """How many tests the reference had, if the metric is a pass rate."""
     unknown: stored.Json = stored.unknown_keys()
+
+    def has_reached(self, target: float | None) -> bool:
+        if target is None:
+            return False
+        if self.maximize:
+            return self.best_value >= target
+        return self.best_value <= target
+
+    def with_unit(self, value: float) -> str:
+        """A figure of this metric, as messages show it."""
+        if self.unit in ("", "%"):
+            return figure(value) + self.unit
+        return f"{figure(value)} {self.unit}"
 
     @property
     def fixes(self) -> int:
@@ -100,8 +118,8 @@ class CampaignState:
 
     def describe(self) -> str:
         start = "reference" if self.reference_at else "baseline"
-        best = figure(self.best_value)
-        line = f"{self.metric} best {best}, {start} {figure(self.reference_value)}"
+        best = self.with_unit(self.best_value)
+        line = f"{self.metric} best {best}, {start} {self.with_unit(self.reference_value)}"
         if self.ratio == 1:
             return line
         if self.earlier_ratio != 1:

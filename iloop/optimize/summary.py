@@ -48,7 +48,8 @@ def headline(campaign: Campaign, state: CampaignState) -> str:
     if state.reference_at:
         start = f"the reference after #{state.reference_at}"
     return (
-        f"{state.metric} {figure(old)} → {figure(new)}, {start} against best side by side: {gain}"
+        f"{state.metric} {figure(old)} → {state.with_unit(new)}, "
+        f"{start} against best side by side: {gain}"
     )
 
 

@@ -49,11 +49,16 @@ _NOT_FINITE = re.compile(r"[-+−]?(?:nan|inf(?:inity)?|∞)(?!\w)", re.IGNORECA
 # One term of a duration such as `1h 2m 3.5s` or `1 minute and 50 seconds`.
 _TERM = re.compile(
     r"(\d+(?:[.,]\d+)?) ?"
-    r"(days?|d|hours?|hrs?|h|minutes?|mins?|milliseconds?|ms|m|seconds?|secs?|s)"
+    r"(days?|d|hours?|hrs?|h|minutes?|mins?|(?:milli|micro|nano)seconds?|[mnuµμ]s(?:ecs?)?|m"
+    r"|seconds?|secs?|s)"
     r"(?![^\W\d])(?:,? and |,? )?",
     re.IGNORECASE,
 )
 DURATION = re.compile(f"(?:{_TERM.pattern}){{2,}}", re.IGNORECASE)
+# How a quantity goes on that was not all read: the `50` of `1 min 50`, or `x 10^3`.
+_MORE_OF_A_DURATION = re.compile(r"(?:,? and |,? )?\d+(?:\.\d+)?(?![^,;.)])")
+_POWER = re.compile(r"\s*(?:[x×*·]\s*10)?(?:\^|\*\*|[⁻²³⁴⁵⁶⁷⁸⁹])[-+]?\d*(?<![*^])")
+_ONLY_A_PIECE = "is written in pieces. Make it print one number with one unit"
 # `1,234`, which is 1234 in English and 1.234 in German.
 _AMBIGUOUS_COMMA = r"[1-9]\d{0,2},\d{3}"
 # `1,234,567.8`, or the Indian `12,34,567`.
@@ -71,8 +76,7 @@ def read(text: str) -> Quantity | None:
         return Quantity(math.nan, flaw="is not a finite number")
     duration = DURATION.match(text)
     if duration:
-        terms = _TERM.findall(duration[0])
-        return Quantity(sum(_seconds(amount, unit) for amount, unit in terms), "s")
+        return _duration(duration)
     match = _NUMBER.match(text)
     if not match:
         return None
@@ -89,7 +93,34 @@ def read(text: str) -> Quantity | None:
     value = float(match["sign"].replace("−", "-") + digits + (match["exponent"] or ""))
     if not math.isfinite(value):
         return Quantity(value, unit, "is not a finite number")
+    if _goes_on(match):
+        return Quantity(math.nan, unit, _ONLY_A_PIECE)
     return Quantity(value, unit)
+
+
+def _duration(match: re.Match[str]) -> Quantity:
+    terms = _TERM.findall(match[0])
+    sizes = [_seconds("1", unit) for _, unit in terms]
+    # Terms that do not get smaller are several figures, as in `5 ms 6 ms`.
+    if sizes != sorted(set(sizes), reverse=True):
+        return Quantity(math.nan, "s", "holds several times. Make it print one")
+    if sizes[-1] > 1 and _MORE_OF_A_DURATION.match(match.string, match.end()):
+        return Quantity(math.nan, "s", _ONLY_A_PIECE)
+    return Quantity(sum(_seconds(amount, unit) for amount, unit in terms), "s")
+
+
+def _goes_on(match: re.Match[str]) -> bool:
+    if _POWER.match(match.string, match.end("digits")):
+        return True
+    base, size = _scale(match["unit"] or "")
+    rest = match.string[match.end() :]
+    if base == "ms":
+        return size > 1 and bool(_MORE_OF_A_DURATION.match(rest))
+    following = _NUMBER.match(rest.removeprefix(" "))
+    if not (base and following):
+        return False
+    next_base, next_size = _scale(following["unit"] or "")
+    return next_base == base and next_size < size
 
 
 def _seconds(amount: str, unit: str) -> float:
@@ -101,15 +132,19 @@ def alone(text: str) -> bool:
     """Whether `text` is only a quantity, apart from a remark such as `± 2` or `(n=5)`."""
     if len(text) > _LONGEST_TEXT:
         return False
-    text = re.split(r"±|\+/-|\(", text)[0].rstrip()
+    text = re.split(r"±|\+/-|\((?=.*\)\W*$)", text)[0].rstrip()
     match = _NUMBER.fullmatch(text)
     if match:
         unit = match["unit"]
         if not unit or not match["gap"]:
             return True
         # After a space, an unknown word is not taken for a unit.
-        return unit == "%" or "/" in unit or bool(base_unit(unit))
+        return is_unit(unit)
     return bool(_NOT_FINITE.fullmatch(text) or DURATION.fullmatch(text))
+
+
+def is_unit(word: str) -> bool:
+    return word == "%" or "/" in word or bool(base_unit(word))
 
 
 def base_unit(unit: str) -> str:

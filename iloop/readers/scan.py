@@ -1,8 +1,7 @@
-"""Find the named values in a command's output, among whatever else it prints."""
+"""Finding the named values and the numbers in output that is no known tool's."""
 
 from __future__ import annotations
 
-import json
 import re
 from collections.abc import Iterator
 from enum import IntEnum
@@ -10,14 +9,11 @@ from typing import Any, NamedTuple
 
 from iloop.readers import quantity
 from iloop.readers.quantity import Quantity
+from iloop.readers.reading import UNNAMED
+from iloop.readers.tools.tool import Document, Printed
 
-BARE = "metric"
-LONGEST_LINE = 2000  # Longer lines are data or progress bars, and slow to search.
+_LONGEST_PATH = 300
 
-# Terminal escape sequences such as `ESC[31m`, byte order marks and NULs.
-_ESCAPES = re.compile(r"\x1b(?:\[[0-?]*[ -/]*[@-~]|\][^\x07\x1b]*(?:\x07|\x1b\\)|\(B)|[\ufeff\0]")
-# The start of a line, up to a JSON object: the `result: ` of `result: {"ms": 3}`.
-_OBJECT = re.compile(r'^(?P<before>[^\n{"]{0,200})(?=\{\s*")', re.MULTILINE)
 # A name of up to six words, an optional unit, and a colon or equals sign: `wall time (ms): `.
 _NAME = re.compile(
     r"(?<![\w./@-])(?P<name>[^\W\d][\w./@%-]{0,80}(?: [^\W\d][\w./@%-]{0,80}){0,5})"
@@ -29,138 +25,158 @@ _SPACED = re.compile(r"([^\W\d][\w.-]*)\s+(\S.*)")
 # One of the pairs in `METRIC time=3 ms size=12`.
 _METRIC_PAIR = r"([^\s=]+)\s*=\s*(.*?)(?=\s+[^\s=]+=|$)"
 # The spaces inside one quantity, as in `1 234` and `2 min 5 s`.
-_INNER_SPACE = r"(?<=\d) (?=\d{3})"
+_INNER_SPACE = re.compile(r"(?<=\d) (?=\d{3})")
 # The start of a number that begins a word or follows a bracket: `in 3`, `(-3`.
-_NUMBER_START = r"(?<![^\s(])[-+]?\d"
+_NUMBER_START = re.compile(r"(?<![^\s(])[-+]?\d")
 # A line that wc prints: `1234 bundle.js` or `1234 total`.
-_WC_LINE = r"\d+\s+(total|\S*[./]\w\S*)"
+_WC_LINE = re.compile(r"\d+\s+(total|\S*[./]\w\S*)")
 
 
-class Origin(IntEnum):
-    """The kind of output that a value was found in. A higher member takes precedence."""
+class Form(IntEnum):
+    """How a value was written."""
 
     PROSE = 0
-    LINE = 1
-    JSON = 2
-    METRIC = 3
+    INLINE = 1
+    """`name: value` among other things on its line."""
+    LINE = 2
+    JSON = 3
+    METRIC = 4
 
 
 class Entry(NamedTuple):
     name: str
-    raw: Any  # The text after the name, or the JSON value.
+    raw: Any
+    """The text after the name, or the JSON value."""
     number: Quantity | None
-    origin: Origin
-    leads: bool = False  # The first key of a JSON object.
+    form: Form
+    source: str
+    line: int
+    """The index of its line."""
+    leads: bool = False
+    """Whether it is the first key of a JSON object."""
 
 
-def find(output: str) -> Iterator[Entry]:
-    """Every named value and bare number, in the order printed."""
-    text = re.sub(r"\r\n?", "\n", _ESCAPES.sub("", output))
-    done = 0
-    parsed_up_to = 0
-    for match in _OBJECT.finditer(text):
-        if match.start() < parsed_up_to:
+def named(output: Printed, *, first_release: bool = False) -> list[Entry]:
+    """Every value with a name or a line of its own, in the order printed."""
+    entries = []
+    for index, line in enumerate(output.lines):
+        if line := line.strip():
+            entries += _in_line(line, index, first_release)
+    for document in output.documents:
+        objects = [document.value]
+        if isinstance(document.value, list) and (first_release or len(document.value) == 1):
+            objects = document.value
+        for each in objects:
+            if isinstance(each, dict):
+                entries += _members(each, document, into_arrays=False)
+    return sorted(entries, key=lambda entry: entry.line)
+
+
+def by_path(output: Printed) -> Iterator[Entry]:
+    """Every JSON value, those in arrays too, named like `results.0.mean`."""
+    for document in output.documents:
+        yield from _members(document.value, document, into_arrays=True)
+
+
+def _members(
+    container: Any, document: Document, *, into_arrays: bool, prefix: str = ""
+) -> Iterator[Entry]:
+    members = container.items() if isinstance(container, dict) else enumerate(container)
+    for position, (key, value) in enumerate(members):
+        path = f"{prefix}{key}"
+        if len(path) > _LONGEST_PATH:
             continue
-        members, parsed_up_to = _object_at(text, match.end())
-        if members is not None:
-            yield from _lines(text[done : match.start()])
-            yield from members
-            done = parsed_up_to
-    yield from _lines(text[done:])
-
-
-def _object_at(text: str, start: int) -> tuple[list[Entry] | None, int]:
-    """The members of a JSON object, or None if it is not one; and how far it was read."""
-    # A failed parse takes time for all the text before it, so it gets only as much as it needs.
-    size = 1
-    while True:
-        end = text.find("\n", start + size) + 1 or len(text)
-        try:
-            document, length = json.JSONDecoder().raw_decode(text[start:end])
-            return list(_members(document)), start + length
-        except json.JSONDecodeError as error:
-            if start + error.pos < end or end == len(text):
-                return None, start + error.doc.rfind("\n", 0, error.pos) + 1
-        except (ValueError, RecursionError):
-            return None, end
-        size = 2 * (end - start)
-
-
-def _members(document: dict[str, Any], prefix: str = "") -> Iterator[Entry]:
-    for index, (key, value) in enumerate(document.items()):
         number = None
+        source = path
         if isinstance(value, (int, float, str)) and quantity.alone(str(value)):
             number = quantity.read(str(value))
-        leads = index == 0 and not prefix
-        yield Entry(prefix + key, value, number, Origin.JSON, leads)
-        if isinstance(value, dict):
-            yield from _members(value, f"{prefix}{key}.")
+            source = f"{path}: {value}"
+        leads = position == 0 and not prefix
+        yield Entry(path, value, number, Form.JSON, source, document.line, leads)
+        if isinstance(value, dict) or (into_arrays and isinstance(value, list)):
+            yield from _members(value, document, into_arrays=into_arrays, prefix=f"{path}.")
 
 
-def _lines(text: str) -> Iterator[Entry]:
-    for line in text.split("\n"):
-        line = line.strip()
-        if line and len(line) <= LONGEST_LINE:
-            yield from _line_entries(line)
-
-
-def _line_entries(line: str) -> list[Entry]:
+def _in_line(line: str, index: int, first_release: bool) -> list[Entry]:
     if line.startswith("METRIC ") and "=" in line:
         pairs = re.findall(_METRIC_PAIR, line.removeprefix("METRIC "))
-        return [Entry(name, value, quantity.read(value), Origin.METRIC) for name, value in pairs]
-    if quantity.alone(line):
-        number = quantity.read(line)
-        if number:
-            return [Entry(BARE, line, number, Origin.LINE)]
-    if named := list(_named(line)):
-        return named
-    return list(_prose(line))
+        return [Entry(n, raw, quantity.read(raw), Form.METRIC, line, index) for n, raw in pairs]
+    if quantity.alone(line) and (number := quantity.read(line)):
+        return [Entry(UNNAMED, line, number, Form.LINE, line, index)]
+    if pairs := list(_pairs(line, index, first_release)):
+        return pairs
+    spaced = _SPACED.fullmatch(line)
+    if spaced and quantity.alone(spaced[2]):
+        return [Entry(spaced[1], spaced[2], quantity.read(spaced[2]), Form.PROSE, line, index)]
+    return []
 
 
-def _named(line: str) -> Iterator[Entry]:
-    if _LOCATION.match(line):
+def _pairs(line: str, index: int, first_release: bool) -> Iterator[Entry]:
+    if _LOCATION.match(line) or not (":" in line or "=" in line):
         return
     matches = list(_NAME.finditer(line))
-    starts = [_name_start(match, previous) for match, previous in zip(matches, [None, *matches])]
+    previous = [None, *matches]
+    starts = [_name_start(*each, first_release) for each in zip(matches, previous)]
     ends = [*starts[1:], len(line)]
     for match, start, end in zip(matches, starts, ends):
         raw = line[match.end() : end].strip(" \t,;|'\"*")
         number = quantity.read(raw)
         if number and not number.unit and quantity.base_unit(match["unit"] or ""):
             number = number._replace(unit=match["unit"])
-        yield Entry(line[start : match.end("name")], raw, number, Origin.LINE)
+        form = Form.INLINE
+        if start == 0 and len(matches) == 1 and quantity.alone(raw.rstrip(".")):
+            form = Form.LINE
+        yield Entry(line[start : match.end("name")], raw, number, form, line, index)
 
 
-def _name_start(match: re.Match[str], previous: re.Match[str] | None) -> int:
+def _name_start(match: re.Match[str], previous: re.Match[str] | None, first_release: bool) -> int:
     """Where the name starts. It may be several words, but in `a: 3 ms b: 4` it is only `b`."""
-    follows_value = False
-    if previous:
-        between = match.string[previous.end() : match.start()]
-        # A separator ends the previous value, as in `a: 3, wall time: 4`.
-        follows_value = not re.search(r"[,;|(]\s*$", between)
+    first_word, _, rest = match["name"].partition(" ")
     last_word = match["name"].rpartition(" ")[2]
-    if follows_value or last_word.lower().startswith(("bench_", "total_", "correctness")):
-        return match.end("name") - len(last_word)
+    at_last_word = match.end("name") - len(last_word)
+    if last_word.lower().startswith(("bench_", "total_", "correctness")):
+        return at_last_word
+    if not previous:
+        return match.start()
+    value = match.string[previous.end() : match.start()]
+    if re.search(r"[,;|(]\s*$", value):  # As in `a: 3, wall time: 4`.
+        return match.start()
+    if first_release or not value:
+        return at_last_word
+    if rest and quantity.is_unit(first_word):
+        return match.end("name") - len(rest)
     return match.start()
 
 
-def _prose(line: str) -> Iterator[Entry]:
-    """The values in a line without `name: value`, such as `real 0m1.2s` or `Done in 3.1 s`."""
-    spaced = _SPACED.fullmatch(line)
-    if spaced and quantity.alone(spaced[2]):
-        yield Entry(spaced[1], spaced[2], quantity.read(spaced[2]), Origin.PROSE)
-        return
+def in_prose(output: Printed, entries: list[Entry]) -> Iterator[Entry]:
+    """The other numbers, as in `Done in 3.1 s`. Each one's `raw` is the rest of its line."""
+    taken: dict[int, list[Entry]] = {}
+    for entry in entries:
+        taken.setdefault(entry.line, []).append(entry)
+    for index, line in enumerate(output.lines):
+        line = line.strip()
+        on_line = taken.get(index, [])
+        if _LOCATION.match(line) or any(e.number and e.form is not Form.INLINE for e in on_line):
+            continue
+        values = tuple(str(entry.raw) for entry in on_line if entry.number)
+        for start in _number_starts(line):
+            raw = line[start:]
+            number = quantity.read(raw)
+            if not number or raw.startswith(values):
+                continue
+            if _WC_LINE.fullmatch(line):
+                number = number._replace(unit="")
+            yield Entry(UNNAMED, raw, number, Form.PROSE, line, index)
+
+
+def is_count_of_wc(entry: Entry) -> bool:
+    return bool(_WC_LINE.fullmatch(entry.source))
+
+
+def _number_starts(line: str) -> list[int]:
     # Hide the spaces inside a quantity, so that no number starts there.
-    joined = re.sub(_INNER_SPACE, "_", line)
+    joined = _INNER_SPACE.sub("_", line)
     joined = quantity.DURATION.sub(
         lambda found: found[0].rstrip().replace(" ", "_").ljust(len(found[0])), joined
     )
-    for start in re.finditer(_NUMBER_START, joined):
-        raw = line[start.start() :]
-        number = quantity.read(raw)
-        if not number:
-            continue
-        if re.fullmatch(_WC_LINE, line):
-            yield Entry(BARE, raw, number._replace(unit=""), Origin.PROSE)
-        elif quantity.base_unit(number.unit.partition("/")[0]):
-            yield Entry(BARE, raw, number, Origin.PROSE)
+    return [match.start() for match in _NUMBER_START.finditer(joined)]

@@ -47,9 +47,10 @@ class Permit:
         log: Path | None = None,
         cancelled: Callable[[], bool] = lambda: False,
         look_for: re.Pattern[bytes] | None = None,
+        variables: dict[str, str] | None = None,
     ) -> CommandResult:
         """Run an approved shell line. A list stands for `iloop measure` with those arguments."""
-        from iloop.system import shell
+        from iloop.system import processes, shell
 
         if isinstance(command, list):
             command = shlex.join(["iloop", "measure", *command])
@@ -57,7 +58,13 @@ class Permit:
             shown = text.visible(command)
             raise NotApproved(f"You have not approved this command, so it was not run: {shown}")
         return shell.run(
-            command, lock.project.root, timeout, log=log, cancelled=cancelled, look_for=look_for
+            command,
+            lock.project.root,
+            timeout,
+            log=log,
+            cancelled=cancelled,
+            look_for=look_for,
+            env={**processes.user_environment(), **(variables or {})},
         )
 
 

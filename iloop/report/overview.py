@@ -52,11 +52,15 @@ class Overview:
         self._live: LiveLoop | None = driving.live_loop(campaign)
         self._ticks = _ticks(campaign)
         self._metric = campaign.bindings.metric_name or None
+        self._maximize = campaign.bindings.maximize
+        self._unit = ""
         self._baseline: float | None = None
         self._best: float | None = None
         self._change: float | None = None
         if state := campaign.state():
             self._metric = state.metric
+            self._maximize = state.maximize
+            self._unit = state.unit
             self._baseline = state.reference_value
             self._best = state.best_value
             self._change = _change(campaign, state)
@@ -70,7 +74,8 @@ class Overview:
             "name": self._campaign.name,
             "goal": self._campaign.setup.goal,
             "metric": self._metric,
-            "maximize": self._campaign.bindings.maximize,
+            "unit": self._unit,
+            "maximize": self._maximize,
             "runs": counts.experiments,
             "kept": counts.kept,
             "discarded": counts.discarded,
@@ -91,9 +96,14 @@ class Overview:
         change: object = self._change
         if for_people and change is not None:
             change = f"{change:+.1f}%"
+        metric = self._metric
+        if for_people and self._best is not None:
+            notes = [self._unit, "higher is better" if self._maximize else ""]
+            if any(notes):
+                metric = f"{metric} ({', '.join(filter(None, notes))})"
         return [
             self._campaign.name,
-            self._metric,
+            metric,
             counts.experiments,
             counts.kept,
             counts.discarded,

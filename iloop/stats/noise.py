@@ -7,7 +7,8 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from statistics import median, stdev
 
-from iloop.readers.reading import NoReading, Reading
+from iloop.readers.quantity import NoReading
+from iloop.readers.reading import Reading
 from iloop.stats.figures import equal, percent
 from iloop.system import stored
 
@@ -108,7 +109,7 @@ def calibrate(
     """Profile a metric from its first reading, and as many more as it takes."""
     runs = [first]
     while not _enough(runs, allowed_seconds):
-        runs.append(measure().in_unit(runs[0].unit))
+        runs.append(measure())
     parts = {name: 0.0 for run in runs for name in run.parts}
     for run in runs:
         require_parts(run, parts)

@@ -19,6 +19,8 @@ class CommandResult(NamedTuple):
     log: Path | None
     has_match: bool = False
     """Whether the pattern to look for was anywhere in the output, of which only the end is kept."""
+    is_cut: bool = False
+    """Whether the start of a stream was dropped."""
 
     @property
     def passed(self) -> bool:

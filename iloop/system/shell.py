@@ -58,6 +58,10 @@ class _Capture(threading.Thread):
         with suppress(OSError, ValueError):  # A full disk must not leave the command blocked.
             self._log.write(data)
 
+    @property
+    def is_cut(self) -> bool:
+        return self._size > _KEPT_IN_MEMORY
+
     def finish(self) -> str:
         self.join(1)  # A process that escaped may hold the pipe open for ever.
         if self._size > _KEPT_ON_DISK:
@@ -110,6 +114,7 @@ def run(
             stdout_digest=stdout.digest.hexdigest(),
             log=log,
             has_match=stdout.has_match or stderr.has_match,
+            is_cut=stdout.is_cut or stderr.is_cut,
         )
 
 

@@ -7,7 +7,8 @@ import random
 import pytest
 
 from benchmarks import noise
-from iloop.readers.reading import NoReading, Reading
+from iloop.readers.quantity import NoReading
+from iloop.readers.reading import Reading
 from iloop.stats import noise as profiles
 from iloop.stats.comparison import compare, side_by_side
 from iloop.stats.figures import figure

@@ -5,7 +5,8 @@ from statistics import stdev
 
 import pytest
 
-from iloop.readers.reading import NoReading, Reading
+from iloop.readers.quantity import NoReading
+from iloop.readers.reading import Reading
 from iloop.stats.noise import calibrate, detectable_gain
 from tests.harness.scripted_runs import deterministic, expensive, judge, noisy, with_parts
 
@@ -72,11 +73,6 @@ class TestTheBaseline:
     def test_every_one_of_a_few_runs_counts_towards_the_deviation(self):
         figures = [100, 101, 130]
         assert calibrated(timed(figures, 300)).deviation == pytest.approx(stdev(figures))
-
-    def test_runs_are_compared_in_the_first_ones_unit(self):
-        profile = calibrated([Reading(1000, unit="ms"), Reading(1, unit="s")])
-        assert profile.is_deterministic
-        assert profile.value == 1000
 
     def test_a_tie_breaker_is_found_in_any_case(self):
         profile = calibrated([Reading(1, fields={"LOC": 7})], tie_breakers=["Loc"])

@@ -19,13 +19,14 @@ from iloop.loop.state import Loop, LoopOptions
 from iloop.loop.work import Round
 from iloop.optimize import runfile
 from iloop.optimize.importers import formats
-from iloop.readers import reading
+from iloop.readers.quantity import NoReading
 from iloop.record import locks, restore, survey
 from iloop.record.project import Project
 from iloop.record.snapshots import Snapshots
 from iloop.system.errors import IloopError
 from iloop.system.settings import TEXT
 from tests.harness.lab import picture
+from tests.harness.recorded import parse
 from tests.harness.user import DONE
 
 SCALE = int(os.environ.get("ILOOP_FUZZ", "1"))
@@ -253,8 +254,8 @@ def test_nothing_in_a_code_block_is_a_signal_and_a_later_tag_is(block):
     )
 )
 def test_metric_output_gives_a_finite_number_or_a_reason(output):
-    with suppress(reading.NoReading):
-        found = reading.parse(output)
+    with suppress(NoReading):
+        found = parse(output)
         assert all(map(math.isfinite, [found.value, *found.parts.values()]))
 
 
@@ -264,7 +265,7 @@ def test_metric_output_gives_a_finite_number_or_a_reason(output):
     form=st.sampled_from(["{}", "t: {} ms", "METRIC t={}", '{{"t": {}}}']),
 )
 def test_any_number_is_read_as_printed(value, form):
-    assert reading.parse(f"starting up\r\n{form.format(value)}\r\n").value == value
+    assert parse(f"starting up\r\n{form.format(value)}\r\n").value == value
 
 
 YAML = (

@@ -4,7 +4,11 @@ import json
 
 import pytest
 
-from iloop.readers.reading import NoReading, parse
+from iloop.readers import metric
+from iloop.readers.choices import Unclear
+from iloop.readers.quantity import NoReading
+from iloop.readers.reading import FIRST_RELEASE, Wanted
+from tests.harness.recorded import parse, printed
 
 AGR = """Running 2 benchmarks...
   parse: 0.5s
@@ -15,6 +19,7 @@ bench_render_all:2.25
 correctness:     PASS
 """
 COMPLEXITY = {"complexity": 18, "max_nesting": 3, "loc": 64, "per_file": [{"loc": 64}]}
+EPOCH = "Epoch 2 | train loss: 0.30 val loss: 0.45"
 KARPATHY = (
     "step 9 | loss: 2.1 | dt: 30ms\r---\nval_bpb:          0.9979\npeak_vram_mb:     45060.2\n"
 )
@@ -59,12 +64,24 @@ KARPATHY = (
         ('{"median_ms": 1.5, "min_ms": 1, "rows": 2, "hash": "cd0c"}', 1.5, "median_ms", ""),
         ('{"score": 7, "error": null}', 7, "score", ""),
         (AGR, 3.5, "total_time", ""),
+        ("took 1 minute 50 seconds", 110, "took", "s"),
+        ("time: 2 ms 500 us", 0.0025, "time", "s"),
+        ("Running 5 rounds\nSorted 500 rows in 3.1 s", 3.1, "metric", "s"),
+        ("4 passed, 1 skipped in 0.31s", 0.31, "metric", "s"),
+        ("score: 0.9\nDone in 3 s", 0.9, "score", ""),
+        ("[INFO] errors: 3\nDone in 3 s", 3, "errors", ""),
+        ("Epoch 2 | loss: 0.3", 0.3, "loss", ""),
+        ("rounds: 5", 5, "rounds", ""),
+        ('[\n  {"ms": 3}\n]', 3, "ms", ""),
+        ('{"ms": 3, "samples": [2, 3, 4]}', 3, "ms", ""),
+        ("[3] warming up\nms: 7", 7, "ms", ""),
     ],
 )
 def test_the_only_number_that_output_can_mean(output, value, name, unit):
     reading = parse(output)
     assert (reading.value, reading.name, reading.unit) == (value, name, unit)
-    assert parse(output, reading.name) == reading
+    settled = Wanted().settled(reading.reader, reading.name, reading.unit)
+    assert metric.read(printed(output), settled) == reading
 
 
 @pytest.mark.parametrize(
@@ -80,6 +97,13 @@ def test_the_only_number_that_output_can_mean(output, value, name, unit):
         ('{"stats": {"mean": 2, "max": 3}}', "stats.mean", 2),
         ("real\t0m1.250s\nuser\t0m1.000s", "real", 1.25),
         ("1\n2\n3", "metric", 3),
+        (EPOCH, "val loss", 0.45),
+        (EPOCH, "train loss", 0.3),
+        ("a: 3 ms wall time: 4 ms", "wall time", 4),
+        ('{"runs": [{"mean": 2}, {"mean": 5}]}', "runs.1.mean", 5),
+        ('{"runs": [{"mean": 2}, {"mean": 5}]}', ".runs[0].mean", 2),
+        ('[{"mean": 2},\n {"mean": 5}]', "0.mean", 2),
+        ("[[1, 2], [3, 4]]", "1.0", 3),
     ],
 )
 def test_a_name_picks_one(output, name, value):
@@ -116,6 +140,12 @@ def test_a_name_picks_one(output, name, value):
         ("a: 1", "b", "no value called b, only: a"),
         ("best score: 9\nscore: nan", "score", "finite"),
         ("Done in 3 s", "time", "time"),
+        (EPOCH, "loss", "train loss, val loss"),
+        ("time: 1 min 50", None, "pieces"),
+        ("time: 1h 5m 30", None, "pieces"),
+        ("size: 1 GB 200 MB", None, "pieces"),
+        ("ops: 1.5 × 10^3", None, "pieces"),
+        ("time: 5 ms 6 ms", None, "several times"),
     ],
 )
 def test_what_cannot_be_trusted_is_refused_with_the_cause(output, name, cause):
@@ -174,3 +204,87 @@ def test_parts_change_unit_too():
     output = "total_t: 2 s\nbench_a: 1.2 s\nbench_b: 800 ms"
     assert parse(output).in_unit("ms").parts == {"a": 1200, "b": 800}
     assert parse(output.replace("2 s", "2", 1)).parts == {"a": 1200, "b": 800}
+
+
+@pytest.mark.parametrize(
+    ("stdout", "stderr", "figures"),
+    [
+        ("accuracy 0.93\nDone in 3 s", "", {0.93, 3}),
+        ("Covered 80% of 10 files\n4 passed in 0.31s", "", {80, 0.31}),
+        ("fold   1234   56\nDone in 3 s", "", {1234, 56, 3}),
+        ("Checked 10 files in 3ms. Found 2 errors.", "", {3, 2}),
+        ("n=1000\nDone in 3.2 s", "", {1000, 3.2}),
+        ("result for n=1000: took 3.2 s", "", {1000, 3.2}),
+        ("folded 500 rows, batch=8", "elapsed: 0.75 s", {8, 0.75}),
+        ("warming up", "elapsed: 0.75 s", {0.75}),
+        ("parse took 2 s\nrender took 5 s", "", {2, 5}),
+        ("  4 (4.00%) high mild\nfold takes 5.2 ms", "", {4, 5.2}),
+        ('[{"mean": 2}, {"mean": 5}]', "", {2, 5}),
+        (EPOCH, "", {2, 0.3, 0.45}),
+    ],
+)
+def test_unclear_output_is_refused_with_a_flag_that_works_for_each_figure(stdout, stderr, figures):
+    with pytest.raises(Unclear) as refusal:
+        parse(stdout, stderr=stderr)
+    offered = set()
+    for flag, argument, source in refusal.value.choices:
+        option = flag.removeprefix("--metric-")
+        offered.add(parse(stdout, stderr=stderr, **{option: argument}).value)
+        assert " ".join(source.split()) in refusal.value.table()
+    assert offered == figures
+
+
+@pytest.mark.parametrize(
+    ("output", "regex", "value", "unit"),
+    [
+        ("rated at 7.50/10", r"at ([\d.]+)/", 7.5, ""),
+        ("took 3 ms\n\x1b[1mtook\x1b[0m 1.2 s\r\n", r"^took ([\d.]+)", 1.2, "s"),
+        ("took 1 minute 50 seconds", r"took (\d+)", 110, "s"),
+        ("fold,12,34", r"fold,(\d+),", 12, ""),
+        ("fold,12,34", r"fold,\d+,(\d+)", 34, ""),
+        ("Results\n  17 widgets", r"Results\n(.*)", 17, "widgets"),
+        ("only 42 here", r"\d+", 42, ""),
+    ],
+)
+def test_a_regex_marks_the_figure_and_its_unit_comes_along(output, regex, value, unit):
+    reading = parse(output, regex=regex)
+    assert (reading.value, reading.unit) == (value, unit)
+
+
+@pytest.mark.parametrize(
+    ("output", "regex", "cause"),
+    [
+        ("took 1.5 ms", r"(\d+) ms", "only a piece"),
+        ("took 1.5 ms", r"took (\d+)", "only a piece"),
+        ("loss -3", r"(\d+)", "only a piece"),
+        ("took 1 minute 50 seconds", r"(\d+) seconds", "only a piece"),
+        ("took ages", r"took (\S+)", "not a number"),
+        ("took nan", r"took (\S+)", "finite"),
+        ("took", r"took( \d+)?", "not a number"),
+        ("nothing", r"took (\S+)", "matches"),
+    ],
+)
+def test_a_regex_that_finds_no_whole_number_is_refused(output, regex, cause):
+    with pytest.raises(NoReading, match=cause):
+        parse(output, regex=regex)
+
+
+@pytest.mark.parametrize(
+    ("output", "name", "unit", "value"),
+    [
+        (EPOCH, "loss", "", 0.45),
+        (EPOCH, "train loss", "val", 0.3),
+        ('[{"mean": 2}, {"mean": 5}]', "mean", "", 5),
+        ("Name  Stmts  Miss  Cover\nTOTAL  10  2  80%\n4 passed in 0.31s", "", "s", 0.31),
+    ],
+)
+def test_a_campaign_of_the_first_release_reads_what_it_began_with(output, name, unit, value):
+    wanted = Wanted(name, reader=FIRST_RELEASE, unit=unit)
+    assert metric.read(printed(output), wanted).value == value
+
+
+def test_a_figure_without_a_name_is_never_swapped_for_one_with():
+    wanted = Wanted().settled("general", "metric", "s")
+    assert metric.read(printed("took: 1 s\nDone in 3 s"), wanted).value == 3
+    with pytest.raises(NoReading, match="without a name"):
+        metric.read(printed("took: 1 s"), wanted)

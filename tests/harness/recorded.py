@@ -2,6 +2,8 @@
 
 from pathlib import Path
 
+from iloop.readers import metric
+from iloop.readers.reading import Wanted
 from iloop.system.result import CommandResult
 
 RECORDED = Path(__file__).parents[1] / "data/tools"
@@ -25,3 +27,12 @@ def recorded(name):
     streams = [RECORDED / f"{name}.{stream}" for stream in ("stdout", "stderr")]
     stdout, stderr = (path.read_bytes().decode() if path.exists() else "" for path in streams)
     return CommandResult(command, exit_code, 1, stdout, stderr, "", None)
+
+
+def printed(stdout, stderr="", command="./bench", exit_code=0):
+    return CommandResult(command, exit_code, 1, stdout, stderr, "", None)
+
+
+def parse(stdout, name="", regex="", stderr=""):
+    """The reading that a baseline would take."""
+    return metric.read(printed(stdout, stderr), Wanted(name or "", regex))

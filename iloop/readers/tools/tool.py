@@ -49,3 +49,5 @@ class Tool(NamedTuple):
     """None for output that is not this tool's. Raises NoReading if the tool did not finish."""
     when_silent: Figure | None = None
     """What it means when the tool succeeds and prints nothing."""
+    runs_any_program: bool = False
+    """The program's own output is then beside the tool's, and may hold the figure that is meant."""
