@@ -12,6 +12,7 @@ from benchmarks.views import METER
 from iloop.loop import signals
 from iloop.readers.quantity import NoReading
 from tests.harness.lab import Lab
+from tests.harness.recorded import parse
 from tests.harness.user import Workspace
 
 AWKWARD_OUTPUT = {

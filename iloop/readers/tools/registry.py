@@ -1,0 +1,41 @@
+"""The tools whose figures are read as they print them."""
+
+from iloop.readers.tools import (
+    coverage,
+    criterion,
+    eslint,
+    go_bench,
+    google_benchmark,
+    hyperfine,
+    istanbul,
+    jmh,
+    libtest,
+    mypy,
+    pyperf,
+    pytest_benchmark,
+    ruff,
+    time,
+    timeit,
+    tsc,
+    vitest_bench,
+)
+
+TOOLS = [
+    coverage.TOOL,
+    criterion.TOOL,
+    eslint.TOOL,
+    go_bench.TOOL,
+    google_benchmark.TOOL,
+    hyperfine.TOOL,
+    istanbul.TOOL,
+    jmh.TOOL,
+    libtest.TOOL,
+    mypy.TOOL,
+    pyperf.TOOL,
+    pytest_benchmark.TOOL,
+    ruff.TOOL,
+    time.TOOL,
+    timeit.TOOL,
+    tsc.TOOL,
+    vitest_bench.TOOL,
+]
