@@ -155,6 +155,10 @@ class _Run:
         """The tool's report, if there is one."""
         stdout, stderr = self._streams
         if report := tool.read(stdout):
+            # A tool may print its figures on stdout, and what went wrong on stderr.
+            if any(stderr.lines):
+                whole = tool.read(Printed(stdout.lines + stderr.lines, stdout.documents))
+                report = report._replace(explains_failure=bool(whole and whole.explains_failure))
             return [_Found(tool, report, report.last_line)]
         if report := tool.read(stderr):
             return [_Found(tool, report, -1)]
