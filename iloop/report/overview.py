@@ -98,9 +98,13 @@ class Overview:
             change = f"{change:+.1f}%"
         metric = self._metric
         if for_people and self._best is not None:
-            notes = [self._unit, "higher is better" if self._maximize else ""]
-            if any(notes):
-                metric = f"{metric} ({', '.join(filter(None, notes))})"
+            notes = []
+            if self._unit not in ("", metric):
+                notes.append(self._unit)
+            if self._maximize:
+                notes.append("higher is better")
+            if notes:
+                metric = f"{metric} ({', '.join(notes)})"
         return [
             self._campaign.name,
             metric,

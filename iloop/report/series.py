@@ -122,7 +122,7 @@ def _axis(row: LedgerRow) -> tuple[str, str]:
     if not isinstance(row, VersionRow):
         return "imported", ""
     name = row.state.metric
-    if row.state.unit:
+    if row.state.unit not in ("", name):
         name += f" ({row.state.unit})"
     return name, better_direction(row.state.maximize)
 
