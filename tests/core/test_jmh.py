@@ -67,7 +67,7 @@ def test_json():
             "no result",
         ),
         (RUN + "Fold.run  1000  avgt    5  ≈ 10⁻⁵          s/op", "another time unit"),
-        (RUN + "A.a  1 thrpt  5  3.0 ± 0.1  ops/s\nB.b  1  avgt  5  2.0 ± 0.1  us/op", "Choose"),
+        (RUN + "A.a  1 thrpt  5  3.0 ± 0.1  ops/s\nB.b  1  avgt  5  2.0 ± 0.1  us/op", "no thrpt"),
     ],
 )
 def test_what_is_no_true_figure_is_refused(output, cause):
