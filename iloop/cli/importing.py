@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import shlex
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import click
 
@@ -19,6 +19,10 @@ from iloop.report import views
 from iloop.system import settings, text
 from iloop.system.settings import TEXT, Option
 
+if TYPE_CHECKING:
+    from iloop.optimize.importers.source import Flaw
+
+_MAX_NOTES = 5
 _OPTIONS = [
     *settings.options(Bindings),
     *(option for option in settings.options(LoopOptions) if option.key in ("protect", "timeout")),
@@ -35,20 +39,22 @@ _OPTIONS = [
 def import_campaign(path: str, **options: Any) -> None:
     """Make a campaign from another loop tool's files.
 
-    PATH is an .autoresearch/DOMAIN/NAME folder, or an AGR, Karpathy or pi-autoresearch project.
-    Nothing is run, and none of their files is changed. Flags override what they say.
+    PATH is an .autoresearch/DOMAIN/NAME folder, or a project or log of AGR, pi-autoresearch, or
+    Karpathy's or uditgoenka's autoresearch. Nothing is run, and none of their files is changed.
+    Flags override what they say.
     """
     from iloop.optimize.importers import adoption, formats
 
     here = project()
     given = common.given(options)
     found = formats.read(path, here.root, given.get("metric_name", ""))
-    campaign = adoption.adopt(found, given)
+    campaign, inference = adoption.adopt(found, given)
     views.refresh(campaign)
     say(f"Imported {campaign.name} from {found.tool}: {_history(campaign)}.")
     say(f"Goal: {text.one_line(campaign.setup.goal)}")
     say(approvals.describe(campaign.bindings.terms))
-    say(adoption.doubt(campaign))
+    say(inference)
+    say(_notes(found.flaws))
     if bash.session_id():
         say(f"The user has yet to approve these commands: /iloop:resume {campaign.name}")
     else:
@@ -64,6 +70,23 @@ def _history(campaign: Campaign) -> str:
     if not counts.experiments:
         return experiments
     return f"{experiments} ({counts.describe_verdicts()})"
+
+
+def _notes(flaws: list[Flaw]) -> str:
+    """A note for each of the first few problems, with the lines that have it."""
+    lines_with: dict[tuple[str, str], list[str]] = {}
+    for flaw in sorted(flaws):
+        lines_with.setdefault((flaw.file, flaw.problem), []).append(str(flaw.line))
+    notes = []
+    for (file, problem), lines in lines_with.items():
+        where = f"line {lines[0]}"
+        if len(lines) > 1:
+            where = f"lines {text.some(lines)}"
+        notes.append(f"Note: {file}, {where}: {problem}.")
+    if rest := list(lines_with.values())[_MAX_NOTES:]:
+        others = sorted({line for lines in rest for line in lines}, key=int)
+        notes[_MAX_NOTES:] = [f"Note: other odd lines: {text.some(others)}."]
+    return text.lines(*notes)
 
 
 def _next_steps(name: str) -> str:

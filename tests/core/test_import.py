@@ -6,6 +6,7 @@ import pytest
 
 from iloop.optimize.campaign import Campaign
 from iloop.optimize.importers import formats
+from iloop.optimize.importers.source import Direction
 from iloop.record.project import Project
 from iloop.system.errors import IloopError
 from tests.harness.user import Session
@@ -158,12 +159,6 @@ def test_a_project_elsewhere_gets_the_campaign(folder):
     assert history(folder) == HISTORY
 
 
-def test_keeps_that_rose_are_pointed_out(folder):
-    move_in(folder, "agr")
-    edit(folder, "results.tsv", "12.25", "99")
-    assert "--maximize" in folder.iloop("import", ".", "--edit", "cost.txt").stdout
-
-
 def test_thousands_of_rows_and_a_crash_before_the_baseline(folder):
     move_in(folder, "agent")
     rows = "commit\tmetric\tstatus\tdescription\na\tN/A\tcrash\ttypo\nb\t0\tkeep\tfirst\n"
@@ -228,7 +223,7 @@ def test_figures_of_an_earlier_metric_are_only_remarks(folder):
     config = '{"type": "config", "metricName": "score", "bestDirection": "higher"}\n'
     edit(folder, LOG, '{"run": 4', config + '{"run": 4')
     found = read(folder)
-    assert (found.bindings["metric_name"], found.bindings["maximize"]) == ("score", True)
+    assert (found.bindings["metric_name"], found.direction) == ("score", Direction.HIGHER)
     assert [run.value for run in found.runs] == [None, None, None, 14]
     assert "20.5" in found.runs[0].remark
 
@@ -236,18 +231,11 @@ def test_figures_of_an_earlier_metric_are_only_remarks(folder):
 @pytest.mark.parametrize(
     ("tool", "name", "old", "new", "message"),
     [
-        ("agent", RESULTS, "12.25", "1,225", "results.tsv, line 3: .*decimal comma"),
-        ("agent", RESULTS, "12.25", "fast", "results.tsv, line 3: .*not a number"),
-        ("agent", RESULTS, "12.25", "12 s", "results.tsv, line 3: .*unit"),
-        ("agent", RESULTS, "discard", "maybe", "results.tsv, line 5: .*'maybe'"),
         ("agent", RESULTS, "commit\tmetric\tstatus\tdescription\n", "", "line 1: no header"),
         ("agent", CONFIG, "lower", "down", "config.cfg, line 4: .*lower or higher"),
         ("agent", CONFIG, "_direction", "_directon", "config.cfg, line 4: .*metric_direction"),
         ("agent", CONFIG, "evaluate_cmd:", "evaluate_cmd =", "config.cfg, line 2: .*key: value"),
         ("agent", CONFIG, "created", "target", "config.cfg, line 7: .*twice"),
-        ("agr", "results.tsv", "7.25\t", "", "results.tsv, line 4: .*status"),
-        ("pi", LOG, "1772357580000}", "17", "log.jsonl, line 6: .*JSON"),
-        ("pi", LOG, '"lower"', '"up"', "log.jsonl, line 1: bestDirection"),
     ],
 )
 def test_what_cannot_be_read_is_named(folder, tool, name, old, new, message):

@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from dataclasses import replace
 from typing import Any
 
 from iloop.optimize import modes, strategy
 from iloop.optimize.bindings import Bindings
 from iloop.optimize.campaign import Campaign, Setup
-from iloop.optimize.importers.source import Run, Source
+from iloop.optimize.importers import direction
+from iloop.optimize.importers.source import Direction, Run, Source
 from iloop.optimize.rows import Imported
 from iloop.optimize.state import Status
 from iloop.record.project import Project
@@ -23,16 +23,16 @@ _PREFACE = (
 )
 
 
-def adopt(found: Source, given: dict[str, Any]) -> Campaign:
-    """Flags override what was inferred; --protect adds to it."""
+def adopt(found: Source, given: dict[str, Any]) -> tuple[Campaign, str]:
+    """The new campaign, and a sentence on its direction if that had to be inferred.
+
+    Flags override what their files say; --protect adds to it.
+    """
     bindings = _bindings(found, given)
     campaign = Campaign(Project(found.root), bindings.campaign)
     _refuse_taken(campaign)
-    if missing := modes.of(bindings).missing_flags:
-        raise IloopError(
-            f"These files of {found.tool} do not say all that a campaign needs. "
-            f"Import again with {' and '.join(map(_explained, missing))}."
-        )
+    inference = _settle_direction(bindings, found)
+    _refuse_incomplete(bindings, found.tool)
     better = "raise" if bindings.maximize else "lower"
     goal = given.get("goal") or found.goal or f"{better} {bindings.metric_name or 'the metric'}"
     notes = ""
@@ -48,19 +48,40 @@ def adopt(found: Source, given: dict[str, Any]) -> Campaign:
         _keep_strategy(campaign, found.strategy)
         campaign.save_setup(lock)  # Last, because it is what makes the campaign exist.
         strategy.update(campaign)
-    return campaign
+    return campaign, inference
 
 
-def doubt(campaign: Campaign) -> str:
-    """A warning if their keeps went the other way than the campaign will."""
-    rows = (row for row in campaign.ledger_rows() if row.status in (Status.BASELINE, Status.KEEP))
-    kept = [row.value for row in rows if row.value is not None]
-    if campaign.bindings.maximize or not kept or kept[-1] <= kept[0]:
+def _settle_direction(bindings: Bindings, found: Source) -> str:
+    """Set the direction if no flag did and there are grounds. Returns what was inferred."""
+    if bindings.maximize and bindings.minimize:
+        raise IloopError("--minimize and --maximize contradict each other. Keep one.")
+    if _has_direction(bindings):
         return ""
-    return (
-        "Warning: their keeps raised the metric, but this campaign lowers it. If higher is "
-        f"better: iloop optimize --name {campaign.name} --maximize"
-    )
+    better = found.direction
+    inference = ""
+    if not better and (inferred := direction.infer(bindings.metric_name, found.runs)):
+        better, grounds = inferred
+        inference = f"{better.name.capitalize()} is better, to judge by {grounds}."
+    bindings.maximize = better is Direction.HIGHER
+    bindings.minimize = better is Direction.LOWER
+    return inference
+
+
+def _has_direction(bindings: Bindings) -> bool:
+    """A mode's ready-made metric has a direction of its own."""
+    return bindings.maximize or bindings.minimize or bool(bindings.mode)
+
+
+def _refuse_incomplete(bindings: Bindings, tool: str) -> None:
+    missing = [_explained(flag) for flag in modes.of(bindings).missing_flags]
+    if not _has_direction(bindings):
+        metric = text.one_line(bindings.metric_name) or "figure"
+        missing.append(f"--maximize or --minimize (whether a higher or lower {metric} is better)")
+    if missing:
+        raise IloopError(
+            f"These files of {tool} do not say all that a campaign needs. "
+            f"Import again with {' and '.join(missing)}."
+        )
 
 
 def _bindings(found: Source, given: dict[str, Any]) -> Bindings:
@@ -94,7 +115,7 @@ def _keep_strategy(campaign: Campaign, theirs: str) -> None:
 
 def _rows(runs: list[Run]) -> Iterator[Imported]:
     number = 0
-    for run in _baseline_first(runs):
+    for run in runs:
         status = run.status
         if status is not Status.BASELINE:
             number += 1
@@ -114,11 +135,3 @@ def _rows(runs: list[Run]) -> Iterator[Imported]:
             parts=run.parts,
             source_commit=commit,
         )
-
-
-def _baseline_first(runs: list[Run]) -> list[Run]:
-    """Most tools log their baseline as the first keep, perhaps after some crashes."""
-    for index, run in enumerate(runs):
-        if run.status in (Status.BASELINE, Status.KEEP):
-            return [replace(run, status=Status.BASELINE), *runs[:index], *runs[index + 1 :]]
-    return runs

@@ -6,10 +6,10 @@ import re
 from pathlib import Path
 from typing import Any
 
-from iloop.optimize.importers import history, source
+from iloop.optimize.importers import direction, history, source, table
 from iloop.optimize.importers.source import Source
-from iloop.record import globs
 from iloop.system import settings
+from iloop.system.errors import IloopError
 from iloop.system.settings import DURATION, TEXT, Kind
 
 FOLDER = ".autoresearch"
@@ -41,21 +41,35 @@ _KINDS = {
 _KEYS = {source.key(name): name for name in _KINDS}
 
 
-def read(folder: Path, project: Path) -> Source:
+def read(folder: Path, project: Path, metric: str) -> Source:
     root = _root(folder, project)
     config = _read_config(folder / CONFIG)
     notes = source.prose(folder / "program.md")
     prefix = config.get("metric_grep", "").lstrip("^").removeprefix("METRIC ").strip(" :=")
     bindings = {
-        "editable_files": _target_patterns(config.get("target", ""), root),
+        "editable_files": source.patterns(config.get("target", ""), root),
         "metric_cmd": config.get("evaluate_cmd"),
         "metric_name": prefix or config.get("metric"),
-        "maximize": config.get("metric_direction") == "higher",
         "timeout": config.get("time_budget_minutes", 0) * _TIMEOUT_FACTOR,
     }
-    name = f"{source.slug(folder.parent.name)}/{source.slug(folder.name)}"
-    _, runs = history.from_table(folder / history.RESULTS, config.get("metric", ""))
-    return Source("autoresearch-agent", root, name, bindings, runs, source.goal_in(notes), notes)
+    found = table.read(folder / history.RESULTS)
+    their_metric = config.get("metric", "")
+    column = history.metric_column(found, metric, their_metric)
+    stated = direction.stated(config.get("metric_direction", ""))
+    if found.column(their_metric, history.METRIC) not in ("", column):
+        stated = None  # The user has chosen another column than the one that it is about.
+    past = history.read(found, column)
+    return Source(
+        tool="autoresearch-agent",
+        root=root,
+        name=f"{source.slug(folder.parent.name)}/{source.slug(folder.name)}",
+        bindings=bindings,
+        direction=stated,
+        runs=past.runs,
+        flaws=past.flaws,
+        goal=source.goal_in(notes),
+        notes=notes,
+    )
 
 
 def _root(folder: Path, project: Path) -> Path:
@@ -71,10 +85,12 @@ def _read_config(path: Path) -> dict[str, Any]:
     for number, line in source.lines(path):
         if re.match(_FILLER, line):
             continue
-        with history.reading(path, number):
+        try:
             name, value = _parse_setting(line)
             if value is not None and values.setdefault(name, value) != value:
                 raise ValueError(f"{name} is given twice. Keep one")
+        except ValueError as error:
+            raise IloopError(f"{path.name}, line {number}: {error}.") from None
     return values
 
 
@@ -102,18 +118,3 @@ def _parse_setting(line: str) -> tuple[str, Any]:
         return name, _KINDS[name].parse(value)
     except ValueError as error:
         raise ValueError(f"{name} {error}") from None
-
-
-def _target_patterns(target: str, root: Path) -> list[str]:
-    """Globs for the `target` setting, which is one path or a list with commas between."""
-    names = [target]
-    if not (root / target).exists():
-        names = [name.strip() for name in target.split(",")]
-    return [_pattern(name, root) for name in names if name]
-
-
-def _pattern(name: str, root: Path) -> str:
-    name = name.replace("\\", "/").removeprefix(f"{root}/").removeprefix("./")
-    if (root / name).exists():
-        return globs.literal(name)
-    return name

@@ -6,7 +6,7 @@ import os
 from pathlib import Path
 
 from iloop.optimize import runfile
-from iloop.optimize.importers import agent, agr, history, karpathy, pi
+from iloop.optimize.importers import agent, agr, history, karpathy, pi, udit
 from iloop.optimize.importers.source import Source
 from iloop.system import text
 from iloop.system.errors import IloopError
@@ -14,63 +14,68 @@ from iloop.system.errors import IloopError
 
 def read(path: str, project: Path, metric: str = "") -> Source:
     """Read the campaign at `path`. `metric` picks the column from a table that has several."""
-    folder, is_file = _locate(path, project)
-    if (folder / agent.CONFIG).is_file() and _is_experiment(folder):
-        return agent.read(folder, project)
-    if folder.name == pi.FOLDER and pi.is_in(folder.parent):
-        return pi.read(folder.parent)
+    place = _locate(path, project)
     # In a project with the files of several tools, naming a file selects its tool.
-    if not is_file:
-        subfolder = _campaign_subfolder(folder)
-        if subfolder:
-            return read(str(subfolder), project, metric)
+    if place.is_dir() and not _is_experiment(place):
+        place = _only_campaign(place) or place
+    folder = place
+    if place.is_file():
+        folder = place.parent
+    if _is_experiment(folder):
+        return agent.read(folder, project, metric)
+    if folder.name == pi.FOLDER and pi.NESTED.is_in(folder.parent):
+        return pi.read(folder.parent, pi.NESTED, metric)
+    if place.name == udit.LEDGER:
+        return udit.read(folder, metric)
+    if place.name == pi.FLAT.log:
+        return pi.read(folder, pi.FLAT, metric)
     if agr.is_in(folder):
         return agr.read(folder, metric)
     if karpathy.is_in(folder):
         return karpathy.read(folder, metric)
+    if pi.FLAT.is_in(folder):  # Last, because any tool may have a script called autoresearch.sh.
+        return pi.read(folder, pi.FLAT, metric)
     if (folder / runfile.FILE).is_file():
         raise IloopError(f"{runfile.FILE} needs no import: `iloop optimize` reads it as it is.")
     raise IloopError(
         f"There is nothing to import in {folder}. Give an .autoresearch/DOMAIN/NAME folder, or a "
-        "project that holds results.tsv (AGR, Karpathy) or .auto/ (pi-autoresearch)."
+        f"project that holds {history.RESULTS}, {udit.LEDGER}, {pi.FLAT.log} or {pi.FOLDER}/."
     )
 
 
-def _campaign_subfolder(folder: Path) -> Path | None:
-    """The subfolder that holds a campaign, if any. Raises if `folder` holds several campaigns."""
-    subfolders = _experiments(folder)
-    if pi.is_in(folder):
-        subfolders.append(folder / pi.FOLDER)
-    if not subfolders:
-        return None
-    choices = list(subfolders)
-    if (folder / history.RESULTS).is_file():
-        choices.append(folder / history.RESULTS)
+def _only_campaign(folder: Path) -> Path | None:
+    """The subfolder or log of the campaign in `folder`, if any. Raises if there are several."""
+    choices = _experiments(folder)
+    logs = [history.RESULTS, udit.LEDGER]
+    if pi.NESTED.is_in(folder):
+        choices.append(folder / pi.FOLDER)
+    else:  # Beside the newer layout, a flat log is a leftover.
+        logs.append(pi.FLAT.log)
+    choices += [folder / name for name in logs if (folder / name).is_file()]
     if len(choices) > 1:
         names = ", ".join(text.visible(os.path.relpath(choice)) for choice in choices)
         raise IloopError(f"There are several campaigns in {folder}. Import one of: {names}.")
-    return subfolders[0]
+    return next(iter(choices), None)
 
 
-def _locate(path: str, project: Path) -> tuple[Path, bool]:
-    """The folder that `path` refers to, and whether `path` names a file in that folder."""
+def _locate(path: str, project: Path) -> Path:
+    """The file or folder that `path` refers to."""
     given = Path(os.path.expanduser(path))
     stored = given
     if given.parts[:1] != (agent.FOLDER,):
         stored = agent.FOLDER / given
     for place in (given, project / stored, Path.home() / stored):
         if place.exists():
-            found = Path(os.path.abspath(place))
-            if found.is_file():
-                return found.parent, True
-            return found, False
+            return Path(os.path.abspath(place))
     raise IloopError(
         f"There is no {text.one_line(path)}, here or in ~/{agent.FOLDER}. Check the spelling."
     )
 
 
 def _is_experiment(folder: Path) -> bool:
-    """Whether the folder's config.cfg is autoresearch-agent's. Other programs use that name too."""
+    """Whether the folder has autoresearch-agent's config.cfg. Other programs use that name too."""
+    if not (folder / agent.CONFIG).is_file():
+        return False
     in_store = folder.parent.parent.name == agent.FOLDER
     return in_store or b"evaluate_cmd" in (folder / agent.CONFIG).read_bytes()
 

@@ -4,89 +4,153 @@ from __future__ import annotations
 
 import math
 import unicodedata
-from collections.abc import Iterator
-from contextlib import contextmanager
-from pathlib import Path
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
 
-from iloop.optimize.importers import source, table
-from iloop.optimize.importers.source import Run
+from iloop.optimize.importers import direction, source
+from iloop.optimize.importers.source import Direction, Flaw, Run
+from iloop.optimize.importers.table import Row, Table
 from iloop.optimize.state import Status
 from iloop.readers import quantity
 from iloop.system import text
 from iloop.system.errors import IloopError
 
 RESULTS = "results.tsv"
+METRIC = "metric"
+"""The column's name in the logs that do not call it by what it measures."""
+
+# Their statuses, as keys. A remark marks one that the figure did not decide.
 _STATUSES = {
-    Status.BASELINE: ("baseline",),
-    Status.KEEP: ("keep", "kept"),
-    Status.DISCARD: ("discard", "discarded", "revert", "reverted", "checksfailed"),
-    Status.CRASH: ("crash", "crashed", "timeout", "error"),
+    "baseline": (Status.BASELINE, ""),
+    "keep": (Status.KEEP, ""),
+    "kept": (Status.KEEP, ""),
+    "discard": (Status.DISCARD, ""),
+    "discarded": (Status.DISCARD, ""),
+    "revert": (Status.DISCARD, ""),
+    "reverted": (Status.DISCARD, ""),
+    "checksfailed": (Status.DISCARD, "checks failed"),
+    "noop": (Status.DISCARD, "nothing was changed"),
+    "crash": (Status.CRASH, ""),
+    "crashed": (Status.CRASH, ""),
+    "timeout": (Status.CRASH, ""),
+    "error": (Status.CRASH, ""),
 }
+_CHECK_COLUMNS = ("correctness", "guard")
 _EXCERPT_LENGTH = 40
-_BLANK_CELLS = ("", "na", "none", "null")
-_TEXT_COLUMNS = ("commit", "status", "description", "correctness")
+_MAX_CANDIDATES = 20
 
 
-@contextmanager
-def reading(path: Path, line: int) -> Iterator[None]:
-    """Turn a ValueError into an IloopError that names the file and the line."""
-    try:
-        yield
-    except ValueError as error:
-        raise IloopError(f"{path.name}, line {line}: {error}.") from None
+@dataclass
+class History:
+    runs: list[Run] = field(default_factory=list)
+    flaws: list[Flaw] = field(default_factory=list)
 
 
-def status(word: str) -> Status:
-    for ours, theirs in _STATUSES.items():
-        if source.key(word) in theirs:
-            return ours
-    excerpt = text.one_line(word, _EXCERPT_LENGTH)
-    raise ValueError(
-        f"the status is {excerpt!r}, not keep, discard or crash. Mend the row, or put # before it"
+def metric_column(found: Table, *preferred: str) -> str:
+    """The first of the `preferred` columns that exists, or else the only one with figures."""
+    if column := found.column(*preferred, METRIC):
+        return column
+    candidates = figure_columns(found)
+    if len(candidates) > 1:
+        raise which_metric(found.file, candidates)
+    if candidates:
+        return candidates[0]
+    if found.columns:
+        raise IloopError(f"{found.file} has no column of figures. Add one for the metric.")
+    return ""
+
+
+def which_metric(file: str, candidates: list[str]) -> IloopError:
+    return IloopError(
+        f"{file} does not show which figure is the metric. "
+        f"Choose among {text.some(candidates, _MAX_CANDIDATES)} with --metric-name."
     )
 
 
-def figure(written: str, name: str) -> quantity.Quantity | None:
-    """Parse a cell as a number. Returns None for a blank, N/A, nan or inf."""
-    written = _plain(written)
-    if source.key(written) in _BLANK_CELLS:
+def figure_columns(found: Table) -> list[str]:
+    """The columns that could be the metric. An empty one could, until another has figures."""
+    numeric = []
+    empty = []
+    for name in found.columns:
+        # Karpathy's table has memory beside the metric, and many have the change since the best.
+        if source.key(name).startswith(("memorygb", "delta", "improvement")):
+            continue
+        cells = [_plain(row.figures.get(name, "")) for row in found.rows]
+        cells = [cell for cell in cells if not source.is_blank(cell)]
+        if not cells:
+            empty.append(name)
+        elif any(map(quantity.alone, cells)):
+            numeric.append(name)
+    return numeric or empty
+
+
+def stated_direction(found: Table, column: str) -> Direction | None:
+    """What a comment above the header says, unless that is about another column."""
+    if found.column(METRIC) not in ("", column):
         return None
-    number = quantity.read(written)
-    if not number or not quantity.alone(written):
-        raise _bad_figure(written, name, "is not a number")
-    if number.flaw and "," in written:
-        raise _bad_figure(written, name, "may hold a decimal comma or a thousands separator")
-    if not math.isfinite(number.value):
-        return None
-    return number
+    written = found.settings.get("metricdirection") or found.settings.get("direction", "")
+    return direction.stated(written)
 
 
-def _bad_figure(written: str, name: str, flaw: str) -> ValueError:
-    excerpt = text.one_line(written, _EXCERPT_LENGTH)
-    return ValueError(f"{name} ({excerpt}) {flaw}. Write it as in 1234.5")
-
-
-def from_table(path: Path, metric: str = "") -> tuple[str, list[Run]]:
-    """The name of the metric's column, and the runs. Other columns of figures are parts."""
-    found = table.read(path)
-    if not found.columns:
-        return "", []
-    figures = {key: name for key, name in found.columns.items() if key not in _TEXT_COLUMNS}
-    metric_key = _metric_column(list(figures), source.key(metric), path)
-    name = figures.pop(metric_key)
-    runs = []
+def read(found: Table, column: str) -> History:
+    """The runs, with `column` as their metric and the other figures as parts."""
+    history = History()
     units: dict[str, str] = {}
-    for line, cells in found.rows:
-        with reading(path, line):
-            run = Run(status(cells.get("status", "")), None, cells.get("description", ""))
-            run.commit = cells.get("commit", "")
-            if run.status is not Status.CRASH:  # A crash's figure is only a placeholder.
-                run.value = _value(cells.get(metric_key, ""), name, units)
-                run.parts = _parts(cells, figures, units)
-            if source.key(cells.get("correctness", "")).startswith("fail"):
-                run.remark = "correctness failed"
-            runs.append(run)
-    return name, runs
+    for row in found.rows:
+        run, problems = _run(row, column, units)
+        if run:
+            history.runs.append(run)
+        history.flaws += [Flaw(found.file, row.line, problem) for problem in problems]
+    history.runs = _baseline_first(history.runs)
+    return history
+
+
+def _run(row: Row, column: str, units: dict[str, str]) -> tuple[Run | None, list[str]]:
+    """As much of a row as can be trusted, and what was wrong with the rest."""
+    written = row.facts.get("status", "")
+    word = source.key(written.partition("(")[0])  # As in `keep (reworked)`.
+    problems = []
+    if word in _STATUSES:
+        status, remark = _STATUSES[word]
+    elif _is_invented_status(word, row):
+        status = Status.DISCARD
+        remark = f"their status was {_excerpt(written)}"
+        problems.append(f"the status {_excerpt(written)} is unknown; counted as a discard")
+    else:
+        return None, ["no status where one belongs; left out"]
+    for check in _CHECK_COLUMNS:
+        if source.key(row.facts.get(check, "")).startswith("fail"):
+            remark = f"{check} failed"
+    run = Run(status, None, row.facts.get("description", ""), row.facts.get("commit", ""), remark)
+    if status is Status.CRASH:  # A crash's figure is only a placeholder.
+        return run, problems
+    figure = row.figures.get(column, "")
+    try:
+        run.value = _value(figure, column, units)
+    except ValueError as error:
+        problems.append(f"{_excerpt(figure)} {error}; imported without a figure")
+    run.parts = _parts(row, column, units)
+    return run, problems
+
+
+def _is_invented_status(word: str, row: Row) -> bool:
+    """False if a cell too many or too few has pushed something else into the status column."""
+    if not word[:1].isalpha():
+        return False
+    cells = [*row.facts.values(), *row.figures.values()]
+    return not any(source.key(cell) in ("keep", "discard", "crash") for cell in cells)
+
+
+def _baseline_first(runs: list[Run]) -> list[Run]:
+    """Most tools log their baseline as the first keep, perhaps after some crashes."""
+    for index, run in enumerate(runs):
+        if run.status in (Status.BASELINE, Status.KEEP):
+            return [replace(run, status=Status.BASELINE), *runs[:index], *runs[index + 1 :]]
+    return runs
+
+
+def _excerpt(written: str) -> str:
+    return repr(text.one_line(written, _EXCERPT_LENGTH))
 
 
 def _plain(written: str) -> str:
@@ -94,46 +158,35 @@ def _plain(written: str) -> str:
     return unicodedata.normalize("NFKC", written).strip().lstrip("'")
 
 
-def _metric_column(keys: list[str], metric: str, path: Path) -> str:
-    """The key of the metric's column: `metric`, a usual name, a total, or the only one left."""
-    if metric in keys:
-        return metric
-    for key in keys:
-        if key in ("metric", "valbpb"):
-            return key
-    for key in keys:
-        if key.startswith("total"):
-            return key
-    candidates = [key for key in keys if key != "memorygb"]
-    if len(candidates) == 1:
-        return candidates[0]
-    problem = f"{path.name}: its header does not show which column is the metric."
-    if keys:
-        raise IloopError(f"{problem} Choose among {text.some(keys)} with --metric-name.")
-    raise IloopError(f"{problem} Add that one.")
+def _value(written: str, column: str, units: dict[str, str]) -> float | None:
+    """The cell's number, converted to the unit of its column's first number, kept in `units`.
 
-
-def _value(written: str, name: str, units: dict[str, str]) -> float | None:
-    """The cell's number, converted to the unit of its column's first number, kept in `units`."""
-    number = figure(written, name)
-    if not number:
+    Returns None for a blank, N/A, nan or inf, and raises ValueError for anything doubtful.
+    """
+    written = _plain(written)
+    if source.is_blank(written):
         return None
-    column_unit = units.setdefault(name, number.unit)
+    number = quantity.read(written)
+    if not number or not quantity.alone(written):
+        raise ValueError("is not a number")
+    if number.flaw and "," in written:
+        raise ValueError("may hold a decimal comma or a thousands separator")
+    if not math.isfinite(number.value):
+        return None
+    column_unit = units.setdefault(column, number.unit)
     try:
         return quantity.convert(number.value, number.unit, column_unit)
     except quantity.NoReading:
-        raise ValueError(
-            f"{name} ({written}) is not in the unit of the rows above. Write them alike"
-        ) from None
+        raise ValueError("is not in the unit of the rows above") from None
 
 
-def _parts(cells: dict[str, str], names: dict[str, str], units: dict[str, str]) -> dict[str, float]:
+def _parts(row: Row, metric: str, units: dict[str, str]) -> dict[str, float]:
     parts = {}
-    for key, name in names.items():
-        written = _plain(cells.get(key, ""))
-        if not quantity.alone(written):  # A column of dates or remarks.
+    for name, written in row.figures.items():
+        if name == metric or source.key(name).startswith("delta"):
             continue
-        value = _value(written, name, units)
-        if value is not None:
-            parts[name.removeprefix("bench_")] = value
+        with suppress(ValueError):  # Invented columns hold dates and remarks too.
+            value = _value(written, name, units)
+            if value is not None:
+                parts[name.removeprefix("bench_")] = value
     return parts

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from pathlib import Path
 
-from iloop.optimize.importers import history, source
-from iloop.optimize.importers.source import Source
-from iloop.optimize.state import Status
+from iloop.optimize.importers import history, source, table
+from iloop.optimize.importers.source import Direction, Source
+from iloop.readers import quantity
 
 _TRAINING = "train.py"
 _METRIC = "val_bpb"
@@ -21,14 +21,15 @@ def is_in(root: Path) -> bool:
 
 def read(root: Path, metric: str) -> Source:
     notes = source.prose(root / "program.md")
-    column, runs = history.from_table(root / history.RESULTS, metric)
-    if source.key(column) in ("", source.key(_METRIC)):
-        column = _METRIC
-        for run in runs:
-            if run.value == 0:  # This tool logs 0 for a crash, whatever the status says.
-                run.status = Status.CRASH
-                run.value = None
-                run.parts = {}
+    found = table.read(root / history.RESULTS)
+    column = history.metric_column(found, metric, history.METRIC, _METRIC)
+    direction = history.stated_direction(found, column)
+    name = column or metric
+    if source.key(name) in ("", source.key(_METRIC)):
+        name = _METRIC
+        direction = direction or Direction.LOWER
+        _mark_crashes(found, column)
+    past = history.read(found, column)
     editable = source.present(root, _TRAINING)
     command = ""
     if editable:
@@ -36,10 +37,26 @@ def read(root: Path, metric: str) -> Source:
     bindings = {
         "editable_files": editable,
         "metric_cmd": command,
-        "metric_name": column,
+        "metric_name": name,
         "protect": source.present(root, "prepare.py"),
         "timeout": _TIMEOUT,
     }
-    name = source.slug(root.name)
-    goal = source.goal_in(notes)
-    return Source("Karpathy's autoresearch", root, name, bindings, runs, goal, notes)
+    return Source(
+        tool="Karpathy's autoresearch",
+        root=root,
+        name=source.slug(root.name),
+        bindings=bindings,
+        direction=direction,
+        runs=past.runs,
+        flaws=past.flaws,
+        goal=source.goal_in(notes),
+        notes=notes,
+    )
+
+
+def _mark_crashes(found: table.Table, column: str) -> None:
+    """This tool logs 0 for a crash, whatever the status says."""
+    for row in found.rows:
+        number = quantity.read(row.figures.get(column, ""))
+        if number and number.value == 0:
+            row.facts["status"] = "crash"

@@ -1,121 +1,176 @@
-"""pi-autoresearch: `.auto/`."""
+"""pi-autoresearch: `.auto/`, or the older `autoresearch.*` files in the project's root."""
 
 from __future__ import annotations
 
 import json
-import math
+import re
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from iloop.optimize.importers import history, source
-from iloop.optimize.importers.source import Run, Source
-from iloop.optimize.state import Status
-from iloop.system.settings import choice
+from iloop.optimize.importers import direction, history, source
+from iloop.optimize.importers.history import METRIC, History
+from iloop.optimize.importers.source import Direction, Flaw, Source
+from iloop.optimize.importers.table import Row, Table
 
 FOLDER = ".auto"
-_SCRIPTS = {"metric_cmd": f"{FOLDER}/measure.sh", "gate_cmd": f"{FOLDER}/checks.sh"}
-_DIRECTION = choice("lower", "higher")
 
 
-def is_in(root: Path) -> bool:
-    return any((root / FOLDER / name).is_file() for name in ("measure.sh", "log.jsonl"))
+@dataclass(frozen=True)
+class Layout:
+    log: str
+    measure: str
+    checks: str
+    prompt: str
+
+    def is_in(self, root: Path) -> bool:
+        return (root / self.log).is_file() or (root / self.measure).is_file()
 
 
-def read(root: Path) -> Source:
-    config, runs = _read_log(root / FOLDER / "log.jsonl")
-    notes = source.prose(root / FOLDER / "prompt.md")
-    title = config.get("name", "")
-    bindings: dict[str, Any] = {}
-    for key, script in _SCRIPTS.items():
+NESTED = Layout(".auto/log.jsonl", ".auto/measure.sh", ".auto/checks.sh", ".auto/prompt.md")
+FLAT = Layout("autoresearch.jsonl", "autoresearch.sh", "autoresearch.checks.sh", "autoresearch.md")
+
+
+@dataclass
+class Segment:
+    """A config line and the runs that follow it, which have a baseline of their own."""
+
+    table: Table
+    title: str = ""
+    metric: str = ""
+    unit: str = ""
+    direction: Direction | None = None
+
+    @property
+    def label(self) -> str:
+        if self.unit:
+            return f"{self.metric} ({self.unit})"
+        return self.metric
+
+
+def read(root: Path, layout: Layout, metric: str) -> Source:
+    segments, flaws = _read_log(root / layout.log)
+    current = _current(segments, metric)
+    past = _history(segments, current)
+    notes = source.prose(root / layout.prompt)
+    bindings = {"metric_name": current.metric or metric or _printed_name(root / layout.measure)}
+    for key, script in (("metric_cmd", layout.measure), ("gate_cmd", layout.checks)):
         if (root / script).is_file():
             bindings[key] = f"bash {script}"
-    bindings["metric_name"] = config.get("metricname")
-    bindings["maximize"] = config.get("bestdirection") == "higher"
-    name = source.slug(title.lower() or root.name)
-    goal = source.goal_in(notes) or title
-    return Source("pi-autoresearch", root, name, bindings, runs, goal, notes)
+    return Source(
+        tool="pi-autoresearch",
+        root=root,
+        name=source.slug(current.title.lower() or root.name),
+        bindings=bindings,
+        direction=current.direction,
+        runs=past.runs,
+        flaws=flaws + past.flaws,
+        goal=source.goal_in(notes) or current.title,
+        notes=notes,
+    )
 
 
-def _read_log(path: Path) -> tuple[dict[str, str], list[Run]]:
-    """The final configuration and the runs. Later config lines override earlier ones.
+def _current(segments: list[Segment], metric: str) -> Segment:
+    """The configuration that the campaign goes on with: the last, unless `metric` picks another."""
+    for segment in reversed(segments):
+        if metric and source.key(segment.metric) == source.key(metric):
+            return segment
+    last = segments[-1]
+    if last.metric and not last.table.column(metric):
+        return last
+    column = history.metric_column(last.table, metric)
+    if column in ("", METRIC):
+        return last
+    # What a config line says of its own metric does not hold for another figure.
+    return Segment(last.table, last.title, metric=column)
 
-    A run that measured another metric than the final one keeps its figure only as a remark.
-    """
-    config: dict[str, str] = {}
-    measured: list[tuple[str, Run]] = []
+
+def _history(segments: list[Segment], current: Segment) -> History:
+    """All the runs. Those that measured something else keep their figure only as a remark."""
+    whole = History()
+    for segment in segments:
+        column = ""
+        if segment.metric != current.metric:
+            column = segment.table.column(current.metric)
+        past = history.read(segment.table, column or METRIC)
+        if not column and segment.label not in ("", current.label):
+            for run in past.runs:
+                if run.value is not None:
+                    run.remark = f"{segment.label} was {run.value:g}"
+                    run.value = None
+        whole.runs += past.runs
+        whole.flaws += past.flaws
+    return whole
+
+
+def _printed_name(script: Path) -> str:
+    """The name in the script's `METRIC name=value` line, for a log that names none."""
+    names = list(dict.fromkeys(re.findall(r"METRIC +([\w.]+)=", source.prose(script))))
+    if len(names) > 1:
+        raise history.which_metric(script.name, names)
+    return "".join(names)
+
+
+def _read_log(path: Path) -> tuple[list[Segment], list[Flaw]]:
+    segments = [Segment(Table(path.name))]  # For the runs before any config line.
+    flaws = []
     for number, line in source.lines(path):
         if not line.strip() or line.lstrip().startswith(("#", "//")):
             continue
-        with history.reading(path, number):
-            entry = _parse_entry(line)
-            kind = source.key(_text(entry, "type"))
-            if kind == "config":
-                config.update(_parse_config(entry))
-            elif kind in ("", "run") or ("status" in entry and kind != "hook"):
-                measured.append((_metric_label(config), _parse_run(entry)))
-    for metric, run in measured:
-        if metric not in ("", _metric_label(config)) and run.value is not None:
-            run.remark = f"{metric} was {run.value:g}"
-            run.value = None
-    return config, [run for _, run in measured]
+        entry = _parse_entry(line)
+        if entry is None:
+            flaws.append(Flaw(path.name, number, "not one whole JSON object; left out"))
+            if re.search(r'"type"\s*:\s*"config"', line):  # The runs below may measure anything.
+                segments.append(Segment(Table(path.name), segments[-1].title))
+            continue
+        values = {source.key(name): _text(value) for name, value in entry.items()}
+        kind = source.key(values.get("type", ""))
+        row = Row.of(number, {name: _text(value) for name, value in entry.items()})
+        has_status = "status" in row.facts
+        if kind == "config" or ("metricname" in values and not has_status):
+            segments.append(_next_segment(segments[-1], values))
+        elif kind in ("", "run") or (has_status and kind != "hook"):
+            _add_run(segments[-1], row, entry.get("metrics"))
+    return segments, flaws
 
 
-def _metric_label(config: dict[str, str]) -> str:
-    name = config.get("metricname", "")
-    if unit := config.get("metricunit"):
-        return f"{name} ({unit})"
-    return name
-
-
-def _parse_entry(line: str) -> dict[str, Any]:
+def _parse_entry(line: str) -> dict[str, Any] | None:
     try:
         entry = json.loads(line.strip().rstrip(","), strict=False)
     except (ValueError, RecursionError):
-        entry = None
+        return None
     if not isinstance(entry, dict):
-        raise ValueError("this is not one whole JSON object. Mend the line, or remove it")
-    return {source.key(name): value for name, value in entry.items()}
+        return None
+    return entry
 
 
-def _text(entry: dict[str, Any], key: str) -> str:
-    value = entry.get(key)
+def _text(value: object) -> str:
     if value is None:
         return ""
     return str(value).strip()
 
 
-def _parse_config(entry: dict[str, Any]) -> dict[str, str]:
-    config = {key: _text(entry, key) for key in entry if _text(entry, key)}
-    if "bestdirection" in config:
-        try:
-            config["bestdirection"] = _DIRECTION.parse(config["bestdirection"])
-        except ValueError as error:
-            raise ValueError(f"bestDirection {error}") from None
-    return config
+def _next_segment(previous: Segment, config: dict[str, str]) -> Segment:
+    """What a config line leaves out carries over only while the metric stays the same."""
+    segment = replace(previous, table=Table(previous.table.file))
+    metric = config.get("metricname")
+    if metric and metric != previous.metric:
+        segment = Segment(segment.table, previous.title, metric)
+    segment.title = config.get("name") or segment.title
+    segment.unit = config.get("metricunit") or segment.unit
+    if written := config.get("bestdirection") or config.get("direction"):
+        segment.direction = direction.stated(written)
+    return segment
 
 
-def _parse_run(entry: dict[str, Any]) -> Run:
-    status = _text(entry, "status")
-    run = Run(history.status(status), None, _text(entry, "description"), _text(entry, "commit"))
-    if run.status is Status.CRASH:
-        return run
-    if found := history.figure(_text(entry, "metric"), "metric"):
-        run.value = found.value
-    metrics = entry.get("metrics")
+def _add_run(segment: Segment, row: Row, metrics: object) -> None:
+    """Add a run whose figures are `metric` and its `metrics`, or in a log by hand, any key."""
+    figures = dict(row.figures)
+    for name, written in row.figures.items():
+        if source.key(name) == METRIC:
+            figures = {METRIC: written}
     if isinstance(metrics, dict):
-        run.parts = _finite_numbers(metrics)
-    if source.key(status) == "checksfailed":
-        run.remark = "checks failed"
-    return run
-
-
-def _finite_numbers(metrics: dict[str, Any]) -> dict[str, float]:
-    numbers = {}
-    for name, written in metrics.items():
-        try:
-            value = float(written)
-        except (TypeError, ValueError, OverflowError):
-            continue
-        if math.isfinite(value):
-            numbers[name] = value
-    return numbers
+        figures = {**{name: _text(value) for name, value in metrics.items()}, **figures}
+    if segment.metric in figures:
+        figures.setdefault(METRIC, figures.pop(segment.metric))
+    segment.table.add(replace(row, figures=figures))

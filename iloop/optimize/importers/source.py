@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+import os
 import re
 import unicodedata
 from dataclasses import dataclass, field
+from enum import Enum
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from iloop.optimize.state import Status
 from iloop.record import globs
@@ -17,6 +19,21 @@ _MAX_SLUG_LENGTH = 60
 _DOS_END_OF_FILE = "\x1a"
 
 
+class Direction(Enum):
+    """Which way is better."""
+
+    HIGHER = "higher"
+    LOWER = "lower"
+
+
+class Flaw(NamedTuple):
+    """A line of their log that was not imported as it stands."""
+
+    file: str
+    line: int
+    problem: str
+
+
 @dataclass
 class Run:
     status: Status
@@ -24,6 +41,7 @@ class Run:
     description: str
     commit: str = ""
     remark: str = ""
+    """Anything that sets the run apart from a plain verdict on its figure."""
     parts: dict[str, float] = field(default_factory=dict)
 
 
@@ -35,7 +53,10 @@ class Source:
     name: str
     bindings: dict[str, Any]
     """The settings that could be inferred, keyed like the command-line options."""
+    direction: Direction | None
+    """What their files state, if they do."""
     runs: list[Run]
+    flaws: list[Flaw]
     goal: str = ""
     notes: str = ""
     strategy: str = ""
@@ -68,6 +89,10 @@ def key(name: str) -> str:
     return re.sub(r"[\W_]+", "", unicodedata.normalize("NFKC", name).lower())
 
 
+def is_blank(written: str) -> bool:
+    return key(written) in ("", "na", "none", "null")
+
+
 def slug(name: str) -> str:
     """Turn `name` into a valid campaign name."""
     letters = unicodedata.normalize("NFKD", text.plain(name)).encode("ascii", "ignore").decode()
@@ -79,6 +104,21 @@ def slug(name: str) -> str:
 def present(root: Path, *names: str) -> list[str]:
     """A pattern for each of these files that exists."""
     return [globs.literal(name) for name in names if (root / name).is_file()]
+
+
+def patterns(written: str, root: Path) -> list[str]:
+    """Globs for a setting that is one path, or a list with commas between."""
+    names = [written]
+    if not os.path.exists(root / written):
+        names = [name.strip() for name in written.split(",")]
+    return [_pattern(name, root) for name in names if name]
+
+
+def _pattern(name: str, root: Path) -> str:
+    name = name.replace("\\", "/").removeprefix(f"{root}/").removeprefix("./")
+    if os.path.exists(root / name):
+        return globs.literal(name)
+    return name
 
 
 def goal_in(notes: str) -> str:
