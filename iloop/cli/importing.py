@@ -55,6 +55,8 @@ def import_campaign(path: str, **options: Any) -> None:
     say(approvals.describe(campaign.bindings.terms))
     say(inference)
     say(_notes(found.flaws))
+    for log in found.others:
+        say(f"Note: {log.name} was not imported. To import it too, give it as PATH.")
     if bash.session_id():
         say(f"The user has yet to approve these commands: /iloop:resume {campaign.name}")
     else:

@@ -153,6 +153,8 @@ def test_a_ledger_with_its_settings_in_comments(folder):
         ("iter loss status description", "1 2 keep a", "Karpathy", "loss"),
         ("loss status why", "2 keep a", "Karpathy", "loss"),
         ("date phase loss delta decision note", "1 warm 2 0 keep a", "Karpathy", "loss"),
+        ("commit val_loss delta_loss status", "a 2 0 keep", "Karpathy", "val_loss"),
+        ("commit improvement status", "a 2 keep", "Karpathy", "improvement"),
         ("commit val_bpb total_seconds status", "a 1 300 keep", "Karpathy", "val_bpb"),
         ("commit total_ms parse emit status", "a 3 1 2 keep", "AGR", "total_ms"),
         ("commit total_ms bench_parse status", "", "AGR", "total_ms"),
@@ -181,6 +183,8 @@ def test_a_total_among_other_figures_is_not_taken_for_the_metric(folder, columns
         ("score", "5 keep, 4 keep, 50 baseline, 40 keep", "lower"),
         ("val_loss", "5 keep", "lower"),
         ("val_bpb", "5 keep, 6 keep", "lower"),
+        ("score", "500 keep, 501 keep, 502 keep", "higher"),
+        ("score", "500 keep, 499 keep", None),
         ("score", "5 keep", None),
         ("score", "5 keep, 4 discard", None),
         ("score", "5 keep, 6 keep, 5 keep", None),
@@ -252,7 +256,10 @@ def test_many_notes_are_summed_up(folder):
 def test_naming_a_log_selects_its_tool(folder):
     rows = table("commit metric status", "a 5 keep")
     with pytest.raises(IloopError, match="several campaigns"):
-        read(folder, {RESULTS: rows, LEDGER: rows, FLAT: log(run(5))})
+        read(folder, {LEDGER: rows, FLAT: log(run(5))})
+    folder.write({RESULTS: rows})
+    told = folder.iloop("import", ".", *FLAGS, "--minimize", check=True).stdout
+    assert "from Karpathy" in told and f"{FLAT} was not imported" in told
     for name, tool in [(RESULTS, "Karpathy"), (LEDGER, "uditgoenka"), (FLAT, "pi")]:
         assert formats.read(str(folder.root / name), folder.root).tool.startswith(tool)
 
@@ -260,3 +267,70 @@ def test_naming_a_log_selects_its_tool(folder):
 def test_the_newer_pi_layout_wins(folder):
     found = read(folder, {FLAT: log(run(5)), ".auto/log.jsonl": log(run(7))})
     assert figures(found) == [("baseline", 7)]
+
+
+@pytest.mark.parametrize(
+    ("first", "row"), [("delta_e", "a 2 9 keep"), ("accuracy", "a N/A 9 crash")]
+)
+def test_a_side_figure_does_not_win_by_default(folder, first, row):
+    with pytest.raises(IloopError, match=f"{first}, seconds with --metric-name"):
+        read(folder, {RESULTS: table(f"commit {first} seconds status", row)})
+
+
+@pytest.mark.parametrize(
+    ("notes", "rows", "better"),
+    [
+        ("**Goal: get the highest score.**", [], "higher"),
+        ("- **Primary**: `score` (points, lower is better)", [], "lower"),
+        ("Minimize the score.", ["5 keep", "6 keep"], None),
+        ("Minimize score variance.", [], None),
+        ("Maximize score_b. Watch score, memory (lower is better)", [], None),
+        ("Maximize score. Or minimize score.", [], None),
+    ],
+)
+def test_a_direction_in_their_notes(folder, notes, rows, better):
+    files = {RESULTS: table("score status description", *rows), "program.md": notes}
+    if better:
+        campaign = adopt(folder, files)
+        assert settled(campaign) == ("score", better)
+        assert "*" not in campaign.setup.goal
+    else:
+        with pytest.raises(IloopError, match="--maximize or --minimize"):
+            adopt(folder, files)
+
+
+def test_a_log_by_hand_with_booleans_and_named_values(folder):
+    entries = [
+        {"iter": number, "metric": "grade", "value": value, "keep": kept}
+        for number, (value, kept) in enumerate([(2, True), (1, False), (3, True)])
+    ]
+    found = read(folder, {FLAT: log(*entries)})
+    assert found.bindings["metric_name"] == "grade"
+    assert figures(found) == [("baseline", 2), ("discard", 1), ("keep", 3)]
+
+
+def test_zero_is_no_figure_when_the_checks_failed(folder):
+    found = read(folder, {FLAT: log(run(5), run(0, "checks_failed"), run(4, "checks_failed"))})
+    assert figures(found) == [("baseline", 5), ("discard", None), ("discard", 4)]
+
+
+def test_a_name_that_their_log_lacks_is_pointed_out(folder):
+    folder.write({RESULTS: table("commit val_bpb status", "a 5 keep")})
+    told = folder.iloop("import", ".", *FLAGS, "--metric-name", "bpb", check=True).stdout
+    assert "bpb is taken to be what they call val_bpb" in told
+
+
+@pytest.mark.parametrize("as_array", [True, False])
+def test_a_log_that_a_formatter_has_indented(folder, as_array):
+    entries = [config("a", "higher"), run(1, metrics={"kb": 2}), run(3)]
+    content = "\n".join(json.dumps(entry, indent="\t") for entry in entries)
+    if as_array:
+        content = json.dumps(entries, indent=2)
+    found = read(folder, {FLAT: content})
+    assert figures(found) == [("baseline", 1), ("keep", 3)]
+    assert found.bindings["metric_name"] == "a" and not found.flaws
+
+
+def test_a_spreadsheet_error_does_not_hide_its_row(folder):
+    rows = table("commit loss status", "#NAME? 5 keep", "#b 4 keep", "c 3 keep")
+    assert figures(read(folder, {RESULTS: rows})) == [("baseline", 5), ("keep", 3)]

@@ -8,7 +8,7 @@ from typing import Any
 from iloop.optimize import modes, strategy
 from iloop.optimize.bindings import Bindings
 from iloop.optimize.campaign import Campaign, Setup
-from iloop.optimize.importers import direction
+from iloop.optimize.importers import direction, source
 from iloop.optimize.importers.source import Direction, Run, Source
 from iloop.optimize.rows import Imported
 from iloop.optimize.state import Status
@@ -24,7 +24,7 @@ _PREFACE = (
 
 
 def adopt(found: Source, given: dict[str, Any]) -> tuple[Campaign, str]:
-    """The new campaign, and a sentence on its direction if that had to be inferred.
+    """The new campaign, and what had to be inferred about its metric.
 
     Flags override what their files say; --protect adds to it.
     """
@@ -48,7 +48,16 @@ def adopt(found: Source, given: dict[str, Any]) -> tuple[Campaign, str]:
         _keep_strategy(campaign, found.strategy)
         campaign.save_setup(lock)  # Last, because it is what makes the campaign exist.
         strategy.update(campaign)
-    return campaign, inference
+    return campaign, text.lines(_renaming(bindings, found), inference)
+
+
+def _renaming(bindings: Bindings, found: Source) -> str:
+    """A name that their log lacks is taken for a new name of their metric, which it may not be."""
+    theirs = found.bindings.get("metric_name")
+    if not theirs or source.key(theirs) == source.key(bindings.metric_name):
+        return ""
+    ours = text.one_line(bindings.metric_name)
+    return f"{ours} is taken to be what they call {text.one_line(theirs)}. Check its direction."
 
 
 def _settle_direction(bindings: Bindings, found: Source) -> str:
@@ -59,7 +68,8 @@ def _settle_direction(bindings: Bindings, found: Source) -> str:
         return ""
     better = found.direction
     inference = ""
-    if not better and (inferred := direction.infer(bindings.metric_name, found.runs)):
+    inferred = direction.infer(bindings.metric_name, found.runs, found.notes)
+    if inferred and not better:
         better, grounds = inferred
         inference = f"{better.name.capitalize()} is better, to judge by {grounds}."
     bindings.maximize = better is Direction.HIGHER

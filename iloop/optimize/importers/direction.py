@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import re
 from collections import Counter
 
@@ -16,8 +17,16 @@ _COST = (
 )
 # Words that turn a cost into something else, as in `bytes_per_second` or `time_saved`.
 _NOT_A_COST = r"per|saved|reduction|gain|speedup|score|throughput"
-# A run may be discarded for many reasons, so it says less than a keep.
-_VOTES = {Status.KEEP: 2, Status.DISCARD: 1}
+# A run may be discarded for many reasons, and kept for simpler code if it is about as good.
+# Either says less than a keep that clearly moved the figure.
+_WEAK_VOTE = 1
+_STRONG_VOTE = 2
+_ABOUT_AS_GOOD = 0.01
+# How notes ask for more or less of a metric, before its name and after it.
+_WORDS = {
+    Direction.HIGHER: ("highest|maximi[sz]e", "higher"),
+    Direction.LOWER: ("lowest|minimi[sz]e", "lower"),
+}
 
 
 def stated(written: str) -> Direction | None:
@@ -30,9 +39,13 @@ def stated(written: str) -> Direction | None:
     return None
 
 
-def infer(metric: str, runs: list[Run]) -> tuple[Direction, str] | None:
+def infer(metric: str, runs: list[Run], notes: str) -> tuple[Direction, str] | None:
     """The direction and the grounds for it. None if there are none, or they disagree."""
     shown = _shown_by(runs)
+    if noted := _noted(metric, notes):
+        if len(noted) > 1 or shown not in (None, *noted):
+            return None
+        return noted[0], "their notes"
     is_cost = _has_word(metric, _COST) and not _has_word(metric, _NOT_A_COST)
     if is_cost and shown is Direction.HIGHER:
         return None
@@ -41,6 +54,22 @@ def infer(metric: str, runs: list[Run]) -> tuple[Direction, str] | None:
     if is_cost:
         return Direction.LOWER, "the metric's name"
     return None
+
+
+def _noted(metric: str, notes: str) -> list[Direction]:
+    """The directions in phrases such as `the highest score` or `score (ms, lower is better)`."""
+    if not metric:
+        return []
+    notes = re.sub(r"[*`]", "", notes)
+    name = rf"(?<![\w-]){re.escape(metric)}(?![\w-])"
+    noted = []
+    for direction, (before, after) in _WORDS.items():
+        # The phrase has to end with the name: `minimize score variance` is about something else.
+        wanted = rf"\b(?:{before}) (?:the )?{name}(?! \w)"
+        explained = rf"{name} *[(:,—–-] *(?:[^\s,()]+, )?{after} is better"
+        if re.search(f"{wanted}|{explained}", notes, re.IGNORECASE):
+            noted.append(direction)
+    return noted
 
 
 def _has_word(name: str, words: str) -> bool:
@@ -54,18 +83,26 @@ def _shown_by(runs: list[Run]) -> Direction | None:
     best = None
     for run in runs:
         if best is not None and (vote := _vote(run, best)):
-            votes[vote] += _VOTES[run.status]
+            votes[vote] += _weight(run, best)
         if run.status in (Status.BASELINE, Status.KEEP):
             best = run.value
     for direction, count in votes.items():
         against = sum(votes.values()) - count
-        if count >= _VOTES[Status.KEEP] and count > 2 * against:
+        if count >= _STRONG_VOTE and count > 2 * against:
             return direction
     return None
 
 
+def _weight(run: Run, best: float) -> int:
+    if run.status is Status.DISCARD or math.isclose(run.value or 0, best, rel_tol=_ABOUT_AS_GOOD):
+        return _WEAK_VOTE
+    return _STRONG_VOTE
+
+
 def _vote(run: Run, best: float) -> Direction | None:
-    if run.status not in _VOTES or run.remark or run.value is None or run.value == best:
+    if run.status not in (Status.KEEP, Status.DISCARD) or run.remark:
+        return None
+    if run.value is None or run.value == best:
         return None
     kept = run.status is Status.KEEP
     if not kept and run.value == 0:  # Often a placeholder for a run that gave no figure.

@@ -15,9 +15,16 @@ from iloop.system.errors import IloopError
 def read(path: str, project: Path, metric: str = "") -> Source:
     """Read the campaign at `path`. `metric` picks the column from a table that has several."""
     place = _locate(path, project)
-    # In a project with the files of several tools, naming a file selects its tool.
-    if place.is_dir() and not _is_experiment(place):
-        place = _only_campaign(place) or place
+    if place.is_file() or _is_experiment(place):
+        return _read_at(place, project, metric)
+    chosen = _only_campaign(place) or place
+    found = _read_at(chosen, project, metric)
+    found.others = [log for log in _loose_logs(place) if log != chosen]
+    return found
+
+
+def _read_at(place: Path, project: Path, metric: str) -> Source:
+    """In a project with the files of several tools, naming a file selects its tool."""
     folder = place
     if place.is_file():
         folder = place.parent
@@ -46,16 +53,20 @@ def read(path: str, project: Path, metric: str = "") -> Source:
 def _only_campaign(folder: Path) -> Path | None:
     """The subfolder or log of the campaign in `folder`, if any. Raises if there are several."""
     choices = _experiments(folder)
-    logs = [history.RESULTS, udit.LEDGER]
     if pi.NESTED.is_in(folder):
         choices.append(folder / pi.FOLDER)
-    else:  # Beside the newer layout, a flat log is a leftover.
-        logs.append(pi.FLAT.log)
-    choices += [folder / name for name in logs if (folder / name).is_file()]
+    if (folder / history.RESULTS).is_file():
+        choices.append(folder / history.RESULTS)
+    choices = choices or _loose_logs(folder)
     if len(choices) > 1:
         names = ", ".join(text.visible(os.path.relpath(choice)) for choice in choices)
         raise IloopError(f"There are several campaigns in {folder}. Import one of: {names}.")
     return next(iter(choices), None)
+
+
+def _loose_logs(folder: Path) -> list[Path]:
+    """The logs that give way to any other campaign in the folder, as they are often leftovers."""
+    return [folder / name for name in (udit.LEDGER, pi.FLAT.log) if (folder / name).is_file()]
 
 
 def _locate(path: str, project: Path) -> Path:

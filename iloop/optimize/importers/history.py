@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import math
+import re
 import unicodedata
+from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 
@@ -24,6 +26,8 @@ _STATUSES = {
     "baseline": (Status.BASELINE, ""),
     "keep": (Status.KEEP, ""),
     "kept": (Status.KEEP, ""),
+    "accepted": (Status.KEEP, ""),
+    "rejected": (Status.DISCARD, ""),
     "discard": (Status.DISCARD, ""),
     "discarded": (Status.DISCARD, ""),
     "revert": (Status.DISCARD, ""),
@@ -34,8 +38,11 @@ _STATUSES = {
     "crashed": (Status.CRASH, ""),
     "timeout": (Status.CRASH, ""),
     "error": (Status.CRASH, ""),
+    "oom": (Status.CRASH, ""),
 }
 _CHECK_COLUMNS = ("correctness", "guard")
+# The key of `delta`, `improvement_pct` or `delta_loss_vs_best`. The group is what changed.
+_CHANGE = r"(?:delta|improvement)(.*?)(?:pct|percent|(?:vs|from).*)?"
 _EXCERPT_LENGTH = 40
 _MAX_CANDIDATES = 20
 
@@ -68,20 +75,30 @@ def which_metric(file: str, candidates: list[str]) -> IloopError:
 
 
 def figure_columns(found: Table) -> list[str]:
-    """The columns that could be the metric. An empty one could, until another has figures."""
-    numeric = []
-    empty = []
-    for name in found.columns:
-        # Karpathy's table has memory beside the metric, and many have the change since the best.
-        if source.key(name).startswith(("memorygb", "delta", "improvement")):
-            continue
+    """The columns that could be the metric."""
+    # Karpathy's table has memory beside the metric.
+    names = [name for name in found.columns if source.key(name) != "memorygb"]
+    measured = [name for name in names if not _is_change(name, names)]
+    candidates = []
+    has_figures = False
+    for name in measured or names:
         cells = [_plain(row.figures.get(name, "")) for row in found.rows]
         cells = [cell for cell in cells if not source.is_blank(cell)]
-        if not cells:
-            empty.append(name)
-        elif any(map(quantity.alone, cells)):
-            numeric.append(name)
-    return numeric or empty
+        if any(map(quantity.alone, cells)):
+            candidates.append(name)
+            has_figures = True
+        elif not cells and not has_figures:  # The metric comes first, even if no run gave one.
+            candidates.append(name)
+    return candidates
+
+
+def _is_change(name: str, columns: Iterable[str]) -> bool:
+    """Whether a column is the change in another, as `delta_loss` is and `delta_e` need not be."""
+    found = re.fullmatch(_CHANGE, source.key(name))
+    if not found:
+        return False
+    others = [source.key(column) for column in columns if column != name]
+    return not found[1] or any(key.endswith(found[1]) for key in others)
 
 
 def stated_direction(found: Table, column: str) -> Direction | None:
@@ -129,6 +146,8 @@ def _run(row: Row, column: str, units: dict[str, str]) -> tuple[Run | None, list
         run.value = _value(figure, column, units)
     except ValueError as error:
         problems.append(f"{_excerpt(figure)} {error}; imported without a figure")
+    if word == "checksfailed" and run.value == 0:  # pi demands a number, even if there was none.
+        run.value = None
     run.parts = _parts(row, column, units)
     return run, problems
 
@@ -183,7 +202,7 @@ def _value(written: str, column: str, units: dict[str, str]) -> float | None:
 def _parts(row: Row, metric: str, units: dict[str, str]) -> dict[str, float]:
     parts = {}
     for name, written in row.figures.items():
-        if name == metric or source.key(name).startswith("delta"):
+        if name == metric or _is_change(name, row.figures):
             continue
         with suppress(ValueError):  # Invented columns hold dates and remarks too.
             value = _value(written, name, units)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 import re
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -114,9 +115,7 @@ def _printed_name(script: Path) -> str:
 def _read_log(path: Path) -> tuple[list[Segment], list[Flaw]]:
     segments = [Segment(Table(path.name))]  # For the runs before any config line.
     flaws = []
-    for number, line in source.lines(path):
-        if not line.strip() or line.lstrip().startswith(("#", "//")):
-            continue
+    for number, line in _records(path):
         entry = _parse_entry(line)
         if entry is None:
             flaws.append(Flaw(path.name, number, "not one whole JSON object; left out"))
@@ -125,13 +124,34 @@ def _read_log(path: Path) -> tuple[list[Segment], list[Flaw]]:
             continue
         values = {source.key(name): _text(value) for name, value in entry.items()}
         kind = source.key(values.get("type", ""))
-        row = Row.of(number, {name: _text(value) for name, value in entry.items()})
+        row = Row.of(number, _cells(entry))
         has_status = "status" in row.facts
         if kind == "config" or ("metricname" in values and not has_status):
             segments.append(_next_segment(segments[-1], values))
         elif kind in ("", "run") or (has_status and kind != "hook"):
             _add_run(segments[-1], row, entry.get("metrics"))
     return segments, flaws
+
+
+def _records(path: Path) -> Iterator[tuple[int, str]]:
+    """Each entry's first line number and text, even if a formatter has indented the log."""
+    lines = [
+        (number, line)
+        for number, line in source.lines(path)
+        if not re.match(r"\s*(#|//|[\[\]]?\s*$)", line)
+    ]
+    index = 0
+    while index < len(lines):
+        number, line = lines[index]
+        end = index + 1
+        if line.strip() == "{":
+            margin = line.rstrip().removesuffix("{")
+            while end < len(lines) and lines[end][1].startswith((f"{margin} ", f"{margin}\t")):
+                end += 1
+            if end < len(lines) and lines[end][1].strip(" \t,") == "}":
+                end += 1
+        yield number, "\n".join(line for _, line in lines[index:end])
+        index = end
 
 
 def _parse_entry(line: str) -> dict[str, Any] | None:
@@ -142,6 +162,18 @@ def _parse_entry(line: str) -> dict[str, Any] | None:
     if not isinstance(entry, dict):
         return None
     return entry
+
+
+def _cells(entry: dict[str, Any]) -> dict[str, str]:
+    """The entry as a table's row. Models that log by hand have two habits of their own."""
+    cells = {name: _text(value) for name, value in entry.items()}
+    for name in ("keep", "kept"):
+        if isinstance(entry.get(name), bool):  # `"keep": true` in place of a status.
+            cells.setdefault("status", "keep" if entry[name] else "discard")
+    if "value" in cells and cells.get(METRIC, "")[:1].isalpha():  # `"metric": "bleu", "value": 2`.
+        name = cells.pop(METRIC)
+        cells[name] = cells.pop("value")
+    return cells
 
 
 def _text(value: object) -> str:

@@ -60,6 +60,8 @@ class Source:
     goal: str = ""
     notes: str = ""
     strategy: str = ""
+    others: list[Path] = field(default_factory=list)
+    """The logs of other tools that lie beside this one."""
 
 
 def prose(path: Path) -> str:
@@ -130,7 +132,10 @@ def goal_in(notes: str) -> str:
     found = re.search(rf"{label}\s*({paragraph})", notes, re.IGNORECASE | re.MULTILINE)
     if not found:
         return ""
-    return " ".join(found[1].split())
+    goal = " ".join(found[1].split())
+    if goal.count("**") % 2:  # The bold began before the label, as in `**Goal: be fast.**`.
+        return goal.replace("**", "", 1)
+    return goal
 
 
 def python_command(script: str, notes: str, root: Path) -> str:

@@ -26,7 +26,8 @@ _FACTS = {
 _FACT_KEYS = {key for keys in _FACTS.values() for key in keys}
 _MAX_LINES_PER_ROW = 50
 # A line without data: a comment, a blank, or only separators, such as `|---|---|` or `,,,`.
-_FILLER = r"""\s*"?(#|//)|[\s,;|:="-]*$"""
+# A spreadsheet's error in the first cell, such as `#REF!` or `#N/A`, begins no comment.
+_FILLER = r"""\s*"?(#(?!N/A|[A-Z/0]+[!?])|//)|[\s,;|:="-]*$"""
 # A status between two delimiters, such as `,keep,`.
 _STATUS_CELL = r"[\t,;](baseline|keep|discard|crash)[\t,;]"
 # A setting in a comment, such as `# metric_direction: lower_is_better`.
