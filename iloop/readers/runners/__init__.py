@@ -1,0 +1,1 @@
+"""Test counts from what test runners print: one module for each runner."""
