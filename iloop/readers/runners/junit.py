@@ -16,9 +16,9 @@ _FAILED_MARKS = {"failure", "error", "fail", "failed", "errored"}
 _SKIPPED_MARKS = {"skipped", "skip", "notrun", "disabled", "ignored", "pending"}
 _WORST_FIRST = (FAILED, SKIPPED, EXPECTED_FAILURE, PASSED)
 _UNCOLLECTED = ("collection skipped", "collection failure")
-# What Go, Jest and Mocha call a failure that is not a test's, and that keeps tests from running.
+# What Go, Jest, pytest and Mocha call a failure that is not a test's, and that keeps tests from running.
 _NOT_A_TEST = re.compile(
-    r"\[(?:build|setup) failed\]|^TestMain$|Test suite failed to run"
+    r"\[(?:build|setup) failed\]|(?:^|::)TestMain$|Test suite failed to run|^pytest::internal$"
     r'|"(?:before|after) (?:all|each)" hook|Uncaught error outside test suite'
 )
 _GO_TEST = re.compile(r"(?:Test|Fuzz|Example)\w*(?:/\S*)?")
@@ -70,9 +70,11 @@ def read(document: str | bytes) -> Report:
     for suite in root.iter():
         cases = suite.findall("testcase")
         gaps += filter(None, map(_gap, cases))
-        if _is_pytest(suite, root):
-            # pytest leaves an empty element for the test that it was interrupted in.
-            cases = [case for case in cases if case.get("name")]
+        if cases and _is_pytest(suite, root):
+            finished = _finished(suite, cases)
+            if len(finished) < len(cases):
+                gaps.append("is from a run that was interrupted")
+            cases = finished
         results += _results(suite, cases, root)
         details += [_detail(case) for case in cases if _outcome(case) == FAILED]
     results += [("", SKIPPED)] * _unlisted_skips(root)
@@ -106,8 +108,29 @@ def _amount(node: Element, *attributes: str) -> int:
     return sum(int(value) for value in values if re.fullmatch(r"\d{1,7}", value))
 
 
+def _lists_too_many(suite: Element) -> bool:
+    return "tests" in suite.attrib and _amount(suite, "tests") < len(suite.findall("testcase"))
+
+
 def _is_pytest(suite: Element, root: Element) -> bool:
-    return suite.get("name") == "pytest" or root.get("name") == "pytest tests"
+    if suite.get("name") == "pytest" or root.get("name") == "pytest tests":
+        return True
+    # The user may have named the suite, but these entries are still pytest's own.
+    is_interrupted = _lists_too_many(suite) and any(
+        "name" not in case.attrib for case in suite.findall("testcase")
+    )
+    errors = [error.get("message", "") for error in suite.findall("testcase/error")]
+    return is_interrupted or any(error.startswith("failed on teardown") for error in errors)
+
+
+def _finished(suite: Element, cases: list[Element]) -> list[Element]:
+    """Without the test that pytest was interrupted in, which looks like a pass."""
+    named = [case for case in cases if case.get("name")]
+    names = list(dict.fromkeys(map(_name, named)))
+    # Only a test that was being run again has a name by then.
+    if "tests" in suite.attrib and _amount(suite, "tests") < len(names):
+        return [case for case in named if _name(case) != names[-1] or _outcome(case) != PASSED]
+    return named
 
 
 def _name(case: Element) -> str:
@@ -141,9 +164,8 @@ def _results(suite: Element, cases: list[Element], root: Element) -> list[tuple[
     results = [(_name(case), _outcome(case)) for case in cases]
     is_go = all(_GO_TEST.fullmatch(case.get("name", "")) for case in cases)
     is_go &= any(node.get("name") == "go.version" for node in suite.findall("properties/*"))
-    lists_too_many = 0 < _amount(suite, "tests") < len(cases)
     # Elsewhere, as in JavaScript, two tests may well have the same name.
-    if not (is_go or lists_too_many or _is_pytest(suite, root)):
+    if not (is_go or _lists_too_many(suite) or _is_pytest(suite, root)):
         return results
     worst: dict[str, str] = {}
     for name, outcome in results:
@@ -156,15 +178,13 @@ def _results(suite: Element, cases: list[Element], root: Element) -> list[tuple[
 def _gap(case: Element) -> str:
     """How this entry shows that tests are missing."""
     name = case.get("name", "")
-    if not case.attrib.keys() - {"time"} and not len(case):
-        return "is from a run that was interrupted"
     if any(child.get("message", "").lower() in _UNCOLLECTED for child in case):
         return f"counts a test file that was skipped or could not load ({name}) as one test"
     if _outcome(case) != FAILED:
         return ""
     if common.is_script(name) and " > " not in name:
         return f"counts a test file that could not load ({name}) as one test"
-    if _NOT_A_TEST.search(name) or _NOT_A_TEST.search(case.get("classname", "")):
+    if _NOT_A_TEST.search(_name(case)):
         return f"has a failure that kept tests from running ({_name(case)})"
     if any(child.get("type") == "cancelledByParent" for child in case):
         return f"has a test that was cancelled ({name})"

@@ -56,12 +56,20 @@ def read(lines: list[str]) -> Found:
     found = Found()
     streams = [_Stream()]
     comments: list[str] = []
+    # A result that ends in `{` comes before its subtests, and is held back until their `}`.
+    held: list[re.Match[str]] = []
     resume = 0
     for index, line in enumerate(lines):
         stream = streams[-1]
         if index < resume:
             continue
-        if point := _POINT.fullmatch(line):
+        point = _POINT.fullmatch(line)
+        if point and line.endswith(" {") and _opens_subtests(lines, index):
+            held.append(point)
+            continue
+        if held and line == f"{held[-1][1]}}}":
+            point = held.pop()
+        if point:
             is_restart = not point[1] and point[3] == "1" and stream.numbers
             if stream.is_over or is_restart:
                 streams.append(_Stream())
@@ -126,12 +134,18 @@ def _outcome(point: re.Match[str]) -> str:
     return PASSED
 
 
+def _opens_subtests(lines: list[str], point: int) -> bool:
+    return "".join(lines[point + 1 : point + 2]).startswith("    ")
+
+
 def _end_of_yaml(lines: list[str], point: int) -> int:
     """The line after a result and its YAML block, which may quote anything."""
     start = point + 1
-    if start == len(lines) or not lines[start].endswith(" ---") or lines[start].strip() != "---":
+    if start == len(lines) or lines[start].strip() != "---":
         return start
-    indent = lines[start][:-3]
+    indent = lines[start].removesuffix("---")
+    if not indent:
+        return start
     for index in range(start + 1, len(lines)):
         if lines[index] == f"{indent}...":
             return index + 1
