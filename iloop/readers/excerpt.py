@@ -59,7 +59,7 @@ def _failed_tests(output: Output, results: registry.Results, limit: int) -> str:
 
 
 def _names(failures: tuple[str, ...], limit: int) -> str:
-    shown = []
+    shown: list[str] = []
     for name in failures:
         line = f"Failed: {text.one_line(name, _LONGEST_LINE)}"
         limit -= len(line) + 1

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 
 class TestCounts(NamedTuple):
@@ -19,8 +19,8 @@ class TestCounts(NamedTuple):
     counts_tests: bool = True
     """False if packages are counted, as plain `go test` does."""
 
-    if not TYPE_CHECKING:  # mypy allows only fields and methods here.
-        __test__ = False  # Or pytest takes the class for a group of tests.
+    # Or pytest takes the class for a group of tests.
+    __test__ = False  # type: ignore[misc]
 
     @property
     def total(self) -> int:

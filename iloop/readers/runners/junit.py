@@ -65,7 +65,7 @@ def read_printed(output: str) -> Found:
 def read(document: str | bytes) -> Report:
     root = _parse(document)
     results: list[tuple[str, str]] = []
-    gaps = []
+    gaps: list[str] = []
     details = []
     for suite in root.iter():
         cases = suite.findall("testcase")

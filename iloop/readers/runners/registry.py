@@ -127,6 +127,7 @@ def _read_prefixed(lines: list[str]) -> list[Found]:
 
 def _rest(lines: list[str], stream: range, findings: list[Found]) -> list[str]:
     known = [index for found in findings for index in found.summary_lines]
-    known += [span.stop - 1 for found in findings for span in found.own_lines]
+    spans = [span for found in findings for span in found.own_lines]
+    known += [min(span.stop, stream.stop) - 1 for span in spans if span.start in stream]
     last = max((index for index in known if index in stream), default=stream.start - 1)
     return [line for line in lines[last + 1 : stream.stop] if line]

@@ -16,6 +16,7 @@ _TRAILER = ("Type Errors  ", "     Errors  ", "   Start at  ", "   Duration  ")
 _TITLE = re.compile(r" FAIL  +(.+?)(?: \[ .+ \])?")
 _FAILED_SUITES = re.compile(r"⎯+ Failed Suites (\d{1,12}) ⎯+")
 _UNHANDLED = re.compile(r"⎯+ (Unhandled Rejection|Unhandled Error|Uncaught Exception) ⎯+")
+_SEPARATOR = re.compile(r"⎯+(?:\[\d+/\d+\]⎯)?")
 _END_OF_DETAIL = re.compile(r"⎯| FAIL  | Test Files  ")
 
 
@@ -27,6 +28,8 @@ def read(lines: list[str]) -> Found:
         if title := _TITLE.fullmatch(line) or _UNHANDLED.fullmatch(line):
             found.failures.append(title[1])
             found.add_detail(lines, index, common.next_match(_END_OF_DETAIL, lines, index + 1))
+        elif _SEPARATOR.fullmatch(line):
+            found.own_lines.append(range(index, index + 1))
         elif suites := _FAILED_SUITES.fullmatch(line):
             failed_suites += int(suites[1])
         elif summary := _TESTS.fullmatch(line):
