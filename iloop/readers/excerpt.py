@@ -92,9 +92,9 @@ def _shorten(detail: list[str], limit: int) -> str:
     if len(whole) <= limit:
         return whole
     telling = [index for index, line in enumerate(lines) if _TELLING.match(line)]
-    marked = [index for index in telling if lines[index].startswith("E ")]
+    marked = [index for index in telling if lines[index].startswith((">", "E "))]
     # Python ends with the error and its place, and the others begin with them.
-    by_worth = [0, *marked[:1], len(lines) - 1, *marked, *telling, *range(len(lines))]
+    by_worth = [0, *marked[:2], len(lines) - 1, *marked, *telling, *range(len(lines))]
     kept: set[int] = set()
     for index in dict.fromkeys(by_worth):
         cost = len(lines[index]) + 1

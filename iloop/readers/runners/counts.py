@@ -19,9 +19,6 @@ class TestCounts(NamedTuple):
     counts_tests: bool = True
     """False if packages are counted, as plain `go test` does."""
 
-    # Or pytest takes the class for a group of tests.
-    __test__ = False  # type: ignore[misc]
-
     @property
     def total(self) -> int:
         return self.passed + self.failed + self.skipped + self.expected_failures
@@ -39,6 +36,10 @@ class TestCounts(NamedTuple):
         if said and not self.counts_tests:
             return f"{said} (packages)"
         return said or "no tests ran"
+
+
+# Or pytest takes the class for a group of tests.
+TestCounts.__test__ = False  # type: ignore[attr-defined]
 
 
 def add_up(runs: Sequence[TestCounts]) -> TestCounts:

@@ -16,9 +16,10 @@ _FAILED_MARKS = {"failure", "error", "fail", "failed", "errored"}
 _SKIPPED_MARKS = {"skipped", "skip", "notrun", "disabled", "ignored", "pending"}
 _WORST_FIRST = (FAILED, SKIPPED, EXPECTED_FAILURE, PASSED)
 _UNCOLLECTED = ("collection skipped", "collection failure")
-# What Go, Jest, pytest and Mocha call a failure that is not a test's, and that keeps tests from running.
+# Each runner's name for a failure that is not a test's, and that keeps tests from running.
 _NOT_A_TEST = re.compile(
-    r"\[(?:build|setup) failed\]|(?:^|::)TestMain$|Test suite failed to run|^pytest::internal$"
+    r"\[(?:build|setup) failed\]|(?:^|::)TestMain$"
+    r"|Test suite failed to run|^pytest::internal$"
     r'|"(?:before|after) (?:all|each)" hook|Uncaught error outside test suite'
 )
 _GO_TEST = re.compile(r"(?:Test|Fuzz|Example)\w*(?:/\S*)?")
