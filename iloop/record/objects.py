@@ -63,7 +63,7 @@ class ObjectStore:
 
     def overwrite(self, entry: FileEntry, file: Path) -> None:
         with file.open("wb") as output:
-            self.git.raw("cat-file", "blob", entry.blob, output=output)
+            self.git.copy_to(output, "cat-file", "blob", entry.blob)
 
 
 def git_mode(mode: int) -> int:

@@ -16,6 +16,7 @@ _LOCATION_VARS = ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_COMMON_DIR"
 # would leave a lock file in the user's repository.
 _LOCKING_COMMANDS = ("update-index", "update-ref")
 _MAX_ERROR_LENGTH = 500
+_CHUNK = 1 << 16
 # Large files are streamed instead of being mapped whole, and none of the user's hooks runs.
 _SETTINGS = (
     "'core.bigFileThreshold=16m' 'core.packedGitWindowSize=16m' 'core.packedGitLimit=48m' "
@@ -38,19 +39,27 @@ class Git:
         given = self._env.get("GIT_CONFIG_PARAMETERS", "")
         self._env["GIT_CONFIG_PARAMETERS"] = f"{given} {_SETTINGS}".strip()
 
-    def raw(self, *arguments: str, feed: bytes = b"", output: IO[bytes] | None = None) -> bytes:
-        """Returns what the command prints, unless that is sent to `output`."""
-        with self._start(arguments, output) as process:
+    def raw(self, *arguments: str, feed: bytes = b"") -> bytes:
+        with self._start(arguments) as process:
             try:
                 printed, errors = process.communicate(feed)
             finally:
                 process.terminate()  # Unlike SIGKILL, this lets an interrupted git drop its locks.
         _check(arguments, process.returncode, errors)
-        return printed or b""
+        return printed
+
+    def copy_to(self, file: IO[bytes], *arguments: str) -> None:
+        """Stream what the command prints. Git would not say why it could not write to the file."""
+        with self._start(arguments) as process:
+            assert process.stdout and process.stderr
+            while chunk := process.stdout.read(_CHUNK):
+                file.write(chunk)
+            errors = process.stderr.read()
+        _check(arguments, process.returncode, errors)
 
     def up_to(self, limit: int, *arguments: str) -> bytes | None:
         """What the command prints, or None if that is more than `limit` bytes."""
-        with self._start(arguments, None) as process:
+        with self._start(arguments) as process:
             assert process.stdout and process.stderr
             printed = process.stdout.read(limit + 1)
             if len(printed) > limit:
@@ -60,14 +69,14 @@ class Git:
         _check(arguments, process.returncode, errors)
         return printed
 
-    def _start(self, arguments: Sequence[str], output: IO[bytes] | None) -> subprocess.Popen[bytes]:
+    def _start(self, arguments: Sequence[str]) -> subprocess.Popen[bytes]:
         try:
             return subprocess.Popen(
                 ["git", *arguments],
                 cwd=self.folder,
                 env=self._env,
                 stdin=subprocess.PIPE,
-                stdout=output or subprocess.PIPE,
+                stdout=subprocess.PIPE,
                 stderr=subprocess.PIPE,
                 start_new_session=arguments[0] in _LOCKING_COMMANDS,
                 # With SIGXFSZ still ignored, git reports a file size limit and cleans up.

@@ -51,7 +51,7 @@ def iterations(space):
 @pytest.mark.parametrize("name", ["src", ".git", ".claude", ".iloop"])
 def test_a_read_only_folder_is_named_and_the_edit_is_judged_once(repo, lab, session, name):
     session.command("optimize", TYPED)
-    repo.write({"src/cost.txt": "90\n"})
+    repo.write({"src/cost.txt": "90\n", "src/added.txt": ""})
     with read_only(repo, name):
         answer = session.stop()
         assert "Permission denied" in answer.shown or "insufficient permission" in answer.shown
@@ -70,7 +70,7 @@ def test_a_read_only_folder_is_named_and_the_edit_is_judged_once(repo, lab, sess
 
 def test_a_verdict_that_cannot_be_carried_out_waits_and_says_so(repo, lab):
     lab.begin()
-    repo.write({"src/cost.txt": "110\n"})
+    repo.write({"src/cost.txt": "110\n", "src/added.txt": ""})
     with read_only(repo, "src"):
         for command in ("step", "status"):
             said = repo.iloop(command).stderr
@@ -83,10 +83,10 @@ def test_a_verdict_that_cannot_be_carried_out_waits_and_says_so(repo, lab):
 def test_a_restore_that_meets_a_read_only_folder_changes_nothing(repo, lab):
     repo.commit({"src/sealed/file.txt": "one\n"})
     lab.begin()
-    lab.step({"src/cost.txt": "90\n", "src/sealed/file.txt": "two\n"})
+    lab.step({"src/cost.txt": "90\n", "src/sealed/added.txt": "two\n"})
     before = picture(repo.root)
     with read_only(repo, "src/sealed"):
-        assert "src/sealed/file.txt" in repo.iloop("restore", "baseline").stderr
+        assert "src/sealed/added.txt" in repo.iloop("restore", "baseline").stderr
     repo.iloop("status", check=True)
     assert picture(repo.root) == before
 
@@ -99,8 +99,9 @@ def test_a_landing_that_was_cut_short_does_not_follow_the_user_to_another_branch
     assert "index.lock" in repo.iloop("land").stderr
     (repo.root / ".git/index.lock").unlink()
     repo.git("switch", "-qc", "other")
-    assert "`iloop land lab` finishes it" in repo.iloop("status", check=True).stderr
-    assert repo.git("rev-parse", "HEAD") == head
+    repo.iloop("status", check=True)
+    assert repo.git("rev-parse", "main", "other").split() == [head, head]
+    assert repo.git("status", "--porcelain") == " M src/cost.txt"
 
 
 @pytest.mark.parametrize("torn", [b'{"format":1,"type":"experiment","standing":{"be', b"\0" * 99])
