@@ -7,6 +7,7 @@ import subprocess
 import sys
 import tempfile
 import time
+import uuid
 from pathlib import Path
 
 from tests.harness.claude import CHECKOUT
@@ -29,7 +30,7 @@ def timed(command, env=None, stdin=subprocess.DEVNULL):
     return time.perf_counter() - started, peak, output
 
 
-def stopper(scratch, name, megabytes=None):
+def stopper(scratch, name, megabytes=None, changed_files=0):
     space = Workspace(scratch / name, scratch / "home")
     del space.env["ILOOP_PYTHON"]  # As installed: the launcher's own cache.
     space.env.update(index_settings())
@@ -47,6 +48,7 @@ def stopper(scratch, name, megabytes=None):
 
     def stop():
         nonlocal prompt
+        space.write({f"src/module{n}.py": f"# {uuid.uuid4()}\n" for n in range(changed_files)})
         session.record("user", prompt)
         with session.transcript.open("a") as file:
             call = {"id": "m", "usage": {}, "content": [{"type": "tool_use"}]}
@@ -67,6 +69,7 @@ def main():
             "bare interpreter": lambda: timed([PYTHON, "-I", "-S", "-c", "pass"])[:2],
             "Stop, no loop": stopper(scratch, "idle"),
             "Stop, plain loop": stopper(scratch, "plain", 0),
+            "Stop, ten files changed": stopper(scratch, "changed", 0, changed_files=10),
             "Stop, 100 MB transcript": stopper(scratch, "long", 100),
             "Stop, 1 GB transcript": stopper(scratch, "longer", 1000),
         }

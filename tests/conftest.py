@@ -1,5 +1,6 @@
 import pytest
 
+from tests.harness import shop as shops
 from tests.harness import terminal as terminals
 from tests.harness.claude import OLDEST, PINNED, Claude
 from tests.harness.lab import Lab
@@ -25,6 +26,11 @@ def repo(folder):
 @pytest.fixture
 def lab(repo):
     return Lab(repo)
+
+
+@pytest.fixture
+def shop(repo):
+    return shops.set_up(repo)
 
 
 @pytest.fixture

@@ -30,7 +30,7 @@ def say(who, words):
 def play(folder, files, command, script):
     space = Workspace(folder / "project", folder / "home")
     space.git("init", "-q")
-    space.commit(files)
+    space.commit({**files, ".gitignore": "__pycache__/\n"})
     model = Model()
 
     def after_showing_the_verdict(reply):
@@ -56,16 +56,17 @@ def play(folder, files, command, script):
 
 def task_loop(folder):
     files = {"prices.py": "def total(prices):\n    return max(prices)\n", "test_prices.py": TESTS}
-    command = '/iloop "get CI green" --verify "python -m unittest -q" --protect "test_*.py"'
     script = [
-        bash("printf 'def total(prices):\\n    return prices[0] + prices[1]\\n' >prices.py"),
+        bash('iloop verify "python -m unittest -q"'),
+        bash("printf 'def total(prices):\\n    return sum(prices[:2] or None)\\n' >prices.py"),
         f"Fixed the sum.\n{DONE}",
-        bash("echo 'del Total.test_empty' >>test_prices.py"),
+        bash("echo 'Total = unittest.skip(\"later\")(Total)' >>test_prices.py"),
         f"No test fails now.\n{DONE}",
+        bash("iloop restore best"),
         bash("printf 'def total(prices):\\n    return sum(prices)\\n' >prices.py"),
         f"An empty list works too.\n{DONE}",
     ]
-    play(folder, files, command, script)
+    play(folder, files, '/iloop "get CI green"', script)
 
 
 def optimize_loop(folder):

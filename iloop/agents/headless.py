@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import os
 import shlex
 import shutil
 import tempfile
@@ -13,7 +14,8 @@ from pathlib import Path
 from iloop import prompts
 from iloop.agents import claude_fields
 from iloop.agents.agent import AgentOptions, Answer, Denial, Request, Trouble, TroubleKind
-from iloop.system import clock, places, processes, shell, text
+from iloop.loop.work import Opinion
+from iloop.system import clock, launcher, places, processes, shell, text
 from iloop.system.errors import IloopError
 from iloop.system.result import CommandResult
 from iloop.system.stored import Json
@@ -57,13 +59,14 @@ class HeadlessClaude:
             flags += ["--permission-mode", "acceptEdits"]
             commands = "; ".join(request.commands) or "nothing else"
             prompt += "\n" + prompts.MAY_RUN.format(commands=commands)
+        path = os.pathsep.join([str(launcher.stable().parent), os.environ.get("PATH", "")])
         return _run(
             prompt,
             flags + options.flags,
             request.folder,
             timeout=request.timeout,
             log=request.log,
-            variables={claude_fields.ROUND_VARIABLE: str(request.project)},
+            variables={claude_fields.ROUND_VARIABLE: str(request.project), "PATH": path},
             cancelled=request.cancelled,
             death_marker=request.death_marker,
         )
@@ -73,17 +76,19 @@ class HeadlessClaude:
         return f"claude was denied {denied}. To allow it, add: -- --allowedTools 'TOOL'"
 
 
-def opinion(prompt: str, model: str | None) -> str:
+def opinion(prompt: str, cancelled: Callable[[], bool] = lambda: False, model: str = "") -> Opinion:
     """One reply, with no tools and no project in sight."""
     flags = ["--tools", "", "--strict-mcp-config", "--no-session-persistence"]
     if model:
         flags += ["--model", model]
     with tempfile.TemporaryDirectory() as scratch:
         folder = Path(scratch)
-        answer = _run(prompt, flags, folder, timeout=600, log=folder / "log", variables={})
-    if answer.trouble:
-        raise IloopError(f"{answer.trouble.why}.")
-    return "\n".join(answer.reply)
+        log = folder / "log"
+        answer = _run(
+            prompt, flags, folder, timeout=600, log=log, variables={}, cancelled=cancelled
+        )
+    failure = f"{answer.trouble.why}." if answer.trouble else ""
+    return Opinion("\n".join(answer.reply), answer.tokens, answer.cost_usd, failure)
 
 
 def _program() -> str:

@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+import shutil
 from collections.abc import Callable
 
 from iloop import prompts
-from iloop.claude import scheduling, session, transcript
+from iloop.claude import scheduling, session, transcript, turns
 from iloop.claude.event import EXPANSION, Event, Reply
 from iloop.claude.limits import LIMITS
 from iloop.loop import arguments, control, driving, plan, request, starting, statefile
@@ -28,6 +29,10 @@ def start(event: Event, project: Project, loop: Loop, typed: Arguments, preface:
     if loop.campaign:
         views.refresh(Campaign(project, loop.campaign))
     message = text.lines(preface, started.message)
+    if event.is_in_plan_mode:
+        message += f"\nNote: {turns.PLAN_MODE}, as does accepting a plan. The loop waits for that."
+    if loop.options.review and not shutil.which("claude"):
+        message += "\nWarning: --review will fail, because there is no `claude` on PATH."
     if typed.unread:
         message += (
             f"\nNote: {text.some(typed.unread)} stands inside the task, so it is not an option. "
@@ -83,8 +88,7 @@ def _audit(event: Event) -> Reply:
 
 def _report(event: Event) -> Reply:
     typed = arguments.parse(event.text("command_args"), publishing.OPTIONS)
-    campaign = Campaign.find(event.here, typed.text)
-    return Reply.instead_of_model(publishing.report(campaign, **typed.values))
+    return Reply.instead_of_model(publishing.report(event.here, typed.text, **typed.values))
 
 
 def _land(event: Event) -> Reply:

@@ -22,8 +22,9 @@ def on_edit(event: Event) -> Reply:
         return Reply()
     tool_input = event.fields.get("tool_input") or {}
     # The host's own rules cannot name a command that has quotes, globs or subshells in it.
-    is_bound = run_root and tool_input.get("command", "").strip() in loop.commands
-    if is_bound and loop.active and stopping.permit(project, loop):
+    command = tool_input.get("command", "").strip()
+    is_bound = command in loop.commands or kinds.is_way_back(loop, command)
+    if run_root and is_bound and loop.active and stopping.permit(project, loop):
         return Reply.permission("allow", "bound by the user")
     name = claude_fields.edited_file(tool_input)
     if not name:

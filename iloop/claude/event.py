@@ -28,8 +28,17 @@ class Event:
         # The work tree's loop may have been started in another of its folders.
         self.project = self.here.with_latest_loop()
 
+    @property
+    def is_in_plan_mode(self) -> bool:
+        return self.text("permission_mode") == "plan"
+
     def text(self, name: str) -> str:
         return str(self.fields.get(name) or "")
+
+
+def has_screen() -> bool:
+    """Whether somebody sees what a Stop hook tells the model."""
+    return bool(os.environ.get("CLAUDE_CODE_ENTRYPOINT")) and not is_headless()
 
 
 def is_headless() -> bool:

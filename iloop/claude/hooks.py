@@ -19,6 +19,7 @@ _HANDLERS = {
     "session-end": ("session", "on_end"),
     "session-start": ("session", "on_start"),
     "stop": ("stop", "on_stop"),
+    "tool": ("screen", "on_tool_call"),
     "wake": ("turns", "wake_after_stop"),
 }
 

@@ -46,7 +46,7 @@ def on_prompt(event: Event) -> Reply:
         if loop.active:
             return _while_working(event, loop, prompt)
         if prompt.resumes(loop):
-            return resume(event, SUBMIT, approve=False)
+            return resume(event, SUBMIT, approve=False, answer=prompt.text)
     if prompt.is_wake:
         return Reply.blocking("the loop is no longer waiting.")
     removal = "" if loop else stop.report_removal(event)
@@ -80,9 +80,11 @@ def _while_working(event: Event, loop: Loop, prompt: _Prompt) -> Reply:
     return Reply.telling(SUBMIT, user=notice, model=prompts.PAUSED_BY_ESC)
 
 
-def resume(event: Event, hook: str, *, approve: bool) -> Reply:
+def resume(event: Event, hook: str, *, approve: bool, answer: str = "") -> Reply:
     driver = transcript.new_driver(event.transcript, event.prompt_id)
-    result = starting.resume(event.project, event.session_id, driver, LIMITS, approve=approve)
+    result = starting.resume(
+        event.project, event.session_id, driver, LIMITS, approve=approve, answer=answer
+    )
     if isinstance(result, Continue):
         return Reply.telling(hook, user=result.message, model=result.prompt)
     if approve:

@@ -31,7 +31,7 @@ def _carry_out(event: Event, name: str) -> Reply:
     if name == "iloop":  # A mistyped option is refused before anything is installed.
         typed = arguments.parse(event.text("command_args"), request.TASK_OPTIONS)
         given = request.with_rooted_globs(typed.values, event.here)
-        loop = request.task_loop(typed.text, given, event.here.root)
+        loop = request.task_loop(typed.text, given, event.here, event.here.root)
     dependencies.require("core")
     from iloop.claude import commands, liveness
 

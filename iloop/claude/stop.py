@@ -2,23 +2,25 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import replace
+from pathlib import Path
 
 from iloop import prompts
-from iloop.claude import background, turns
+from iloop.claude import background, screen, turns
 from iloop.claude.event import Event, Reply
 from iloop.claude.limits import LIMITS
 from iloop.claude.transcript import Transcript
-from iloop.loop import statefile, step, stopping
+from iloop.loop import signals, statefile, step, stopping
 from iloop.loop.driver import DriverKind
 from iloop.loop.kinds import work_of
 from iloop.loop.results import Continue, Ended, StepResult, Wait
-from iloop.loop.state import Loop
-from iloop.loop.work import Round
+from iloop.loop.state import Loop, ResumesOn
+from iloop.loop.work import Opinion, Round
 from iloop.record import locks
 from iloop.record.locks import FOREVER, TreeLock
 from iloop.record.project import Project
-from iloop.system import clock, failures, text
+from iloop.system import clock, failures, git, text
 
 
 def on_stop(event: Event) -> Reply:
@@ -43,7 +45,7 @@ def on_stop(event: Event) -> Reply:
         turns.journal_any_damage(event)
         result = Wait(turns.pause(project, loop, cause) or " ".join(cause.split()))
     if isinstance(result, Continue):
-        return Reply.telling("Stop", user=result.message, model=result.prompt)
+        return screen.go_on(project, result)
     if isinstance(result, Ended) and loop.campaign:
         return _end_of_run(project, loop.campaign, loop.driver.kind, result.message)
     return Reply.telling(user=result.message)
@@ -64,6 +66,16 @@ def _drive(lock: TreeLock, event: Event) -> StepResult:
     if transcript.interrupted:
         return Wait(turns.pause(project, loop, turns.ESC))
     last_message = event.text("last_assistant_message")
+    if elsewhere := _other_work_tree(event):
+        why = (
+            f"Claude moved to the work tree {elsewhere}, whose files iloop does not check. "
+            "Have it come back, or cancel this loop and start one there"
+        )
+        return Wait(turns.pause(project, loop, why))
+    if event.is_in_plan_mode:
+        sent = signals.read(transcript.reply(last_message), loop.options.promise)
+        if not (sent.promised or sent.leaving):
+            return Wait(turns.pause(project, loop, turns.PLAN_MODE, ResumesOn.REPLY))
     awaited = background.worth_waiting_for(event, loop, transcript, last_message)
     if awaited and background.wait(lock, loop, transcript):
         return turns.let_end(project, loop)
@@ -73,12 +85,30 @@ def _drive(lock: TreeLock, event: Event) -> StepResult:
     round = Round(
         reply=transcript.reply(last_message),
         driver=replace(loop.driver, cursor=cursor, turn=turn),
+        reviewer=_review,
         used_tools=transcript.used_tools,
         tokens=tokens,
         note=prompts.OUTLIVED if awaited else "",
     )
     result = step.step(lock, loop, round, LIMITS)
+    if event.is_in_plan_mode and isinstance(result, Continue):
+        return Wait(turns.pause(project, loop, turns.PLAN_MODE, ResumesOn.REPLY))
     return turns.yield_to_slash_command(project, loop, transcript, result)
+
+
+def _other_work_tree(event: Event) -> Path | None:
+    """Where the model is, if that is another work tree of the loop's repository."""
+    project = event.project
+    there = git.locate(Path(event.text("cwd") or project.root))
+    if there and there.git_dir == project.git_dir and there.own_git_dir != project.own_git_dir:
+        return there.top
+    return None
+
+
+def _review(prompt: str, cancelled: Callable[[], bool]) -> Opinion:
+    from iloop.agents import headless
+
+    return headless.opinion(prompt, cancelled)
 
 
 def _is_duplicate(event: Event, loop: Loop) -> bool:

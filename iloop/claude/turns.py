@@ -12,7 +12,7 @@ from contextlib import suppress
 from iloop import prompts
 from iloop.claude.event import Event, Reply, is_headless
 from iloop.claude.transcript import Transcript
-from iloop.loop import changes, control, history, statefile, step, stopping
+from iloop.loop import briefing, changes, control, history, statefile, step, stopping
 from iloop.loop.kinds import work_of
 from iloop.loop.results import Continue, StepResult, Wait
 from iloop.loop.rows import DamageRow
@@ -25,6 +25,7 @@ from iloop.system import clock, text
 from iloop.system.errors import IloopError
 
 ESC = "you interrupted it"
+PLAN_MODE = "Claude Code is in plan mode, where no file can change. Shift+Tab leaves it"
 _TRANSIENT_ERRORS = ("rate_limit", "overloaded", "server_error")
 _SECONDS_FOR_COMMAND_TO_START = 1
 
@@ -64,7 +65,7 @@ def go_on(lock: TreeLock, event: Event, loop: Loop) -> Continue:
     # What a slash command changed is the user's work, and must not pass for the next experiment.
     is_changed = turn.held_prompt and turn.held_signature != changes.signature(project)
     if is_changed and (permit := stopping.permit(project, loop)):
-        notice = work_of(project, loop).begin(lock, permit)
+        notice = work_of(project, loop).begin(lock, permit).notice
     with statefile.latest(project, loop) as (state_lock, latest):
         if not latest:
             return Continue("")
@@ -74,7 +75,7 @@ def go_on(lock: TreeLock, event: Event, loop: Loop) -> Continue:
         latest.driver.turn.waiting = False
         latest.driver.turn.prompt_id = event.prompt_id
         statefile.save(state_lock, latest)
-    return Continue(turn.held_prompt, notice)
+    return Continue(turn.held_prompt, notice, briefing.headline(latest))
 
 
 def wake_after_stop(event: Event) -> Reply:

@@ -16,7 +16,8 @@ from iloop.claude.limits import LIMITS
 from iloop.cli import common
 from iloop.cli.common import campaign_name, declared, project, say
 from iloop.cli.help import example
-from iloop.loop import driving, plan, request, starting
+from iloop.loop import driving, plan, request, starting, statefile
+from iloop.loop.task import rollback as task_rollback
 from iloop.optimize import baseline, experiment, final_check, guidance, rollback, summary
 from iloop.optimize.campaign import Campaign
 from iloop.optimize.experiment import NotJudged, Proposal
@@ -24,9 +25,10 @@ from iloop.optimize.git import land as landing
 from iloop.optimize.rows import Experiment
 from iloop.optimize.state import Status
 from iloop.optimize.verdict import Cause
+from iloop.record import locks
 from iloop.record.approvals import Permit
 from iloop.record.locks import TreeLock
-from iloop.report import views
+from iloop.report import task, views
 from iloop.system import stored, text
 from iloop.system.errors import IloopError
 
@@ -153,8 +155,14 @@ def check(name: str | None) -> None:
 @click.argument("which", metavar="N|best|baseline")
 @campaign_name
 def restore(which: str, name: str | None) -> None:
-    """Put an experiment's files on disk, saving what is there."""
-    campaign = Campaign.find(project(), name)
+    """Put an experiment's or an iteration's files on disk, saving what is there."""
+    here = project()
+    if loops_project := task.meant(here, name):
+        live = statefile.load(loops_project)
+        with locks.tree_as_guest(loops_project) as lock:
+            say(task_rollback.roll_to(lock, task.past_of(loops_project), live, which))
+        return
+    campaign = Campaign.find(here, name)
     with by_hand(campaign) as lock:
         say(rollback.roll_to(lock, campaign, which))
 

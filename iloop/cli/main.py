@@ -14,12 +14,12 @@ from iloop.cli.help import example
 _MODULES = {
     "campaigns": ["optimize", "step", "check", "restore", "land"],
     "importing": ["import"],
-    "loops": ["pause", "cancel", "hint"],
+    "loops": ["pause", "cancel", "hint", "verify"],
     "measure": ["measure"],
     "reporting": ["report"],
     "unattended": ["run", "schedule", "audit"],
     "upkeep": ["plugin-dir", "doctor", "clean", "completion"],
-    "views": ["status", "watch", "statusline", "log", "show"],
+    "views": ["status", "watch", "statusline", "log", "show", "diff"],
 }
 _MODULE_OF = {command: module for module in _MODULES for command in _MODULES[module]}
 

@@ -10,6 +10,7 @@ import click
 
 from iloop.cli.help import example
 from iloop.system import failures, settings, text
+from iloop.system.errors import IloopError
 
 _TAKES_A_COMMAND = {"allow_interspersed_args": False}
 _repeat_option = click.option(
@@ -142,4 +143,10 @@ def score_with_rubric(
     from iloop.agents import headless
     from iloop.measure import rubric
 
-    return rubric.measure(rubric_file, paths, lambda prompt: headless.opinion(prompt, model))
+    def ask(prompt: str) -> str:
+        opinion = headless.opinion(prompt, model=model or "")
+        if opinion.failure:
+            raise IloopError(opinion.failure)
+        return opinion.reply
+
+    return rubric.measure(rubric_file, paths, ask)

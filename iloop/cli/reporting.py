@@ -1,4 +1,4 @@
-"""The command that writes a campaign up."""
+"""The command that writes a campaign or a task loop up."""
 
 from __future__ import annotations
 
@@ -8,7 +8,6 @@ import click
 
 from iloop.cli.common import campaign_name, declared, given, project, say
 from iloop.cli.help import example
-from iloop.optimize.campaign import Campaign
 from iloop.report import publishing
 
 
@@ -18,5 +17,5 @@ from iloop.report import publishing
 @campaign_name
 @declared(publishing.OPTIONS)
 def report(name: str | None, **options: Any) -> None:
-    """Write a campaign's chart and page, or print a pull-request description."""
-    say(publishing.report(Campaign.find(project(), name), **given(options)))
+    """Write a page on a campaign or a task loop, or print a pull-request description."""
+    say(publishing.report(project(), name, **given(options)))

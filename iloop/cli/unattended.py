@@ -84,7 +84,7 @@ def run(context: click.Context, /, name: str | None, **options: Any) -> None:
     here = project()
     given = request.with_rooted_globs(common.given(options), here)
     if "task" in given or "task_file" in given:
-        loop = _task_loop(name, given)
+        loop = _task_loop(here, name, given)
     else:
         campaign = _campaign_to_run(here, name, given)
         here = campaign.project
@@ -98,15 +98,17 @@ def run(context: click.Context, /, name: str | None, **options: Any) -> None:
     sys.exit(_exit_code(here, loop, result))
 
 
-def _task_loop(name: str | None, given: Values) -> Loop:
+def _task_loop(here: Project, name: str | None, given: Values) -> Loop:
     if name or given.keys() & {"parallel", "worktree", "patience", "target"}:
         raise IloopError("--task takes no NAME, --parallel, --worktree, --patience or --target.")
     if "budget" in given:
         given = {**given, "max_iterations": given["budget"]}
-    return request.task_loop(given.get("task", ""), given, Path.cwd())
+    return request.task_loop(given.get("task", ""), given, here, Path.cwd())
 
 
 def _campaign_to_run(here: Project, name: str | None, given: Values) -> Campaign:
+    if "review_promise" in given:
+        raise IloopError("--review is for a task. Give --task or --task-file, or leave it out.")
     campaign = Campaign.find(here, name)
     campaign.require_permit()
     if given.get("scheduled"):

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import sys
 from typing import Any
 
 import click
@@ -14,8 +15,10 @@ from iloop.record.project import Project
 from iloop.report import log as log_view
 from iloop.report import status as status_view
 from iloop.report import statusline as statusline_view
+from iloop.report import task as task_view
 from iloop.report import views
 from iloop.system import dependencies
+from iloop.system.errors import IloopError
 
 
 @click.command(epilog=example("iloop status", "iloop status --domain api --format csv"))
@@ -36,7 +39,7 @@ def watch(name: str | None) -> None:
     def look() -> tuple[Project, Campaign | None]:
         here = project()
         latest = here.with_latest_loop()
-        if not name and (log_view.latest_is_task_loop(latest) or not Campaign.all(here)):
+        if not name and (task_view.meant(here, name) or not Campaign.all(here)):
             return latest, None
         campaign = Campaign.find(here, name)
         if running := driving.driving_loop(campaign):
@@ -57,9 +60,8 @@ def statusline() -> None:
 def log(name: str | None) -> None:
     """List a campaign's experiments, or a task loop's iterations."""
     here = project()
-    latest = here.with_latest_loop()
-    if not name and log_view.latest_is_task_loop(latest):
-        say(log_view.of_loop(latest))
+    if loops_project := task_view.meant(here, name):
+        say(task_view.describe_log(loops_project))
         return
     campaign = Campaign.find(here, name)
     views.refresh(campaign, chart=False)
@@ -70,5 +72,28 @@ def log(name: str | None) -> None:
 @click.argument("number", metavar="N", type=int)
 @campaign_name
 def show(number: int, name: str | None) -> None:
-    """Show one experiment: its reason, samples and patch."""
-    say(log_view.experiment(Campaign.find(project(), name), number))
+    """Show one experiment or iteration: its verdict, evidence and patch."""
+    here = project()
+    if loops_project := task_view.meant(here, name):
+        say(task_view.iteration(loops_project, number))
+    else:
+        say(log_view.experiment(Campaign.find(here, name), number))
+
+
+@click.command(epilog=example("iloop diff", "iloop diff --since best"))
+@campaign_name
+@click.option("--since", metavar="N|best", help="Of a task loop: since that iteration.")
+def diff(name: str | None, since: str | None) -> None:
+    """Print what has changed since a task loop began, or a campaign's keeps as one patch."""
+    here = project()
+    if loops_project := task_view.meant(here, name):
+        patch, note = task_view.diff(loops_project, since or "baseline")
+        say(note, err=True)
+    elif since:
+        raise IloopError("--since is for a task loop. `iloop show N` prints an experiment's patch.")
+    else:
+        patch = log_view.patch_of_best(Campaign.find(here, name))
+    if sys.stdout.isatty():
+        say(patch.decode(errors="replace").rstrip("\n"))
+    else:
+        sys.stdout.buffer.write(patch)  # Byte for byte, so that `git apply` can take it.

@@ -133,4 +133,5 @@ class Commands:
             cancelled=self.cancelled,
             look_for=look_for,
             variables=variables,
+            see_through_pipes=name in ("build", "gate"),
         )

@@ -2,9 +2,12 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+
 from iloop import prompts
 from iloop.loop.driver import HostLimits
 from iloop.loop.kinds import work_of
+from iloop.loop.rows import LoopRow
 from iloop.loop.signals import Signals
 from iloop.loop.state import Loop
 from iloop.record.layout import STATE_FILE
@@ -16,7 +19,8 @@ _FEEDBACK = 3200
 _HINTS = 1200
 _INSTRUCTIONS = 3400
 _TERMS = 600
-_LEAST_ROOM_FOR_NOTES = 200
+_VERDICT = 300
+_TASK_IN_A_LINE = 80
 
 
 def prompt(
@@ -27,12 +31,17 @@ def prompt(
     full: bool,
     feedback: str = "",
     correction: str = "",
+    unjournaled: Sequence[LoopRow] = (),
 ) -> str:
-    """The task comes last and is cut first, so that it never crowds out a verdict or a signal.
+    """The task is cut first, so that it never crowds out a verdict or a signal.
 
     `full` is for a model that has not seen the earlier prompts.
     """
-    work = work_of(project, loop)
+    if loop.options.task_file:
+        from iloop.loop.task import taskfile
+
+        taskfile.refresh(project, loop)
+    work = work_of(project, loop, unjournaled)
     parts = [_header(loop), text.clip(feedback, _FEEDBACK)]
     if hints := text.lines(*loop.progress.hints):
         parts.append(prompts.HINT.format(hint=text.clip(hints, _HINTS)))
@@ -41,15 +50,21 @@ def prompt(
         parts.append(text.clip(_terms(loop), _TERMS))
     parts += [correction, _signals(loop, full)]
     room = host.prompt_characters - text.width(text.lines(*parts))
+    notes = work.notes() if full else ""
+    room_for_task = room - min(text.width(notes), room // 2)
     task = prompts.TASK.format(task=loop.task)
-    if text.width(task) > room:
+    if text.width(task) > room_for_task:
         pointer = prompts.TASK_CLIPPED.format(path=STATE_FILE)
-        task = text.clip(task, room - len(pointer)) + pointer
-    parts.append(task)
-    room -= text.width(task)
-    if full and room > _LEAST_ROOM_FOR_NOTES:
-        parts.append(text.clip(work.notes(), room))
-    return text.lines(*parts)
+        task = text.clip(task, room_for_task - len(pointer)) + pointer
+    return text.lines(*parts, task, text.clip(notes, room - text.width(task)))
+
+
+def headline(loop: Loop, feedback: str = "", correction: str = "") -> str:
+    """What the model must know even if it calls no tool, and so never sees the whole prompt."""
+    verdict = text.one_line(feedback.partition("\n")[0], _VERDICT) or prompts.NO_VERDICT
+    hints = [prompts.HINT.format(hint=hint) for hint in loop.progress.hints]
+    go_on = prompts.GO_ON.format(task=text.one_line(loop.task, _TASK_IN_A_LINE))
+    return text.lines(f"{verdict} {correction}".strip(), *hints, f"{_header(loop)} {go_on}")
 
 
 def correction(loop: Loop, signals: Signals) -> str:

@@ -6,10 +6,11 @@ from collections.abc import Callable
 
 from iloop import prompts
 from iloop.loop import driving
+from iloop.loop.checks import Checks
 from iloop.loop.rows import EndReason
 from iloop.loop.signals import Signals, name_of_experiment
 from iloop.loop.state import Loop
-from iloop.loop.work import Assessment, End, Pause, Round
+from iloop.loop.work import Assessment, Begun, End, Pause, Round
 from iloop.optimize import baseline, experiment, final_check, guidance, recovery, strategy, summary
 from iloop.optimize.bindings import Bindings
 from iloop.optimize.campaign import Campaign
@@ -38,7 +39,7 @@ class CampaignWork:
         self._campaign.setup = self._campaign.setup.with_bindings(self._bindings)
         return self._campaign
 
-    def begin(self, lock: TreeLock, permit: Permit) -> str:
+    def begin(self, lock: TreeLock, permit: Permit) -> Begun:
         campaign = self._campaign
         driving.require_not_driven_elsewhere(campaign)
         prepared = baseline.prepare(lock, permit, campaign, self._loop.task, self._bindings)
@@ -47,7 +48,7 @@ class CampaignWork:
             best = figure(state.best_value)
             raise IloopError(f"{best} already meets the target. Set another --target.")
         self._loop.status = state.describe()
-        return prepared.message
+        return Begun(prepared.message)
 
     def assess(
         self,
@@ -97,7 +98,22 @@ class CampaignWork:
             return End(EndReason.PATIENCE, f"patience ran out: {patience} in a row were not kept")
         return None
 
-    def after_checks(self, lock: TreeLock, permit: Permit) -> str:
+    def check(
+        self,
+        lock: TreeLock,
+        checks: Checks,
+        round: Round,
+        signals: Signals,
+        assessment: Assessment,
+    ) -> None:
+        claims_done = (signals.promised or assessment.claims_done) and not assessment.objection
+        if not signals.leaving and (claims_done or self._loop.options.until):
+            checks.run_all()
+        if checks.runs:
+            events = self._accept_changes(lock, checks.permit)
+            assessment.notice = text.lines(assessment.notice, events)
+
+    def _accept_changes(self, lock: TreeLock, permit: Permit) -> str:
         """A watched file that changed while a check ran is the user's work, not an experiment."""
         campaign = self._as_bound()
         tree = CampaignTree(campaign)

@@ -1,11 +1,18 @@
-"""Which files an iteration changed, for the log and for noticing a stall."""
+"""Which files an iteration changed: for the log, for the way back, and for noticing a stall."""
 
 from __future__ import annotations
 
 import json
+import os
+from collections.abc import Iterator
 from contextlib import suppress
+from dataclasses import dataclass, replace
+from itertools import islice
+from pathlib import Path
+from typing import NamedTuple
 
 from iloop.record import survey
+from iloop.record.locks import TreeLock
 from iloop.record.project import Project
 from iloop.record.survey import Survey
 from iloop.system import files, places, stored
@@ -13,40 +20,114 @@ from iloop.system.errors import IloopError
 from iloop.system.git import GitError
 
 _FILES_LOOKED_AT = 5000
+# How far to look for repositories in folders that a survey does not enter.
+_FOLDERS_LOOKED_AT = 2000
+_DEEPEST_REPOSITORY = 4
+
+
+@dataclass
+class _Seen:
+    survey: Survey = stored.key("survey", of=Survey)
+    version: str = stored.key("version")
+
+
+class Changes(NamedTuple):
+    files: list[str]
+    survey: Survey | None = None
+    """None without a working git, which a plain loop does not need."""
+    version: str = ""
+    why_unsaved: str = ""
+
+    @property
+    def signature(self) -> str:
+        return _signature(self.survey)
 
 
 def signature(project: Project) -> str:
     """Changes whenever a file does."""
-    return _signature(_survey(project))
+    return _signature(take_survey(project))
 
 
-def since_last_call(project: Project) -> tuple[list[str], str]:
-    """The files that changed since the last call, and their signature now."""
-    now = _survey(project)
+def since_last_call(lock: TreeLock, *, afresh: bool = False) -> Changes:
+    """Saves the files as a version, if they have changed or if `afresh` is set."""
+    project = lock.project
+    now = take_survey(project)
     if not now:
-        return [], ""
-    before = None
-    with suppress(OSError, IloopError):
-        before = files.load(Survey, project.paths.last_survey)
-    if before != now:
-        files.save(project.paths.last_survey, now, durable=False)
-    before = before or now
+        return Changes([], why_unsaved="git status fails here")
+    seen = _last_seen(project)
+    if seen and seen.survey == now and not afresh:
+        return Changes([], now, seen.version)
+    from iloop.record import versions
+
+    version = ""
+    why_unsaved = ""
+    try:
+        version = versions.save(lock, now)
+    except (GitError, OSError) as error:
+        why_unsaved = str(error)
+    files.save(project.paths.last_survey, _Seen(now, version), durable=False)
+    before = seen.survey if seen else now
     changed = {path for path, _ in before.dirty.items() ^ now.dirty.items()}
     with suppress(GitError):
         changed.update(survey.committed_between(project, before, now))
-    return sorted(changed), _signature(now)
+    return Changes(sorted(changed), now, version, why_unsaved)
+
+
+def last_version(project: Project) -> str:
+    """The files as the latest task loop last saw them."""
+    seen = _last_seen(project)
+    if not seen:
+        return ""
+    return seen.version
+
+
+def take_survey(project: Project) -> Survey | None:
+    try:
+        now = survey.take(project, _FILES_LOOKED_AT)
+    except GitError:
+        return None
+    now.ignored = [entry for entry in now.ignored if not survey.is_tool_cache(entry.rstrip("/"))]
+    return now
+
+
+def may_have_missed_some(project: Project, now: Survey | None, since: float) -> bool:
+    """Whether there may have been work, since that time of day, that no survey shows."""
+    if not now or now.is_partial:
+        return True
+    unseen = [project.root / entry for entry in now.ignored if entry.endswith("/")]
+    if not now.head:
+        unseen.append(project.root)
+    folders = islice(_breadth_first(unseen), _FOLDERS_LOOKED_AT)
+    return any(_was_worked_in(folder, since) for folder in folders if survey.is_repository(folder))
+
+
+def _breadth_first(folders: list[Path]) -> Iterator[Path]:
+    for _ in range(_DEEPEST_REPOSITORY):
+        below = []
+        for folder in folders:
+            yield folder
+            with suppress(OSError), os.scandir(folder) as entries:
+                names = [entry.name for entry in entries if entry.is_dir(follow_symlinks=False)]
+                below += [folder / name for name in names if not survey.is_tool_cache(name)]
+        folders = below
+
+
+def _was_worked_in(folder: Path, since: float) -> bool:
+    repository = Project(folder)
+    now = take_survey(repository)
+    if not (now and repository.own_git_dir):
+        return True
+    signs = [repository.own_git_dir / "logs/HEAD", *(folder / path for path in now.dirty)]
+    return any(os.lstat(sign).st_mtime > since for sign in signs if os.path.lexists(sign))
+
+
+def _last_seen(project: Project) -> _Seen | None:
+    with suppress(OSError, IloopError):
+        return files.load(_Seen, project.paths.last_survey)
+    return None
 
 
 def _signature(now: Survey | None) -> str:
     if not now:
         return ""
-    return places.key(json.dumps(stored.dump(now)))
-
-
-def _survey(project: Project) -> Survey | None:
-    try:
-        now = survey.take(project, _FILES_LOOKED_AT)
-    except GitError:
-        return None  # A plain loop needs no working git.
-    now.ignored = []
-    return now
+    return places.key(json.dumps(stored.dump(replace(now, ignored=[]))))

@@ -1,83 +1,198 @@
-"""Proving "done" with the user's own commands."""
+"""Running a loop's checks, and weighing each run against the earlier ones."""
 
 from __future__ import annotations
 
+import math
+import re
+import time
 from collections.abc import Callable
+from dataclasses import replace
+from functools import cached_property
+from typing import TYPE_CHECKING, NamedTuple
 
+from iloop import prompts
+from iloop.loop import history, statefile
+from iloop.loop.rows import CheckRun, LoopRow
 from iloop.loop.state import Loop
 from iloop.record import phase
 from iloop.record.approvals import Permit
 from iloop.record.locks import TreeLock
-from iloop.record.project import Project
 from iloop.system import clock, text
+from iloop.system.errors import Cancelled
 from iloop.system.result import CommandResult
 
+if TYPE_CHECKING:
+    from iloop.loop.evidence import Evidence
+
+# Seconds for a check that must not hold things up: at the start, or when the time is spent.
+SHORT_RUN = 30
 # The shell's exit codes for a command that is not executable, or not found.
 _CANNOT_RUN = (126, 127)
-# Seconds for a check that must not hold things up: at the start, or when the time is spent.
-_SHORT_RUN = 30
-_TEST_COMMANDS = {
-    "scripts/test": "scripts/test",
-    "Cargo.toml": "cargo test",
-    "go.mod": "go test ./...",
-    "package.json": "npm test",
-    "pom.xml": "mvn test",
-    "gradlew": "./gradlew test",
-    "mix.exs": "mix test",
-    ".rspec": "bundle exec rspec",
-    "pytest.ini": "pytest -q",
-    "pyproject.toml": "pytest -q",
-    "test*.py": "pytest -q",
-    "test*/test*.py": "pytest -q",
-    "Makefile": "make test",
-}
+_SYNTAX_ERROR = r"\S*sh: -c: line \d+: "
+# sysexits' EX_TEMPFAIL, and what `gh pr checks` exits with while they run.
+_PENDING = (75, 8)
+_LONGEST_POLL = 60
+LONGEST_PENDING = 6 * 3600
+_MOST_NAMES = 50
 
 
-def run(
-    lock: TreeLock, permit: Permit, loop: Loop, claims_done: bool, cancelled: Callable[[], bool]
-) -> list[CommandResult]:
-    """Run the checks if they are due, up to the first that fails."""
-    options = loop.options
-    if not (options.until or claims_done):
-        return []
-    results = []
-    for number, command in enumerate(options.checks, 1):
-        log = lock.project.paths.loop_output / f"{loop.progress.id}-{loop.iteration}-{number}.log"
-        phase.announce(lock, f"{loop.position}: running {text.one_line(command, 60)}")
+class Failure(NamedTuple):
+    why: str
+    details: str
+    """For the model."""
+
+
+class Checks:
+    """The runs of one round. Each command runs once at most, however often it is asked for."""
+
+    def __init__(
+        self, lock: TreeLock, permit: Permit, loop: Loop, cancelled: Callable[[], bool]
+    ) -> None:
+        self._lock = lock
+        self.permit = permit
+        self._loop = loop
+        self.cancelled = cancelled
+        self._results: dict[str, CommandResult] = {}
+        self._runs: dict[str, CheckRun] = {}
+        self.version = ""
+        """Of the files that are checked, if it is known."""
+        self.has_changed = True
+        """Whether the model changed any file in this round."""
+        self.gave_up_waiting = False
+
+    @cached_property
+    def rows(self) -> list[LoopRow]:
+        return history.rows_of(self._lock.project, self._loop.progress.id)
+
+    @cached_property
+    def evidence(self) -> Evidence:
+        # Imported here, so that a loop without checks does not pay for it.
+        from iloop.loop.evidence import Evidence
+
+        evidence = Evidence(self.rows)
+        if self.has_changed:
+            evidence.note_change()
+        return evidence
+
+    @property
+    def runs(self) -> list[CheckRun]:
+        return list(self._runs.values())
+
+    @property
+    def passed(self) -> bool | None:
+        """None if that is not known, or there is no check."""
+        runs = [self._runs.get(command) for command in self._loop.options.checks]
+        if any(run and not run.passed for run in runs):
+            return False
+        if runs and all(runs):
+            return True
+        return None
+
+    def run_all(self) -> None:
+        """Up to the first that fails."""
+        for command in self._loop.options.checks:
+            if not self.run(command).passed:
+                return
+
+    def run_test_suites(self, longest: float = math.inf) -> None:
+        """The checks that count tests, and last took no more than so many seconds."""
+        for command in self._loop.options.checks:
+            evidence = self.evidence
+            if command in evidence.expected and evidence.last_run[command].seconds <= longest:
+                self.run(command)
+
+    def run(self, command: str) -> CheckRun:
+        if command in self._runs:
+            return self._runs[command]
+        earlier_failure = self.evidence.failed_on_same_files(command, self.version)
+        run = self._run_until_settled(command)
+        if run.passed and earlier_failure:
+            run = self._run_once(command)
+            run.flaky = list(earlier_failure.failures) or [text.one_line(command, 80)]
+        self._runs[command] = run
+        self.evidence.add(run, self.version)
+        return run
+
+    def failure(self, commands: list[str]) -> Failure | None:
+        """Of the first of these commands that has run and not passed."""
+        for command in commands:
+            run = self._runs.get(command)
+            if run and not run.passed:
+                return _explain(run, self._results[command])
+        return None
+
+    def _run_until_settled(self, command: str) -> CheckRun:
+        run = self._run_once(command)
+        deadline = clock.now() + min(self._loop.seconds_left, LONGEST_PENDING)
+        delay = 1
+        while command == self._loop.options.until and is_pending(run):
+            if clock.now() >= deadline:
+                self.gave_up_waiting = self._loop.seconds_left > 0
+                break
+            self._wait(command, min(clock.now() + delay, deadline))
+            delay = min(2 * delay, _LONGEST_POLL)
+            run = self._run_once(command)
+        return run
+
+    def _wait(self, command: str, until: float) -> None:
+        status = f"waiting: {text.one_line(command, 80)} is pending"
+        phase.announce(self._lock, status)
+        with statefile.latest(self._lock.project, self._loop) as (state_lock, latest):
+            if latest and latest.active and latest.status != status:
+                latest.status = status
+                statefile.save(state_lock, latest)
+        while clock.now() < until:
+            if self.cancelled():
+                raise Cancelled
+            time.sleep(0.2)
+
+    def _run_once(self, command: str) -> CheckRun:
+        loop = self._loop
+        options = loop.options
+        name = f"{loop.progress.id}-{loop.iteration}-{len(self._runs) + 1}.log"
+        phase.announce(self._lock, f"{loop.position}: running {text.one_line(command, 60)}")
         timeout = options.timeout
         if command == options.until and options.max_time:  # It may block for hours.
-            timeout = min(timeout or options.max_time, max(loop.seconds_left, _SHORT_RUN))
-        result = permit.run(lock, command, timeout, log=log, cancelled=cancelled)
-        results.append(result)
-        if not result.passed:
-            break
-    return results
-
-
-def try_at_start(lock: TreeLock, permit: Permit, loop: Loop) -> str:
-    """Returns what the user should know about their checks before any work is done."""
-    options = loop.options
-    if options.promise and not options.checks:
-        return (
-            "No check is set, so a promise is taken at the model's word. To have it proved, "
-            f'add --verify "{_likely_test_command(lock.project)}".'
+            timeout = min(timeout or options.max_time, max(loop.seconds_left, SHORT_RUN))
+        result = self.permit.run(
+            self._lock,
+            command,
+            timeout,
+            log=self._lock.project.paths.loop_output / name,
+            cancelled=self.cancelled,
+            see_through_pipes=True,
         )
-    limit = min(options.timeout or _SHORT_RUN, _SHORT_RUN)
-    notes = []
-    for command in options.checks:
-        result = permit.run(lock, command, limit)
-        name = text.one_line(command, 80)
-        if result.passed:
-            notes.append(f"Note: {name} already passes, before any work. Does it test the task?")
-        elif result.timed_out:
-            notes.append(f"Note: {name} gave no result within {clock.span(limit)} at the start.")
-        elif result.exit_code in _CANNOT_RUN:
-            notes.append(f"Warning: {name} cannot run: {text.one_line(result.stderr)}")
-    return text.lines(*notes)
+        self._results[command] = result
+        run = record(result)
+        run.objection = self.evidence.objection(run, allow_fewer=options.allow_fewer_tests)
+        return run
 
 
-def _likely_test_command(project: Project) -> str:
-    for pattern, command in _TEST_COMMANDS.items():
-        if any(project.root.glob(pattern)):
-            return command
-    return "YOUR TEST COMMAND"
+def record(result: CommandResult) -> CheckRun:
+    from iloop.readers.runners import registry
+
+    tests = registry.read(result.stdout, result.stderr)
+    if tests:
+        tests = replace(tests, failures=tests.failures[:_MOST_NAMES])
+    return CheckRun(result.command, result.exit_code, round(result.seconds, 3), tests)
+
+
+def is_pending(run: CheckRun) -> bool:
+    """Mocha, for one, exits with its number of failures."""
+    return run.exit_code in _PENDING and not (run.tests and run.tests.total)
+
+
+def why_it_cannot_run(result: CommandResult) -> str:
+    is_malformed = result.exit_code == 2 and re.match(_SYNTAX_ERROR, result.stderr)
+    if result.exit_code not in _CANNOT_RUN and not is_malformed:
+        return ""
+    return text.one_line(result.stderr[-300:], 300) or f"it exited {result.exit_code}"
+
+
+def _explain(run: CheckRun, result: CommandResult) -> Failure:
+    from iloop.readers.excerpt import excerpt
+
+    if not run.objection:
+        return Failure(result.summary, excerpt(result))
+    why = f"{result.summary}, {'but' if result.passed else 'and'} {run.objection}"
+    return Failure(why, text.lines(prompts.TESTS_MUST_STAY, excerpt(result)))

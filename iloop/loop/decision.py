@@ -2,12 +2,16 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
+
 from iloop.loop.driver import HostLimits
 from iloop.loop.rows import EndReason
 from iloop.loop.signals import Signals
 from iloop.loop.state import Loop, ResumesOn
-from iloop.loop.work import Assessment, End, Pause
+from iloop.loop.work import Assessment, End, Pause, Round
 from iloop.system import clock, text
+
+_SECONDS_TO_COUNT = 1
 
 
 def decide(
@@ -24,27 +28,42 @@ def decide(
         return assessment.pause
     if signals.pause is not None:
         return Pause(f"needs {signals.pause or 'your answer'}", ResumesOn.REPLY)
-    if success := _success(loop, signals, assessment, checks_passed):
-        return success
+    if done := success(loop, signals, assessment, checks_passed):
+        return done
     is_disproved = assessment.claims_done and checks_passed is False
     if assessment.end and not is_disproved:
         return assessment.end
-    return limit(loop, assessment.counts) or _stall(loop, assessment.counts, host)
+    if reached := limit(loop, assessment.counts):
+        return reached._replace(checks_pass=bool(checks_passed))
+    return _stall(loop, assessment.counts, host)
 
 
-def _success(
+def success(
     loop: Loop, signals: Signals, assessment: Assessment, checks_passed: bool | None
 ) -> End | None:
     if loop.options.until:
-        if checks_passed:
+        if checks_passed and not assessment.is_vetoed:
             return End(EndReason.DONE, f"{text.one_line(loop.options.until)} passed")
         return None
     if not signals.promised or assessment.objection or checks_passed is False:
         return None
     if checks_passed:
         return End(EndReason.DONE, f"promise verified by {text.some(loop.options.verify)}")
-    why = "the model promised; the promise was not verified (no --verify was set)"
+    if loop.options.item_checks:
+        return End(EndReason.DONE, "every item is ticked, and those with a command are verified")
+    why = "the model promised; the promise was not verified (no check was set)"
     return End(EndReason.DONE, why)
+
+
+def is_last_round(loop: Loop, round: Round, seconds: float) -> bool:
+    """Whether a limit will be reached once this round is counted."""
+    progress = replace(
+        loop.progress,
+        seconds=seconds + _SECONDS_TO_COUNT,
+        tokens=loop.progress.tokens + round.tokens,
+        cost_usd=loop.progress.cost_usd + round.cost_usd,
+    )
+    return limit(replace(loop, progress=progress), counts=True) is not None
 
 
 def limit(loop: Loop, counts: bool) -> End | None:

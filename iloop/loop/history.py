@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from iloop.loop.rows import LOOP_ROWS, EndReason, EndRow, LoopRow, StartRow
+from iloop.loop.rows import LOOP_ROWS, EndReason, EndRow, LoopRow, ResumeRow, StartRow
 from iloop.loop.state import Loop
 from iloop.record.journal import Journal
 from iloop.record.project import Project
@@ -38,10 +38,28 @@ def latest_loop(project: Project) -> Iterator[LoopRow]:
             return
 
 
+def rows_of(project: Project, loop_id: str) -> list[LoopRow]:
+    """Oldest first. There are none unless it is the latest loop."""
+    if not loop_id:
+        return []
+    rows = [row for row in latest_loop(project) if row.loop_id == loop_id]
+    return rows[::-1]
+
+
+def last_start(project: Project, loop: Loop) -> StartRow | None:
+    """The row with which the loop was started or last resumed."""
+    row = journal(project).last(StartRow, ResumeRow)
+    if row and row.loop_id == loop.progress.id:
+        return row
+    return None
+
+
 def describe_end(row: EndRow) -> str:
     opening = _OPENINGS.get(row.reason, "Stopped")
     length = f"{text.counted(row.iteration, 'iteration')} and {clock.span(round(row.seconds))}"
     message = f"{opening} after {length}: {text.one_line(row.why, 600).rstrip('.')}."
-    if row.is_task_loop and row.reason not in _OPENINGS:
-        message += " The task is NOT finished."
-    return message
+    if not row.is_task_loop or row.reason in _OPENINGS:
+        return message
+    if row.checks_pass:
+        return f"{message} The checks pass, but no promise was accepted."
+    return f"{message} The task is NOT finished."

@@ -6,9 +6,10 @@ import os
 from pathlib import Path
 
 from iloop.loop.state import DEFAULT_PROMISE, Loop, LoopOptions
+from iloop.loop.task import taskfile
 from iloop.optimize.bindings import Bindings
 from iloop.record.project import Project
-from iloop.system import files, settings
+from iloop.system import settings
 from iloop.system.errors import IloopError
 from iloop.system.settings import COUNT, SWITCH, TEXT, TEXTS, Option, Values
 
@@ -16,7 +17,8 @@ REPLACE = Option("replace", SWITCH, "--replace", "End this folder's live loop fi
 TASK_OPTIONS = [
     *settings.options(LoopOptions),
     Option("no_promise", SWITCH, "--no-promise", "For open-ended work: no promise finishes it"),
-    Option("task_file", TEXT, "--task-file F", "Read the task from a file"),
+    Option("task_file", TEXT, "--task-file F", "Read the task from a file, again each iteration"),
+    Option("review_promise", SWITCH, "--review", "A fresh Claude reads the diff before it is done"),
     REPLACE,
 ]
 DEFAULT_BUDGET = 8
@@ -28,11 +30,11 @@ OPTIMIZE_OPTIONS = [
     *settings.options(LoopOptions),
     REPLACE,
 ]
-_LONGEST_TASK = 900_000  # Bytes; the state file as a whole may take 1 MB.
 _LONGEST_PROMISE = 200
 
 
-def task_loop(task: str, given: Values, folder: Path) -> Loop:
+def task_loop(task: str, given: Values, project: Project, folder: Path) -> Loop:
+    """`folder` is where the user typed it."""
     options = settings.pick(LoopOptions, given)
     if not given.get("no_promise"):
         options.promise = options.promise or DEFAULT_PROMISE
@@ -41,13 +43,14 @@ def task_loop(task: str, given: Values, folder: Path) -> Loop:
     promise = options.promise or ""
     if "promise>" in promise or len(promise) > _LONGEST_PROMISE:
         raise IloopError("--completion-promise takes a short text, without the <promise> tags.")
-    if name := given.get("task_file"):
-        task = "\n\n".join(filter(None, [task, _task_from(folder / Path(name).expanduser())]))
-    if not task.strip():
+    loop = Loop(task=task, options=options)
+    if options.task_file:
+        _take_task_file(loop, folder / Path(options.task_file).expanduser(), project)
+    if not loop.task.strip():
         raise IloopError('There is no task. Give one, as in: /iloop "get CI green"')
-    if len(task.encode(errors="replace")) > _LONGEST_TASK:
+    if len(loop.task.encode(errors="replace")) > taskfile.LONGEST_TASK:
         raise IloopError("The task is too long for the state file. Have it point to a file.")
-    return Loop(task=task, options=options)
+    return loop
 
 
 def with_rooted_globs(values: Values, project: Project) -> Values:
@@ -65,7 +68,11 @@ def with_rooted_globs(values: Values, project: Project) -> Values:
     return {**values, **{key: list(map(rooted, each)) for key, each in globs.items()}}
 
 
-def _task_from(path: Path) -> str:
+def _take_task_file(loop: Loop, path: Path, project: Project) -> None:
     if not path.is_file():
         raise IloopError(f"--task-file: there is no file {path}. Check the name.")
-    return files.read_text(path).replace("\r\n", "\n").strip("\n")
+    path = path.resolve()
+    loop.options.task_file = project.relative(path) or str(path)
+    taskfile.copy_into_task(path, loop)
+    commands = [item.command for item in taskfile.read_items(path) if item.command]
+    loop.options.item_checks = list(dict.fromkeys(commands))

@@ -10,6 +10,8 @@ from iloop.loop.rows import EndReason
 class Continue(NamedTuple):
     prompt: str
     message: str = ""
+    headline: str = ""
+    """The prompt in two lines, for a host that shows prompts to the user."""
 
 
 class Wait(NamedTuple):

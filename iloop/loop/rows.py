@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import TypedDict
 
+from iloop.readers.runners.counts import TestCounts
 from iloop.record.approvals import Terms
 from iloop.record.journal import Row
 from iloop.system import stored
@@ -31,20 +31,65 @@ class LoopRow(Row):
 
 
 @dataclass
+class CheckRun:
+    command: str = stored.key("command")
+    exit_code: int | None = stored.key("exit_code")
+    seconds: float = stored.key("seconds", 0.0)
+    tests: TestCounts | None = stored.key("tests", None, of=TestCounts, omit_if_empty=True)
+    objection: str = stored.key("objection", "", omit_if_empty=True)
+    """Why an exit code of 0 proves nothing."""
+    flaky: list[str] = stored.key("flaky", factory=list, omit_if_empty=True)
+    """Tests that have both failed and passed on these files."""
+
+    @property
+    def passed(self) -> bool:
+        return self.exit_code == 0 and not self.objection
+
+    @property
+    def outcome(self) -> str:
+        """Such as `passed`, or `failed (2 failed, 3 passed)`."""
+        if self.exit_code is None:
+            return "timed out"
+        if self.exit_code == 0 and self.objection:
+            return f"refused ({self.objection})"
+        word = "passed" if self.passed else "failed"
+        if self.tests:
+            return f"{word} ({self.tests.summary})"
+        return word
+
+
+_CHECK_RUNS = stored.ListOf(CheckRun)
+
+
+@dataclass
 class StartRow(LoopRow):
     TYPE = "start"
     task: str = stored.key("task")
     campaign: str | None = stored.key("campaign")
     terms: Terms = stored.key("terms")
+    version: str = stored.key("version", "", omit_if_empty=True)
+    """The files of a task loop, if they could be saved."""
+    checks: list[CheckRun] = stored.key("checks", factory=list, of=_CHECK_RUNS, omit_if_empty=True)
+    new_items: list[str] = stored.key("new_items", factory=list, omit_if_empty=True)
+    """Of the task file's checklist."""
 
 
+@dataclass
 class ResumeRow(StartRow):
     TYPE = "resume"
+    answer: str = stored.key("answer", "", omit_if_empty=True)
+    """What the user said to the model's pause."""
+    accepts_counts: bool = stored.key("accepts_counts", False, omit_if_empty=True)
+    """Whether the test counts that the pause showed hold from now on."""
+    dropped_items: list[str] = stored.key("dropped_items", factory=list, omit_if_empty=True)
 
 
-class CheckRun(TypedDict):
-    command: str
-    exit_code: int | None
+@dataclass
+class BindRow(StartRow):
+    """`iloop verify` added a check."""
+
+    TYPE = "bind"
+    by_model: bool = stored.key("by_model", False)
 
 
 @dataclass
@@ -55,7 +100,22 @@ class IterationRow(LoopRow):
     cost_usd: float = stored.key("cost_usd")
     files: list[str] = stored.key("files")
     status: str = stored.key("status")
-    checks: list[CheckRun] = stored.key("checks")
+    checks: list[CheckRun] = stored.key("checks", of=_CHECK_RUNS)
+    version: str = stored.key("version", "", omit_if_empty=True)
+    new_items: list[str] = stored.key("new_items", factory=list, omit_if_empty=True)
+    closing_words: str = stored.key("closing_words", "", omit_if_empty=True)
+    question: str = stored.key("question", "", omit_if_empty=True)
+    """What the model paused to ask."""
+
+
+@dataclass
+class ReviewRow(LoopRow):
+    TYPE = "review"
+    is_approved: bool | None = stored.key("approved")
+    """None if the review failed."""
+    reasons: str = stored.key("reasons")
+    tokens: int = stored.key("tokens")
+    cost_usd: float = stored.key("cost_usd")
 
 
 @dataclass
@@ -91,6 +151,19 @@ class EndRow(LoopRow):
     cost_usd: float = stored.key("cost_usd")
     is_task_loop: bool = stored.key("unfinished")
     campaign: str | None = stored.key("campaign")
+    checks_pass: bool = stored.key("checks_pass", False, omit_if_empty=True)
 
 
-LOOP_ROWS = (StartRow, ResumeRow, IterationRow, ChargeRow, PauseRow, DamageRow, EndRow)
+LOOP_ROWS = (
+    StartRow,
+    ResumeRow,
+    BindRow,
+    IterationRow,
+    ReviewRow,
+    ChargeRow,
+    PauseRow,
+    DamageRow,
+    EndRow,
+)
+# The rows that may hold a version, runs of checks and items of the checklist.
+WORK_ROWS = (StartRow, IterationRow)

@@ -3,16 +3,18 @@
 from __future__ import annotations
 
 import os
+import re
 from collections.abc import Iterator
 from contextlib import suppress
 
-from iloop.loop import briefing, checks, control, history, statefile, stopping
+from iloop.loop import briefing, control, first_runs, history, statefile, stopping
 from iloop.loop.driver import Driver, DriverKind, HostLimits
+from iloop.loop.evidence import Evidence
 from iloop.loop.kinds import work_of
 from iloop.loop.results import Continue, Paused
 from iloop.loop.rows import EndReason, ResumeRow, StartRow
 from iloop.loop.state import Loop, ResumesOn
-from iloop.loop.work import End, Pause
+from iloop.loop.work import Begun, End, Pause
 from iloop.record import approvals, locks
 from iloop.record.approvals import Permit
 from iloop.record.layout import STATE_FILE
@@ -24,6 +26,8 @@ from iloop.system.errors import IloopError
 _HANDLES = f"Cancel: rm {STATE_FILE}\nMonitor: head -8 {STATE_FILE}"
 # A running check notices a cancel or a pause well within this many seconds.
 WAIT_FOR_CHECK = 15
+_LONGEST_ANSWER = 500
+_NO = re.compile(r"(?i)\W*(?:no|nope|never|don.?t|do not)\b")
 
 
 def start(project: Project, loop: Loop, host: HostLimits, *, replace: bool = False) -> Continue:
@@ -35,17 +39,20 @@ def start(project: Project, loop: Loop, host: HostLimits, *, replace: bool = Fal
     replaces_old = _pause_old(old_project, loop, replace)
     with locks.tree(project, WAIT_FOR_CHECK) as lock:
         loop.status = "started"
-        about_checks = checks.try_at_start(lock, permit, loop)
-        about_work = work_of(project, loop).begin(lock, permit)
+        tried = first_runs.at_start(lock, permit, loop)
+        begun = work_of(project, loop).begin(lock, permit)
         about_old = ""
         if replaces_old:
             with locks.state(old_project) as state_lock:
                 about_old = _end_old(state_lock)
+        loop.progress.id = os.urandom(3).hex()
+        row = _row(StartRow, loop, begun)
+        row.checks = tried.runs
         with locks.state(project) as state_lock:
             require_no_loop(project)
-            prompt = _activate(state_lock, loop, host, create=True)
+            prompt = _activate(state_lock, loop, host, row, tried.feedback)
     summary = _summary("Loop started", loop)
-    return Continue(prompt, text.lines(about_old, summary, about_checks, about_work, _HANDLES))
+    return Continue(prompt, text.lines(about_old, summary, tried.notice, begun.notice, _HANDLES))
 
 
 def _pause_old(project: Project, new: Loop, replace: bool) -> bool:
@@ -77,7 +84,13 @@ def _end_old(lock: StateLock) -> str:
 
 
 def resume(
-    project: Project, session_id: str, driver: Driver, host: HostLimits, *, approve: bool
+    project: Project,
+    session_id: str,
+    driver: Driver,
+    host: HostLimits,
+    *,
+    approve: bool,
+    answer: str = "",
 ) -> Continue | Paused:
     """Go on with a loop under this driver. Only the user's own command may `approve` new terms."""
     loop = control.require_loop(project)
@@ -91,7 +104,7 @@ def resume(
     project.hide_from_git()
     with locks.tree(project, WAIT_FOR_CHECK) as lock:
         loop.status = "resumed"
-        about_work = work_of(project, loop).begin(lock, permit)
+        begun = work_of(project, loop).begin(lock, permit)
         with statefile.latest(project, loop) as (state_lock, latest):
             if not latest or latest.terms != loop.terms:
                 raise IloopError("The state file changed just now. Look at it, then resume again.")
@@ -99,18 +112,58 @@ def resume(
             latest.driver = driver
             latest.status = loop.status
             latest.progress.accepted = loop.progress.accepted
-            prompt = _activate(state_lock, latest, host, create=False)
-    return Continue(prompt, text.lines(_summary("Loop resumed", latest), about_work, _HANDLES))
+            latest.progress.id = latest.progress.id or os.urandom(3).hex()
+            row = _row(ResumeRow if loop.progress.id else StartRow, latest, begun)
+            about_losses = ""
+            if isinstance(row, ResumeRow):
+                about_losses = _take_answer(project, latest, row, begun, answer)
+            prompt = _activate(state_lock, latest, host, row, create=False)
+    summary = _summary("Loop resumed", latest)
+    return Continue(prompt, text.lines(summary, about_losses, begun.notice, _HANDLES))
 
 
-def _activate(lock: StateLock, loop: Loop, host: HostLimits, *, create: bool) -> str:
+def _row(kind: type[StartRow], loop: Loop, begun: Begun) -> StartRow:
+    row = kind(
+        loop.progress.id, loop.iteration, text.one_line(loop.task), loop.campaign, loop.terms
+    )
+    row.version = begun.version
+    row.new_items = begun.new_items
+    return row
+
+
+def _take_answer(project: Project, loop: Loop, row: ResumeRow, begun: Begun, answer: str) -> str:
+    """Going on accepts the lost tests and items that the pause showed, unless the user says no."""
+    progress = loop.progress
+    if progress.resumes_on is ResumesOn.RETRY:
+        return ""  # No person has said anything.
+    # Where no conversation takes a message, as under `iloop run`, a hint is the answer.
+    row.answer = text.one_line(answer or " ".join(progress.hints), _LONGEST_ANSWER)
+    runs = Evidence(history.rows_of(project, progress.id)).awaits_answer
+    losses = [f"{text.one_line(run.command, 80)}: {run.objection}" for run in runs]
+    if begun.vanished_items:
+        losses.append(f"gone from the checklist: {text.some(begun.vanished_items)}")
+    if not losses:
+        return ""
+    if _NO.match(row.answer):
+        return f"Not accepted: {'; '.join(losses)}."
+    row.accepts_counts = bool(runs)
+    row.dropped_items = begun.vanished_items
+    return f"Accepted: {'; '.join(losses)}."
+
+
+def _activate(
+    lock: StateLock,
+    loop: Loop,
+    host: HostLimits,
+    row: StartRow,
+    feedback: str = "",
+    *,
+    create: bool = True,
+) -> str:
     """Journal and save the loop as running. Returns its prompt."""
     project = lock.project
     progress = loop.progress
-    kind = ResumeRow if progress.id else StartRow
-    progress.id = progress.id or os.urandom(3).hex()
     loop.started_at = loop.started_at or clock.stamp()
-    row = kind(progress.id, loop.iteration, text.one_line(loop.task), loop.campaign, loop.terms)
     project.mark_as_latest()
     history.journal(project).append(row)
     stopping.approval(project).grant(loop.terms)
@@ -122,7 +175,7 @@ def _activate(lock: StateLock, loop: Loop, host: HostLimits, *, create: bool) ->
     progress.paused_by_user = False
     progress.idle_rounds = 0
     progress.same_rounds = 0
-    prompt = briefing.prompt(project, loop, host, full=True)
+    prompt = briefing.prompt(project, loop, host, full=True, feedback=feedback)
     progress.hints = []
     statefile.save(lock, loop, create=create)
     return prompt

@@ -55,6 +55,9 @@ class LoopOptions:
     until: str | None = setting(
         "until", TEXT, None, "--until CMD", "Run at every stop; a pass finishes"
     )
+    allow_fewer_tests: bool = setting(
+        "allow_fewer_tests", SWITCH, False, "--allow-fewer-tests", "Tests may be dropped or skipped"
+    )
     protect: list[str] = setting(
         "protect", TEXTS, None, "--protect GLOB", "Files that stay as they are"
     )
@@ -75,6 +78,11 @@ class LoopOptions:
     )
     max_budget_usd: float = setting("max_budget_usd", NUMBER, 0)
     """Only `iloop run` learns what a round costs."""
+    # Only a task loop has these.
+    review: bool = setting("review_promise", SWITCH, False)
+    task_file: str = setting("task_file", TEXT, "")
+    item_checks: list[str] = setting("item_checks", TEXTS)
+    """The commands that the task file's items named at the start."""
 
     @property
     def checks(self) -> list[str]:
@@ -103,6 +111,9 @@ class Progress:
     accepted: list[str] = setting("accepted", TEXTS)
     """Protected files that changed during a pause, which the ending recalls."""
     hints: list[str] = setting("hints", TEXTS)
+    copied_length: int = setting("copied_length", COUNT, 0)
+    copied_key: str = setting("copied_key", TEXT, "")
+    """These two identify the copy of the task file with which the task ends."""
 
 
 @dataclass
@@ -125,7 +136,15 @@ class Loop:
     @property
     def terms(self) -> Terms:
         options = self.options
-        named = {"verify": options.verify, "until": options.until, "protect": options.protect}
+        named = {
+            "verify": options.verify,
+            "until": options.until,
+            "protect": options.protect,
+            "allow_fewer_tests": options.allow_fewer_tests,
+            "review_promise": options.review,
+            "task_file": options.task_file,
+            "item_checks": options.item_checks,
+        }
         terms = {key: value for key, value in named.items() if value}
         if self.bindings:
             return {**self.bindings.terms, **terms}
@@ -135,7 +154,12 @@ class Loop:
     def commands(self) -> list[str]:
         if self.bindings:
             return [*self.bindings.commands.values(), *self.options.checks]
-        return self.options.checks
+        return list(dict.fromkeys([*self.options.checks, *self.options.item_checks]))
+
+    @property
+    def lacks_a_check(self) -> bool:
+        options = self.options
+        return bool(options.promise) and not (options.checks or options.item_checks)
 
     @property
     def campaign(self) -> str | None:

@@ -26,6 +26,8 @@ _OPENING = re.compile(r"\s*---[^\S\r\n]*(\r\n|\r|\n)")
 _CLOSING = re.compile(r"^---[^\S\n]*$\n?", re.MULTILINE)
 _PROGRESS = "progress"
 _DRIVER = "seat"
+# Files from before these keys may have keys of the user's own that look like them, such as `task`.
+_LATER_KEYS = ("allow_fewer_tests", "review_promise", "task_file", "item_checks", "metric_regex")
 # Files of version 0.1.0 have no `paused_by_user`, but their status begins like this.
 _OLD_PAUSE_BY_USER = "paused: you asked for it"
 
@@ -74,7 +76,7 @@ def _read_settings(loop: Loop, document: Document) -> None:
 
         loop.bindings = _read(Bindings, document)
         known += settings.keys(Bindings)
-    settings.refuse_misspelt_keys(document, known)
+    settings.refuse_misspelt_keys(document, known, never_meant=_LATER_KEYS)
     loop.unknown = {
         **_other_keys(document, known),
         _PROGRESS: _other_keys(progress, settings.keys(Progress)),
@@ -136,7 +138,7 @@ def save(lock: StateLock, loop: Loop, *, create: bool = False) -> None:
 def remove(lock: StateLock) -> None:
     paths = lock.project.paths
     # The copy goes after the file: while it exists, the removal can still be reported.
-    for path in (paths.state_file, paths.last_state, paths.guarded_marker):
+    for path in (paths.state_file, paths.last_state, paths.guarded_marker, paths.hidden_prompt):
         path.unlink(missing_ok=True)
 
 

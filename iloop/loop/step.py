@@ -5,25 +5,25 @@ from __future__ import annotations
 from collections.abc import Callable
 from contextlib import suppress
 
-from iloop import prompts
-from iloop.loop import briefing, checks, decision, history, signals, statefile, stopping
+from iloop.loop import briefing, decision, history, signals, statefile, stopping
+from iloop.loop.checks import LONGEST_PENDING, Checks, Failure
 from iloop.loop.driver import DriverKind, HostLimits
 from iloop.loop.kinds import work_of
 from iloop.loop.results import Continue, Ended, Paused, StepResult
-from iloop.loop.rows import EndReason, EndRow, IterationRow
+from iloop.loop.rows import CheckRun, EndReason, EndRow, IterationRow, LoopRow
 from iloop.loop.signals import Signals
 from iloop.loop.state import Loop
-from iloop.loop.work import Assessment, End, Round, Work
-from iloop.readers.excerpt import excerpt
+from iloop.loop.work import Assessment, End, Pause, Round, Work
 from iloop.record import aside, locks
 from iloop.record.approvals import Permit
 from iloop.record.locks import StateLock, TreeLock
 from iloop.record.project import Project
-from iloop.system import places, text
+from iloop.system import clock, text
 from iloop.system.errors import Cancelled
-from iloop.system.result import CommandResult
 
 _MOST_FILES_JOURNALED = 200
+_LONGEST_QUESTION = 300
+_LONGEST_CLOSING = 1000
 
 
 def step(lock: TreeLock, loop: Loop, round: Round, host: HostLimits) -> StepResult:
@@ -39,25 +39,26 @@ def step(lock: TreeLock, loop: Loop, round: Round, host: HostLimits) -> StepResu
 
     sent = signals.read(round.reply, loop.options.promise)
     cancelled = cancellation(project, loop)
-    results = []
+    checks = Checks(lock, permit, loop, cancelled)
     try:
         assessment = work.assess(lock, permit, round, sent, cancelled)
-        if assessment.counts and not (sent.leaving or assessment.pause):
-            claims_done = (sent.promised or assessment.claims_done) and not assessment.objection
-            results = checks.run(lock, permit, loop, claims_done, cancelled)
+        checks.version = assessment.version
+        checks.has_changed = bool(assessment.files)
+        if assessment.counts and not assessment.pause:
+            work.check(lock, checks, round, sent, assessment)
     except Cancelled:
         return stopped_meanwhile(project, loop)
-    if results:
-        assessment.notice = text.lines(assessment.notice, work.after_checks(lock, permit))
     if aside.has_notices(project):
         assessment.notice = text.lines(assessment.notice, aside.take_notices(lock))
-    _explain_refusal(assessment, results, sent.promised)
+    if checks.gave_up_waiting:
+        assessment.pause = Pause(f"--until has been pending for {clock.span(LONGEST_PENDING)}")
+    _explain(assessment, checks.failure(loop.options.checks), sent)
 
     # The user may have cancelled, paused or edited the loop while those commands ran.
     result = None
     with statefile.latest(project, loop) as (state_lock, latest):
         if latest and latest.active and latest.terms == loop.terms:
-            result = _act(state_lock, latest, round, sent, assessment, results, host)
+            result = _act(state_lock, latest, round, sent, assessment, checks, host)
     if latest and latest.terms != loop.terms:
         return stopping.pause_for_approval(project, latest)
     if isinstance(result, Ended):
@@ -71,64 +72,69 @@ def _act(
     round: Round,
     sent: Signals,
     assessment: Assessment,
-    results: list[CommandResult],
+    checks: Checks,
     host: HostLimits,
 ) -> StepResult:
     # Journaled only along with what follows from it, so that a kill cannot have it counted again.
-    row = _count(loop, round, assessment, results)
-    checks_passed = results[-1].passed if results else None
-    decided = decision.decide(loop, sent, assessment, checks_passed, host)
+    rows = _count(loop, round, sent, assessment, checks.runs)
+    decided = decision.decide(loop, sent, assessment, checks.passed, host)
     if isinstance(decided, End):
-        ended = stopping.end(lock, loop, decided, row)
+        ended = stopping.end(lock, loop, decided, *rows)
         lines = [assessment.notice, ended.message]
-        if results and ended.reason is not EndReason.DONE:
+        if checks.runs and assessment.status and ended.reason is not EndReason.DONE:
             lines.append(f"Last: {assessment.status}.")
         return Ended(ended.reason, text.lines(*lines))
     if decided:
         if decided.counts:
             loop.iteration += 1
-        paused = stopping.pause(lock, loop, decided, row)
+        paused = stopping.pause(lock, loop, decided, *rows)
         return Paused(text.lines(assessment.notice, paused.message))
     if assessment.counts:
         loop.iteration += 1
     loop.status = assessment.status or "working"
+    correction = briefing.correction(loop, sent) or round.note
     prompt = briefing.prompt(
         lock.project,
         loop,
         host,
         full=loop.driver.kind is DriverKind.RUN,
         feedback=assessment.feedback,
-        correction=briefing.correction(loop, sent) or round.note,
+        correction=correction,
+        unjournaled=rows,
     )
+    headline = briefing.headline(loop, assessment.feedback, correction)
     loop.progress.hints = []
     statefile.save(lock, loop)
-    history.journal(lock.project).append(row)
-    return Continue(prompt, assessment.notice)
+    history.journal(lock.project).append(*rows)
+    return Continue(prompt, assessment.notice, headline)
 
 
-def _explain_refusal(assessment: Assessment, results: list[CommandResult], promised: bool) -> None:
-    """Add to the status and the feedback why the loop is not done, if it was thought to be."""
-    output = ""
-    if results and not results[-1].passed:
-        why = results[-1].summary
-        output = excerpt(results[-1])
-    elif promised and assessment.objection:
-        why = assessment.objection
-    else:
-        return
-    if promised:
-        status = f"promise refused: {why}"
-        feedback = prompts.REFUSED.format(why=why)
-    else:
-        status = f"not done: {why}"
-        feedback = prompts.NOT_YET.format(why=why)
-    assessment.status = "; ".join(filter(None, [assessment.status, status]))
-    assessment.feedback = text.lines(assessment.feedback, feedback, output)
+def _explain(assessment: Assessment, failure: Failure | None, sent: Signals) -> None:
+    """Add to the status and the feedback why the loop is not done, and how far it has come."""
+    reasons = []
+    if assessment.objection and (sent.promised or assessment.is_vetoed):
+        reasons.append(assessment.objection)
+    if failure:
+        reasons.append(failure.why)
+    verdict = ""
+    if reasons:
+        opening = "promise refused" if sent.promised else "not done"
+        verdict = f"{opening}: {'; '.join(reasons).rstrip('.')}"
+    verdict = "; ".join(filter(None, [verdict, assessment.progress]))
+    assessment.status = "; ".join(filter(None, [assessment.status, verdict]))
+    if reasons:
+        verdict = verdict[0].upper() + verdict[1:]
+    assessment.feedback = text.lines(
+        verdict and f"{verdict}.",
+        assessment.advice,
+        assessment.feedback,
+        failure and failure.details,
+    )
 
 
 def _count(
-    loop: Loop, round: Round, assessment: Assessment, results: list[CommandResult]
-) -> IterationRow:
+    loop: Loop, round: Round, sent: Signals, assessment: Assessment, runs: list[CheckRun]
+) -> list[LoopRow]:
     progress = loop.progress
     seconds_before = progress.seconds
     loop.count_time()
@@ -140,13 +146,13 @@ def _count(
         progress.idle_rounds += 1
     else:
         progress.idle_rounds = 0
-    signature = places.key(ascii([assessment.signature, round.reply]))
-    if signature == progress.last_round:
+    signature = round.signature(assessment.signature)
+    if signature == progress.last_round and not assessment.may_hide_work:
         progress.same_rounds += 1
     else:
         progress.same_rounds = 1
     progress.last_round = signature
-    return IterationRow(
+    row = IterationRow(
         loop_id=progress.id,
         iteration=loop.iteration,
         seconds=float(f"{progress.seconds - seconds_before:.3f}"),
@@ -154,20 +160,42 @@ def _count(
         cost_usd=round.cost_usd,
         files=assessment.files[:_MOST_FILES_JOURNALED],
         status=assessment.status,
-        checks=[{"command": each.command, "exit_code": each.exit_code} for each in results],
+        checks=runs,
+        version=assessment.version,
+        new_items=assessment.new_items,
     )
+    if sent.pause is not None:
+        row.question = text.one_line(sent.pause, _LONGEST_QUESTION) or "(nothing in particular)"
+    if not loop.bindings:
+        row.closing_words = _closing_words(round.reply)
+    if not assessment.review:
+        return [row]
+    progress.tokens += assessment.review.tokens
+    progress.cost_usd += assessment.review.cost_usd
+    return [assessment.review, row]
+
+
+def _closing_words(reply: list[str]) -> str:
+    words = text.plain("".join(reply[-1:])[-4 * _LONGEST_CLOSING :]).strip()
+    if len(words) <= _LONGEST_CLOSING:
+        return words
+    return f"…{words[-_LONGEST_CLOSING:]}"
 
 
 def end_if_spent(lock: TreeLock, loop: Loop) -> Ended | None:
     """End the loop if rounds that did not count have used up its time or money."""
     project = lock.project
     permit = stopping.permit(project, loop)
+    loop.count_time()
+    reached = decision.limit(loop, counts=False)
+    if not reached:
+        return None
+    if permit and not loop.bindings:
+        checks = Checks(lock, permit, loop, cancellation(project, loop))
+        checks.run_all()
+        reached = reached._replace(checks_pass=bool(checks.passed))
     with statefile.latest(project, loop) as (state_lock, latest):
         if not latest:
-            return None
-        latest.count_time()
-        reached = decision.limit(latest, counts=False)
-        if not reached:
             return None
         ended = stopping.end(state_lock, latest, reached)
     return _finish(lock, permit, work_of(project, loop), ended)

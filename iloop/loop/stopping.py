@@ -72,6 +72,7 @@ def end(lock: StateLock, loop: Loop, cause: End, *rows: LoopRow) -> Ended:
         cost_usd=loop.progress.cost_usd,
         is_task_loop=not loop.bindings,
         campaign=loop.campaign,
+        checks_pass=cause.checks_pass,
     )
     try:
         history.journal(lock.project).append(*rows, row)

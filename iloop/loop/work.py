@@ -6,12 +6,25 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import NamedTuple, Protocol
 
+from iloop.loop.checks import Checks
 from iloop.loop.driver import Driver
-from iloop.loop.rows import EndReason
+from iloop.loop.rows import EndReason, ReviewRow
 from iloop.loop.signals import Signals
 from iloop.loop.state import ResumesOn
 from iloop.record.approvals import Permit
 from iloop.record.locks import TreeLock
+from iloop.system import places
+
+
+class Opinion(NamedTuple):
+    reply: str = ""
+    tokens: int = 0
+    cost_usd: float = 0.0
+    failure: str = ""
+
+
+# Asks a model with a fresh context. It is given the prompt, and a test of whether to give up.
+Reviewer = Callable[[str, Callable[[], bool]], Opinion]
 
 
 class Round(NamedTuple):
@@ -19,6 +32,7 @@ class Round(NamedTuple):
 
     reply: list[str]
     driver: Driver
+    reviewer: Reviewer
     used_tools: bool | None = None
     """None when the driver cannot tell."""
     tokens: int = 0
@@ -28,10 +42,16 @@ class Round(NamedTuple):
     can_fix: bool = True
     """Whether the same proposer gets to see the verdict, and could act on it."""
 
+    def signature(self, of_files: str) -> str:
+        """The same for two rounds with the same reply and the same files."""
+        return places.key(ascii([of_files, self.reply]))
+
 
 class End(NamedTuple):
     reason: EndReason
     why: str
+    checks_pass: bool = False
+    """Of a loop that a limit ends."""
 
 
 class Pause(NamedTuple):
@@ -42,16 +62,30 @@ class Pause(NamedTuple):
 
 
 @dataclass
+class Begun:
+    notice: str
+    version: str = ""
+    new_items: list[str] = field(default_factory=list)
+    vanished_items: list[str] = field(default_factory=list)
+
+
+@dataclass
 class Assessment:
-    """What the loop's work makes of a round, before the checks run."""
+    """What the loop's work makes of a round."""
 
     status: str = ""
+    progress: str = ""
+    """How far the loop has come, for the status and the model alike."""
     feedback: str = ""
-    """For the model."""
+    """For the model. Its first line is the verdict."""
+    advice: str = ""
+    """For the model, in view of the progress."""
     notice: str = ""
     """For the user."""
     objection: str = ""
     """Why no promise can count in this round."""
+    is_vetoed: bool = False
+    """Whether the objection holds against a passing --until too."""
     pause: Pause | None = None
     end: End | None = None
     counts: bool = True
@@ -59,6 +93,11 @@ class Assessment:
     files: list[str] = field(default_factory=list)
     signature: str = ""
     """Of the files, for noticing a stall."""
+    may_hide_work: bool = False
+    """Whether there may have been changes that the signature does not show."""
+    version: str = ""
+    new_items: list[str] = field(default_factory=list)
+    review: ReviewRow | None = None
 
     @property
     def claims_done(self) -> bool:
@@ -68,7 +107,7 @@ class Assessment:
 class Work(Protocol):
     """A task or a campaign. Methods that return text return what the user should be told."""
 
-    def begin(self, lock: TreeLock, permit: Permit) -> str:
+    def begin(self, lock: TreeLock, permit: Permit) -> Begun:
         """Treat the current files as the user's own work."""
 
     def assess(
@@ -80,8 +119,15 @@ class Work(Protocol):
         cancelled: Callable[[], bool],
     ) -> Assessment: ...
 
-    def after_checks(self, lock: TreeLock, permit: Permit) -> str:
-        """Accept what the user's checks wrote, so that the model is not blamed for it."""
+    def check(
+        self,
+        lock: TreeLock,
+        checks: Checks,
+        round: Round,
+        signals: Signals,
+        assessment: Assessment,
+    ) -> None:
+        """Run the checks that are due, and accept what they write as no work of the model's."""
 
     def discard_unfinished(self, lock: TreeLock, permit: Permit, why: str) -> str:
         """Undo what must not outlast a round that was cut short."""

@@ -26,6 +26,7 @@ def removable(project: Project, campaign: Campaign | None) -> list[Item]:
     if not project.paths.state_file.exists():
         places["output of finished loops"] = project.paths.loop_output
         places["their copies of protected files"] = project.paths.loop_snapshots
+        places["their snapshots, which `iloop restore` needs"] = project.paths.loop_versions
     if campaign:
         places["snapshots, which `iloop restore` needs"] = campaign.paths.snapshots
         places["output of its commands"] = campaign.paths.output

@@ -7,53 +7,8 @@ import re
 
 from iloop.optimize.bindings import Bindings
 from iloop.optimize.campaign import Campaign
-from iloop.record import globs
+from iloop.record import globs, testfiles
 from iloop.record.globs import Globs
-
-_TESTS = [
-    "test/",
-    "tests/",
-    "__tests__/",
-    "testdata/",
-    "test_*.*",
-    "test.*",
-    "tests.*",
-    "*_test.*",
-    "*.test.*",
-    "*.spec.*",
-    "*_spec.rb",
-    "*Test.java",
-    "*Tests.*",
-]
-_RUNNER_CONFIGURATION = [
-    "conftest.py",
-    "pytest.ini",
-    ".pytest.ini",
-    "pytest.toml",
-    "tox.ini",
-    "noxfile.py",
-    "setup.cfg",
-    "pyproject.toml",
-    ".coveragerc",
-    "sitecustomize.py",
-    "usercustomize.py",
-    "package.json",
-    "jest.config.*",
-    "vitest.config.*",
-    "karma.conf.*",
-    ".mocharc*",
-    ".nycrc*",
-    ".c8rc*",
-    ".rspec",
-    "phpunit.xml*",
-    "/loop.run.yaml",
-    "/baseline_checksums.json",
-    # Modules by these names would stand in for the runner under `python -m`.
-    "/pytest.py",
-    "/unittest.py",
-    "/pytest/",
-    "/unittest/",
-]
 
 
 class Scope:
@@ -70,8 +25,8 @@ class Scope:
         self._named_files = Globs(map(globs.literal, self._named), any_case)
         self._named_folders = tuple(path for path in setup.named if path.endswith("/"))
         # `latest.java` is no test, whatever the disk makes of case.
-        self._tests = Globs(_TESTS)
-        self._runner_configuration = Globs(_RUNNER_CONFIGURATION, any_case)
+        self._tests = Globs(testfiles.TESTS)
+        self._runner_configuration = Globs(testfiles.RUNNER_CONFIGURATION, any_case)
         patterns = self.edit.patterns
         self._exact = Globs([globs.literal(_as_path(each)) for each in patterns], any_case)
         self._exact_paths = {_as_path(each).lower() for each in patterns}

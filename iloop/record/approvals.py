@@ -48,6 +48,7 @@ class Permit:
         cancelled: Callable[[], bool] = lambda: False,
         look_for: re.Pattern[bytes] | None = None,
         variables: dict[str, str] | None = None,
+        see_through_pipes: bool = False,
     ) -> CommandResult:
         """Run an approved shell line. A list stands for `iloop measure` with those arguments."""
         from iloop.system import processes, shell
@@ -64,6 +65,7 @@ class Permit:
             log=log,
             cancelled=cancelled,
             look_for=look_for,
+            see_through_pipes=see_through_pipes,
             env={**processes.user_environment(), **(variables or {})},
         )
 

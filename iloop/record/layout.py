@@ -36,6 +36,8 @@ class ProjectPaths:
         self.guarded_marker = self.local / "guarded"
         # The tree at the end of the last iteration.
         self.last_survey = self.local / "files.json"
+        # A prompt that waits for the model's next tool call, to stay off the screen (guard).
+        self.hidden_prompt = self.local / "prompt"
         # The modification times given to restored files.
         self.file_times = self.local / "file-times"
         # The edit that a proposer left on disk.
@@ -48,6 +50,7 @@ class ProjectPaths:
         if own_git_dir:
             shared = own_git_dir / "iloop-tree"
         self.tree_lock = shared / "tree.lock"
+        self.guest_lock = shared / "guest.lock"
         # What the holder of the tree lock is doing.
         self.phase = shared / "phase"
         # The folder of the latest loop, from the top of the work tree (guard).
@@ -66,6 +69,8 @@ class ProjectPaths:
         self.loop_journal = loops / "journal.jsonl"
         self.loop_output = loops / "output"
         self.loop_snapshots = loops / "snapshots"
+        # A task loop's files at its start and after each iteration.
+        self.loop_versions = loops / "versions"
         # The checkpoint of a task loop's protected files.
         self.protected = loops / "protected.json"
         # Exists while the files on disk may not be the user's version (guard).
@@ -75,6 +80,18 @@ class ProjectPaths:
         self.last_state = self.local / "last-state.md"
         if git_dir == root / ".git":
             self.last_state = self.record / "last-state.md"
+
+        self._views = root / VIEWS_FOLDER
+
+    def task_notes(self, loop_id: str) -> Path:
+        """The model keeps them, so they lie where it may write."""
+        return self._views / f"notes-{loop_id}.md"
+
+    def task_page(self, loop_id: str) -> Path:
+        return self._views / f"report-{loop_id}.html"
+
+    def version(self, name: str) -> Path:
+        return self.loop_versions / "surveys" / f"{name}.json"
 
     def new_aside_folder(self) -> Path:
         """For copies of files that iloop is about to replace."""

@@ -6,11 +6,11 @@ The system frees a lock when its holder dies. They are taken in this order: tree
 from __future__ import annotations
 
 import copy
-import fcntl
 import math
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
+from fcntl import LOCK_EX, LOCK_NB, LOCK_SH, flock
 from pathlib import Path
 from typing import IO, TypeVar
 
@@ -20,6 +20,7 @@ from iloop.system.errors import IloopError
 
 FOREVER = math.inf
 _POLL_SECONDS = 0.02
+_TREE_BUSY = "iloop is busy checking this folder. Wait for it, or run `iloop pause`."
 L = TypeVar("L", bound="Lock")
 
 
@@ -41,11 +42,11 @@ class Lock:
         return self._project
 
     @contextmanager
-    def held(self: L, path: Path, *, wait: float, busy: str) -> Iterator[L]:
+    def held(self: L, path: Path, *, wait: float, busy: str, mode: int = LOCK_EX) -> Iterator[L]:
         path.parent.mkdir(parents=True, exist_ok=True)
         deadline = clock.now() + wait
         with path.open("ab") as file:  # Closing it frees the lock.
-            while not _try_lock(file):
+            while not _try_lock(file, mode):
                 if clock.now() >= deadline:
                     raise Busy(busy)
                 time.sleep(_POLL_SECONDS)
@@ -53,10 +54,10 @@ class Lock:
             yield self
 
 
-def _try_lock(file: IO[bytes]) -> bool:
+def _try_lock(file: IO[bytes], mode: int) -> bool:
     # Not the filelock library: importing that takes a third of a Stop.
     try:
-        fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        flock(file, mode | LOCK_NB)
     except BlockingIOError:
         return False
     return True
@@ -72,6 +73,16 @@ class TreeLock(Lock):
         lock._project = project
         return lock
 
+    @contextmanager
+    def admitting_guests(self) -> Iterator[None]:
+        """For a holder that only waits, as `iloop run` does while the model works on a task."""
+        assert self._file
+        flock(self._file, LOCK_SH)
+        try:
+            yield
+        finally:
+            flock(self._file, LOCK_EX)
+
 
 class StateLock(Lock):
     """Held only to read and write the state file, never while a command runs."""
@@ -79,9 +90,18 @@ class StateLock(Lock):
 
 @contextmanager
 def tree(project: Project, wait: float = 0.5) -> Iterator[TreeLock]:
-    busy = "iloop is busy checking this folder. Wait for it, or run `iloop pause`."
-    with TreeLock(project).held(project.paths.tree_lock, wait=wait, busy=busy) as lock:
+    with TreeLock(project).held(project.paths.tree_lock, wait=wait, busy=_TREE_BUSY) as lock:
         project.paths.phase.unlink(missing_ok=True)
+        yield lock
+
+
+@contextmanager
+def tree_as_guest(project: Project, wait: float = 15) -> Iterator[TreeLock]:
+    """The tree lock, if it is free or its holder admits guests. One guest has it at a time."""
+    paths = project.paths
+    turn = Lock(project).held(paths.guest_lock, wait=wait, busy=_TREE_BUSY)
+    shared = TreeLock(project).held(paths.tree_lock, wait=wait, busy=_TREE_BUSY, mode=LOCK_SH)
+    with turn, shared as lock:
         yield lock
 
 

@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
-from iloop.record import aside, links, restore
+from iloop.record import aside, links, restore, survey
 from iloop.record.globs import Globs
 from iloop.record.locks import TreeLock
 from iloop.record.project import Project
 from iloop.record.snapshots import Snapshots
+from iloop.record.survey import Survey
 from iloop.record.watch import Checkpoint, Watch
 from iloop.system import text
 from iloop.system.errors import IloopError
@@ -38,6 +39,12 @@ class Protection:
             return []
         now = self._watch.advance(lock, protected)
         return self._snapshots.changed(protected.snapshot, now.snapshot)
+
+    def committed(self, start: Survey, now: Survey) -> list[str]:
+        """Protected files that a commit since the start has made unlike those on disk."""
+        paths = survey.committed_between(self._snapshots.project, start, now)
+        dirty = now.dirty
+        return sorted(path for path in paths if path in dirty and path in self.globs)
 
     def accept_changes(self, lock: TreeLock) -> None:
         self._watch.advance(lock, self._protected()).save(self._path)

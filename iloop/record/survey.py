@@ -55,6 +55,8 @@ class Survey:
     """Files, and folders with a trailing slash."""
     nested_heads: dict[str, str] = stored.key("nested_heads", factory=dict, omit_if_empty=True)
     """The HEADs of nested repositories, except submodules that are just as recorded."""
+    is_partial: bool = stored.key("partial", False, omit_if_empty=True)
+    """Whether there may be more files than were looked at."""
 
     @property
     def dirty(self) -> dict[str, str]:
@@ -73,7 +75,8 @@ def take(project: Project, limit: int | None = None, earlier: Survey | None = No
     is_ignored = project.prefix and any(map(_holds_project, survey.ignored))
     if is_ignored or not project.git_dir:
         found = islice(walk(project.root), limit)
-        return Survey(untracked={path: by_time(project.root / path) for path in found})
+        untracked = {path: by_time(project.root / path) for path in found}
+        return Survey(untracked=untracked, is_partial=len(untracked) == limit)
     return survey
 
 
@@ -109,12 +112,12 @@ def _add_status(survey: Survey, project: Project, repository: str, earlier: Surv
         path = project.from_root(repository + name)
         if is_tool_cache(path):
             continue
-        if _is_repository(Path(folder + name)):
+        if is_repository(Path(folder + name)):
             nested.append(f"{name}/")
         else:
             survey.modified[path] = by_content(Path(folder + name))
     for name in nested:
-        if _is_repository(Path(folder + name)):
+        if is_repository(Path(folder + name)):
             survey.nested_heads[repository + name] = _add_status(
                 survey, project, repository + name, earlier
             )
@@ -139,7 +142,7 @@ def tracked(project: Project, repository: str = "") -> Iterator[str]:
         else:
             yield project.from_root(repository + path)
     for path in nested:
-        if _is_repository(project.top / repository / path):
+        if is_repository(project.top / repository / path):
             yield from tracked(project, repository + path)
 
 
@@ -148,17 +151,17 @@ def committed_between(project: Project, before: Survey, after: Survey) -> list[s
     paths = []
     if before.head != after.head:
         paths += _differing(project, "", before.head, after.head)
-    moved = {path.rstrip("/") + "/" for path in paths if _is_repository(project.top / path)}
+    moved = {path.rstrip("/") + "/" for path in paths if is_repository(project.top / path)}
     paths = [path for path in paths if f"{path}/" not in moved]
     for nested in sorted({*moved, *before.nested_heads, *after.nested_heads}):
-        old = _nested_head(project, before, nested)
-        new = _nested_head(project, after, nested)
-        if old and new and old != new and _is_repository(project.top / nested):
+        old = nested_head(project, before, nested)
+        new = nested_head(project, after, nested)
+        if old and new and old != new and is_repository(project.top / nested):
             paths += _differing(project, nested, old, new)
     return [project.from_root(path) for path in paths]
 
 
-def _nested_head(project: Project, survey: Survey, nested: str) -> str | None:
+def nested_head(project: Project, survey: Survey, nested: str) -> str | None:
     if nested in survey.nested_heads:
         return survey.nested_heads[nested]
     recorded = f"{survey.head}:{nested.rstrip('/')}"
@@ -202,8 +205,13 @@ def is_tool_cache(path: str) -> bool:
     return path.endswith(_CACHE_ENDINGS) or not _CACHE_FOLDERS.isdisjoint(path.split("/"))
 
 
-def _is_repository(path: Path) -> bool:
+def is_repository(path: Path) -> bool:
     return not path.is_symlink() and os.path.exists(path / ".git")
+
+
+def is_under(path: str, entries: set[str]) -> bool:
+    """Whether a path is one of a survey's ignored entries, or lies in one."""
+    return path in entries or any(f"{folder}/" in entries for folder in Path(path).parents)
 
 
 def by_time(path: str | Path) -> str:

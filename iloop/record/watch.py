@@ -63,7 +63,7 @@ class Watch:
         if quick:
             unknown -= since.survey.untracked.keys() - was_ignored
         watched = set(filter(self.includes, unknown))
-        revealed = {path for path in watched if _is_under(path, was_ignored)}
+        revealed = {path for path in watched if survey.is_under(path, was_ignored)}
         if revealed:
             now.ignored = sorted({*now.ignored, *revealed})
         fresh = [each for each in now.ignored if each[-1] == "/" or each not in was_ignored]
@@ -79,7 +79,3 @@ class Watch:
                 yield from filter(self.includes, survey.walk(root, entry))
             elif self.includes(entry):
                 yield entry
-
-
-def _is_under(path: str, entries: set[str]) -> bool:
-    return path in entries or any(f"{folder}/" in entries for folder in Path(path).parents)

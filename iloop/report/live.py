@@ -19,7 +19,7 @@ from iloop.optimize.campaign import Campaign
 from iloop.optimize.state import Status
 from iloop.record import locks, phase
 from iloop.record.project import Project
-from iloop.report import log, status, tables
+from iloop.report import status, tables, task
 from iloop.system import clock, text
 from iloop.system.errors import IloopError
 
@@ -107,5 +107,5 @@ def _recent(project: Project, campaign: Campaign | None) -> Iterator[list[str]]:
         return
     iterations = (row for row in history.latest_loop(project) if isinstance(row, IterationRow))
     for each in reversed(list(islice(iterations, _RECENT))):
-        outcome = log.checks(each) or text.some(each.files, 3)
+        outcome = task.checks(each) or text.some(each.files, 3)
         yield [f"#{each.iteration}", clock.span(each.seconds), f"{each.tokens:,} tokens", outcome]

@@ -1,17 +1,14 @@
-"""A history, row by row, and one experiment in full."""
+"""A campaign's history, row by row, and one experiment in full."""
 
 from __future__ import annotations
 
-from iloop.loop import history
-from iloop.loop.rows import EndRow, IterationRow, StartRow
 from iloop.optimize import guidance
 from iloop.optimize.campaign import Campaign
 from iloop.optimize.rows import Attempt, Experiment, LedgerRow, Reference
 from iloop.record.journal import Journal
-from iloop.record.project import Project
 from iloop.report import tables
 from iloop.stats.figures import figure
-from iloop.system import clock, text
+from iloop.system import text
 
 
 def of_campaign(campaign: Campaign) -> str:
@@ -22,38 +19,22 @@ def of_campaign(campaign: Campaign) -> str:
         for row in campaign.ledger_rows()
     ]
     header = ["#", "status", metric, "description", "reason"]
-    return text.lines(tables.aligned(header, rows), _torn(campaign.journal))
-
-
-def latest_is_task_loop(project: Project) -> bool:
-    loops = history.journal(project)
-    start = loops.last(StartRow)
-    if not start or start.campaign:
-        return False
-    written = loops.path.stat().st_mtime
-    return all(each.worked_at < written for each in Campaign.all(project))
-
-
-def of_loop(project: Project) -> str:
-    """The live task loop, or else the last one."""
-    task = ""
-    ending = ""
-    cells = []
-    for row in reversed(list(history.latest_loop(project))):
-        if isinstance(row, StartRow):
-            task = task or text.one_line(row.task)
-        elif isinstance(row, IterationRow):
-            files = text.some(row.files, 4)
-            cells.append([row.iteration, clock.span(row.seconds), row.tokens, checks(row), files])
-        ending = history.describe_end(row) if isinstance(row, EndRow) else ""
-    table = tables.aligned(["#", "time", "tokens", "checks", "files changed"], cells)
-    return text.lines(task, table, ending, _torn(history.journal(project)))
+    return text.lines(tables.aligned(header, rows), torn_lines(campaign.journal))
 
 
 def experiment(campaign: Campaign, number: int) -> str:
     final = campaign.numbered(number)
     attempts = [row for row in campaign.journal.oldest_first(Attempt) if row.number == number]
     return "\n\n".join(_in_full(campaign, row) for row in [*attempts, final])
+
+
+def patch_of_best(campaign: Campaign) -> bytes:
+    """From the baseline to the best version, in the files that keeps changed."""
+    baseline = campaign.baseline().version
+    best = campaign.require_state().best_version
+    kept = {path for row in campaign.keeps() for path in row.files}
+    paths = [path for path in campaign.snapshots.changed(baseline, best) if path in kept]
+    return campaign.snapshots.patch(baseline, best, paths)
 
 
 def samples(row: LedgerRow) -> dict[str, str]:
@@ -80,15 +61,7 @@ def _in_full(campaign: Campaign, row: LedgerRow) -> str:
     return text.lines(*lines)
 
 
-def checks(row: IterationRow) -> str:
-    words = {0: "passed", None: "timed out"}
-    return "; ".join(
-        f"{text.one_line(check['command'], 40)}: {words.get(check['exit_code'], 'failed')}"
-        for check in row.checks
-    )
-
-
-def _torn(journal: Journal) -> str:
+def torn_lines(journal: Journal) -> str:
     lines = text.some(map(str, journal.torn_lines()))
     if not lines:
         return ""

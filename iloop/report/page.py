@@ -37,8 +37,8 @@ class Charts(NamedTuple):
 
 
 def render(campaign: Campaign, found: Findings, charts: Charts) -> bytes:
-    script = _asset("page.js")
-    style = _asset("page.css")
+    script = asset("page.js")
+    style = asset("page.css")
     words = {
         "name": campaign.name,
         "goal": text.clip(campaign.setup.goal, 2000),
@@ -52,34 +52,34 @@ def render(campaign: Campaign, found: Findings, charts: Charts) -> bytes:
         "cost": found.cost,
     }
     markup = {
-        "alarm": found.alarm and f'<p class="alarm" role="alert">{_text(found.alarm)}</p>',
-        "caveats": "".join(f'<p class="caveat">{_text(each)}</p>' for each in found.caveats),
+        "alarm": found.alarm and f'<p class="alarm" role="alert">{escape(found.alarm)}</p>',
+        "caveats": "".join(f'<p class="caveat">{escape(each)}</p>' for each in found.caveats),
         "landing": _landing(campaign, found),
         "commands": "".join(
-            f"<dt>{role.title()}</dt><dd><code>{_text(command)}</code></dd>"
+            f"<dt>{role.title()}</dt><dd><code>{escape(command)}</code></dd>"
             for role, command in found.commands.items()
         ),
         "chart": _chart(charts),
-        "policy": f"script-src '{_digest(script)}'; style-src '{_digest(style)}'",
+        "policy": f"script-src '{digest(script)}'; style-src '{digest(style)}'",
         "script": script,
         "style": style,
     }
-    values = {**{key: _text(value) for key, value in words.items()}, **markup}
+    values = {**{key: escape(value) for key, value in words.items()}, **markup}
     head, tail = (
-        Template(half).substitute(values).encode() for half in _asset("page.html").split("$rows")
+        Template(half).substitute(values).encode() for half in asset("page.html").split("$rows")
     )
     return b"".join([head, b",\n".join(_rows(campaign)), tail])
 
 
-def _asset(name: str) -> str:
+def asset(name: str) -> str:
     return Path(__file__).with_name(name).read_text("utf-8")
 
 
-def _digest(source: str) -> str:
+def digest(source: str) -> str:
     return f"sha256-{base64.b64encode(hashlib.sha256(source.encode()).digest()).decode()}"
 
 
-def _text(words: str) -> str:
+def escape(words: str) -> str:
     return html.escape(text.plain(words))
 
 
@@ -88,13 +88,13 @@ def _landing(campaign: Campaign, found: Findings) -> str:
         return "Nothing yet."
     if not found.can_land:
         return "No commit to land. The keeps were made on disk."
-    command = _text(summary.landing_command(campaign))
+    command = escape(summary.landing_command(campaign))
     return f'<code id="landing">{command}</code> <button id="copy" type="button">Copy</button>'
 
 
 def _chart(charts: Charts) -> str:
     if not charts.light:
-        return f'<p class="caveat">There is no chart: {_text(charts.why_missing)}</p>'
+        return f'<p class="caveat">There is no chart: {escape(charts.why_missing)}</p>'
     light, dark = (
         f"data:image/png;base64,{base64.b64encode(image).decode()}"
         for image in (charts.light, charts.dark)

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 from iloop.optimize.campaign import Campaign
-from iloop.report import findings, page, pull_request, series, views
+from iloop.record.project import Project
+from iloop.report import findings, page, pull_request, series, task, task_report, views
 from iloop.report.page import Charts
 from iloop.system import dependencies, files, settings, text
 from iloop.system.errors import IloopError
@@ -19,8 +20,11 @@ OPTIONS = [
 ]
 
 
-def report(campaign: Campaign, format: str = "html") -> str:
-    """Reads the record, and runs none of the campaign's commands."""
+def report(here: Project, name: str | None, format: str = "html") -> str:
+    """Reads the record, and runs none of the user's commands."""
+    if project := task.meant(here, name):
+        return task_report.report(project, format)
+    campaign = Campaign.find(here, name)
     if format == "markdown":
         return pull_request.describe(campaign)
     views.refresh(campaign, chart=False)

@@ -68,11 +68,14 @@ class Proposer:
         if loop.options.max_budget_usd:
             max_cost_usd = (loop.options.max_budget_usd - loop.progress.cost_usd) / sharing
         log_name = f"{loop.progress.id}-{loop.iteration}-{os.urandom(2).hex()}.jsonl"
+        commands = loop.commands
+        if not loop.bindings:
+            commands = [*commands, *kinds.WAYS_BACK]
         request = Request(
             prompt=prompt,
             folder=folder,
             project=self.project.root,
-            commands=loop.commands,
+            commands=commands,
             timeout=self.options.round_timeout,
             max_cost_usd=max_cost_usd,
             log=self.project.paths.loop_output / log_name,

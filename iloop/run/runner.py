@@ -5,13 +5,16 @@ from __future__ import annotations
 import os
 from collections.abc import Callable
 from contextlib import closing
+from dataclasses import replace
 
+from iloop.agents import headless
 from iloop.agents.agent import Answer, Trouble, TroubleKind
 from iloop.loop import briefing, control, starting, statefile, step, stopping
 from iloop.loop.driver import Driver, DriverKind, HostLimits
 from iloop.loop.kinds import work_of
 from iloop.loop.results import Continue, Paused, StepResult
 from iloop.loop.state import Loop, ResumesOn
+from iloop.loop.task import taskfile
 from iloop.loop.work import Pause, Round
 from iloop.optimize import experiment, recovery
 from iloop.optimize.campaign import Campaign
@@ -75,8 +78,8 @@ class Runner:
         if old and old.driver.kind is DriverKind.RUN:
             if old.campaign:
                 self._withdraw_edit_of_killed_run(Campaign(self._project, old.campaign))
-            is_same_task = old.task == wanted.task and old.bindings == wanted.bindings
-            if is_same_task and old.options == wanted.options:
+            taskfile.refresh(self._project, old)
+            if _is_same_request(old, wanted):
                 return self._resume()
         wanted.session_id = self._session
         wanted.driver = self._driver
@@ -133,6 +136,7 @@ class Runner:
         round = Round(
             reply=answer.reply,
             driver=self._driver,
+            reviewer=headless.opinion,
             used_tools=answer.used_tools,
             tokens=answer.tokens,
             cost_usd=answer.cost_usd,
@@ -214,3 +218,10 @@ class Runner:
             self._discard_unfinished("its round was cut short")
         self._say(message)
         return Paused(message)
+
+
+def _is_same_request(old: Loop, wanted: Loop) -> bool:
+    """The old loop may have gained checks since it was started, and its task file new items."""
+    verify = old.options.verify[: len(wanted.options.verify)]
+    as_started = replace(old.options, verify=verify, item_checks=wanted.options.item_checks)
+    return (old.task, old.bindings, as_started) == (wanted.task, wanted.bindings, wanted.options)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Generator
+from contextlib import nullcontext
 
 from iloop.loop import changes
 from iloop.loop.state import Loop
@@ -25,7 +26,10 @@ class SingleProposer:
         mark = project.paths.proposed_edit
         mark.unlink(missing_ok=True)
         before = changes.signature(project)
-        answer = self._proposer.ask(loop, prompt, cancelled, folder=project.root, death_marker=mark)
+        with nullcontext() if loop.campaign else lock.admitting_guests():
+            answer = self._proposer.ask(
+                loop, prompt, cancelled, folder=project.root, death_marker=mark
+            )
         if loop.campaign:
             authorship.mark(Campaign(project, loop.campaign))
         yield Proposed(answer, changes.signature(project) != before)

@@ -17,6 +17,7 @@ T = TypeVar("T")
 
 MEGABYTE = 1_000_000
 TEMPORARY = ".iloop-tmp"
+_UTF_16 = {codecs.BOM_UTF16_LE: "utf-16-le", codecs.BOM_UTF16_BE: "utf-16-be"}
 
 
 def read_text(path: Path, limit: int = MEGABYTE) -> str:
@@ -24,14 +25,23 @@ def read_text(path: Path, limit: int = MEGABYTE) -> str:
         data = file.read(limit + 1)
     if len(data) > limit:
         raise IloopError(f"{path.name} is over {limit // MEGABYTE} MB. Shorten it.")
-    encoding = "utf-8-sig"
-    if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
-        encoding = "utf-16"
     try:
-        return data.decode(encoding)
+        return data.decode(_encoding(data)).removeprefix("\ufeff")
     except UnicodeDecodeError as error:
         line = data.count(b"\n", 0, error.start) + 1
         raise IloopError(f"{path.name}, line {line}: not UTF-8 text. Save it as UTF-8.") from None
+
+
+def replace_character(path: Path, content: str, position: int, character: str) -> None:
+    """In place, in a file that `read_text` has read as `content`. Both characters are ASCII."""
+    with path.open("r+b") as file:
+        encoding = _encoding(file.read(2))
+        file.seek(-len(content[position:].encode(encoding)), os.SEEK_END)
+        file.write(character.encode(encoding))
+
+
+def _encoding(data: bytes) -> str:
+    return _UTF_16.get(data[:2], "utf-8")
 
 
 def write(path: Path, content: str | bytes, *, durable: bool = True, create: bool = True) -> None:

@@ -209,10 +209,12 @@ def nearest(name: str, known: Iterable[str]) -> str | None:
     return next(iter(close), None)
 
 
-def refuse_misspelt_keys(document: Document, known: list[str]) -> None:
+def refuse_misspelt_keys(
+    document: Document, known: list[str], never_meant: tuple[str, ...] = ()
+) -> None:
     """A misspelt key would silently leave its default in force."""
     for key in document.values:
         if key in known:
             continue
-        if meant := nearest(key, known):
+        if meant := nearest(key, (each for each in known if each not in never_meant)):
             document.refuse(key, f"{key} is not a setting; did you mean {meant}?")

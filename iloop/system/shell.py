@@ -14,7 +14,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import IO
 
-from iloop.system import clock, places, processes
+from iloop.system import clock, pipelines, places, processes
 from iloop.system.errors import Cancelled
 from iloop.system.files import MEGABYTE
 from iloop.system.result import CommandResult
@@ -80,10 +80,14 @@ def run(
     stdin: IO[bytes] | None = None,
     death_marker: Path | None = None,
     look_for: re.Pattern[bytes] | None = None,
+    see_through_pipes: bool = False,
 ) -> CommandResult:
-    """Run a shell line, or a list of arguments. A timeout of 0 is no limit."""
+    """Run a shell line, or a list of arguments. A timeout of 0 is no limit.
+
+    `see_through_pipes` is for a command whose exit code is its answer.
+    """
     if isinstance(command, str):
-        arguments = _shell_arguments(command)
+        arguments = _shell_arguments(command, see_through_pipes)
     else:
         arguments = list(command)
         command = shlex.join(command)
@@ -118,8 +122,11 @@ def run(
         )
 
 
-def _shell_arguments(command: str) -> list[str]:
+def _shell_arguments(command: str, see_through_pipes: bool) -> list[str]:
+    bash = shutil.which("bash")
+    if bash and see_through_pipes:
+        command = pipelines.showing_failures(command)
     if re.search(r"\biloop\s", command):
         # A plugin's launcher is not on a hook's PATH, yet `iloop measure` has to work there.
         command = f'iloop() {{ {shlex.join(places.own_command())} "$@"; }}; {command}'
-    return [shutil.which("bash") or "sh", "-c", command]
+    return [bash or "sh", "-c", command]

@@ -31,6 +31,16 @@ class Key(NamedTuple):
     omit_if_empty: bool = False
 
 
+class ListOf:
+    """For `key(of=...)`: a list of dataclasses."""
+
+    def __init__(self, cls: Any) -> None:
+        self._cls = cls
+
+    def __call__(self, items: list[Json]) -> list[Any]:
+        return [_load(self._cls, item) for item in items]
+
+
 class Malformed(ValueError):
     """Stored JSON lacks a field, or has a value that the field cannot hold."""
 
@@ -62,6 +72,8 @@ def dump(record: Any) -> Json:
             continue
         if is_dataclass(value):
             value = dump(value)
+        elif isinstance(stored_key.type, ListOf):
+            value = [dump(item) for item in value]
         if stored_key.name is None:
             result.update(value)
         else:

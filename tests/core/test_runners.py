@@ -3,6 +3,7 @@
 import subprocess
 import sys
 import time
+from dataclasses import astuple
 
 import pytest
 
@@ -303,7 +304,7 @@ def test_output_cut_anywhere_is_read_without_an_error(name):
     for cut in range(0, len(whole), 23):
         for part in (whole[:cut], whole[cut:]):
             counts = registry.read(part, "")
-            assert counts is None or min(counts[1:5]) >= 0
+            assert counts is None or min(astuple(counts)[1:5]) >= 0
 
 
 @pytest.mark.parametrize(

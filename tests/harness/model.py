@@ -8,6 +8,8 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 USAGE = {"input_tokens": 100, "output_tokens": 10}
 OFF_SCRIPT = "(the script has ended)"
+# What iloop asks of a Claude that has no tools.
+OPINIONS = ("against this rubric", "Review this work")
 
 
 @dataclass
@@ -74,7 +76,7 @@ class Model:
         return [news(request) for request in self.requests]
 
     def answer(self, request):
-        if not (request.get("tools") or "against this rubric" in news(request)):
+        if not (request.get("tools") or any(sign in news(request) for sign in OPINIONS)):
             return "ok"  # One of the host's side calls, such as naming the conversation.
         with self._lock:
             self.requests.append(request)

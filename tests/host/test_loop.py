@@ -210,7 +210,8 @@ def test_until_ends_the_loop_by_itself(claude, model):
 def test_without_a_check_one_is_suggested(claude, model, repo):
     repo.write({"Cargo.toml": ""})
     model.says(DONE)
-    assert '--verify "cargo test"' in claude.ask("/iloop x").shown
+    assert "Claude will propose one" in claude.ask("/iloop x").shown
+    assert "- cargo test" in model.told[0]
 
 
 @both_hosts

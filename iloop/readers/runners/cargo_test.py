@@ -40,7 +40,11 @@ def read(lines: list[str]) -> Found:
             if amounts["failed"]:
                 _add_failures(found, lines, titles, range(name_list, index))
             counts = TestCounts(
-                "cargo test", amounts["passed"], amounts["failed"], amounts["ignored"]
+                "cargo test",
+                amounts["passed"],
+                amounts["failed"],
+                amounts["ignored"],
+                only_tests_fail=True,
             )
             found.add_run(counts, index)
             is_running = False

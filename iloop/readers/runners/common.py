@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from collections import Counter
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
 
 from iloop.readers.runners.counts import TestCounts, add_up
 
@@ -43,7 +44,8 @@ class Found:
     @property
     def counts(self) -> TestCounts:
         counts = add_up(self.runs)
-        return counts._replace(
+        return replace(
+            counts,
             failures=tuple(dict.fromkeys([*counts.failures, *self.failures])),
             is_complete=counts.is_complete and self.is_complete,
         )

@@ -3,25 +3,48 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import NamedTuple
+from dataclasses import dataclass
+
+from iloop.system import stored
 
 
-class TestCounts(NamedTuple):
-    runner: str
-    passed: int = 0
-    failed: int = 0
-    skipped: int = 0
-    expected_failures: int = 0
-    failures: tuple[str, ...] = ()
+@dataclass(frozen=True)
+class TestCounts:
+    __test__ = False  # Or pytest takes the class for a group of tests.
+
+    runner: str = stored.key("runner")
+    passed: int = stored.key("passed", 0)
+    failed: int = stored.key("failed", 0)
+    skipped: int = stored.key("skipped", 0)
+    expected_failures: int = stored.key("expected_failures", 0)
+    failures: tuple[str, ...] = stored.key("failures", (), of=tuple, omit_if_empty=True)
     """The names of the failed tests, as far as the output gives them."""
-    is_complete: bool = True
+    is_complete: bool = stored.key("complete", True)
     """False if the run stopped early or a file did not load: the total is then only a floor."""
-    counts_tests: bool = True
+    counts_tests: bool = stored.key("counts_tests", True)
     """False if packages are counted, as plain `go test` does."""
+    runs: int = stored.key("runs", 1)
+    """How many runs with any test in them are added up here."""
+    only_tests_fail: bool = stored.key("only_tests_fail", False, omit_if_empty=True)
+    """Whether this runner never counts a file or a hook among the failed."""
+
+    @property
+    def ran(self) -> int:
+        return self.passed + self.failed
+
+    @property
+    def surely_ran(self) -> int:
+        if self.is_complete or self.only_tests_fail:
+            return self.ran
+        return self.passed
+
+    @property
+    def set_aside(self) -> int:
+        return self.skipped + self.expected_failures
 
     @property
     def total(self) -> int:
-        return self.passed + self.failed + self.skipped + self.expected_failures
+        return self.ran + self.set_aside
 
     @property
     def summary(self) -> str:
@@ -38,10 +61,6 @@ class TestCounts(NamedTuple):
         return said or "no tests ran"
 
 
-# Or pytest takes the class for a group of tests.
-TestCounts.__test__ = False  # type: ignore[attr-defined]
-
-
 def add_up(runs: Sequence[TestCounts]) -> TestCounts:
     """The counts of one or more runs together."""
     return TestCounts(
@@ -53,4 +72,6 @@ def add_up(runs: Sequence[TestCounts]) -> TestCounts:
         failures=tuple(dict.fromkeys(name for run in runs for name in run.failures)),
         is_complete=all(run.is_complete for run in runs),
         counts_tests=all(run.counts_tests for run in runs),
+        runs=sum(run.runs for run in runs if run.total),
+        only_tests_fail=all(run.only_tests_fail for run in runs),
     )

@@ -5,6 +5,7 @@ from __future__ import annotations
 import json
 import re
 from collections.abc import Iterator
+from dataclasses import replace
 
 from iloop.readers.runners import common
 from iloop.readers.runners.common import FAILED, PASSED, SKIPPED, Found
@@ -108,8 +109,8 @@ def read(lines: list[str]) -> Found:
         if not lists_tests:
             has_tests = package.verdict.startswith("ok") and "[no tests" not in package.verdict
             failed = int(package.verdict.startswith("FAIL"))
-            counts = counts._replace(
-                passed=int(has_tests), failed=failed, skipped=0, counts_tests=False
+            counts = replace(
+                counts, passed=int(has_tests), failed=failed, skipped=0, counts_tests=False
             )
         found.runs.append(counts)
     return found

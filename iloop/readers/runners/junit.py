@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import NamedTuple
 from xml.etree import ElementTree
 from xml.etree.ElementTree import Element
@@ -84,7 +85,7 @@ def read(document: str | bytes) -> Report:
     declares_failures = any(_amount(node, "failures", "errors") for node in root.iter())
     hides_failures = declares_failures and not counts.failed
     if hides_failures:
-        counts = counts._replace(failed=1, is_complete=False)
+        counts = replace(counts, failed=1, is_complete=False)
     return Report(counts, next(iter(gaps), ""), hides_failures, details)
 
 

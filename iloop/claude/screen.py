@@ -1,0 +1,37 @@
+"""Keeping a round's prompt off the user's screen.
+
+Claude Code shows all that a Stop hook tells the model, but nothing that a PreToolUse hook does. So
+the Stop hook sends the headline, and the whole prompt comes with the round's first tool call.
+"""
+
+from __future__ import annotations
+
+from contextlib import suppress
+
+from iloop.claude.event import Event, Reply, has_screen
+from iloop.loop import statefile
+from iloop.loop.results import Continue
+from iloop.record.project import Project
+from iloop.system import files, text
+
+
+def go_on(project: Project, result: Continue) -> Reply:
+    if not (has_screen() and result.prompt):
+        return Reply.telling("Stop", user=result.message, model=result.prompt)
+    files.write(project.paths.hidden_prompt, result.prompt, durable=False)
+    unsaid = [line for line in result.message.splitlines() if line not in result.headline]
+    return Reply.telling("Stop", user=text.lines(*unsaid), model=result.headline)
+
+
+def on_tool_call(event: Event) -> Reply:
+    path = event.project.paths.hidden_prompt
+    # Of several calls at once, the one that removes the file delivers it.
+    with suppress(FileNotFoundError, statefile.Damaged):
+        loop = statefile.load(event.project)
+        prompt = path.read_text("utf-8")
+        if not (loop and loop.active and prompt.startswith(f"[{loop.marker} ")):
+            path.unlink()
+        elif loop.belongs_to(event.session_id) and not event.text("agent_id"):
+            path.unlink()
+            return Reply.telling("PreToolUse", model=prompt)
+    return Reply()

@@ -1,0 +1,146 @@
+"""What a loop's checks have shown so far, and whether a new pass means anything. No I/O."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterable
+from typing import NamedTuple
+
+from iloop.loop.rows import WORK_ROWS, CheckRun, IterationRow, LoopRow, ResumeRow
+from iloop.readers.runners.counts import TestCounts
+from iloop.system import text
+
+# A command that may be meant to pass when tests fail: `! pytest`, `$?`, or a closing `| grep`.
+_MAY_WANT_FAILURES = re.compile(r"(?:^|\s)!\s|\$\?|\|\s*[ef]?grep\b[^|]*$")
+
+
+class _Failure(NamedTuple):
+    version: str
+    tests: TestCounts
+
+
+class Evidence:
+    def __init__(self, rows: Iterable[LoopRow]) -> None:
+        self.expected: dict[str, TestCounts] = {}
+        """For each command, the counts of its first complete run, or those accepted since."""
+        self.first_run: dict[str, CheckRun] = {}
+        self.last_run: dict[str, CheckRun] = {}
+        self.flaky: list[str] = []
+        self.awaits_answer: list[CheckRun] = []
+        """The runs whose counts were put to the user in the last pause."""
+        self._accepted: dict[str, TestCounts | None] = {}
+        self._failures: dict[str, _Failure] = {}
+        self._unchanged_since_failure: set[str] = set()
+        for row in rows:
+            self._take(row)
+
+    def _take(self, row: LoopRow) -> None:
+        if not isinstance(row, WORK_ROWS):
+            return
+        if isinstance(row, ResumeRow):
+            self._take_answer(row)
+        elif isinstance(row, IterationRow):
+            self.awaits_answer = []
+            if row.question:
+                self.awaits_answer = [run for run in row.checks if run.objection]
+            if row.files:
+                self.note_change()
+        for run in row.checks:
+            self.add(run, row.version)
+
+    def _take_answer(self, row: ResumeRow) -> None:
+        self._failures.clear()  # The user may have mended something that no file shows.
+        if row.accepts_counts:
+            for run in self.awaits_answer:
+                self.expected.pop(run.command, None)
+                if run.tests:
+                    self.expected[run.command] = run.tests
+                self._accepted[run.command] = run.tests
+        self.awaits_answer = []
+
+    def note_change(self) -> None:
+        """The model has changed files. What a check itself writes is no such change."""
+        self._unchanged_since_failure.clear()
+
+    def add(self, run: CheckRun, version: str) -> None:
+        command = run.command
+        is_first = command not in self.first_run
+        self.first_run.setdefault(command, run)
+        self.last_run[command] = run
+        self.flaky += [name for name in run.flaky if name not in self.flaky]
+        self._failures.pop(command, None)
+        tests = run.tests
+        if not tests:
+            return
+        if tests.failed and run.exit_code:
+            self._failures[command] = _Failure(version, tests)
+            self._unchanged_since_failure.add(command)
+        if not (is_first or tests.ran):
+            return  # Skipping every test must not set the standard.
+        known = self.expected.get(command)
+        if not known or (_is_floor(known, tests) and tests.ran >= known.surely_ran):
+            self.expected[command] = tests
+
+    def failed_on_same_files(self, command: str, version: str) -> TestCounts | None:
+        """The command's last run, if tests failed in it and nothing has changed since."""
+        failure = self._failures.get(command)
+        if not failure:
+            return None
+        if command in self._unchanged_since_failure or (version and version == failure.version):
+            return failure.tests
+        return None
+
+    def objection(self, run: CheckRun, *, allow_fewer: bool) -> str:
+        """What is wrong with a run's counts, as the end of a sentence. Empty if nothing is."""
+        tests = run.tests
+        known = self.expected.get(run.command)
+        if not tests:
+            if known and run.exit_code == 0:
+                return f"it printed no test summary, where it had {known.summary}"
+            return ""
+        if tests == self._accepted.get(run.command):
+            return ""
+        if run.exit_code == 0 and (why := _why_empty(run.command, tests)):
+            return why
+        if allow_fewer or not known:
+            return ""
+        if run.exit_code != 0 and _is_floor(tests, known):
+            return ""
+        return _loss(known, tests)
+
+
+def _why_empty(command: str, tests: TestCounts) -> str:
+    """Why a pass says nothing, however many tests there were before."""
+    if tests.failed and _MAY_WANT_FAILURES.search(command):
+        return ""
+    if tests.failed:
+        return f"it reports {tests.summary}"
+    if not tests.total:
+        return "it ran no tests"
+    if not tests.passed:
+        return f"no test passed: {tests.summary}"
+    if not tests.is_complete:
+        return f"it stopped early, after {tests.summary}"
+    return ""
+
+
+def _is_floor(counts: TestCounts, other: TestCounts) -> bool:
+    """Whether a run may lack tests that the other has. In `a && b`, a failure hides all of b."""
+    if not (counts.is_complete and counts.total):
+        return True
+    return counts.failed > 0 and other.runs > counts.runs
+
+
+def _loss(known: TestCounts, now: TestCounts) -> str:
+    noun = "test" if now.counts_tests else "package"
+    if known.counts_tests != now.counts_tests:
+        return ""
+    if _is_floor(known, now):
+        if now.ran < known.surely_ran:
+            return f"{text.counted(now.ran, noun)} ran, where at least {known.surely_ran:,} did"
+    elif now.total < known.total:
+        return f"it has {text.counted(now.total, noun)}, where it had {known.total:,}"
+    elif now.set_aside > known.set_aside:
+        skipped = text.counted(now.set_aside, noun)
+        return f"it has {skipped} skipped or expected to fail, where it had {known.set_aside:,}"
+    return ""

@@ -1,0 +1,120 @@
+"""Trying each check once when it is set, to learn what to expect of it."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+from iloop import prompts
+from iloop.loop import checks, history, statefile, stopping
+from iloop.loop.driver import DriverKind
+from iloop.loop.evidence import Evidence
+from iloop.loop.rows import BindRow, CheckRun
+from iloop.loop.state import Loop
+from iloop.record import locks
+from iloop.record.approvals import Permit
+from iloop.record.locks import TreeLock
+from iloop.record.project import Project
+from iloop.system import clock, text
+from iloop.system.errors import IloopError
+
+# Claude's Bash tool gives a command two minutes, unless it is asked for more.
+_SECONDS_TO_BIND = 100
+
+
+class Tried(NamedTuple):
+    runs: list[CheckRun]
+    notice: str
+    feedback: str
+
+
+def at_start(lock: TreeLock, permit: Permit, loop: Loop) -> Tried:
+    options = loop.options
+    runs = []
+    notes = [_about_having_none(lock.project, loop)]
+    feedback = []
+    for command in dict.fromkeys([*options.checks, *options.item_checks]):
+        run, why = _try(lock, permit, loop, command, checks.SHORT_RUN)
+        runs.append(run)
+        name = text.one_line(command, 80)
+        if command not in options.checks:
+            continue  # An item's command may well need the item's work in order to run.
+        if why:
+            notes.append(f"Warning: {name} cannot run: {why}")
+            feedback.append(prompts.CANNOT_RUN.format(command=name, why=why))
+        else:
+            notes.append(_describe(run))
+    return Tried(runs, text.lines(*notes), text.lines(*feedback))
+
+
+def bind(project: Project, loop: Loop, command: str, *, by_model: bool) -> str:
+    """Add a check. The user has typed this command, or allowed the model's call of it."""
+    if loop.bindings:
+        raise IloopError("This loop is a campaign's, whose changes are checked by its --gate.")
+    if command in loop.options.checks:
+        return "That is one of the loop's checks already."
+    # Or else the new approval would cover an edit of the state file as well.
+    if not stopping.permit(project, loop):
+        raise IloopError(
+            "The loop's commands or protections are not the ones that the user approved, so no "
+            "check was added. Undo the state file's edit, or have it approved by /iloop:resume."
+        )
+    with locks.tree_as_guest(project) as lock:
+        run, why = _try(lock, Permit({"verify": command}), loop, command, _SECONDS_TO_BIND)
+        if why:
+            raise IloopError(
+                f"That cannot run, so it was not added: {why}\nMend the command, or install what "
+                "it needs, and bind it again."
+            )
+        with statefile.latest(project, loop) as (state_lock, latest):
+            if not latest or latest.terms != loop.terms:
+                raise IloopError("The loop changed or ended meanwhile, so no check was added.")
+            latest.options.verify.append(command)
+            task = text.one_line(latest.task)
+            row = BindRow(latest.progress.id, latest.iteration, task, None, latest.terms)
+            row.checks = [run]
+            row.by_model = by_model
+            history.journal(project).append(row)
+            stopping.approval(project).grant(latest.terms)
+            statefile.save(state_lock, latest)
+    return text.lines(f"Added the check: {text.visible(command)}", _describe(run))
+
+
+def _try(
+    lock: TreeLock, permit: Permit, loop: Loop, command: str, longest: float
+) -> tuple[CheckRun, str]:
+    """The run, and why the command cannot run at all, if that is so."""
+    limit = min(loop.options.timeout or longest, longest)
+    result = permit.run(lock, command, limit, see_through_pipes=True)
+    run = checks.record(result)
+    run.objection = Evidence([]).objection(run, allow_fewer=False)
+    return run, checks.why_it_cannot_run(result)
+
+
+def _describe(run: CheckRun) -> str:
+    name = text.one_line(run.command, 80)
+    if run.exit_code is None:
+        return (
+            f"Note: {name} gave no result within {clock.span(round(run.seconds))} at the start, "
+            "so any test counts are held from its first complete run."
+        )
+    if run.objection:
+        return f"Note: {name} exits 0 now, but {run.objection}, which will not count as a pass."
+    if run.passed:
+        return f"Note: {name} already passes, before any work. Does it test the task?"
+    if run.tests:
+        return f"Now: {name} has {run.tests.summary}."
+    return ""
+
+
+def _about_having_none(project: Project, loop: Loop) -> str:
+    if not loop.lacks_a_check:
+        return ""
+    if loop.driver.kind is DriverKind.SESSION and not loop.bindings:
+        return "No check is set, so Claude will propose one for you to allow."
+    from iloop.loop.task import suggestions
+
+    likely = next(iter(suggestions.find(project)), "YOUR TEST COMMAND")
+    return (
+        "No check is set, so a promise is taken at the model's word. To have it proved, "
+        f'add --verify "{likely}".'
+    )

@@ -1,0 +1,101 @@
+"""The Markdown checkboxes of a task file. No I/O."""
+
+from __future__ import annotations
+
+import re
+from collections import Counter
+from collections.abc import Iterable
+from typing import NamedTuple
+
+from iloop.loop.rows import WORK_ROWS, LoopRow, ResumeRow
+
+MOST_ITEMS = 1000
+# - [x] text, 1. [ ] text, or the same in a quotation.
+_ITEM = re.compile(r"[\s>]*(?:[-*+]|\d{1,9}[.)])\s+\[(?P<mark>[ xX])\]\s+(?P<words>\S.*)")
+_FENCE = re.compile(r"[\s>]*(`{3,}(?!.*`)|~{3,})")
+# A line that goes on with the item above it.
+_CONTINUATION = re.compile(r"[\s>]*\s\s(?![-*+]\s|\d+[.)]\s)\S")
+_VERIFY = re.compile(
+    r"(?i)[*_]{0,2}\bverify:[*_\s]{0,9}(`{1,3})(?!`)(?P<command>.+?)\1[\s.)*_]{0,9}$"
+)
+_LONGEST_LINE = 2000
+
+
+class Item(NamedTuple):
+    words: str
+    command: str
+    is_ticked: bool = False
+    position: int = 0
+    """Of its mark, in the file's text."""
+
+    @property
+    def label(self) -> str:
+        """How the journal and messages name it."""
+        if not self.command:
+            return self.words
+        if "`" in self.command:
+            return f"{self.words} verify: `` {self.command} ``"
+        return f"{self.words} verify: `{self.command}`"
+
+
+def parse(content: str) -> list[Item]:
+    items = []
+    open_fence = ""
+    is_in_item = False
+    for found in re.finditer(r"[^\r\n]+", content):
+        line = found[0][:_LONGEST_LINE]
+        fence = _FENCE.match(line)
+        if open_fence:
+            if fence and fence[1].startswith(open_fence):
+                open_fence = ""
+        elif fence:
+            open_fence = fence[1]
+        elif item := _ITEM.match(line):
+            position = found.start() + item.start("mark")
+            items.append(Item(*_split(item["words"]), item["mark"] in "xX", position))
+            is_in_item = True
+        elif is_in_item and _CONTINUATION.match(line):
+            items[-1] = items[-1]._replace(command=items[-1].command or _split(line)[1])
+        else:
+            is_in_item = False
+    return items
+
+
+def known_labels(rows: Iterable[LoopRow]) -> list[str]:
+    """Every item that the loop has seen, except those that the user let go."""
+    known: Counter[str] = Counter()
+    for row in rows:
+        if isinstance(row, WORK_ROWS):
+            known.update(row.new_items)
+        if isinstance(row, ResumeRow):
+            known.subtract(row.dropped_items)
+    return list(known.elements())
+
+
+def compare(known: list[str], items: list[Item]) -> tuple[list[str], list[str]]:
+    """The labels that have vanished, and the new ones. An item may gain a remark at its end."""
+    present = Counter(item.label for item in items)
+    new = [Item(*_split(label)) for label in (present - Counter(known)).elements()]
+    vanished = []
+    for label in (Counter(known) - present).elements():
+        old = Item(*_split(label))
+        if successor := next((item for item in new if _extends(item, old)), None):
+            new.remove(successor)
+        else:
+            vanished.append(label)
+    return vanished, [item.label for item in new]
+
+
+def _extends(item: Item, old: Item) -> bool:
+    if item.command != old.command or not item.words.startswith(old.words):
+        return False
+    return not item.words[len(old.words) :][:1].isalnum()
+
+
+def _split(line: str) -> tuple[str, str]:
+    """The words of an item's line, and its command."""
+    line = line.replace("\u00a0", " ").rstrip()
+    verify = _VERIFY.search(line)
+    if not verify:
+        return " ".join(line.split()), ""
+    return " ".join(line[: verify.start()].split()), verify["command"].strip()

@@ -1,0 +1,115 @@
+"""The commands with which a project checks itself, from its CI and its manifests."""
+
+from __future__ import annotations
+
+import json
+import re
+from collections.abc import Iterator
+from contextlib import suppress
+from pathlib import Path
+
+import yaml
+
+from iloop.record.project import Project
+from iloop.system import files
+from iloop.system.errors import IloopError
+
+_CI_FILES = (
+    ".github/workflows/*.y*ml",
+    ".gitlab-ci.yml",
+    ".circleci/config.yml",
+    ".travis.yml",
+    "azure-pipelines.yml",
+    "bitbucket-pipelines.yml",
+)
+_COMMAND_KEYS = ("run", "script", "command", "bash")
+_CHECKS = re.compile(
+    r"(?i)(?:\b|py|unit|next|type|c)(?:tests?|check)\b|lint\b|"
+    r"\b(?:tox|nox|mypy|ruff|flake8|tsc|vet|clippy|rspec|jest|vitest|mocha|pre-commit|verify)\b"
+)
+# Steps that set up, report or ship, and the shell's own `test -f`.
+_OTHER_STEPS = re.compile(
+    r"(?i)^(?:#|(?:echo|export|cd|if|then|for|test|mkdir|cp|mv|rm|git|curl|wget|sudo)\b)|"
+    r"\b(?:install|add|sync|publish|deploy|upload|release|push)\b"
+)
+_TARGETS = ("test", "check", "lint", "typecheck", "type-check")
+_LOCK_FILES = {"pnpm-lock.yaml": "pnpm", "yarn.lock": "yarn", "bun.lock*": "bun"}
+_PYTHON_RUNNERS = {"uv.lock": "uv run ", "poetry.lock": "poetry run "}
+_BY_FILE = {
+    "scripts/test": "scripts/test",
+    "Cargo.toml": "cargo test --no-fail-fast",
+    "go.mod": "go test -v ./...",
+    "pom.xml": "mvn test",
+    "gradlew": "./gradlew test",
+    "mix.exs": "mix test",
+    ".rspec": "bundle exec rspec",
+}
+_SIGNS_OF_PYTEST = ("pytest.ini", "conftest.py", "test*.py", "test*/test*.py", "*/test*/test*.py")
+_MOST_FROM_CI = 6
+_LONGEST_COMMAND = 160
+
+
+def find(project: Project) -> dict[str, str]:
+    """Each command, with the file that it comes from. The likeliest come first."""
+    found = dict(_from_manifests(project.root))
+    from_ci: dict[str, str] = {}
+    for command, source in _from_ci(project.top):
+        if len(from_ci) < _MOST_FROM_CI and len(command) <= _LONGEST_COMMAND:
+            from_ci.setdefault(command, source)
+    return {**found, **from_ci}
+
+
+def _from_manifests(root: Path) -> Iterator[tuple[str, str]]:
+    for name, command in _BY_FILE.items():
+        if (root / name).exists():
+            yield command, name
+    with suppress(ValueError, AttributeError, TypeError):
+        scripts = json.loads(_read(root / "package.json")).get("scripts") or {}
+        manager = _first_present(root, _LOCK_FILES) or "npm"
+        for name in _TARGETS:
+            # `npm init` writes a test script that only fails.
+            if name in scripts and "no test specified" not in scripts[name]:
+                yield f"{manager} run {name}".replace("npm run test", "npm test"), "package.json"
+    for pattern in _SIGNS_OF_PYTEST:
+        if sign := next(root.glob(pattern), None):
+            yield f"{_first_present(root, _PYTHON_RUNNERS)}pytest -q", str(sign.relative_to(root))
+            break
+    for name, program in (("Makefile", "make"), ("justfile", "just")):
+        targets = re.findall(r"(?m)^([\w-]+) *:(?!=)", _read(root / name))
+        yield from ((f"{program} {target}", name) for target in _TARGETS if target in targets)
+
+
+def _from_ci(top: Path) -> Iterator[tuple[str, str]]:
+    paths = [path for pattern in _CI_FILES for path in sorted(top.glob(pattern))]
+    for path in sorted(paths, key=lambda path: not re.search("test|ci|check|build", path.stem)):
+        with suppress(yaml.YAMLError, RecursionError):
+            for script in _scripts(yaml.compose(_read(path), yaml.BaseLoader), set()):
+                for line in script.replace("\\\n", " ").splitlines():
+                    line = " ".join(line.split())
+                    if _CHECKS.search(line) and not _OTHER_STEPS.search(line):
+                        yield line, str(path.relative_to(top))
+
+
+def _scripts(node: yaml.Node | None, seen: set[int], key: str = "") -> Iterator[str]:
+    if node is None or id(node) in seen:  # An alias repeats a node.
+        return
+    seen.add(id(node))
+    if isinstance(node, yaml.MappingNode):
+        for name, value in node.value:
+            yield from _scripts(value, seen, str(name.value))
+    elif isinstance(node, yaml.SequenceNode):
+        for item in node.value:
+            yield from _scripts(item, seen, key)
+    elif key in _COMMAND_KEYS:
+        yield node.value
+
+
+def _first_present(root: Path, choices: dict[str, str]) -> str:
+    return next((choice for pattern, choice in choices.items() if any(root.glob(pattern))), "")
+
+
+def _read(path: Path) -> str:
+    """These are only suggestions, so a file that cannot be read gives none."""
+    with suppress(OSError, IloopError):
+        return files.read_text(path).replace("\r\n", "\n")
+    return ""

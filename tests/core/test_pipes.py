@@ -1,0 +1,54 @@
+"""`| tail` and `| tee` hide no failure, and other pipes mean what they say."""
+
+import pytest
+
+from iloop.system import shell
+from tests.harness.user import DONE
+
+
+@pytest.mark.parametrize(
+    ("line", "exit_code"),
+    [
+        ("(exit 3) | tail", 3),
+        ("(exit 3) 2>&1|tail -n 5", 3),
+        ("(exit 3) |& tee log | tail -1", 3),
+        ("(exit 3) | /usr/bin/tee 'a;b' >/dev/null 2>&1", 3),
+        ("(exit 3) |\n  cat  # for the log", 3),
+        ("true && (exit 3) | tail && echo next", 3),
+        ("(cd . && (exit 3) | tail)", 3),
+        ("{ echo a; false; } | tee >(cat | cat >log)", 1),
+        ("for n in 1; do false; done | tail", 1),
+        ("set -e; (exit 3) | tail; true", 3),
+        ("if false | tail; then exit 0; else exit 4; fi", 4),
+        ("false | tail || exit 4", 4),
+        ("sh <<END | tail\necho a | tail\nexit 3\nEND", 3),
+        ("echo ok | grep -q ok | tail && (exit 3) | tail", 3),
+        ("true | tail", 0),
+        ("yes | head -1 | tail", 0),
+        ("yes | head -1", 0),
+        ("false | wc -l", 0),
+        ("(echo ok; false) | tee log | grep -q ok", 0),
+        ("(echo ok; false) | grep -q ok && true | tail", 0),
+        ("true || false | tail", 0),
+        ("last=$(false | tail -1)", 0),
+        ("test 'a | tail' = \"a | tail\"", 0),
+        ("false | tailor 2>/dev/null || true", 0),
+        ("case cat in dog|cat) true;; esac", 0),
+        ("(exit 3) | tee log; exit $((PIPESTATUS[0] + 1))", 4),
+    ],
+)
+def test_the_exit_code_of_a_pipeline(tmp_path, line, exit_code):
+    result = shell.run(line, tmp_path, 20, see_through_pipes=True)
+    assert (result.exit_code, result.stderr, result.command) == (exit_code, "", line)
+    assert result.stdout in (shell.run(line, tmp_path, 20).stdout, "")
+
+
+def test_in_a_check(session):
+    session.start("x --verify '(echo broken; exit 3) | tail -5'")
+    assert "| tail -5 exited 3" in session.stop(DONE).told
+
+
+def test_in_a_gate_but_not_in_a_metric(lab):
+    lab.begin("--gate", "sh tests/check.sh | tail", "--metric", "(sh bench.sh; false) | tail -1")
+    verdict = lab.step({"src/cost.txt": "110\n", "src/lib.py": "BROKEN\n"})
+    assert (verdict["status"], verdict["cause"]) == ("discard", "gate")

@@ -1,0 +1,164 @@
+"""A task loop's snapshots: diff, show, restore, the trend and the report."""
+
+import pytest
+
+from tests.harness.lab import picture
+from tests.harness.shop import CHECK, SKIP_ALL, TESTS, failing
+from tests.harness.user import DONE, Session
+
+
+@pytest.fixture
+def worsened(shop, session):
+    """A loop whose second iteration was its best."""
+    shop.write({"README.md": "My own edit.\n", "draft.txt": "My own file.\n"})
+    session.start(f"mend the shop --verify '{CHECK}'")
+    for count in (2, 1, 7):
+        shop.write(failing(count))
+        answer = session.stop(f"Now {count} <b>fail</b>.")
+    return answer
+
+
+def test_the_trend_is_heard_and_shown(shop, worsened):
+    trend = "failing: 2, 1, 7; iteration 2 was best"
+    assert trend in worsened.told
+    assert "iloop restore best" in worsened.told
+    assert trend in shop.run("head", "-8", shop.state_file).stdout
+    for command in ("status", "log", "report"):
+        assert trend in shop.iloop(command, check=True).stdout
+    assert shop.read("shop.py") == failing(7)["shop.py"]
+
+
+def test_diff_show_and_restore(shop, session, worsened):
+    diff = shop.iloop("diff", check=True).stdout
+    assert "-BROKEN = 3" in diff and "+BROKEN = 7" in diff
+    assert "My own" not in diff
+    shown = shop.iloop("show", "2", check=True).stdout
+    for part in ("failed (1 failed, 8 passed)", "Now 1", "-BROKEN = 2", "+BROKEN = 1"):
+        assert part in shown
+    for which, count in (("best", 1), ("3", 7), ("baseline", 3)):
+        assert "What was there is saved" in shop.iloop("restore", which, check=True).stdout
+        assert shop.read("shop.py") == failing(count)["shop.py"]
+    assert shop.git("status", "--porcelain") == " M README.md\n?? draft.txt"
+    assert "no iteration 9" in shop.iloop("restore", "9").stderr
+    assert "failing: 2, 1, 7, 3" in session.stop().told
+
+
+def test_the_report(shop, session, worsened):
+    session.command("cancel")
+    page = shop.iloop("report", check=True).stdout.rpartition("Page: ")[2].strip()
+    assert "+BROKEN = 7" in shop.read(page)
+    assert "&lt;b&gt;fail" in shop.read(page)
+    markdown = session.command("report", "--format markdown").shown
+    for part in ("## mend the shop", "Cancelled after", "Changed: shop.py.", "| 3 |"):
+        assert part in markdown
+    assert "shop.py" in shop.git("status", "--porcelain")
+    assert "iloop" not in shop.git("status", "--porcelain")
+
+
+def test_losing_tests_is_never_the_best(shop, session):
+    session.start(f"x --verify '{CHECK}'")
+    shop.write(failing(1))
+    session.stop()
+    shop.write({"test_shop.py": TESTS + SKIP_ALL})
+    assert "failing: 1, 9; iteration 1 was best" in session.stop().told
+
+
+def test_a_check_that_counts_no_tests_runs_only_on_a_promise(repo, session):
+    session.start("x --verify 'echo >>../runs; false'")
+    repo.write({"a": ""})
+    session.stop()
+    assert repo.read("../runs") == "\n"
+
+
+WRECKAGE = [
+    "git checkout -q . && git clean -fdq",
+    "git stash -uq",
+    "echo more >>kept.txt && git add -A && git commit -qm all && git reset -q --hard HEAD~2",
+    "git mv kept.txt moved.txt && rm -r lib && echo >lib && git commit -qam moved",
+    "chmod +x kept.txt && ln -s nowhere link && mkdir gone.txt && echo >gone.txt/inner",
+    "echo changed >lib/crlf.txt && : >.gitignore",
+    "echo changed >nested/inner.txt && git -C nested commit -qam changed",
+]
+
+
+@pytest.mark.parametrize("wreck", WRECKAGE)
+@pytest.mark.parametrize("subfolder", [False, True])
+def test_the_start_comes_back_exactly(repo, wreck, subfolder):
+    repo.commit({".gitattributes": "crlf.txt eol=crlf\n", ".gitignore": ".env\n", "app/a": ""})
+    repo.commit({"kept.txt": "1\n", "edited.txt": "1\n", "gone.txt": "", "lib/crlf.txt": "a\r\n"})
+    repo.write({"nested/inner.txt": "1\n"})
+    repo.run("sh", "-c", "git init -q && git add . && git commit -qm 1", cwd=repo.root / "nested")
+    repo.write({"edited.txt": "mine\n", "new é.bin": b"\0\xff", ".env": "secret"})
+    (repo.root / "gone.txt").unlink()
+    before = picture(repo.root)
+    top = repo.root
+    if subfolder:
+        repo.root = top / "app"
+    session = Session(repo)
+    session.start("x")
+    repo.run("sh", "-c", wreck, cwd=top, check=True)
+    session.stop()
+    head = repo.git("rev-parse", "HEAD")
+    assert picture(top) != before
+    repo.iloop("restore", "baseline", check=True)
+    assert picture(top) == before
+    assert repo.git("rev-parse", "HEAD") == head
+
+
+def test_outside_git(folder):
+    folder.write({"a.txt": "1\n"})
+    session = Session(folder)
+    session.start("x")
+    folder.write({"a.txt": "2\n", "b.txt": "new\n"})
+    assert "Changed: a.txt, b.txt." in session.stop(DONE).shown
+    folder.iloop("restore", "baseline", check=True)
+    assert (folder.read("a.txt"), folder.exists("b.txt")) == ("1\n", False)
+
+
+def test_later_work_is_left_alone_and_what_is_replaced_can_be_had_back(repo, session):
+    session.start("x")
+    repo.write({"README.md": "the model's\n"})
+    session.stop()
+    repo.write({"unfinished.txt": "the model's\n"})
+    assert "unfinished.txt" in session.command("cancel").shown
+    repo.write({"later.txt": "mine\n", "README.md": "the model's, and mine\n"})
+    said = repo.iloop("restore", "baseline", check=True).stdout
+    assert "changed only after the loop): later.txt" in said
+    assert repo.git("status", "--porcelain") == "?? later.txt"
+    repo.run("sh", "-c", said.partition("version back: ")[2].splitlines()[0], check=True)
+    assert repo.read("README.md") == "the model's, and mine\n"
+
+
+def test_a_piped_diff_applies(repo, session):
+    repo.commit({"dos.txt": "a\r\n"})
+    session.start("x")
+    repo.write({"dos.txt": "b\r\n", "image.bin": b"\0\1"})
+    repo.run("sh", "-c", f"sh {repo.plugin}/bin/iloop diff | git apply -R", check=True)
+    assert repo.git("status", "--porcelain") == ""
+
+
+def test_what_is_too_much_to_save_is_said_and_never_touched(repo, session):
+    repo.run("truncate", "-s", "600M", "data.bin", check=True)
+    assert "snapshots leave out data.bin" in session.start("x").shown
+    repo.run("truncate", "-s", "1", "data.bin", check=True)
+    assert "too much to save): data.bin" in repo.iloop("restore", "baseline").stdout
+    assert repo.exists("data.bin")
+
+
+def test_clean_frees_the_snapshots(repo, session):
+    session.start("x")
+    repo.write({"README.md": "changed\n"})
+    session.stop(DONE)
+    repo.iloop("clean", "--yes", check=True)
+    assert "`iloop clean` removed it" in repo.iloop("restore", "baseline").stderr
+    assert "There is no patch" in repo.iloop("show", "1", check=True).stdout
+    session.start("y")
+    repo.write({"new": ""})
+    assert "Changed: new." in session.stop(DONE).shown
+
+
+def test_the_diff_of_a_campaign(repo, lab):
+    lab.begin()
+    lab.costs(90)
+    lab.costs(95)
+    assert "-100\n+90\n" in repo.iloop("diff", check=True).stdout
