@@ -66,8 +66,8 @@ BIND = """\
 No check is set yet. Before you change anything, bind the command that proves the task done, \
 with your Bash tool: iloop verify "CMD"
 iloop runs it once, and refuses your promise while it fails. Choose what the project's CI runs, \
-as far as it runs here, from the project's root and with its summary left in. You can add more \
-checks but never remove one. If no command can prove this task, bind none."""
+as far as it runs here, from the project's root and with its summary left in. Try it first: you \
+can add more checks, but never remove one. If no command can prove this task, bind none."""
 OFFERS = "This project runs:"
 BIND_BRIEF = 'No check yet: iloop verify "CMD".'
 GO_BACK = "`iloop restore best` goes back to the best files; `iloop show N` prints a round's patch."

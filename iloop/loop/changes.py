@@ -45,15 +45,18 @@ class Changes(NamedTuple):
 
 def signature(project: Project) -> str:
     """Changes whenever a file does."""
-    return _signature(take_survey(project))
+    with suppress(GitError):
+        return _signature(take_survey(project))
+    return ""
 
 
 def since_last_call(lock: TreeLock, *, afresh: bool = False) -> Changes:
     """Saves the files as a version, if they have changed or if `afresh` is set."""
     project = lock.project
-    now = take_survey(project)
-    if not now:
-        return Changes([], why_unsaved="git status fails here")
+    try:
+        now = take_survey(project)
+    except GitError as error:
+        return Changes([], why_unsaved=str(error))
     seen = _last_seen(project)
     if seen and seen.survey == now and not afresh:
         return Changes([], now, seen.version)
@@ -81,11 +84,8 @@ def last_version(project: Project) -> str:
     return seen.version
 
 
-def take_survey(project: Project) -> Survey | None:
-    try:
-        now = survey.take(project, _FILES_LOOKED_AT)
-    except GitError:
-        return None
+def take_survey(project: Project) -> Survey:
+    now = survey.take(project, _FILES_LOOKED_AT)
     now.ignored = [entry for entry in now.ignored if not survey.is_tool_cache(entry.rstrip("/"))]
     return now
 
@@ -114,10 +114,12 @@ def _breadth_first(folders: list[Path]) -> Iterator[Path]:
 
 def _was_worked_in(folder: Path, since: float) -> bool:
     repository = Project(folder)
-    now = take_survey(repository)
-    if not (now and repository.own_git_dir):
+    try:
+        signs = [folder / path for path in take_survey(repository).dirty]
+    except GitError:
         return True
-    signs = [repository.own_git_dir / "logs/HEAD", *(folder / path for path in now.dirty)]
+    if repository.own_git_dir:
+        signs.append(repository.own_git_dir / "logs/HEAD")
     return any(os.lstat(sign).st_mtime > since for sign in signs if os.path.lexists(sign))
 
 

@@ -29,6 +29,7 @@ SHORT_RUN = 30
 # The shell's exit codes for a command that is not executable, or not found.
 _CANNOT_RUN = (126, 127)
 _SYNTAX_ERROR = r"\S*sh: -c: line \d+: "
+_CAUSE = r"(?i)not found|no such file|denied|bad interpreter|unexpected|syntax error"
 # sysexits' EX_TEMPFAIL, and what `gh pr checks` exits with while they run.
 _PENDING = (75, 8)
 _LONGEST_POLL = 60
@@ -57,7 +58,7 @@ class Checks:
         self.version = ""
         """Of the files that are checked, if it is known."""
         self.has_changed = True
-        """Whether the model changed any file in this round."""
+        """Whether the model may have changed any file in this round."""
         self.gave_up_waiting = False
 
     @cached_property
@@ -186,7 +187,9 @@ def why_it_cannot_run(result: CommandResult) -> str:
     is_malformed = result.exit_code == 2 and re.match(_SYNTAX_ERROR, result.stderr)
     if result.exit_code not in _CANNOT_RUN and not is_malformed:
         return ""
-    return text.one_line(result.stderr[-300:], 300) or f"it exited {result.exit_code}"
+    lines = result.stderr.splitlines() or [f"it exited {result.exit_code}"]
+    causes = [line for line in lines if re.search(_CAUSE, line)] or lines
+    return text.one_line(causes[-1], 300)
 
 
 def _explain(run: CheckRun, result: CommandResult) -> Failure:

@@ -43,7 +43,7 @@ class Evidence:
             self.awaits_answer = []
             if row.question:
                 self.awaits_answer = [run for run in row.checks if run.objection]
-            if row.files:
+            if row.files or not row.version:
                 self.note_change()
         for run in row.checks:
             self.add(run, row.version)
@@ -72,7 +72,8 @@ class Evidence:
         tests = run.tests
         if not tests:
             return
-        if tests.failed and run.exit_code:
+        # If nothing could even load, what mended it was an installation and not luck.
+        if tests.failed and tests.surely_ran and run.exit_code:
             self._failures[command] = _Failure(version, tests)
             self._unchanged_since_failure.add(command)
         if not (is_first or tests.ran):

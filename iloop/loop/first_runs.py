@@ -101,6 +101,8 @@ def _describe(run: CheckRun) -> str:
         return f"Note: {name} exits 0 now, but {run.objection}, which will not count as a pass."
     if run.passed:
         return f"Note: {name} already passes, before any work. Does it test the task?"
+    if run.tests and not run.tests.is_complete:
+        return f"Now: {name} has {run.tests.summary}, and some tests did not run."
     if run.tests:
         return f"Now: {name} has {run.tests.summary}."
     return ""

@@ -43,7 +43,7 @@ def step(lock: TreeLock, loop: Loop, round: Round, host: HostLimits) -> StepResu
     try:
         assessment = work.assess(lock, permit, round, sent, cancelled)
         checks.version = assessment.version
-        checks.has_changed = bool(assessment.files)
+        checks.has_changed = bool(assessment.files) or not assessment.version
         if assessment.counts and not assessment.pause:
             work.check(lock, checks, round, sent, assessment)
     except Cancelled:

@@ -14,7 +14,7 @@ def slash_help() -> str:
     return f"""\
 iloop keeps Claude working until a task is done.
 
-/iloop TASK [options]      for example: /iloop "get CI green" --verify "pytest -q"
+/iloop TASK [options]      for example: /iloop "get CI green"
 {_table(request.TASK_OPTIONS)}
 
 /iloop:optimize GOAL [options]   each iteration is an experiment, kept only if really better
@@ -23,10 +23,11 @@ iloop keeps Claude working until a task is done.
 /iloop:schedule NAME 10m|1h|daily|weekly|monthly, /iloop:schedule stop NAME
 /iloop:audit [NAME]        have Claude review the verdicts and adjust the strategy
 /iloop:status              the loop, or how the last one ended
-/iloop:report [NAME]       write a campaign's chart and page
+/iloop:report [NAME]       write a page on the campaign or the task loop
 /iloop:land [NAME] [--squash] [--dry-run]   commit the keeps on your branch
 /iloop:pause, /iloop:resume [NAME], /iloop:cancel
 
+In a terminal: iloop diff, iloop show N, iloop restore N|best|baseline, iloop verify CMD
 Cancel: rm {STATE_FILE}
 Monitor: head -8 {STATE_FILE}"""
 

@@ -148,8 +148,11 @@ class TestFlakiness:
         assert "Flaky: test_shop.py::test_luck" in self.flaky(shop, session, [1, 2]).shown
         assert shop.read("../runs") == "...."
 
-    def test_a_mended_test_is_not_flaky(self, shop, session):
-        session.start(VERIFIED)
+    @pytest.mark.parametrize("git_works", [True, False])
+    def test_a_mended_test_is_not_flaky(self, shop, session, git_works):
+        if not git_works:
+            shop.write({".git/index": "damaged"})
+        assert ("no way back: git status failed" in session.start(VERIFIED).shown) != git_works
         shop.write(failing(0))
         assert "Flaky" not in session.stop(DONE).shown
 

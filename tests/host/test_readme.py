@@ -28,11 +28,12 @@ def test_the_readme(claude, model, release, with_claude):
     repo.run("sh", "-ec", install, cwd=release, check=True)
 
     monitor, cancel = re.findall(r"`((?:head|rm) [^`]*)`", README)
+    model.says(bash('iloop verify "pytest -q"'))
     model.says(
         bash(monitor), DONE, bash("echo 'STEPS = 100' >src/parse.py; git commit -qam fix"), DONE
     )
     assert "promise verified by pytest -q" in claude.ask(task).shown
-    assert "iteration: 1" in model.told[1]
+    assert "iteration: 1" in model.told[2]
 
     def then_cancel(_):
         repo.run("sh", "-c", cancel, check=True)

@@ -30,7 +30,7 @@ class Past:
 
     @property
     def baseline(self) -> str:
-        return next(iter(self.versions), "")
+        return next((row.version for row in self.rows if type(row) is StartRow), "")
 
     @property
     def versions(self) -> list[str]:

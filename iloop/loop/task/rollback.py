@@ -13,15 +13,11 @@ from iloop.record.locks import TreeLock
 from iloop.record.objects import Change, FileEntry, git_mode
 from iloop.record.project import Project
 from iloop.system import text
-from iloop.system.errors import IloopError
 
 
 def save_now(lock: TreeLock) -> str:
     """A version of the files as they are, which leaves the loop's own reckoning alone."""
-    now = changes.take_survey(lock.project)
-    if not now:
-        raise IloopError("`git status` fails here, so the files cannot be compared. Mend that.")
-    return versions.save(lock, now)
+    return versions.save(lock, changes.take_survey(lock.project))
 
 
 def roll_to(lock: TreeLock, past: Past, live: Loop | None, which: str) -> str:

@@ -74,6 +74,9 @@ def _from_manifests(root: Path) -> Iterator[tuple[str, str]]:
         if sign := next(root.glob(pattern), None):
             yield f"{_first_present(root, _PYTHON_RUNNERS)}pytest -q", str(sign.relative_to(root))
             break
+    for name, command in (("tox.ini", "tox"), ("noxfile.py", "nox")):
+        if (root / name).exists():
+            yield command, name
     for name, program in (("Makefile", "make"), ("justfile", "just")):
         targets = re.findall(r"(?m)^([\w-]+) *:(?!=)", _read(root / name))
         yield from ((f"{program} {target}", name) for target in _TARGETS if target in targets)

@@ -174,7 +174,7 @@ class TaskWork:
         loop = self._loop
         if loop.options.until or (signals.promised and not assessment.objection):
             checks.run_all()
-        if assessment.files:
+        if checks.has_changed:
             checks.run_test_suites(_QUICK_SUITE)
         if decision.is_last_round(loop, round, loop.seconds):
             checks.run_all()
@@ -187,7 +187,7 @@ class TaskWork:
         """Show what the user's answer would accept. A slow suite holds up no unrelated question."""
         if re.search("(?i)test|spec|skip|suite", question):
             checks.run_test_suites()
-        elif assessment.files:
+        elif checks.has_changed:
             checks.run_test_suites(_QUICK_SUITE)
         losses = []
         for run in checks.runs:
