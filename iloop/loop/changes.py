@@ -76,6 +76,13 @@ def since_last_call(lock: TreeLock, *, afresh: bool = False) -> Changes:
     return Changes(sorted(changed), now, version, why_unsaved)
 
 
+def save_now(lock: TreeLock) -> str:
+    """A version of the files as they are, which leaves `since_last_call` as it was."""
+    from iloop.record import versions
+
+    return versions.save(lock, take_survey(lock.project))
+
+
 def last_version(project: Project) -> str:
     """The files as the latest task loop last saw them."""
     seen = _last_seen(project)

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 import re
 import time
 from collections.abc import Callable
@@ -35,6 +34,7 @@ _PENDING = (75, 8)
 _LONGEST_POLL = 60
 LONGEST_PENDING = 6 * 3600
 _MOST_NAMES = 50
+_QUICK_SUITE = 60
 
 
 class Failure(NamedTuple):
@@ -57,8 +57,8 @@ class Checks:
         self._runs: dict[str, CheckRun] = {}
         self.version = ""
         """Of the files that are checked, if it is known."""
-        self.has_changed = True
-        """Whether the model may have changed any file in this round."""
+        self.changed_files: list[str] = []
+        """In this round."""
         self.gave_up_waiting = False
 
     @cached_property
@@ -71,9 +71,12 @@ class Checks:
         from iloop.loop.evidence import Evidence
 
         evidence = Evidence(self.rows)
-        if self.has_changed:
-            evidence.note_change()
+        evidence.note_round(self.changed_files, self.version)
         return evidence
+
+    @property
+    def may_have_changed(self) -> bool:
+        return bool(self.changed_files) or not self.version
 
     @property
     def runs(self) -> list[CheckRun]:
@@ -95,11 +98,12 @@ class Checks:
             if not self.run(command).passed:
                 return
 
-    def run_test_suites(self, longest: float = math.inf) -> None:
-        """The checks that count tests, and last took no more than so many seconds."""
+    def run_test_suites(self, *, slow_ones_too: bool = False) -> None:
+        """The checks that count tests."""
         for command in self._loop.options.checks:
-            evidence = self.evidence
-            if command in evidence.expected and evidence.last_run[command].seconds <= longest:
+            if command not in self.evidence.expected:
+                continue
+            if slow_ones_too or self.evidence.last_run[command].seconds <= _QUICK_SUITE:
                 self.run(command)
 
     def run(self, command: str) -> CheckRun:

@@ -26,11 +26,12 @@ class Evidence:
         self.first_run: dict[str, CheckRun] = {}
         self.last_run: dict[str, CheckRun] = {}
         self.flaky: list[str] = []
-        self.awaits_answer: list[CheckRun] = []
+        self._awaits_answer: list[CheckRun] = []
         """The runs whose counts were put to the user in the last pause."""
         self._accepted: dict[str, TestCounts | None] = {}
         self._failures: dict[str, _Failure] = {}
         self._unchanged_since_failure: set[str] = set()
+        self._changed_files: set[str] = set()
         for row in rows:
             self._take(row)
 
@@ -40,27 +41,28 @@ class Evidence:
         if isinstance(row, ResumeRow):
             self._take_answer(row)
         elif isinstance(row, IterationRow):
-            self.awaits_answer = []
+            self._awaits_answer = []
             if row.question:
-                self.awaits_answer = [run for run in row.checks if run.objection]
-            if row.files or not row.version:
-                self.note_change()
+                self._awaits_answer = [run for run in row.checks if run.objection]
+            self.note_round(row.files, row.version)
         for run in row.checks:
             self.add(run, row.version)
 
     def _take_answer(self, row: ResumeRow) -> None:
         self._failures.clear()  # The user may have mended something that no file shows.
-        if row.accepts_counts:
-            for run in self.awaits_answer:
+        if row.accepts:
+            for run in self._awaits_answer:
                 self.expected.pop(run.command, None)
                 if run.tests:
                     self.expected[run.command] = run.tests
                 self._accepted[run.command] = run.tests
-        self.awaits_answer = []
+        self._awaits_answer = []
 
-    def note_change(self) -> None:
-        """The model has changed files. What a check itself writes is no such change."""
-        self._unchanged_since_failure.clear()
+    def note_round(self, changed_files: list[str], version: str) -> None:
+        """What a check itself writes is no change. Without a version, anything may have changed."""
+        self._changed_files.update(changed_files)
+        if changed_files or not version:
+            self._unchanged_since_failure.clear()
 
     def add(self, run: CheckRun, version: str) -> None:
         command = run.command
@@ -79,7 +81,7 @@ class Evidence:
         if not (is_first or tests.ran):
             return  # Skipping every test must not set the standard.
         known = self.expected.get(command)
-        if not known or (_is_floor(known, tests) and tests.ran >= known.surely_ran):
+        if not known or (_may_lack_tests(known, beside=tests) and tests.ran >= known.surely_ran):
             self.expected[command] = tests
 
     def failed_on_same_files(self, command: str, version: str) -> TestCounts | None:
@@ -105,9 +107,16 @@ class Evidence:
             return why
         if allow_fewer or not known:
             return ""
-        if run.exit_code != 0 and _is_floor(tests, known):
+        if run.exit_code != 0 and _may_lack_tests(tests, beside=known):
             return ""
+        if tests.ran > known.ran and tests.total > known.total and not self._has_changed_tests():
+            return ""  # A file that was skipped whole now loads, and has skips of its own.
         return _loss(known, tests)
+
+    def _has_changed_tests(self) -> bool:
+        from iloop.record import testfiles
+
+        return any(map(testfiles.may_affect_tests, self._changed_files))
 
 
 def _why_empty(command: str, tests: TestCounts) -> str:
@@ -125,18 +134,18 @@ def _why_empty(command: str, tests: TestCounts) -> str:
     return ""
 
 
-def _is_floor(counts: TestCounts, other: TestCounts) -> bool:
+def _may_lack_tests(counts: TestCounts, *, beside: TestCounts) -> bool:
     """Whether a run may lack tests that the other has. In `a && b`, a failure hides all of b."""
     if not (counts.is_complete and counts.total):
         return True
-    return counts.failed > 0 and other.runs > counts.runs
+    return counts.failed > 0 and beside.runs > counts.runs
 
 
 def _loss(known: TestCounts, now: TestCounts) -> str:
     noun = "test" if now.counts_tests else "package"
     if known.counts_tests != now.counts_tests:
         return ""
-    if _is_floor(known, now):
+    if _may_lack_tests(known, beside=now):
         if now.ran < known.surely_ran:
             return f"{text.counted(now.ran, noun)} ran, where at least {known.surely_ran:,} did"
     elif now.total < known.total:

@@ -2,20 +2,25 @@
 
 from __future__ import annotations
 
+from contextlib import suppress
+from pathlib import Path
 from typing import NamedTuple
 
 from iloop import prompts
-from iloop.loop import checks, history, statefile, stopping
+from iloop.loop import changes, checks, history, statefile, stopping
 from iloop.loop.driver import DriverKind
 from iloop.loop.evidence import Evidence
 from iloop.loop.rows import BindRow, CheckRun
 from iloop.loop.state import Loop
+from iloop.readers.excerpt import excerpt
 from iloop.record import locks
 from iloop.record.approvals import Permit
 from iloop.record.locks import TreeLock
 from iloop.record.project import Project
 from iloop.system import clock, text
 from iloop.system.errors import IloopError
+from iloop.system.git import GitError
+from iloop.system.result import CommandResult
 
 # Claude's Bash tool gives a command two minutes, unless it is asked for more.
 _SECONDS_TO_BIND = 100
@@ -25,25 +30,30 @@ class Tried(NamedTuple):
     runs: list[CheckRun]
     notice: str
     feedback: str
+    version: str
+    """Of a task loop's files before the checks, which may rewrite some, as `ruff --fix` does."""
 
 
 def at_start(lock: TreeLock, permit: Permit, loop: Loop) -> Tried:
     options = loop.options
+    version = ""
+    if loop.commands and not loop.bindings:
+        version = changes.since_last_call(lock, afresh=True).version
     runs = []
     notes = [_about_having_none(lock.project, loop)]
     feedback = []
     for command in dict.fromkeys([*options.checks, *options.item_checks]):
-        run, why = _try(lock, permit, loop, command, checks.SHORT_RUN)
+        run, result = _try(lock, permit, loop, command, checks.SHORT_RUN)
         runs.append(run)
         name = text.one_line(command, 80)
         if command not in options.checks:
             continue  # An item's command may well need the item's work in order to run.
-        if why:
+        if why := checks.why_it_cannot_run(result):
             notes.append(f"Warning: {name} cannot run: {why}")
             feedback.append(prompts.CANNOT_RUN.format(command=name, why=why))
         else:
             notes.append(_describe(run))
-    return Tried(runs, text.lines(*notes), text.lines(*feedback))
+    return Tried(runs, text.lines(*notes), text.lines(*feedback), version)
 
 
 def bind(project: Project, loop: Loop, command: str, *, by_model: bool) -> str:
@@ -59,8 +69,17 @@ def bind(project: Project, loop: Loop, command: str, *, by_model: bool) -> str:
             "check was added. Undo the state file's edit, or have it approved by /iloop:resume."
         )
     with locks.tree_as_guest(project) as lock:
-        run, why = _try(lock, Permit({"verify": command}), loop, command, _SECONDS_TO_BIND)
-        if why:
+        version = ""
+        with suppress(GitError, OSError):
+            version = changes.save_now(lock)
+        run, result = _try(lock, Permit({"verify": command}), loop, command, _SECONDS_TO_BIND)
+        is_doubtful = run.exit_code and not (run.tests and run.tests.total)
+        if is_doubtful and Path.cwd() != project.root and not command.startswith("cd "):
+            raise IloopError(
+                f"Checks run in {project.root}, where {result.summary} and ran no test, so it was "
+                "not added. Begin it with `cd FOLDER &&`, or go there to bind it all the same."
+            )
+        if why := checks.why_it_cannot_run(result):
             raise IloopError(
                 f"That cannot run, so it was not added: {why}\nMend the command, or install what "
                 "it needs, and bind it again."
@@ -71,23 +90,26 @@ def bind(project: Project, loop: Loop, command: str, *, by_model: bool) -> str:
             latest.options.verify.append(command)
             task = text.one_line(latest.task)
             row = BindRow(latest.progress.id, latest.iteration, task, None, latest.terms)
+            row.version = version
             row.checks = [run]
             row.by_model = by_model
             history.journal(project).append(row)
             stopping.approval(project).grant(latest.terms)
             statefile.save(state_lock, latest)
-    return text.lines(f"Added the check: {text.visible(command)}", _describe(run))
+    added = text.lines(f"Added the check: {text.visible(command)}", _describe(run))
+    if is_doubtful:
+        return text.lines(added, f"Now: {result.summary}.", excerpt(result, 1000))
+    return added
 
 
 def _try(
     lock: TreeLock, permit: Permit, loop: Loop, command: str, longest: float
-) -> tuple[CheckRun, str]:
-    """The run, and why the command cannot run at all, if that is so."""
+) -> tuple[CheckRun, CommandResult]:
     limit = min(loop.options.timeout or longest, longest)
     result = permit.run(lock, command, limit, see_through_pipes=True)
     run = checks.record(result)
     run.objection = Evidence([]).objection(run, allow_fewer=False)
-    return run, checks.why_it_cannot_run(result)
+    return run, result
 
 
 def _describe(run: CheckRun) -> str:
@@ -103,7 +125,7 @@ def _describe(run: CheckRun) -> str:
         return f"Note: {name} already passes, before any work. Does it test the task?"
     if run.tests and not run.tests.is_complete:
         return f"Now: {name} has {run.tests.summary}, and some tests did not run."
-    if run.tests:
+    if run.tests and run.tests.total:
         return f"Now: {name} has {run.tests.summary}."
     return ""
 

@@ -79,8 +79,10 @@ class ResumeRow(StartRow):
     TYPE = "resume"
     answer: str = stored.key("answer", "", omit_if_empty=True)
     """What the user said to the model's pause."""
-    accepts_counts: bool = stored.key("accepts_counts", False, omit_if_empty=True)
-    """Whether the test counts that the pause showed hold from now on."""
+    accepts: bool = stored.key("accepts", False, omit_if_empty=True)
+    """Whether the user accepted the losses that the pause showed."""
+    users_files: list[str] = stored.key("users_files", factory=list, omit_if_empty=True)
+    """Those that were written during the pause."""
     dropped_items: list[str] = stored.key("dropped_items", factory=list, omit_if_empty=True)
 
 
@@ -106,6 +108,9 @@ class IterationRow(LoopRow):
     closing_words: str = stored.key("closing_words", "", omit_if_empty=True)
     question: str = stored.key("question", "", omit_if_empty=True)
     """What the model paused to ask."""
+    losses: list[str] = stored.key("losses", factory=list, omit_if_empty=True)
+    """What the user was told that their answer would accept."""
+    vanished_items: list[str] = stored.key("vanished_items", factory=list, omit_if_empty=True)
 
 
 @dataclass

@@ -3,17 +3,17 @@
 from __future__ import annotations
 
 import os
-import re
 from collections.abc import Iterator
 from contextlib import suppress
 
 from iloop.loop import briefing, control, first_runs, history, statefile, stopping
 from iloop.loop.driver import Driver, DriverKind, HostLimits
-from iloop.loop.evidence import Evidence
 from iloop.loop.kinds import work_of
 from iloop.loop.results import Continue, Paused
 from iloop.loop.rows import EndReason, ResumeRow, StartRow
 from iloop.loop.state import Loop, ResumesOn
+from iloop.loop.task import losses
+from iloop.loop.task.past import Past
 from iloop.loop.work import Begun, End, Pause
 from iloop.record import approvals, locks
 from iloop.record.approvals import Permit
@@ -27,7 +27,6 @@ _HANDLES = f"Cancel: rm {STATE_FILE}\nMonitor: head -8 {STATE_FILE}"
 # A running check notices a cancel or a pause well within this many seconds.
 WAIT_FOR_CHECK = 15
 _LONGEST_ANSWER = 500
-_NO = re.compile(r"(?i)\W*(?:no|nope|never|don.?t|do not)\b")
 
 
 def start(project: Project, loop: Loop, host: HostLimits, *, replace: bool = False) -> Continue:
@@ -48,6 +47,7 @@ def start(project: Project, loop: Loop, host: HostLimits, *, replace: bool = Fal
         loop.progress.id = os.urandom(3).hex()
         row = _row(StartRow, loop, begun)
         row.checks = tried.runs
+        row.version = tried.version or begun.version
         with locks.state(project) as state_lock:
             require_no_loop(project)
             prompt = _activate(state_lock, loop, host, row, tried.feedback)
@@ -116,7 +116,7 @@ def resume(
             row = _row(ResumeRow if loop.progress.id else StartRow, latest, begun)
             about_losses = ""
             if isinstance(row, ResumeRow):
-                about_losses = _take_answer(project, latest, row, begun, answer)
+                about_losses = _take_users_word(project, latest, row, begun, answer)
             prompt = _activate(state_lock, latest, host, row, create=False)
     summary = _summary("Loop resumed", latest)
     return Continue(prompt, text.lines(summary, about_losses, begun.notice, _HANDLES))
@@ -131,24 +131,24 @@ def _row(kind: type[StartRow], loop: Loop, begun: Begun) -> StartRow:
     return row
 
 
-def _take_answer(project: Project, loop: Loop, row: ResumeRow, begun: Begun, answer: str) -> str:
-    """Going on accepts the lost tests and items that the pause showed, unless the user says no."""
-    progress = loop.progress
-    if progress.resumes_on is ResumesOn.RETRY:
-        return ""  # No person has said anything.
-    # Where no conversation takes a message, as under `iloop run`, a hint is the answer.
-    row.answer = text.one_line(answer or " ".join(progress.hints), _LONGEST_ANSWER)
-    runs = Evidence(history.rows_of(project, progress.id)).awaits_answer
-    losses = [f"{text.one_line(run.command, 80)}: {run.objection}" for run in runs]
-    if begun.vanished_items:
-        losses.append(f"gone from the checklist: {text.some(begun.vanished_items)}")
-    if not losses:
+def _take_users_word(
+    project: Project, loop: Loop, row: ResumeRow, begun: Begun, answer: str
+) -> str:
+    """Note what the user said and did during the pause. Returns what follows from it."""
+    if loop.bindings or loop.progress.resumes_on is ResumesOn.RETRY:
         return ""
-    if _NO.match(row.answer):
-        return f"Not accepted: {'; '.join(losses)}."
-    row.accepts_counts = bool(runs)
-    row.dropped_items = begun.vanished_items
-    return f"Accepted: {'; '.join(losses)}."
+    paused_at = project.paths.state_file.stat().st_mtime_ns
+
+    def was_written_since(path: str) -> bool:
+        file = project.root / path
+        return file.is_file() and file.stat().st_mtime_ns >= paused_at
+
+    row.users_files = list(filter(was_written_since, begun.changed_files))
+    # Where no conversation takes a message, as under `iloop run`, a hint is the answer.
+    row.answer = text.one_line(answer or " ".join(loop.progress.hints), _LONGEST_ANSWER)
+    past = Past(history.rows_of(project, loop.progress.id))
+    edited_list = was_written_since(loop.options.task_file)
+    return losses.take_answer(past, row, begun.vanished_items, edited_list=edited_list)
 
 
 def _activate(

@@ -159,7 +159,7 @@ class Loop:
     @property
     def lacks_a_check(self) -> bool:
         options = self.options
-        return bool(options.promise) and not (options.checks or options.item_checks)
+        return bool(options.promise) and not options.checks
 
     @property
     def campaign(self) -> str | None:

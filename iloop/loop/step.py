@@ -6,7 +6,7 @@ from collections.abc import Callable
 from contextlib import suppress
 
 from iloop.loop import briefing, decision, history, signals, statefile, stopping
-from iloop.loop.checks import LONGEST_PENDING, Checks, Failure
+from iloop.loop.checks import LONGEST_PENDING, Checks
 from iloop.loop.driver import DriverKind, HostLimits
 from iloop.loop.kinds import work_of
 from iloop.loop.results import Continue, Ended, Paused, StepResult
@@ -43,7 +43,7 @@ def step(lock: TreeLock, loop: Loop, round: Round, host: HostLimits) -> StepResu
     try:
         assessment = work.assess(lock, permit, round, sent, cancelled)
         checks.version = assessment.version
-        checks.has_changed = bool(assessment.files) or not assessment.version
+        checks.changed_files = assessment.files
         if assessment.counts and not assessment.pause:
             work.check(lock, checks, round, sent, assessment)
     except Cancelled:
@@ -52,7 +52,7 @@ def step(lock: TreeLock, loop: Loop, round: Round, host: HostLimits) -> StepResu
         assessment.notice = text.lines(assessment.notice, aside.take_notices(lock))
     if checks.gave_up_waiting:
         assessment.pause = Pause(f"--until has been pending for {clock.span(LONGEST_PENDING)}")
-    _explain(assessment, checks.failure(loop.options.checks), sent)
+    _explain(loop, assessment, checks, sent)
 
     # The user may have cancelled, paused or edited the loop while those commands ran.
     result = None
@@ -109,10 +109,12 @@ def _act(
     return Continue(prompt, assessment.notice, headline)
 
 
-def _explain(assessment: Assessment, failure: Failure | None, sent: Signals) -> None:
+def _explain(loop: Loop, assessment: Assessment, checks: Checks, sent: Signals) -> None:
     """Add to the status and the feedback why the loop is not done, and how far it has come."""
+    failure = checks.failure(loop.options.checks)
+    has_passed = loop.options.until and checks.passed
     reasons = []
-    if assessment.objection and (sent.promised or assessment.is_vetoed):
+    if assessment.objection and (sent.promised or (assessment.is_vetoed and has_passed)):
         reasons.append(assessment.objection)
     if failure:
         reasons.append(failure.why)
@@ -163,6 +165,8 @@ def _count(
         checks=runs,
         version=assessment.version,
         new_items=assessment.new_items,
+        vanished_items=assessment.vanished_items,
+        losses=assessment.losses,
     )
     if sent.pause is not None:
         row.question = text.one_line(sent.pause, _LONGEST_QUESTION) or "(nothing in particular)"
@@ -207,7 +211,8 @@ def _finish(lock: TreeLock, permit: Permit | None, work: Work, ended: Ended) -> 
     else:
         skipped = "Its commands are not the ones you approved, so nothing more was run."
         closing = text.lines(skipped, work.on_cancel())
-    return Ended(ended.reason, text.lines(ended.message, closing))
+    unsaid = [line for line in closing.splitlines() if line not in ended.message.splitlines()]
+    return Ended(ended.reason, text.lines(ended.message, *unsaid))
 
 
 def cancellation(project: Project, loop: Loop) -> Callable[[], bool]:

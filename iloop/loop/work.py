@@ -67,6 +67,8 @@ class Begun:
     version: str = ""
     new_items: list[str] = field(default_factory=list)
     vanished_items: list[str] = field(default_factory=list)
+    changed_files: list[str] = field(default_factory=list)
+    """Since the last round."""
 
 
 @dataclass
@@ -97,6 +99,8 @@ class Assessment:
     """Whether there may have been changes that the signature does not show."""
     version: str = ""
     new_items: list[str] = field(default_factory=list)
+    vanished_items: list[str] = field(default_factory=list)
+    losses: list[str] = field(default_factory=list)
     review: ReviewRow | None = None
 
     @property

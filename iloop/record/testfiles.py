@@ -1,5 +1,9 @@
 """The usual names of tests and of their runners' configuration, as gitignore patterns."""
 
+from functools import cache
+
+from iloop.record.globs import Globs
+
 TESTS = [
     "test/",
     "tests/",
@@ -44,3 +48,17 @@ RUNNER_CONFIGURATION = [
     "/pytest/",
     "/unittest/",
 ]
+
+
+@cache
+def _patterns() -> Globs:
+    return Globs([*TESTS, *RUNNER_CONFIGURATION])
+
+
+def is_test_or_configuration(path: str) -> bool:
+    return path.rpartition("../")[2] in _patterns()
+
+
+def may_affect_tests(path: str) -> bool:
+    """Rust keeps its tests beside the code."""
+    return is_test_or_configuration(path) or path.endswith(".rs")

@@ -47,7 +47,7 @@ def save(lock: TreeLock, survey: Survey) -> str:
 
 def load(project: Project, name: str) -> Version:
     if not name:
-        raise IloopError("iloop has no snapshot of the files at that point.")
+        raise IloopError("No snapshot was taken at that point. `iloop log` lists the others.")
     if not project.paths.version(name).exists():
         raise IloopError("That snapshot is gone: `iloop clean` removed it.")
     return files.load(Version, project.paths.version(name))

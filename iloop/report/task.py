@@ -2,9 +2,8 @@
 
 from __future__ import annotations
 
-from iloop.loop import history
+from iloop.loop import changes, history
 from iloop.loop.rows import IterationRow, StartRow
-from iloop.loop.task import rollback
 from iloop.loop.task.past import Past
 from iloop.loop.task.trend import START
 from iloop.optimize.campaign import Campaign
@@ -92,8 +91,8 @@ def diff(project: Project, since: str) -> tuple[bytes, str]:
     """The patch up to the files as they are now, and a note on what it lacks."""
     past = past_of(project)
     with locks.tree_as_guest(project) as lock:
-        found = Difference(lock, past.version_after(past.number(since)), rollback.save_now(lock))
+        found = Difference(lock, past.version_after(past.number(since)), changes.save_now(lock))
         patch = found.patch()
     if found.unknown:
-        return patch, f"Not shown (ignored, or too much to save): {text.some(found.unknown)}"
+        return patch, f"Not shown, as no snapshot holds them: {text.some(found.unknown)}"
     return patch, "" if patch else "No file has changed."

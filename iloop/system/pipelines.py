@@ -8,8 +8,13 @@ from __future__ import annotations
 import re
 from dataclasses import dataclass
 
+_NAME_ENDS = r"(?![^\s<>;&|)])"
 # These pass their input on, and succeed whatever it says.
-_PASSIVE = re.compile(r"\s*(?:\S*/)?(?:tail|tee|cat)(?![^\s<>;&|)])")
+_PASSIVE = re.compile(rf"(?:\S*/)?(?:tail|tee|cat){_NAME_ENDS}")
+# Before a passive command, these only tidy the output too.
+_FILTER = re.compile(rf"(?:\S*/)?(?:sort|uniq|sed|awk|cut|tr|[ef]?grep(?! +-\w*[qm])){_NAME_ENDS}")
+# A last `| tail -5` that only shortens what iloop would be given, and may cut a summary off.
+_LAST_TAIL = re.compile(r"(?<!\|)(\|&?\s*)tail(?: +(?:-n *|--lines[= ]|-)\+?\d+)?\s*\Z")
 # Whoever writes the first two has seen to it. In a `case`, a bar is no pipe.
 _LEAVE_ALONE = re.compile(r"PIPESTATUS|pipefail|\besac\b")
 _TOKEN = re.compile(
@@ -25,36 +30,50 @@ class _Level:
     """The command line itself, or what stands in a pair of parentheses."""
 
     is_substitution: bool = False
-    passive_stages: int = 0
-    """At the end of the pipeline so far."""
+    start: int | None = None
+    """Of the pipeline, if it follows `&&` or `||`."""
+    filters: int = 0
+    """How many of the pipeline's last commands only pass on or tidy the output."""
+    ends_passively: bool = False
 
 
 def showing_failures(line: str) -> str:
-    """For bash: each pipeline that ends in passive commands fails if the one before those does."""
+    """For bash: a pipeline that ends in `tail`, `tee` or `cat` fails if its real command does."""
+    line = _LAST_TAIL.sub(r"\1cat", line)
     if _LEAVE_ALONE.search(line):
         return line
     levels = [_Level()]
-    pieces = []
-    copied = 0
+    insertions: list[tuple[int, str]] = []
     has_heredoc = False
     for token in _TOKEN.finditer(line):
         kind = token.lastgroup
         level = levels[-1]
         if kind == "open":
             levels.append(_Level(level.is_substitution or token[0] != "("))
-        elif kind == "pipe" and _PASSIVE.match(line, token.end()):
-            level.passive_stages += 1
-        elif kind in ("pipe", "background"):
-            level.passive_stages = 0
-        elif kind in ("end", "close"):
-            if level.passive_stages and not level.is_substitution:
-                status = f"${{PIPESTATUS[@]: -{level.passive_stages + 1}:1}}"
-                pieces += [line[copied : token.start()], f" && (exit {status}) "]
-                copied = token.start()
-            level.passive_stages = 0
+        elif kind == "pipe":
+            level.ends_passively = bool(_PASSIVE.match(line, token.end()))
+            level.filters += 1
+            if not (level.ends_passively or _FILTER.match(line, token.end())):
+                level.filters = 0
+        elif kind in ("end", "close", "background"):
+            if level.ends_passively and kind != "background" and not level.is_substitution:
+                insertions += _checking(level, token.start())
+            levels[-1] = _Level(level.is_substitution)
+            if token[0] in ("&&", "||"):
+                levels[-1].start = token.end()
         if kind == "close" and len(levels) > 1:
             levels.pop()
         has_heredoc |= kind == "heredoc"
         if has_heredoc and token[0] == "\n":
             break  # What follows is text.
-    return "".join([*pieces, line[copied:]])
+    for position, addition in sorted(insertions, reverse=True):
+        line = line[:position] + addition + line[position:]
+    return line
+
+
+def _checking(pipeline: _Level, end: int) -> list[tuple[int, str]]:
+    check = f" && (exit ${{PIPESTATUS[@]: -{pipeline.filters + 1}:1}}) "
+    if pipeline.start is None:
+        return [(end, check)]
+    # Without the braces, `a || b | tail` would check a's pipeline when b is passed over.
+    return [(pipeline.start, " { "), (end, f"{check}; }} ")]

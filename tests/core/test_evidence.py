@@ -23,7 +23,10 @@ def counted(passed, failed=0, skipped=0, exit_code=None, command="test", **more)
 def rows(start, *iterations):
     first = StartRow("id", 1, "task", None, {}, checks=[start])
     numbered = enumerate(iterations, 1)
-    return [first, *(IterationRow("id", n, 1, 0, 0, ["a"], "", [each]) for n, each in numbered)]
+    return [
+        first,
+        *(IterationRow("id", n, 1, 0, 0, ["test_a.py"], "", [each]) for n, each in numbered),
+    ]
 
 
 def objection(*runs, allow_fewer=False):
@@ -67,7 +70,7 @@ def test_an_empty_pass_is_refused_even_if_it_was_so_at_the_start(case):
         ([counted(6, 3)], counted(9), ""),
         ([counted(6, 3, 2)], counted(12, 0, 1), ""),
         ([counted(6, 3)], counted(8), "it has 8 tests, where it had 9"),
-        ([counted(6, 3)], counted(11, 0, 1), "1 test skipped or expected to fail, where it had 0"),
+        ([counted(6, 3)] * 2, counted(11, 0, 1), "1 test skipped or expected to fail"),
         ([counted(6, 3)], counted(8, expected_failures=1), "expected to fail"),
         ([counted(6, 3)], counted(6, 3, exit_code=0), "it reports 3 failed, 6 passed"),
         ([counted(6, 3)], CheckRun("test", 0), "no test summary"),

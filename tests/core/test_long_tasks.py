@@ -75,6 +75,22 @@ def test_the_user_can_let_an_item_go(repo, session, listed):
     assert "Done after" in session.stop(DONE).shown
 
 
+@pytest.mark.parametrize("by_user", [False, True])
+def test_a_resume_lets_go_only_what_the_user_removed(repo, session, listed, by_user):
+    if by_user:
+        session.command("pause")
+    repo.write({"TODO.md": "- [x] ~~read the code~~\n"})
+    session.command("pause")
+    session.command("resume")
+    assert ("Done after" in session.stop(DONE).shown) == by_user
+
+
+def test_until_waits_for_the_list_too(repo, session):
+    repo.write({"TODO.md": "- [ ] one\n"})
+    session.start("--task-file TODO.md --until true")
+    assert "Not done: TODO.md has 1 open item" in session.stop().told
+
+
 def test_the_file_is_read_again_and_a_new_command_needs_approval(repo, session, listed):
     repo.write({"TODO.md": LIST + "- [x] later wish verify: `touch ran`\n"})
     told = session.stop().told
@@ -118,6 +134,7 @@ def test_the_forms_of_an_item():
     content = (
         "1) [X] done\n    + [ ] nested **verify:** ``echo `pwd` ``.\n> - [ ] quoted\n"
         "- [ ] wrapped\n  over lines, verify: `make`\n- [link](to)\n- plain\n  verify: `no`\n"
+        "<!--\n- [ ] hidden\n-->\n- [x] last verify: `true` (done)\n"
         "~~~md\n- [ ] a sample\n~~~\n"
     )
     assert [item[:3] for item in checklist.parse(content)] == [
@@ -125,6 +142,7 @@ def test_the_forms_of_an_item():
         ("nested", "echo `pwd`", False),
         ("quoted", "", False),
         ("wrapped", "make", False),
+        ("last", "true", True),
     ]
     items = checklist.parse(content)
     assert checklist.compare([item.label for item in items], items) == ([], [])

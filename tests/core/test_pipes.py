@@ -23,6 +23,11 @@ from tests.harness.user import DONE
         ("false | tail || exit 4", 4),
         ("sh <<END | tail\necho a | tail\nexit 3\nEND", 3),
         ("echo ok | grep -q ok | tail && (exit 3) | tail", 3),
+        ("(exit 3) | grep -v warning | sort | tee log", 3),
+        ("true | grep -v warning | tee log", 0),
+        ("seq 200000 | grep -q 1 || false | tail", 0),
+        ("true &&\n(exit 3) | tail", 3),
+        ("true && for n in 1; do false; done | tail", 1),
         ("true | tail", 0),
         ("yes | head -1 | tail", 0),
         ("yes | head -1", 0),
@@ -41,6 +46,14 @@ def test_the_exit_code_of_a_pipeline(tmp_path, line, exit_code):
     result = shell.run(line, tmp_path, 20, see_through_pipes=True)
     assert (result.exit_code, result.stderr, result.command) == (exit_code, "", line)
     assert result.stdout in (shell.run(line, tmp_path, 20).stdout, "")
+
+
+def test_a_last_tail_cuts_no_summary_off(tmp_path):
+    def printed(line):
+        return shell.run(line, tmp_path, 20, see_through_pipes=True).stdout
+
+    assert printed("seq 3 2>&1 | tail -n 1") == "1\n2\n3\n"
+    assert printed("seq 3 | tail -1 >last; cat last") == "3\n"
 
 
 def test_in_a_check(session):

@@ -8,6 +8,7 @@ from tests.harness.user import DONE
 
 VERIFIED = f"x --verify '{CHECK}'"
 ONE_TEST = {"test_shop.py": "def test_nothing(): ...\n"}
+MORE = "def test_more(): ...\n"
 ASKS = "<loop-pause>May the old tests go?</loop-pause>"
 
 
@@ -62,6 +63,12 @@ class TestBinding:
         assert "cannot run" in started.shown
         assert "cannot run at all" in started.told
 
+    def test_a_command_that_was_meant_for_a_subfolder(self, repo, session):
+        repo.write({"web/page": ""})
+        session.start("x")
+        assert "not added" in repo.iloop("verify", "ls page", cwd=repo.root / "web").stderr
+        assert "No such file" in repo.iloop("verify", "ls page", check=True).stdout
+
     def test_another_conversation_cannot_bind(self, repo, session):
         session.start("x")
         refused = repo.iloop("verify", "true", CLAUDE_CODE_SESSION_ID="other")
@@ -109,7 +116,9 @@ class TestHeldCounts:
         shop.edit_state("verify:", "allow_fewer_tests: true\nverify:")
         assert "not the ones you approved" in session.stop(DONE).shown
 
-    @pytest.mark.parametrize(("answer", "ending"), [("yes", "Done"), ("No, mend them.", "")])
+    @pytest.mark.parametrize(
+        ("answer", "ending"), [("Yes, we don't need them.", "Done"), ("Absolutely not.", "")]
+    )
     def test_the_users_answer_decides(self, shop, session, answer, ending):
         session.start(VERIFIED)
         shop.write(ONE_TEST)
@@ -118,6 +127,37 @@ class TestHeldCounts:
         assert ("Accepted: pytest -q: it has 1 test" in resumed.shown) == bool(ending)
         assert f"The user answered: {answer}" in resumed.told
         assert session.stop(DONE).shown.removeprefix("iloop: ")[:4] == ending
+
+    @pytest.mark.parametrize(
+        ("tests", "why"),
+        [
+            (ONE_TEST["test_shop.py"], "lost 1 test (test_shop.py)"),
+            (f"{TESTS}    pytest.skip()\n{MORE}", "gained 1 skip"),
+        ],
+    )
+    @pytest.mark.parametrize("start", ["stops early", "does not load", "is bound late"])
+    def test_with_no_true_count_from_the_start_the_source_is_read(
+        self, shop, session, start, tests, why
+    ):
+        shop.commit({"test_shop.py": TESTS + MORE})
+        if start == "does not load":
+            shop.write({"shop.py": "import absent"})
+        session.start("x" if start == "is bound late" else f"x --verify '{CHECK} -x'")
+        shop.write({"test_shop.py": tests, **failing(0)})
+        if start == "is bound late":
+            as_model(session, "verify", CHECK)
+        assert f"Promise refused: the test files have {why}" in session.stop(DONE).told
+        assert why in session.stop("<loop-pause>Darf ich?</loop-pause>").shown
+        session.send("prompt", prompt="ja")
+        assert "Done after" in session.stop(DONE).shown
+
+    def test_skips_that_come_to_light_with_more_tests_are_no_loss(self, shop, session):
+        optional = "import pytest\npytest.importorskip('extra')\ndef test_a(): ...\n"
+        optional += "@pytest.mark.skip\ndef test_b(): ...\n@pytest.mark.skip\ndef test_c(): ...\n"
+        shop.commit({"test_optional.py": optional})
+        session.start(VERIFIED)
+        shop.write({"extra.py": "", **failing(0)})
+        assert "Done after" in session.stop(DONE).shown
 
     def test_an_answer_accepts_only_what_was_shown(self, shop, session):
         session.start(VERIFIED)

@@ -123,10 +123,47 @@ def test_later_work_is_left_alone_and_what_is_replaced_can_be_had_back(repo, ses
     assert "unfinished.txt" in session.command("cancel").shown
     repo.write({"later.txt": "mine\n", "README.md": "the model's, and mine\n"})
     said = repo.iloop("restore", "baseline", check=True).stdout
-    assert "changed only after the loop): later.txt" in said
+    assert "own or protected: later.txt" in said
     assert repo.git("status", "--porcelain") == "?? later.txt"
     repo.run("sh", "-c", said.partition("version back: ")[2].splitlines()[0], check=True)
     assert repo.read("README.md") == "the model's, and mine\n"
+
+
+def test_what_the_user_wrote_during_a_pause_is_left_alone(repo, session):
+    session.start("x")
+    repo.write({"README.md": "the model's\n", "made.txt": ""})
+    session.stop("<loop-pause>a key</loop-pause>")
+    repo.write({"README.md": "the model's, and mine\n", "thesis.txt": "mine\n"})
+    session.send("prompt", prompt="here it is")
+    said = repo.iloop("restore", "baseline", check=True).stdout
+    assert "Removed made.txt" in said
+    assert "undid edits made during a pause to README.md" in said
+    assert repo.git("status", "--porcelain") == "?? thesis.txt"
+
+
+def test_the_start_is_from_before_a_check_that_rewrites_files(repo, session):
+    repo.write({"README.md": "my draft\n"})
+    session.start("x --verify 'echo formatted >README.md'")
+    repo.iloop("restore", "baseline", check=True)
+    assert repo.read("README.md") == "my draft\n"
+
+
+def test_no_best_is_guessed(shop, session):
+    session.start("x --verify false")
+    shop.write(failing(1))
+    session.stop()
+    assert "none is known to be the best" in shop.iloop("restore", "best").stderr
+
+
+def test_checks_that_are_bound_late_do_not_bend_the_trend(shop, session):
+    session.start("x")
+    shop.write(failing(1))
+    shop.iloop("verify", CHECK, check=True)
+    shop.write(failing(2))
+    assert "failing: 2.\n" in session.stop().told
+    shop.iloop("verify", f"{CHECK} -k 0", check=True)
+    shop.write(failing(7))
+    assert "failing: 3, 8; iteration 1 was best" in session.stop().told
 
 
 def test_a_piped_diff_applies(repo, session):
@@ -141,7 +178,7 @@ def test_what_is_too_much_to_save_is_said_and_never_touched(repo, session):
     repo.run("truncate", "-s", "600M", "data.bin", check=True)
     assert "snapshots leave out data.bin" in session.start("x").shown
     repo.run("truncate", "-s", "1", "data.bin", check=True)
-    assert "too much to save): data.bin" in repo.iloop("restore", "baseline").stdout
+    assert "no snapshot holds them: data.bin" in repo.iloop("restore", "baseline").stdout
     assert repo.exists("data.bin")
 
 

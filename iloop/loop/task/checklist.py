@@ -15,8 +15,9 @@ _ITEM = re.compile(r"[\s>]*(?:[-*+]|\d{1,9}[.)])\s+\[(?P<mark>[ xX])\]\s+(?P<wor
 _FENCE = re.compile(r"[\s>]*(`{3,}(?!.*`)|~{3,})")
 # A line that goes on with the item above it.
 _CONTINUATION = re.compile(r"[\s>]*\s\s(?![-*+]\s|\d+[.)]\s)\S")
+# verify: `make test`, at the end of a line or before a remark in parentheses.
 _VERIFY = re.compile(
-    r"(?i)[*_]{0,2}\bverify:[*_\s]{0,9}(`{1,3})(?!`)(?P<command>.+?)\1[\s.)*_]{0,9}$"
+    r"(?i)[*_]{0,2}\bverify:[*_\s]{0,9}(`{1,3})(?!`)(?P<command>.+?)\1[\W_]{0,9}(?:\([^()`]*\)\W?)?$"
 )
 _LONGEST_LINE = 2000
 
@@ -42,10 +43,13 @@ def parse(content: str) -> list[Item]:
     items = []
     open_fence = ""
     is_in_item = False
+    is_in_comment = False
     for found in re.finditer(r"[^\r\n]+", content):
         line = found[0][:_LONGEST_LINE]
         fence = _FENCE.match(line)
-        if open_fence:
+        if is_in_comment or (not open_fence and line.lstrip().startswith("<!--")):
+            is_in_comment = "-->" not in line
+        elif open_fence:
             if fence and fence[1].startswith(open_fence):
                 open_fence = ""
         elif fence:
@@ -94,7 +98,7 @@ def _extends(item: Item, old: Item) -> bool:
 
 def _split(line: str) -> tuple[str, str]:
     """The words of an item's line, and its command."""
-    line = line.replace("\u00a0", " ").rstrip()
+    line = line.replace("\u00a0", " ").replace("~~", "").rstrip()
     verify = _VERIFY.search(line)
     if not verify:
         return " ".join(line.split()), ""

@@ -57,7 +57,9 @@ class Items:
         if failure := checks.failure([*(item.command for item in reopened), *approved]):
             notes += [f"{failure.why}.", failure.details]
         assessment.feedback = text.lines(*notes)
-        assessment.objection = assessment.objection or self._objection()
+        if objection := self._objection():
+            assessment.objection = assessment.objection or objection
+            assessment.is_vetoed = True
 
     def _objection(self) -> str:
         name = self._path.name

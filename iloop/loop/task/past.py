@@ -38,6 +38,21 @@ class Past:
         return [row.version for row in rows if row.version]
 
     @property
+    def counted_at_start(self) -> set[str]:
+        """The checks that had a complete run of their tests before any file was changed."""
+        rows = [row for row in self.rows if isinstance(row, StartRow)]
+        runs = [run for row in rows if row.version == self.baseline for run in row.checks]
+        return {run.command for run in runs if run.tests and run.tests.is_complete}
+
+    @property
+    def unanswered(self) -> IterationRow | None:
+        """The round in which the model paused, if the loop has not gone on since."""
+        rows = [row for row in self.rows if isinstance(row, (IterationRow, ResumeRow))]
+        if rows and isinstance(rows[-1], IterationRow) and rows[-1].question:
+            return rows[-1]
+        return None
+
+    @property
     def end(self) -> EndRow | None:
         if self.rows and isinstance(self.rows[-1], EndRow):
             return self.rows[-1]
@@ -61,7 +76,10 @@ class Past:
             return START
         if which == "best":
             if self.trend.best is None:
-                raise IloopError("No check has run in this loop, so no iteration is known as best.")
+                raise IloopError(
+                    "No iteration of this loop was checked, so none is known to be the best. "
+                    "Give a number from `iloop log`, or baseline."
+                )
             return self.trend.best
         if not which.lstrip("#").isdecimal():
             raise IloopError(f"Give an iteration's number, best or baseline, not {which!r}.")

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from iloop.loop import changes
+from iloop.loop.rows import ResumeRow
 from iloop.loop.state import Loop
 from iloop.loop.task.past import Past
 from iloop.loop.task.trend import START
@@ -15,38 +16,38 @@ from iloop.record.project import Project
 from iloop.system import text
 
 
-def save_now(lock: TreeLock) -> str:
-    """A version of the files as they are, which leaves the loop's own reckoning alone."""
-    return versions.save(lock, changes.take_survey(lock.project))
-
-
 def roll_to(lock: TreeLock, past: Past, live: Loop | None, which: str) -> str:
     project = lock.project
     number = past.number(which)
     name = "the start" if number == START else f"iteration {number}"
-    found = Difference(lock, save_now(lock), past.version_after(number))
+    target = past.version_after(number)
+    found = Difference(lock, changes.save_now(lock), target)
+    users = {path for row in past.rows if isinstance(row, ResumeRow) for path in row.users_files}
+    spared = users - {path for row in past.iterations for path in row.files}
     if live:
-        options = live.options
-        protected = Globs(options.protect, project.ignores_case)
-        spared = [path for path in found.changes if path in protected or path == options.task_file]
-        why_spared = "protected, or the task file"
+        protected = Globs(live.options.protect, project.ignores_case)
+        spared |= {live.options.task_file, *filter(protected.__contains__, found.changes)}
     else:
-        spared = sorted(found.changes.keys() - _changed_by_loop(project, past))
-        why_spared = "changed only after the loop"
-    due = {path: _entry(change) for path, change in found.changes.items()}
-    for path in spared:
-        del due[path]
-    lines = [f"The files are already as at {name}."]
-    if due:
-        way_back = aside.save(project, due)
-        restore.write(lock, found.store, due)
-        lines = [f"Restored {text.some(due)} to {name}."]
-        if way_back:
-            lines.append(f"What was there is saved. {way_back}")
-    if spared:
-        lines.append(f"Left alone ({why_spared}): {text.some(spared)}")
+        spared |= found.changes.keys() - _changed_by_loop(project, past)
+    due = {path: _entry(change) for path, change in found.changes.items() if path not in spared}
+    way_back = aside.save(project, due)
+    restore.write(lock, found.store, due)
+
+    lines = []
+    if written := [path for path in due if due[path]]:
+        lines.append(f"Restored {text.some(written)} to {name}.")
+    if removed := [path for path in due if not due[path]]:
+        lines.append(f"Removed {text.some(removed)}, which {name} did not have.")
+    if not due:
+        lines.append(f"There is nothing to restore to {name}.")
+    if shared := sorted(users & due.keys()):
+        lines.append(f"Warning: that undid edits made during a pause to {text.some(shared)}.")
+    if way_back:
+        lines.append(f"What was there is saved. {way_back}")
+    if left := sorted(spared & found.changes.keys()):
+        lines.append(f"Left alone, as the user's own or protected: {text.some(left)}")
     if found.unknown:
-        lines.append(f"Left alone (ignored, or too much to save): {text.some(found.unknown)}")
+        lines.append(f"Left alone, as no snapshot holds them: {text.some(found.unknown)}")
     if due and found.has_commits:
         lines.append("The commits since then stay, so `git status` shows what was undone of them.")
     return text.lines(*lines, aside.take_notices(lock))

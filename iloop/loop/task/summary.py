@@ -6,7 +6,6 @@ from iloop.loop.task.past import Past
 from iloop.loop.task.review import MOST_REFUSALS
 from iloop.record import testfiles
 from iloop.record.difference import Difference
-from iloop.record.globs import Globs
 from iloop.system import text
 
 _MOST_FILES = 8
@@ -29,7 +28,7 @@ def of_checks(past: Past) -> list[str]:
                 lines.append(f"Note: Claude chose the check {name}, and it passed from the first.")
     if evidence.flaky:
         names = text.some(evidence.flaky)
-        lines.append(f"Flaky: {names} both failed and passed on the same files.")
+        lines.append(f"Flaky: {names} failed and passed on the same files, ignored ones aside.")
     return lines + _of_reviews(past)
 
 
@@ -38,10 +37,9 @@ def of_files(difference: Difference) -> list[str]:
     if not changed:
         return ["No file changed."]
     lines = [f"Changed: {text.some(changed, _MOST_FILES)}."]
-    tests = Globs([*testfiles.TESTS, *testfiles.RUNNER_CONFIGURATION])
     changed_tests: list[str] = []
     for path, change in difference.changes.items():
-        if path.rpartition("../")[2] not in tests:
+        if not testfiles.is_test_or_configuration(path):
             continue
         if not change.new:
             changed_tests.insert(0, f"{path} (deleted)")

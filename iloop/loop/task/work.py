@@ -33,8 +33,6 @@ if TYPE_CHECKING:
     from iloop.record.protection import Protection
 
 _MOST_ACCEPTED = 20
-# A test suite that takes no more seconds than this runs after every change, for the trend.
-_QUICK_SUITE = 60
 # The iterations from which the prompt gives each piece of advice.
 _CHANGE_APPROACH_FROM = 4
 _ROOT_CAUSE_FROM = 8
@@ -70,6 +68,7 @@ class TaskWork:
     def begin(self, lock: TreeLock, permit: Permit) -> Begun:
         seen = changes.since_last_call(lock, afresh=True)
         begun = Begun(text.lines(self._about_unsaved(seen), self._protect(lock)), seen.version)
+        begun.changed_files = seen.files
         if items := self._items:
             self._loop.status = "; ".join(filter(None, [self._loop.status, items.count]))
             begun.notice = text.lines(begun.notice, items.warning())
@@ -148,6 +147,7 @@ class TaskWork:
     ) -> None:
         if self._items:
             assessment.new_items = self._items.new
+            assessment.vanished_items = self._items.vanished
         if signals.abort is not None:
             return
         if self._items:
@@ -155,7 +155,7 @@ class TaskWork:
         if signals.pause is None:
             self._prove(lock, checks, round, signals, assessment)
         else:
-            self._put_losses_to_user(checks, signals.pause, assessment)
+            self._put_losses_to_user(lock, checks, signals.pause, assessment)
         if checks.runs or (self._items and self._items.count):
             # What the checks wrote is not the model's doing.
             changes.since_last_call(lock)
@@ -174,30 +174,45 @@ class TaskWork:
         loop = self._loop
         if loop.options.until or (signals.promised and not assessment.objection):
             checks.run_all()
-        if checks.has_changed:
-            checks.run_test_suites(_QUICK_SUITE)
+        if checks.may_have_changed:
+            checks.run_test_suites()  # For the trend.
         if decision.is_last_round(loop, round, loop.seconds):
             checks.run_all()
-        if loop.options.review and decision.success(loop, signals, assessment, checks.passed):
+        if not decision.success(loop, signals, assessment, checks.passed):
+            return
+        if loss := self._loss_in_source(lock, checks):
+            assessment.objection = loss
+            assessment.is_vetoed = True
+            assessment.feedback = text.lines(assessment.feedback, prompts.TESTS_MUST_STAY)
+        elif loop.options.review:
             from iloop.loop.task.review import review
 
             review(lock, loop, round.reviewer, checks, assessment)
 
-    def _put_losses_to_user(self, checks: Checks, question: str, assessment: Assessment) -> None:
-        """Show what the user's answer would accept. A slow suite holds up no unrelated question."""
-        if re.search("(?i)test|spec|skip|suite", question):
-            checks.run_test_suites()
-        elif checks.has_changed:
-            checks.run_test_suites(_QUICK_SUITE)
-        losses = []
-        for run in checks.runs:
-            if run.objection:
-                losses.append(f"  {text.one_line(run.command, 80)}: {run.objection}")
-        if self._items and self._items.vanished:
-            losses.append(f"  gone from the checklist: {text.some(self._items.vanished)}")
+    def _loss_in_source(self, lock: TreeLock, checks: Checks) -> str:
+        if self._loop.options.allow_fewer_tests or not checks.runs:
+            return ""
+        from iloop.loop.task import losses
+
+        return losses.in_source(lock, checks)
+
+    def _put_losses_to_user(
+        self, lock: TreeLock, checks: Checks, question: str, assessment: Assessment
+    ) -> None:
+        # A slow suite must not hold up a question about something else.
+        was_refused = any(run.objection for run in checks.evidence.last_run.values())
+        is_about_tests = was_refused or bool(re.search("(?i)test|spec|skip|suite", question))
+        checks.run_test_suites(slow_ones_too=is_about_tests)
+        refused = [run for run in checks.runs if run.objection]
+        losses = [f"{text.one_line(run.command, 80)}: {run.objection}" for run in refused]
+        if in_source := self._loss_in_source(lock, checks):
+            losses.append(in_source)
+        if assessment.vanished_items:
+            losses.append(f"gone from the checklist: {text.some(assessment.vanished_items)}")
         if losses:
-            opening = 'Your answer also accepts this, unless it begins with "no":'
-            assessment.notice = text.lines(assessment.notice, opening, *losses)
+            assessment.losses = losses
+            opening = "Your answer also accepts this, unless it says no:"
+            assessment.notice = text.lines(assessment.notice, opening, *(f"  {x}" for x in losses))
 
     def _add_progress(self, checks: Checks, assessment: Assessment) -> None:
         parts = []
