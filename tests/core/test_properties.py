@@ -159,11 +159,13 @@ def test_any_sequence_of_events_ends_within_its_limits(cap, tokens, events):
             elif event == "hint":
                 control.hint(project, "h")
             elif loop.active:
+                reply, used_tools, used_tokens = event
+                played = Round([reply], Driver(), None, used_tools=used_tools, tokens=used_tokens)
                 with locks.tree(project) as lock:
-                    result = step.step(lock, loop, Round([event[0]], Driver(), *event[1:]), LIMITS)
-                spent += event[2]
+                    result = step.step(lock, loop, played, LIMITS)
+                spent += used_tokens
                 if isinstance(result, Ended):
-                    assert (result.reason == "done") == (event[0] == DONE)
+                    assert (result.reason == "done") == (reply == DONE)
                     break
                 if isinstance(result, Continue):
                     refeeds += 1
