@@ -171,8 +171,8 @@ def test_a_loop_whose_host_is_gone_is_not_active(claude, model, repo, how):
 
 def test_a_long_task_can_be_pasted_after_the_command(open_terminal, model):
     task = "\n".join(f"step {number}: don't `stop`" for number in range(60))
-    model.says("One.")
+    model.says("One.", bash("true"), "Two.")
     terminal = open_terminal()
     terminal.paste("/iloop --max-iterations 2 ", task)
     terminal.expect("Stopped after 2 iterations")
-    assert f"Task:\n{task}" in model.told[1]
+    assert f"Task:\n{task}" in model.told[2]
