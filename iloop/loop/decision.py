@@ -26,6 +26,8 @@ def decide(
         return End(EndReason.ABORTED, f"the model gave up: {signals.abort or 'no reason given'}")
     if assessment.pause:
         return assessment.pause
+    if signals.pause and "?" in signals.pause:
+        return Pause(f"needs your answer: {signals.pause}", ResumesOn.REPLY)
     if signals.pause is not None:
         return Pause(f"needs {signals.pause or 'your answer'}", ResumesOn.REPLY)
     if done := success(loop, signals, assessment, checks_passed):

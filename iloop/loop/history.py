@@ -57,7 +57,7 @@ def last_start(project: Project, loop: Loop) -> StartRow | None:
 def describe_end(row: EndRow) -> str:
     opening = _OPENINGS.get(row.reason, "Stopped")
     length = f"{text.counted(row.iteration, 'iteration')} and {clock.span(round(row.seconds))}"
-    message = f"{opening} after {length}: {text.one_line(row.why, 600).rstrip('.')}."
+    message = f"{opening} after {length}: {text.sentence(text.one_line(row.why, 600))}"
     if not row.is_task_loop or row.reason in _OPENINGS:
         return message
     if row.checks_pass:

@@ -23,7 +23,7 @@ _CONSEQUENCES = {
 
 
 def verdict_line(row: LedgerRow) -> str:
-    line = f"#{row.number} {row.status.upper()} ({row.description}): {row.reason.rstrip('.')}."
+    line = f"#{row.number} {row.status.upper()} ({row.description}): {text.sentence(row.reason)}"
     if isinstance(row, Experiment) and row.why_uncommitted:
         line += f" It is not on the branch: {row.why_uncommitted}."
     if isinstance(row, Experiment) and row.missing:

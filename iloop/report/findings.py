@@ -152,6 +152,6 @@ def _caveats(campaign: Campaign, state: CampaignState) -> list[str]:
 def _alarm(campaign: Campaign, check: FinalCheck, is_current: bool) -> str:
     which = "the best version" if is_current else "an earlier best version"
     return (
-        f"The last check of {which} failed: {text.one_line(check.reason, 600).rstrip('.')}. "
+        f"The last check of {which} failed: {text.sentence(text.one_line(check.reason, 600))} "
         f"Do not trust this result until `iloop check {campaign.name}` passes."
     )

@@ -39,6 +39,13 @@ def one_line(text: str, limit: int = 200) -> str:
     return clip(" ".join(plain(text).split()), limit)
 
 
+def sentence(text: str) -> str:
+    """With a full stop, unless it has its own closing mark."""
+    if text.endswith((".", "?", "!")):
+        return text
+    return f"{text}."
+
+
 def width(text: str) -> int:
     """The length as Claude Code counts it, in UTF-16 units."""
     return len(text.encode("utf-16-le", "replace")) // _BYTES_PER_UNIT

@@ -54,6 +54,10 @@ class TestSignals:
     def test_an_empty_pause_still_pauses(self):
         assert decided(signals=Signals(pause="")) == Pause("needs your answer", ResumesOn.REPLY)
 
+    def test_a_question_is_quoted_as_one(self):
+        pause = decided(signals=Signals(pause="May I drop the table?"))
+        assert pause == Pause("needs your answer: May I drop the table?", ResumesOn.REPLY)
+
     @pytest.mark.parametrize("signals", [PROMISE, Signals(pause="a key")])
     def test_the_works_own_pause_wins_over_the_models_promise_or_pause(self, signals):
         assert decided(signals=signals, checks_passed=True, pause=FOREIGN_EDIT) == FOREIGN_EDIT
