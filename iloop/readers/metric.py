@@ -13,7 +13,6 @@ from iloop.readers.choices import Unclear
 from iloop.readers.general import Scanned
 from iloop.readers.quantity import NoReading
 from iloop.readers.reading import FIRST_RELEASE, GENERAL, Reading, Wanted
-from iloop.readers.tools.registry import TOOLS
 from iloop.readers.tools.tool import Printed, Report, Tool
 from iloop.system import text
 
@@ -67,6 +66,13 @@ def read(output: Output, wanted: Wanted) -> Reading:
     return reading.in_unit(wanted.unit)
 
 
+def _tools() -> list[Tool]:
+    # Compiling their patterns takes 25 ms, which a campaign that reads no tool need not pay.
+    from iloop.readers.tools.registry import TOOLS
+
+    return TOOLS
+
+
 def _again(output: Output, wanted: Wanted) -> Reading:
     def from_text(printed: str) -> Reading:
         scanned = Scanned(documents.split(printed), first_release=wanted.reader == FIRST_RELEASE)
@@ -104,7 +110,7 @@ class _Run:
         if self.stdout.declares_a_figure and (not name or self.stdout.find(name)):
             return self._general(name)
         found = []
-        for tool in TOOLS:
+        for tool in _tools():
             try:
                 found += self._find(tool)
             except NoReading:
@@ -127,7 +133,7 @@ class _Run:
         return self._by_tool(meant[0], name)
 
     def again_by_tool(self, wanted: Wanted) -> Reading:
-        for tool in TOOLS:
+        for tool in _tools():
             if tool.name != wanted.reader:
                 continue
             if found := self._find(tool):
