@@ -221,7 +221,7 @@ class _Landing:
             lines.append(f"Not landed, since you have undone them: {text.some(undone[::-1], 10)}.")
         if lacking := self._lacking_in_a_clone():
             lines.append(
-                "The keeps were measured with files or changes that are not committed, so a fresh "
+                "The keeps may rely on files or changes that are not committed, and a fresh "
                 f"clone lacks them: {text.some(lacking, 10)}."
             )
         head = self._repository.resolve("HEAD") or self.head
