@@ -10,6 +10,7 @@ import sys
 import tempfile
 from collections import Counter
 from functools import partial
+from itertools import islice
 from pathlib import Path
 
 from tests.faults import victim
@@ -34,8 +35,7 @@ def options():
 def at_writes(scene, chosen, dice):
     numbered = enumerate(scene.undisturbed.writes, 1)
     points = [point for point, write in numbered if re.search(chosen.only, write)]
-    if chosen.writes is not None:
-        points = sorted(dice.sample(points, min(chosen.writes, len(points))))
+    dice.shuffle(points)
     for point in points:
         fault = Fault("fill" if chosen.fill else "kill", point)
         ran = scene.strike(fault)
@@ -62,7 +62,8 @@ def play(chosen, name):
     moments = len(range(chosen.scenes.index(name), chosen.moments, len(chosen.scenes)))
     with tempfile.TemporaryDirectory(dir=chosen.folder) as folder:
         scene = Scene(name, Path(folder).resolve())
-        for trials in (at_writes(scene, chosen, dice), at_moments(scene, moments, dice)):
+        writes = islice(at_writes(scene, chosen, dice), chosen.writes)
+        for trials in (writes, at_moments(scene, moments, dice)):
             for kind, fault, ran in trials:
                 counts[kind] += 1
                 try:
