@@ -13,8 +13,16 @@ from typing import IO
 from iloop.system import places
 
 _TAG = "ILOOP_PROCESS"
-# Waits on a pipe that only we hold. If we die, even by SIGKILL, the pipe closes and it cleans up.
-_WATCHDOG = 'read -r _ || { kill -s KILL -- "-$1"; [ -z "$2" ] || : >"$2"; }'
+# Reads a process id, then waits on a pipe that only we hold. If we die, even by SIGKILL, the pipe
+# closes and it cleans up. If we die before sending the id, it finds the process by its tag (Linux).
+_WATCHDOG = """
+read -r pids
+read -r _ && exit
+for pid in ${pids:-$(grep -lsF "$1" /proc/[0-9]*/environ | cut -d/ -f3)}; do
+    kill -s KILL -- "-$pid"
+done
+[ -z "$2" ] || : >"$2"
+"""
 
 
 def user_environment() -> dict[str, str]:
@@ -65,29 +73,32 @@ def supervised(
     If iloop is killed meanwhile, `death_marker` is created at that moment.
     """
     tag = os.urandom(8).hex()
-    process = subprocess.Popen(
-        arguments,
-        cwd=folder,
-        env={**env, _TAG: tag},
-        stdin=stdin or subprocess.DEVNULL,
-        stdout=subprocess.PIPE,
-        stderr=subprocess.PIPE,
+    watchdog = subprocess.Popen(
+        ["sh", "-c", _WATCHDOG, "iloop-watchdog", f"{_TAG}={tag}", str(death_marker or "")],
+        bufsize=0,
+        stdin=subprocess.PIPE,
+        stdout=subprocess.DEVNULL,
+        stderr=subprocess.DEVNULL,
         start_new_session=True,
     )
-    watchdog = None
+    assert watchdog.stdin
+    process = None
     try:
-        watchdog = subprocess.Popen(
-            ["sh", "-c", _WATCHDOG, "iloop-watchdog", str(process.pid), str(death_marker or "")],
-            stdin=subprocess.PIPE,
-            stdout=subprocess.DEVNULL,
-            stderr=subprocess.DEVNULL,
+        process = subprocess.Popen(
+            arguments,
+            cwd=folder,
+            env={**env, _TAG: tag},
+            stdin=stdin or subprocess.DEVNULL,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.PIPE,
             start_new_session=True,
         )
+        watchdog.stdin.write(b"%d\n" % process.pid)
         yield process
     finally:
-        _end(process, tag)
-        if watchdog:
-            watchdog.communicate(b"\n")
+        if process:
+            _end(process, tag)
+        watchdog.communicate(b"\n\n")  # Two lines, in case no id was sent.
 
 
 def _end(process: subprocess.Popen[bytes], tag: str) -> None:

@@ -1,7 +1,10 @@
+import subprocess
+import sys
 import time
 
 import pytest
 
+from tests.harness.claude import CHECKOUT
 from tests.harness.terminal import wait_for
 from tests.harness.user import DONE, Session, is_running
 
@@ -109,6 +112,31 @@ def test_a_check_dies_with_a_killed_hook(repo, session):
     hook.communicate()
     wait_for(lambda: not is_running(repo.root / "pid"))
     assert "iteration 1 of" in repo.iloop("status").stdout
+
+
+KILLED_AT_THE_START = """
+import os, pathlib, subprocess
+from iloop.system import processes
+
+start = subprocess.Popen
+def start_then_die(arguments, **options):
+    process = start(arguments, **options)
+    if arguments[0] == "sleep":
+        pathlib.Path("pid").write_text(str(process.pid))
+        os.kill(os.getpid(), 9)
+    return process
+
+subprocess.Popen = start_then_die
+with processes.supervised(["sleep", "99"], pathlib.Path(), dict(os.environ)):
+    pass
+"""
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="the command is found through /proc")
+def test_a_command_dies_with_a_kill_at_the_moment_it_starts(repo):
+    env = {**repo.env, "PYTHONPATH": str(CHECKOUT)}
+    subprocess.run([sys.executable, "-c", KILLED_AT_THE_START], cwd=repo.root, env=env)
+    wait_for(lambda: not is_running(repo.root / "pid"), 10)
 
 
 def test_hooks_that_fire_at_once_count_one_iteration(repo, session):
