@@ -41,11 +41,12 @@ def pause(lock: StateLock, loop: Loop, cause: Pause, *rows: LoopRow) -> Paused:
     if loop.driver.kind is DriverKind.RUN:
         way_on = "The same command goes on."
     why = text.one_line(cause.why, 420).rstrip(".")
-    loop.status = f"paused: {text.sentence(why)} {way_on}"
+    explanation = f"{text.sentence(why)} {way_on}"
+    loop.status = f"paused: {explanation}"
     statefile.save(lock, loop)
     history.journal(lock.project).append(*rows, PauseRow(loop.progress.id, loop.iteration, why))
     spent = clock.span(round(loop.seconds))
-    return Paused(f"Paused at {loop.position}, after {spent}: {text.sentence(why)} {way_on}")
+    return Paused(f"Paused at {loop.position}, after {spent}: {explanation}")
 
 
 def pause_for_approval(project: Project, loop: Loop) -> Paused:

@@ -401,7 +401,7 @@ def _check_scope(tree: CampaignTree, version: str) -> None:
 
 def _refusal(campaign: Campaign, failure: Exception, earlier: CampaignState | None) -> str:
     message = (
-        f"On the files as they stand, {str(failure).rstrip('.')}. Mend that, then start again."
+        f"On the files as they stand, {text.sentence(str(failure))} Mend that, then start again."
     )
     if earlier:
         message += f" `iloop restore best {campaign.name}` brings back the best version."

@@ -67,7 +67,7 @@ def read(output: Output, wanted: Wanted) -> Reading:
 
 
 def _tools() -> list[Tool]:
-    # Compiling their patterns takes 25 ms, which a campaign that reads no tool need not pay.
+    # Imported late: it takes 25 ms, and a campaign on a plain number never needs it.
     from iloop.readers.tools.registry import TOOLS
 
     return TOOLS

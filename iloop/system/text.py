@@ -40,7 +40,7 @@ def one_line(text: str, limit: int = 200) -> str:
 
 
 def sentence(text: str) -> str:
-    """With a full stop, unless it has its own closing mark."""
+    """Add a full stop, unless the text already ends a sentence."""
     if text.endswith((".", "?", "!")):
         return text
     return f"{text}."
