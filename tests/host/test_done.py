@@ -11,6 +11,7 @@ from tests.harness.shop import CHECK, SKIP_ALL
 from tests.harness.user import DONE
 
 MEND = bash("echo 'BROKEN = 0' >shop.py")
+ONE_TEST = bash("echo 'def test_nothing(): ...' >test_shop.py")
 REFUSAL = "The empty cart is not handled.\n\n**Verdict: refuse**"
 
 
@@ -67,6 +68,73 @@ def test_on_screen_a_round_is_two_lines(open_terminal, model, shop):
     assert "The last wish" in model.told[2]
     assert "Failed: test_shop.py::test_price[0]" in model.told[2]
     assert "The last wish" not in model.told[3]
+
+
+def test_a_pending_until_is_polled_with_no_model_call(claude, model, repo):
+    model.says("Pushed.")
+    until = "echo >>../polls; test $(wc -l <../polls) -gt 3 || exit 75"
+    assert "Done after 1 iteration" in claude.ask(f"/iloop x --until '{until}'").shown
+    assert repo.read("../polls").count("\n") == 4
+    assert len(model.requests) == 1
+
+
+def test_a_checklist_holds_the_promise_and_ticks_itself(claude, model, repo):
+    repo.commit({"TODO.md": "- [x] read\n- [ ] make a, verify: `test -e a`\n"})
+    model.says(DONE, bash("touch a"), DONE)
+    run = claude.ask("/iloop --task-file TODO.md")
+    assert "(1/2 items done): make a" in model.told[0]
+    assert "TODO.md has 1 open item" in model.told[1]
+    assert "Done after 2 iterations" in run.shown
+    assert "- [x] make a" in repo.read("TODO.md")
+
+
+def test_an_answer_accepts_fewer_tests_and_outlasts_a_compaction(open_terminal, model, shop):
+    model.says(ONE_TEST, "<loop-pause>May the old tests go?</loop-pause>")
+    model.says("<loop-pause>Anything else?</loop-pause>")
+    model.fallback = lambda request: DONE if "Finish up." in str(request) else "A summary."
+    terminal = open_terminal()
+    terminal.type(f"/iloop x --verify '{CHECK}'")
+    terminal.expect("Paused at iteration 1")
+    terminal.type("Yes, they are obsolete.")
+    terminal.expect("needs your answer: Anything else?")
+    terminal.type("/compact")
+    terminal.expect("Compacted")
+    terminal.type("Finish up.")
+    terminal.expect("Done after")
+    assert "Yes, they are obsolete." in "\n".join(texts(model.requests[-1]["messages"]))
+
+
+def test_fewer_tests_can_be_allowed_up_front(claude, model, shop):
+    model.says(ONE_TEST, DONE)
+    shown = claude.ask(f"/iloop x --verify '{CHECK}' --allow-fewer-tests").shown
+    assert "pytest -q: 1 passed (at first 3 failed, 6 passed)" in shown
+
+
+def test_a_piped_check_fails_and_is_run_again_at_the_limit(claude, model, shop):
+    model.says(DONE, MEND, "Mended, I think.")
+    shown = claude.ask(f"/iloop x --verify '{CHECK} | tail -5' --max-iterations 2").shown
+    assert "Promise refused" in model.told[1]
+    assert "The checks pass" in shown
+
+
+def test_a_flaky_test_is_named(claude, model, shop):
+    lucky = "import os\ndef test_luck():\n    assert os.path.exists('../luck')\n"
+    shop.commit({"test_shop.py": lucky})
+    model.says(DONE, bash("touch ../luck"), DONE)
+    assert "Flaky: test_shop.py::test_luck" in claude.ask(f"/iloop x --verify '{CHECK}'").shown
+
+
+def test_a_check_that_cannot_run_is_told_to_both(claude, model, repo):
+    model.says("<loop-abort>no runner</loop-abort>")
+    assert "cannot run" in claude.ask("/iloop x --verify ./absent").shown
+    assert "cannot run at all" in model.told[0]
+
+
+def test_a_committed_change_to_a_protected_file_is_told_to_both(claude, model, shop):
+    model.says(ONE_TEST, bash("git commit -qam fewer"), DONE, DONE)
+    shown = claude.ask("/iloop x --protect test_shop.py --verify true").shown
+    assert "A commit holds a change to the protected test_shop.py" in model.told[3]
+    assert "a commit holds a change to the protected test_shop.py" in shown
 
 
 class TestReview:
