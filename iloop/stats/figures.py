@@ -22,6 +22,13 @@ def percent(difference: float, whole: float) -> float:
     return max(-_LARGEST_PERCENT, min(_LARGEST_PERCENT, share))
 
 
+def chained(on_record: float, incumbent: float, candidate: float) -> float:
+    """What the candidate would have measured when the incumbent measured `on_record`."""
+    if min(on_record, incumbent, candidate) > 0:
+        return on_record * (candidate / incumbent)
+    return on_record + (candidate - incumbent)
+
+
 def figure(value: float, digits: int = 4) -> str:
     """A short number for messages."""
     if 10**digits <= abs(value) < 1e15:
