@@ -2,17 +2,23 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from itertools import islice
+from typing import TypeVar, cast
 
 from iloop.optimize import audit
 from iloop.optimize.campaign import Campaign
-from iloop.optimize.rows import Experiment
-from iloop.optimize.state import CampaignState
+from iloop.optimize.rows import Experiment, Reference, SideBySide
+from iloop.optimize.state import CampaignState, Status
 from iloop.optimize.tree import CampaignTree
-from iloop.stats.figures import describe_factor, describe_gain, describe_interval, figure
+from iloop.record.journal import Journal, Row
+from iloop.stats.figures import chained, describe_factor, describe_gain, describe_interval, figure
+from iloop.stats.samples import Comparison
 from iloop.system import launcher, text
 
 _KEEPS_SHOWN = 8
+
+R = TypeVar("R", bound=Row)
 
 
 def describe(campaign: Campaign) -> str:
@@ -20,7 +26,7 @@ def describe(campaign: Campaign) -> str:
     keeps = list(islice(campaign.keeps(), _KEEPS_SHOWN))[::-1]
     lines = [f"{campaign.name}: {headline(campaign, state)}.", f"{state.counts.describe()}."]
     if keeps:
-        lines.append(_trajectory(keeps, state.counts.kept))
+        lines.append(_trajectory(campaign, keeps, state.counts.kept))
     for keep in keeps:
         line = f"  #{keep.number} {keep.description}"
         if keep.why_uncommitted:
@@ -37,8 +43,8 @@ def headline(campaign: Campaign, state: CampaignState) -> str:
     row = campaign.side_by_side(state)
     if not row:
         return state.describe()
-    old = row.comparison.incumbent
-    new = row.comparison.candidate
+    old = state.reference_value
+    new = state.best_value
     gain = describe_gain(row.comparison.gain)
     if row.comparison.interval:
         gain += f" (95%: {describe_interval(row.comparison.interval)})"
@@ -77,10 +83,59 @@ def unjudged_edit(campaign: Campaign) -> str:
     )
 
 
-def _trajectory(keeps: list[Experiment], total: int) -> str:
-    comparisons = [keep.comparison for keep in keeps if keep.comparison]
-    steps = [figure(comparisons[0].incumbent)]
-    steps += [figure(comparison.candidate) for comparison in comparisons]
+def chained_rows(journal: Journal, *kinds: type[R]) -> Iterator[R]:
+    """The rows of these kinds, oldest first, with figures that follow on from the reference.
+
+    Older journals hold each comparison's raw medians, which drift with the machine's load.
+    """
+    reference = 0.0
+    best = 0.0
+    rows: Iterator[Row] = journal.oldest_first(Reference, Experiment, SideBySide, *kinds)
+    for row in rows:
+        if isinstance(row, Reference):
+            reference = row.state.reference_value
+            best = row.state.best_value
+        elif isinstance(row, SideBySide):
+            _chain(row.comparison, reference)
+            best = row.comparison.candidate
+        elif isinstance(row, Experiment):
+            if row.comparison and not row.state.profile.is_deterministic:
+                _chain(row.comparison, best)
+                row.value = row.comparison.candidate
+            if row.comparison and row.status is Status.KEEP:
+                best = row.comparison.candidate
+            row.state.best_value = best
+        if type(row) in kinds:
+            yield cast(R, row)
+
+
+def _chain(comparison: Comparison, on_record: float) -> None:
+    if comparison.incumbent == on_record:
+        return
+    measured = comparison.candidate
+    comparison.candidate = chained(on_record, comparison.incumbent, measured)
+    if min(on_record, comparison.incumbent, measured) > 0:
+        factor = comparison.candidate / measured
+        comparison.parts = {name: value * factor for name, value in comparison.parts.items()}
+    comparison.incumbent = on_record
+
+
+def _trajectory(campaign: Campaign, keeps: list[Experiment], total: int) -> str:
+    """Each figure that the best has had since just before the first of these keeps."""
+    steps: list[str] = []
+    best = ""
+    for row in chained_rows(campaign.journal, Reference, Experiment, SideBySide):
+        before = best
+        if isinstance(row, SideBySide):
+            best = figure(row.comparison.candidate)
+        elif isinstance(row, (Reference, Experiment)):
+            best = figure(row.state.best_value)
+        if isinstance(row, Experiment):
+            if row.status is Status.KEEP and row.number >= keeps[0].number:
+                steps = [*(steps or [before]), best]
+        elif steps and best != before:
+            why = "side by side" if isinstance(row, SideBySide) else "new reference"
+            steps.append(f"{best} ({why})")
     if total > len(keeps):
         steps.insert(0, "…")
     return f"Trajectory: {' → '.join(steps)}"

@@ -25,6 +25,8 @@ class Findings:
     metric: str = ""
     gain: str = ""
     is_proven: bool = False
+    is_chained: bool = False
+    """Whether the metric varies, so that its figures are worked out from paired gains."""
     evidence: str = ""
     alarm: str = ""
     """Why the best version must not be trusted."""
@@ -50,7 +52,7 @@ def gather(campaign: Campaign) -> Findings:
     seconds = 0.0
     check = None
     is_check_current = False
-    for row in campaign.journal.oldest_first(Reference, Experiment, Attempt, FinalCheck):
+    for row in summary.chained_rows(campaign.journal, Reference, Experiment, Attempt, FinalCheck):
         if isinstance(row, FinalCheck):
             check = row
             is_check_current = True
@@ -98,11 +100,15 @@ def _add_result(found: Findings, campaign: Campaign, state: CampaignState) -> No
     if state.reference_at:
         start = f"reference after #{state.reference_at}"
     found.metric = f"{state.metric}, {better_direction(state.maximize)} is better"
+    found.figures = f"{figure(state.reference_value)} → {figure(state.best_value)}"
+    found.is_chained = not state.profile.is_deterministic
     if row := campaign.side_by_side(state):
         _add_side_by_side(found, state, row.comparison, start)
     elif any(keep.number > state.reference_at for keep in found.keeps):
-        found.figures = f"{figure(state.reference_value)} → {figure(state.best_value)}"
-        found.evidence = f"The {start} and the best, as measured at different times."
+        if found.is_chained:
+            found.evidence = f"The best is chained from the {start} by the measured gains."
+        else:
+            found.evidence = f"The {start} and the best, as measured at different times."
         found.caveats.append(
             f"Today's best has not been measured side by side with the {start}. "
             f"To do that: iloop check {campaign.name}"
@@ -117,9 +123,8 @@ def _add_result(found: Findings, campaign: Campaign, state: CampaignState) -> No
 def _add_side_by_side(
     found: Findings, state: CampaignState, comparison: Comparison, start: str
 ) -> None:
-    found.figures = f"{figure(comparison.incumbent)} → {figure(comparison.candidate)}"
     found.gain = describe_gain(comparison.gain)
-    if factor := describe_factor(comparison.incumbent, comparison.candidate, state.maximize):
+    if factor := describe_factor(state.reference_value, state.best_value, state.maximize):
         found.gain += f", {factor}"
     found.is_proven = comparison.outcome is Outcome.BETTER
     found.evidence = f"The {start} against the best, measured side by side"

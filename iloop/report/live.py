@@ -3,8 +3,11 @@
 from __future__ import annotations
 
 import time
+from collections import deque
 from collections.abc import Callable, Iterator
+from functools import lru_cache
 from itertools import islice
+from pathlib import Path
 
 from rich.console import Console, Group, RenderableType
 from rich.live import Live
@@ -16,8 +19,10 @@ from iloop.loop import history, statefile
 from iloop.loop.rows import IterationRow
 from iloop.optimize import summary
 from iloop.optimize.campaign import Campaign
+from iloop.optimize.rows import LEDGER_ROWS, LedgerRow
 from iloop.optimize.state import Status
 from iloop.record import locks, phase
+from iloop.record.journal import Journal
 from iloop.record.project import Project
 from iloop.report import status, tables, task
 from iloop.system import clock, text
@@ -30,6 +35,7 @@ _COLOURS: dict[str, str] = {
 }
 _BARS = "▁▂▃▄▅▆▇█"
 _RECENT = 8
+_MOST_BARS = 1000
 
 
 def watch(look: Callable[[], tuple[Project, Campaign | None]]) -> None:
@@ -75,7 +81,7 @@ def _frame(project: Project, campaign: Campaign | None, width: int) -> Renderabl
     except IloopError as error:
         parts = [Text(text.plain(str(error)), style="red")]
     if campaign and (state := campaign.state()):
-        rows = campaign.recent(max(width - 6, 10))
+        rows = _experiments(campaign, max(width - 6, 10))
         bars = zip(sparkline([row.value for row in rows]), rows)
         parts.append(Text(text.plain(f"\n{summary.headline(campaign, state)}"), style="bold"))
         parts.append(Text.assemble(*((bar, _COLOURS[row.status]) for bar, row in bars)))
@@ -99,9 +105,21 @@ def _doing(project: Project) -> str:
     return "idle"
 
 
+def _experiments(campaign: Campaign, limit: int) -> list[LedgerRow]:
+    return _read_experiments(campaign.journal.path, campaign.journal.size)[-limit:]
+
+
+@lru_cache(maxsize=1)
+def _read_experiments(path: Path, _size: int) -> list[LedgerRow]:
+    """Chaining reads the whole journal, so it is done again only when the size has changed."""
+    rows = summary.chained_rows(Journal(path), *LEDGER_ROWS)
+    tried = (row for row in rows if row.status is not Status.BASELINE)
+    return list(deque(tried, maxlen=_MOST_BARS))
+
+
 def _recent(project: Project, campaign: Campaign | None) -> Iterator[list[str]]:
     if campaign:
-        for row in campaign.recent(_RECENT):
+        for row in _experiments(campaign, _RECENT):
             words = text.one_line(f"{row.description}: {row.reason}")
             yield [f"#{row.number}", row.status, tables.cell(row.value), words]
         return

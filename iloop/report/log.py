@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from iloop.optimize import guidance
+from iloop.optimize import guidance, summary
 from iloop.optimize.campaign import Campaign
-from iloop.optimize.rows import Attempt, Experiment, LedgerRow, Reference
+from iloop.optimize.rows import LEDGER_ROWS, Attempt, Experiment, LedgerRow, Reference
 from iloop.record.journal import Journal
 from iloop.report import tables
 from iloop.stats.figures import figure
@@ -16,7 +16,7 @@ def of_campaign(campaign: Campaign) -> str:
     metric = state.metric if state else "metric"
     rows = [
         [row.number, row.status, row.value, row.description, text.one_line(row.reason, 110)]
-        for row in campaign.ledger_rows()
+        for row in summary.chained_rows(campaign.journal, *LEDGER_ROWS)
     ]
     header = ["#", "status", metric, "description", "reason"]
     return text.lines(tables.aligned(header, rows), torn_lines(campaign.journal))
@@ -41,11 +41,20 @@ def samples(row: LedgerRow) -> dict[str, str]:
     """The figures of a row's runs, by the version that they are of."""
     runs = {}
     if isinstance(row, Reference):
-        runs["baseline"] = row.state.profile.samples
+        runs["baseline"] = _listed(row.state.profile.samples)
     elif isinstance(row, Experiment) and row.comparison:
-        runs["candidate"] = row.comparison.candidate_samples
-        runs["incumbent"] = row.comparison.incumbent_samples
-    return {side: " ".join(map(figure, values)) for side, values in runs.items() if values}
+        incumbents = row.comparison.incumbent_samples
+        runs["candidate"] = _listed(row.comparison.candidate_samples)
+        runs["incumbent"] = _listed(incumbents)
+        if row.comparison.together and incumbents:  # They are all alike.
+            runs["incumbent"] = (
+                f"{figure(incumbents[0])} alone; each pair shared one core, and is scaled to that"
+            )
+    return {side: figures for side, figures in runs.items() if figures}
+
+
+def _listed(values: list[float]) -> str:
+    return " ".join(map(figure, values))
 
 
 def _in_full(campaign: Campaign, row: LedgerRow) -> str:

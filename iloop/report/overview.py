@@ -3,13 +3,12 @@
 from __future__ import annotations
 
 import time
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 from iloop.loop import driving, schedule
 from iloop.loop.driving import LiveLoop
 from iloop.loop.schedule import Fault
 from iloop.optimize.campaign import Campaign
-from iloop.optimize.state import CampaignState
 from iloop.record.project import Project
 from iloop.report import tables
 from iloop.system import clock, spreadsheet
@@ -63,7 +62,7 @@ class Overview:
             self._unit = state.unit
             self._baseline = state.reference_value
             self._best = state.best_value
-            self._change = _change(campaign, state)
+            self._change = round((state.ratio - 1) * 100, 2)
 
     def as_json(self) -> Json:
         counts = self._counts
@@ -149,14 +148,6 @@ def as_table(overviews: list[Overview], *, markdown: bool) -> str:
     if markdown:
         return tables.markdown(header, rows)
     return tables.aligned(header, rows)
-
-
-def _change(campaign: Campaign, state: CampaignState) -> float:
-    """From the side-by-side figures if there are any, because stored ones hold the drift too."""
-    if row := campaign.side_by_side(state):
-        measured = row.comparison
-        state = replace(state, reference_value=measured.incumbent, best_value=measured.candidate)
-    return round((state.ratio - 1) * 100, 2)
 
 
 def _ticks(campaign: Campaign) -> _Ticks | None:

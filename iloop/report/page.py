@@ -36,6 +36,14 @@ class Charts(NamedTuple):
     why_missing: str = ""
 
 
+class _Details(NamedTuple):
+    """What the page shows of an experiment while it has room."""
+
+    number: int
+    attempt: int
+    output: str
+
+
 def render(campaign: Campaign, found: Findings, charts: Charts) -> bytes:
     script = asset("page.js")
     style = asset("page.css")
@@ -101,19 +109,26 @@ def _chart(charts: Charts) -> str:
     )
     return (
         f'<picture><source media="(prefers-color-scheme: dark)" srcset="{dark}">'
-        f'<img alt="The metric at every experiment, and the best so far" src="{light}"></picture>'
+        f'<img alt="Each experiment against the best so far" src="{light}"></picture>'
     )
 
 
 def _rows(campaign: Campaign) -> Iterator[bytes]:
+    # Figures are chained from the oldest row, but room is given out from the newest.
+    entries: list[tuple[Json, _Details | None]] = []
+    for row in summary.chained_rows(campaign.journal, *LEDGER_ROWS, Attempt):
+        details = None
+        if isinstance(row, Experiment):
+            details = _Details(row.number, row.attempt, row.output)
+        entries.append((_entry(row), details))
     room = {True: ROOM_FOR_KEEPS, False: ROOM_FOR_OTHERS}
-    for row in campaign.journal.newest_first(*LEDGER_ROWS, Attempt):
-        is_keep = row.status is Status.KEEP
-        entry = _entry(row)
-        if isinstance(row, Experiment) and room[is_keep] > 0:
-            entry.update(_diff_and_output(campaign, row))
+    while entries:
+        entry, details = entries.pop()
+        is_keep = entry["status"] is Status.KEEP
+        if details and room[is_keep] > 0:
+            entry.update(_diff_and_output(campaign, details))
         else:
-            entry["cut"] = isinstance(row, Experiment)
+            entry["cut"] = details is not None
         # No "<" is left to close the script element, or to open a comment in it.
         encoded = json.dumps(entry, separators=(",", ":")).replace("<", "\\u003c").encode()
         room[is_keep] -= len(encoded)
@@ -163,14 +178,14 @@ def _parts(parts: dict[str, float]) -> str:
     return ", ".join(f"{name} {figure(value)}" for name, value in parts.items())
 
 
-def _diff_and_output(campaign: Campaign, row: Experiment) -> Json:
-    patch = campaign.paths.patch(row.number, row.attempt)
+def _diff_and_output(campaign: Campaign, details: _Details) -> Json:
+    patch = campaign.paths.patch(details.number, details.attempt)
     diff = b""
     if patch.exists():
         with patch.open("rb") as file:
             diff = file.read(LONGEST_DIFF + 1)
     return {
         "diff": text.plain(diff[:LONGEST_DIFF].decode(errors="replace")),
-        "output": text.plain(row.output),
+        "output": text.plain(details.output),
         "cut": len(diff) > LONGEST_DIFF,
     }

@@ -39,6 +39,11 @@ def _changes(found: Findings) -> list[str]:
         rows.append([keep.number, keep.description, keep.value, describe_gain(keep.gain), files])
     header = ["Experiment", "Change", "Result", "Gain", "Files"]
     blocks = ["### Changes", tables.markdown(header, rows)]
+    if found.is_chained:
+        blocks.append(
+            "Each result is the best before it, moved by the keep's gain. "
+            "A side-by-side check replaces that estimate with one from fresh runs."
+        )
     if left_out := len(found.keeps) - len(rows):
         blocks.append(f"Not listed: {text.counted(left_out, 'smaller keep')}.")
     return blocks

@@ -72,6 +72,7 @@ class Comparison:
     incumbent_samples: list[float] = stored.key("incumbent_samples")
     parts: dict[str, float] = stored.key("parts")
     better_parts: list[str] = stored.key("better_parts")
+    together: bool = stored.key("together", False, omit_if_empty=True)
     reason: str = ""
     """In words. A journal holds it as part of the verdict's reason."""
 

@@ -4,7 +4,9 @@ import json
 import click
 import pytest
 
+from iloop.optimize import summary
 from tests.harness.commands import COMMANDS
+from tests.harness.history import paired, side_by_side
 from tests.harness.lab import TYPED
 from tests.harness.user import DONE
 
@@ -82,6 +84,36 @@ def test_check_measures_side_by_side_and_fails_loudly(repo, lab):
     repo.write({"../down": ""})
     assert repo.iloop("check").returncode == 4
     assert "WARNING: at the last check of lab" in repo.iloop("status").stdout
+
+
+def test_every_view_gives_one_baseline_and_one_best(repo, lab):
+    lab.begin()
+    paired(lab, "keep", 200, 100)
+    campaign = paired(lab, "discard", 20, 22)
+    side_by_side(campaign, 300, 180, [35, 45])
+    (status,) = repo.status["campaigns"]
+    assert (status["baseline"], status["best"], status["change_percent"]) == (100, 60, -40)
+    said = summary.describe(campaign)
+    assert "100 → 60, baseline against best side by side: 40.0% better (95%: 35.0%" in said
+    assert "Trajectory: 100 → 50 → 60 (side by side)\n" in said
+    assert "**100 → 60 " in repo.iloop("report", "--format", "markdown").stdout
+    logged = repo.iloop("log", "lab").stdout.splitlines()[1:]
+    assert [line.split()[2] for line in logged] == ["100", "50", "55"]
+
+
+def test_a_new_reference_starts_a_new_chain(repo, lab):
+    lab.begin()
+    lab.costs(50)
+    repo.commit({"src/cost.txt": "80\n"})
+    lab.begin()
+    campaign = paired(lab, "keep", 200, 150)
+    assert "Trajectory: 100 → 50 → 80 (new reference) → 60\n" in summary.describe(campaign)
+
+
+def test_pairs_that_shared_a_core_are_not_listed_as_identical_runs(repo, lab):
+    lab.begin()
+    paired(lab, "keep", 100, 80, together=True)
+    assert "incumbent: 100 alone; each pair shared one core" in repo.iloop("show", "1").stdout
 
 
 def test_clean_says_what_goes_and_the_campaign_can_go_on(repo, lab, session):

@@ -3,12 +3,14 @@
 import random
 import time
 from dataclasses import replace
-from statistics import median
 
 from iloop.optimize.campaign import Campaign
-from iloop.optimize.rows import Experiment
+from iloop.optimize.rows import Experiment, SideBySide, StateRow
 from iloop.optimize.state import Status
+from iloop.optimize.verdict import Cause
 from iloop.record.project import Project
+from iloop.stats.figures import chained, percent
+from iloop.stats.samples import Comparison, Outcome
 from iloop.system import clock, stored
 
 VERBS = ["Cache", "Inline", "Batch", "Precompute", "Hoist", "Vectorise", "Reuse", "Stream"]
@@ -36,6 +38,48 @@ def grow(place, name, experiments, parts=(), seed=0, gain=3.0, noise=0.02, crash
             rows.append(row)
         campaign.journal.append(*rows)
     return campaign
+
+
+def paired(place, status, incumbent, candidate, interval=None, cause="unproven", **more):
+    """Add one experiment on a noisy metric to "lab", with these figures stored as they are."""
+    campaign = Campaign(Project.around(getattr(place, "space", place).root), "lab")
+    growth = _Growth(campaign, (), random.Random(0), noise=0.02)
+    campaign.paths.patches.mkdir(exist_ok=True)
+    row = stored.load(Experiment, growth.row(1 if status == "keep" else None, crashes=0))
+    row.comparison = _comparison(row.state, incumbent, candidate, interval, **more)
+    row.value = candidate
+    row.reason = f"{incumbent:.4g} → {candidate:.4g}"
+    if status == "keep":
+        row.state.best_value = candidate
+    else:
+        row.cause = Cause(cause)
+    campaign.journal.append(row)
+    return campaign
+
+
+def side_by_side(campaign, reference, best, interval=None, **more):
+    """Add a side-by-side check, and the state that takes its figure as the best."""
+    state = campaign.require_state()
+    comparison = _comparison(state, reference, best, interval, **more)
+    state.best_value = chained(state.reference_value, reference, best)
+    row = SideBySide(state.reference_version, state.best_version, comparison)
+    campaign.journal.append(row, StateRow(state))
+
+
+def _comparison(state, incumbent, candidate, interval, parts=None, together=False):
+    lead = candidate - incumbent if state.maximize else incumbent - candidate
+    return Comparison(
+        outcome=Outcome.BETTER if lead > 0 else Outcome.UNPROVEN,
+        candidate=candidate,
+        incumbent=incumbent,
+        gain=percent(lead, incumbent),
+        interval=interval,
+        candidate_samples=[candidate] * 6,
+        incumbent_samples=[incumbent] * 6,
+        parts=parts or {},
+        better_parts=[],
+        together=together,
+    )
 
 
 class _Growth:
@@ -98,7 +142,7 @@ class _Growth:
     def _measured(self, status, factor):
         state, profile = self.state, self.state.profile
         old, new = self._samples(state.best_value), self._samples(state.best_value * factor)
-        incumbent, value = median(old), state.best_value * factor
+        incumbent, value = state.best_value, state.best_value * factor
         gain = 100 * (value - incumbent) / abs(incumbent or 1) * (1 if state.maximize else -1)
         parts = self._parts(value)
         if status == "keep":
