@@ -15,7 +15,7 @@ from matplotlib.gridspec import SubplotSpec
 
 from iloop.report import panel
 from iloop.report.panel import Theme
-from iloop.report.series import Keep, Series
+from iloop.report.series import SIDE_BY_SIDE, Keep, Series
 from iloop.system import text
 
 LIGHT = Theme(
@@ -27,6 +27,7 @@ LIGHT = Theme(
     discard="#8c959f",
     crash="#cf222e",
     baseline="#0969da",
+    side_by_side="#8250df",
 )
 DARK = Theme(
     paper="#151b23",
@@ -37,6 +38,7 @@ DARK = Theme(
     discard="#768390",
     crash="#ff7b72",
     baseline="#6cb6ff",
+    side_by_side="#d2a8ff",
 )
 MOST_SERIES = 4
 KEEPS_LABELLED = 10
@@ -44,6 +46,7 @@ MOST_PARTS = 24
 PART_POINTS = 1500  # More than a small panel has pixels across; the rest would only cost time.
 _MAX_PART_COLUMNS = 4
 _KEEP_COLUMNS = 2
+_MAX_LEGEND_COLUMNS = 9
 
 # In inches.
 _WIDTH = 11.0
@@ -116,12 +119,12 @@ def _keep_list_height(keeps: list[Keep]) -> float:
 
 
 def _title(name: str, history: list[Series]) -> str:
-    statuses: Counter[str] = Counter()
+    kinds: Counter[str] = Counter()
     for series in history:
-        statuses.update(point.status for point in series.points)
-    tried = sum(statuses.values()) - statuses["baseline"]
+        kinds.update(point.kind for point in series.points)
+    tried = sum(kinds.values()) - kinds["baseline"] - kinds[SIDE_BY_SIDE]
     experiments = text.counted(tried, "experiment")
-    title = f"{text.one_line(name, _MAX_CAMPAIGN_NAME)}: {experiments}, {statuses['keep']:,} kept"
+    title = f"{text.one_line(name, _MAX_CAMPAIGN_NAME)}: {experiments}, {kinds['keep']:,} kept"
     if len(history) > MOST_SERIES:
         title += f"; the last {MOST_SERIES} of {len(history)} metrics"
     if len(history[-1].parts) > MOST_PARTS:
@@ -155,11 +158,14 @@ def _draw_legend(chart: Figure, panels: list[Axes]) -> None:
     for axes in panels:
         handles, labels = axes.get_legend_handles_labels()
         handle_by_label.update(zip(labels, handles))
+    columns = max(len(handle_by_label), 1)
+    if columns > _MAX_LEGEND_COLUMNS:
+        columns = math.ceil(columns / 2)
     chart.legend(
         handle_by_label.values(),
         handle_by_label.keys(),
         loc="outside lower center",
-        ncols=max(len(handle_by_label), 1),
+        ncols=columns,
     )
 
 

@@ -9,7 +9,7 @@ from matplotlib import ticker
 from matplotlib.axes import Axes
 
 from iloop.optimize.state import Status
-from iloop.report.series import Keep, Point, Scale, Series, scale
+from iloop.report.series import FAILED_GATE, SIDE_BY_SIDE, Keep, Point, Scale, Series, scale
 from iloop.stats.figures import figure
 
 # As shares of the panel's width or height.
@@ -34,6 +34,7 @@ class Theme(NamedTuple):
     discard: str
     crash: str
     baseline: str
+    side_by_side: str
 
 
 def draw(axes: Axes, series: Series, theme: Theme, tagged: Sequence[Keep] = ()) -> None:
@@ -43,6 +44,7 @@ def draw(axes: Axes, series: Series, theme: Theme, tagged: Sequence[Keep] = ()) 
         _draw_lines(axes, stretch, theme)
         if stretch[0] is not series.points[0]:
             axes.axvline(stretch[0].n, color=theme.baseline, ls=":", lw=1, label="new reference")
+    _draw_whiskers(axes, series, limits, theme)
     _draw_markers(axes, series.points, limits, theme)
     _label_keeps(axes, tagged, limits, series.direction == "higher", theme)
 
@@ -76,23 +78,37 @@ def _log_ticks(axes: Axes, limits: Scale) -> tuple[int, ...]:
 
 
 def _draw_lines(axes: Axes, stretch: list[Point], theme: Theme) -> None:
-    """Draw the baseline, the best figure so far, and the band of noise around it."""
-    known = [(point.n, point.best, point.noise) for point in stretch if point.best is not None]
+    """Draw the baseline and the best figure so far."""
+    known = [(point.n, point.best) for point in stretch if point.best is not None]
     if not known:
         return
-    # A step line needs only its ends and the points at which the best or the noise changes.
-    changes = [
-        current for previous, current in zip(known, known[1:]) if current[1:] != previous[1:]
-    ]
-    xs, bests, noises = zip(known[0], *changes, known[-1])
+    # A step line needs only its ends and the points at which the best changes.
+    changes = [current for previous, current in zip(known, known[1:]) if current[1] != previous[1]]
+    xs, bests = zip(known[0], *changes, known[-1])
     ends = (xs[0], xs[-1])
     axes.plot(ends, [bests[0]] * 2, color=theme.baseline, ls="--", lw=1, label="baseline")
     axes.step(xs, bests, where="post", color=theme.keep, lw=1.8, zorder=3, label="best so far")
-    if any(noises):
-        low = [best - noise for best, noise in zip(bests, noises)]
-        high = [best + noise for best, noise in zip(bests, noises)]
-        band: dict[str, Any] = {"color": theme.keep, "alpha": 0.16, "lw": 0, "label": "noise"}
-        axes.fill_between(xs, low, high, step="post", **band)
+
+
+def _draw_whiskers(axes: Axes, series: Series, limits: Scale, theme: Theme) -> None:
+    """A whisker that leaves the scale has no cap at that end."""
+    colours = {Status.KEEP: theme.keep, SIDE_BY_SIDE: theme.side_by_side}
+    cap = _marker_size(len(series.points))
+    groups: dict[str, list[tuple[float, float, float]]] = {}
+    for point, low, high in series.whiskers():
+        if point.value is not None and limits.low <= point.value <= limits.high:
+            colour = colours.get(point.kind, theme.discard)
+            groups.setdefault(colour, []).append((point.n, low, high))
+    for colour, group in groups.items():
+        xs, lows, highs = zip(*group)
+        # A log scale has no place for an end at or below zero.
+        shown_lows = [max(low, limits.low) for low in lows]
+        axes.vlines(xs, shown_lows, highs, color=colour, lw=1, zorder=2)
+        ends = [(x, end) for x, *both in group for end in both if limits.low < end < limits.high]
+        if ends:
+            axes.plot(*zip(*ends), ls="", marker="_", ms=cap, mew=1, color=colour, zorder=2)
+    if groups:
+        axes.plot([], [], ls="", marker="|", ms=13, color=theme.faint, label="95% interval")
 
 
 def _marker_size(point_count: int) -> float:
@@ -112,12 +128,20 @@ def _draw_markers(axes: Axes, points: list[Point], limits: Scale, theme: Theme) 
         "baseline": {"marker": "D", "color": theme.baseline, "ms": max(size, 5), **rim},
         "keep": {"marker": "o", "color": theme.keep, "ms": size + 2, "label": "kept", **rim},
         "discard": {"marker": "o", "mew": 0, "alpha": 0.75, "label": "discarded"},
+        FAILED_GATE: {"marker": "o", "mfc": theme.paper, "mew": size / 6, "label": FAILED_GATE},
+        SIDE_BY_SIDE: {
+            "marker": "s",
+            "color": theme.side_by_side,
+            "ms": size + 2,
+            "label": SIDE_BY_SIDE,
+            **rim,
+        },
         "above": {"marker": "^", "mew": 0, "label": "off the scale"},
         "below": {"marker": "v", "mew": 0, "label": "off the scale"},
         "blank": {"marker": "|", "label": "no figure"},
         "crash": {"marker": "x", "color": theme.crash, "mew": size / 4.5, "label": "crashed"},
     }
-    groups: dict[str, list[tuple[int, float]]] = {kind: [] for kind in styles}
+    groups: dict[str, list[tuple[float, float]]] = {kind: [] for kind in styles}
     for point in points:
         kind, height = _position(point, limits)
         groups[kind].append((point.n, height))
@@ -138,7 +162,7 @@ def _draw_floor(axes: Axes, limits: Scale, theme: Theme) -> None:
 
 def _position(point: Point, limits: Scale) -> tuple[str, float]:
     """The point's kind of marker, and its height as a share of the panel's."""
-    if point.status is Status.CRASH:
+    if point.kind == Status.CRASH:
         return "crash", _FLOOR
     if point.value is None:
         return "blank", _FLOOR
@@ -146,7 +170,7 @@ def _position(point: Point, limits: Scale) -> tuple[str, float]:
         return "above", 1 - _FLOOR / 2
     if point.value < limits.low:
         return "below", _FLOOR / 2
-    return point.status, limits.share(point.value)
+    return point.kind, limits.share(point.value)
 
 
 def _label_keeps(
@@ -157,10 +181,10 @@ def _label_keeps(
     `above` says on which side: it should be the one away from the discards.
     """
     if above:
-        offset = (-2, 5)
+        offset = (-5, 4)
         vertical_alignment = "bottom"
     else:
-        offset = (-2, -6)
+        offset = (-5, -5)
         vertical_alignment = "top"
     left, right = axes.get_xlim()
     taken: list[tuple[float, float]] = []

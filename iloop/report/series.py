@@ -7,23 +7,31 @@ from dataclasses import dataclass, field, replace
 from statistics import median
 from typing import NamedTuple
 
+from iloop.optimize import summary
 from iloop.optimize.campaign import Campaign
-from iloop.optimize.rows import Experiment, Imported, LedgerRow, VersionRow
+from iloop.optimize.rows import LEDGER_ROWS, Experiment, Imported, Reference, SideBySide, VersionRow
 from iloop.optimize.state import Status
-from iloop.stats.few_runs import DEVIATIONS
+from iloop.optimize.verdict import Cause
 from iloop.stats.figures import better_direction
+from iloop.stats.samples import Comparison
 
-_MOVE_THE_BEST = (Status.BASELINE, Status.KEEP)
+# The kinds of point that are not a status.
+SIDE_BY_SIDE = "side by side"
+FAILED_GATE = "failed the gate"
+
+_MOVE_THE_BEST = (Status.BASELINE, Status.KEEP, SIDE_BY_SIDE)
 LARGE_GAIN = 8  # From this ratio on, a linear scale flattens all but the first keeps.
+CROWDED = 150  # With more points than this, the whiskers of discards would run together.
 
 
 class Point(NamedTuple):
-    n: int
-    status: Status
+    n: float
+    """The experiment's number. A side-by-side check stands half way to the next."""
+    kind: str
     value: float | None
     best: float | None
-    noise: float
-    """How far from the best a single run may fall by chance."""
+    interval: tuple[float, float] | None
+    """The 95% interval of the value, lower end first."""
 
 
 class Keep(NamedTuple):
@@ -35,7 +43,7 @@ class Keep(NamedTuple):
 
 @dataclass
 class Series:
-    """Figures that share an axis. A point with the status `baseline` breaks the line."""
+    """Figures that share an axis. A point of the kind `baseline` breaks the line."""
 
     name: str
     direction: str = ""
@@ -46,7 +54,7 @@ class Series:
     def stretches(self) -> list[list[Point]]:
         found: list[list[Point]] = []
         for point in self.points:
-            if point.status is Status.BASELINE or not found:
+            if point.kind == Status.BASELINE or not found:
                 found.append([])
             found[-1].append(point)
         return found
@@ -58,9 +66,16 @@ class Series:
         points = [
             point
             for index, point in enumerate(self.points)
-            if index % stride == 0 or index == last or point.status in _MOVE_THE_BEST
+            if index % stride == 0 or index == last or point.kind in _MOVE_THE_BEST
         ]
         return replace(self, points=points)
+
+    def whiskers(self) -> list[tuple[Point, float, float]]:
+        """The points whose intervals there is room to draw, each with both ends."""
+        points = self.points
+        if len(points) > CROWDED:
+            points = [point for point in points if point.kind in _MOVE_THE_BEST]
+        return [(point, *point.interval) for point in points if point.interval]
 
 
 class Scale(NamedTuple):
@@ -78,14 +93,15 @@ class Scale(NamedTuple):
 def of(campaign: Campaign) -> list[Series]:
     """A new series begins wherever the metric changes, and after imported history."""
     found: list[Series] = []
-    for row in campaign.ledger_rows():
-        name, direction = _axis(row)
-        if not found or (found[-1].name, found[-1].direction) != (name, direction):
-            found.append(Series(name, direction))
+    for row in summary.chained_rows(campaign.journal, *LEDGER_ROWS, SideBySide):
         if isinstance(row, Imported):
-            _add_imported(found[-1], row)
-        elif isinstance(row, VersionRow):
-            _add(found[-1], row)
+            _add_imported(_series(found, "imported", ""), row)
+        elif isinstance(row, Reference):
+            _add_reference(_series(found, *_axis(row)), row)
+        elif isinstance(row, Experiment):
+            _add_experiment(_series(found, *_axis(row)), row)
+        elif isinstance(row, SideBySide) and found:
+            _add_side_by_side(found[-1], row.comparison)
     return found
 
 
@@ -93,9 +109,8 @@ def scale(series: Series) -> Scale:
     """Room for every best figure, and for the other results unless they would flatten those."""
     values = [point.value for point in series.points if point.value is not None]
     bests = [point.best for point in series.points if point.best is not None] or values or [0.0]
-    for point in series.points:
-        if point.best:
-            values += [point.best - point.noise, point.best + point.noise]
+    for _, low, high in series.whiskers():
+        values += [low, high]
     if min(bests) > 0 and max(bests) >= LARGE_GAIN * min(bests):
         logs = [math.log(value) for value in values if value > 0]
         low, high = _limits(math.log(min(bests)), math.log(max(bests)), logs, least_reach=0)
@@ -118,31 +133,65 @@ def _limits(
     return min(shown) - 0.16 * span, max(shown) + 0.12 * span
 
 
-def _axis(row: LedgerRow) -> tuple[str, str]:
-    if not isinstance(row, VersionRow):
-        return "imported", ""
+def _series(found: list[Series], name: str, direction: str) -> Series:
+    if not found or (found[-1].name, found[-1].direction) != (name, direction):
+        found.append(Series(name, direction))
+    return found[-1]
+
+
+def _axis(row: VersionRow) -> tuple[str, str]:
     name = row.state.metric
     if row.state.unit not in ("", name):
         name += f" ({row.state.unit})"
     return name, better_direction(row.state.maximize)
 
 
-def _add(series: Series, row: VersionRow) -> None:
-    profile = row.state.profile
-    noise = DEVIATIONS * profile.deviation
-    series.points.append(Point(row.number, row.status, row.value, row.state.best_value, noise))
+def _add_reference(series: Series, row: Reference) -> None:
+    n: float = row.number
+    if series.points:  # It must not stand before a check of the same number.
+        n = max(n, series.points[-1].n)
+    _extend(series, n, row.status, row.value)
+    for name, figure in row.state.profile.parts.items():
+        _extend(_part(series, name), n, row.status, figure)
+
+
+def _add_experiment(series: Series, row: Experiment) -> None:
+    kind: str = row.status
+    interval = None
     measured = {}
-    if not isinstance(row, Experiment):
-        measured = profile.parts
-    elif row.comparison:
-        measured = row.comparison.parts
+    if comparison := row.comparison:
+        interval = _interval(series, comparison)
+        measured = comparison.parts
         if row.status is Status.KEEP:
-            series.keeps.append(
-                Keep(row.number, row.comparison.candidate, row.gain, row.description)
-            )
-    for name in profile.parts:
-        noise = DEVIATIONS * profile.deviation_of(name)
-        _extend(_part(series, name), row.number, row.status, measured.get(name), noise)
+            series.keeps.append(Keep(row.number, comparison.candidate, row.gain, row.description))
+        elif row.cause is Cause.GATE:  # Or a broken gain would look like one that was missed.
+            kind = FAILED_GATE
+    _extend(series, row.number, kind, row.value, interval)
+    for name in row.state.profile.parts:
+        _extend(_part(series, name), row.number, kind, measured.get(name))
+
+
+def _add_side_by_side(series: Series, comparison: Comparison) -> None:
+    n = math.floor(series.points[-1].n) + 0.5
+    _extend(series, n, SIDE_BY_SIDE, comparison.candidate, _interval(series, comparison))
+    for name, figure in comparison.parts.items():
+        _extend(_part(series, name), n, SIDE_BY_SIDE, figure)
+
+
+def _interval(series: Series, comparison: Comparison) -> tuple[float, float] | None:
+    """The interval of a chained comparison's gain, as figures of the metric."""
+    if not comparison.interval:
+        return None
+    whole = median(comparison.incumbent_samples)
+    if not whole:  # A percent of nothing has no size.
+        return None
+    if min(whole, comparison.incumbent, comparison.candidate) > 0:
+        whole = comparison.incumbent  # It was chained by a ratio, which scales the interval too.
+    one_percent = abs(whole) / 100
+    if series.direction != "higher":
+        one_percent = -one_percent
+    low, high = sorted(comparison.incumbent + gain * one_percent for gain in comparison.interval)
+    return low, high
 
 
 def _add_imported(series: Series, row: Imported) -> None:
@@ -160,11 +209,15 @@ def _part(series: Series, name: str) -> Series:
 
 
 def _extend(
-    series: Series, n: int, status: Status, value: float | None, noise: float = 0.0
+    series: Series,
+    n: float,
+    kind: str,
+    value: float | None,
+    interval: tuple[float, float] | None = None,
 ) -> None:
     best = None
     if series.points:
         best = series.points[-1].best
-    if status in _MOVE_THE_BEST and value is not None:
+    if kind in _MOVE_THE_BEST and value is not None:
         best = value
-    series.points.append(Point(n, status, value, best, noise))
+    series.points.append(Point(n, kind, value, best, interval))

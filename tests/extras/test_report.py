@@ -8,12 +8,13 @@ import sys
 import pytest
 from PIL import Image
 from playwright.sync_api import expect, sync_playwright
+from pytest import approx
 
 from iloop.optimize.campaign import Campaign
 from iloop.record.project import Project
 from iloop.report import chart, page, series
 from tests.harness.claude import CHECKOUT
-from tests.harness.history import grow
+from tests.harness.history import grow, paired, side_by_side
 from tests.harness.lab import TYPED, picture
 
 CHART, PAGE = ".iloop/lab/progress.png", ".iloop/lab/report.html"
@@ -45,6 +46,18 @@ def drawn(space):
 
 def marked(axes, label):
     return [n for line in axes.lines if line.get_label() == label for n in line.get_xdata()]
+
+
+def heights(axes, label):
+    """The figures at which the markers with this label stand."""
+    (line,) = [line for line in axes.lines if line.get_label() == label]
+    to_figures = line.get_transform() - axes.transData
+    return list(to_figures.transform(line.get_xydata())[:, 1])
+
+
+def whiskers(axes):
+    segments = [each for group in axes.collections for each in group.get_segments()]
+    return {n: (low, high) for (n, low), (_, high) in segments}
 
 
 def run_to_the_end(session, cost):
@@ -166,12 +179,79 @@ def test_the_chart_shows_every_experiment_by_verdict(repo, lab):
     assert main.get_yscale() == "linear" and main.get_ylim()[1] < 200
 
 
+@pytest.mark.parametrize("drift", [1, 1.3, 0.6], ids=["chained", "slower", "faster"])
+def test_an_experiment_is_drawn_as_its_paired_gain_however_the_machine_drifted(repo, lab, drift):
+    lab.begin()
+    paired(lab, "keep", 100 * drift, 81.2 * drift, [15, 22])
+    paired(lab, "discard", 81.2 * drift**2, 89.32 * drift**2, [-20, 5])
+    paired(lab, "discard", 81.2 * drift, 73.08 * drift, cause="gate")
+    main = drawn(repo)[0]
+    assert heights(main, "kept") == approx([81.2])
+    assert heights(main, "best so far") == approx([100, 81.2, 81.2])
+    assert heights(main, "discarded") == approx([89.32])
+    assert heights(main, "failed the gate") == approx([73.08])
+    assert whiskers(main) == {1: approx((78, 85)), 2: approx((77.14, 97.44))}
+    report(repo)
+    assert [row["value"] for row in listed(repo)] == ["73.08", "89.32", "81.2", "100"]
+    assert "| 81.2 | 18.8% better |" in report(repo, "--format", "markdown")
+
+
+@pytest.mark.parametrize(
+    ("start", "flags", "measured", "value", "ends"),
+    [
+        (50, ["--maximize"], (200, 240), 60, (55, 65)),
+        (-100, ["--maximize"], (-50, -40), -90, (-95, -85)),
+        (-100, [], (-50, -60), -110, (-115, -105)),
+        (0, [], (10, 8), -2, (-3, -1)),
+        (1, [], (0, -2), -1, None),
+    ],
+)
+def test_chaining_in_either_direction_and_below_zero(
+    repo, lab, start, flags, measured, value, ends
+):
+    repo.commit({"src/cost.txt": f"{start}\n"})
+    lab.begin(*flags)
+    paired(lab, "keep", *measured, [10, 30])
+    main = drawn(repo)[0]
+    assert heights(main, "kept") == approx([value])
+    assert whiskers(main).get(1) == approx(ends)
+
+
+def test_a_side_by_side_check_moves_the_line_and_the_parts(repo, lab):
+    repo.commit({"bench.sh": "echo bench_parse: 40; echo cost: 100\n"})
+    lab.begin("--metric-name", "cost")
+    campaign = paired(lab, "keep", 200, 100, [40, 55], parts={"parse": 60})
+    side_by_side(campaign, 50, 30, [35, 45], parts={"parse": 17})
+    paired(lab, "keep", 120, 108, parts={"parse": 50})
+    main, _key, part = drawn(repo)
+    assert heights(main, "best so far") == approx([100, 50, 60, 54, 54])
+    assert heights(part, "best so far") == approx([40, 30, 34, 25, 25])
+    assert marked(main, "side by side") == [1.5]
+    assert whiskers(main)[1.5] == approx((55, 65))
+    assert main.figure.get_suptitle() == "lab: 2 experiments, 2 kept"
+
+
+def test_a_whisker_stops_at_the_foot_of_a_log_scale(repo, lab):
+    lab.begin()
+    paired(lab, "keep", 100, 5, [90, 120])
+    main = drawn(repo)[0]
+    assert main.get_yscale() == "log"
+    assert whiskers(main)[1] == approx((main.get_ylim()[0], 10))
+
+
+def test_in_a_crowd_only_keeps_have_whiskers(repo, lab):
+    lab.begin()
+    grow(lab, "lab", series.CROWDED + 1)
+    main = drawn(repo)[0]
+    assert sorted(whiskers(main)) == marked(main, "kept")
+
+
 @pytest.mark.parametrize(("gain", "scale"), [(2, "linear"), (100, "log")])
 def test_parts_get_panels_and_large_gains_a_log_scale(repo, lab, gain, scale):
     lab.begin()
     grow(lab, "lab", 30, parts=["parse", "render"], gain=gain)
     main, _key, *parts = drawn(repo)
-    assert main.get_yscale() == scale and "noise" in main.get_legend_handles_labels()[1]
+    assert main.get_yscale() == scale and "95% interval" in main.get_legend_handles_labels()[1]
     assert [axes.get_title().split()[0] for axes in parts] == ["parse", "render"]
 
 
