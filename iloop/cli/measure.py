@@ -104,6 +104,23 @@ def memory(words: tuple[str, ...]) -> Mapping[str, Any]:
     return command.memory(words)
 
 
+@measure.command(
+    context_settings=_TAKES_A_COMMAND,
+    epilog=example("iloop measure instructions -- ./parse big.json"),
+)
+@click.option(
+    "--counter",
+    type=click.Choice(["perf", "cachegrind"]),
+    help="What counts them (default perf where it can, else cachegrind).",
+)
+@click.argument("words", metavar="-- COMMAND...", nargs=-1, required=True)
+def instructions(counter: str | None, words: tuple[str, ...]) -> Mapping[str, Any]:
+    """Count the instructions that a command executes. A single argument is a shell line."""
+    from iloop.measure import instructions
+
+    return instructions.measure(words, counter)
+
+
 @measure.command(epilog=example("iloop measure size --gzip dist"))
 @click.option("--gzip", is_flag=True, help="Compress each file first.")
 @click.argument("paths", metavar="PATH...", nargs=-1, required=True)

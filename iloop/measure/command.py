@@ -16,7 +16,7 @@ from iloop.system.errors import IloopError
 from iloop.system.files import MEGABYTE
 from iloop.system.result import CommandResult
 
-_EXCERPT_LENGTH = 800
+EXCERPT_LENGTH = 800
 # A child's peak memory starts at its parent's size, so this small script starts the command
 # instead of iloop. Its arguments are a file for the peak in bytes, then the command.
 _MEMORY_PROBE = """
@@ -44,8 +44,8 @@ def time(words: Sequence[str], repeat: int) -> dict[str, float]:
         command = words[0]  # A string runs as a shell line.
     times = []
     for _ in range(repeat):
-        result = _run(command)
-        _check(result, words)
+        result = run(command)
+        check(result, words)
         times.append(result.seconds * 1000)
     return {
         "p50_ms": round(statistics.median(times), 3),
@@ -56,13 +56,11 @@ def time(words: Sequence[str], repeat: int) -> dict[str, float]:
 
 
 def memory(words: Sequence[str]) -> dict[str, float]:
-    command = words
-    if len(words) == 1:
-        command = [shutil.which("bash") or "sh", "-c", words[0]]
+    command = as_arguments(words)
     with tempfile.NamedTemporaryFile() as report:
         probe = [sys.executable, "-I", "-S", "-c", _MEMORY_PROBE, report.name]
-        result = _run([*probe, *_with_user_locale(command)])
-        _check(result, words)
+        result = run([*probe, *_with_user_locale(command)])
+        check(result, words)
         return {"peak_mb": round(int(report.read()) / MEGABYTE, 2)}
 
 
@@ -74,18 +72,25 @@ def _with_user_locale(command: Sequence[str]) -> list[str]:
     return ["env", "-u", "LC_CTYPE", *command]
 
 
-def _run(command: str | Sequence[str]) -> CommandResult:
+def as_arguments(words: Sequence[str]) -> list[str]:
+    """The program and its arguments. A single word is a shell line."""
+    if len(words) == 1:
+        return [shutil.which("bash") or "sh", "-c", words[0]]
+    return list(words)
+
+
+def run(command: str | Sequence[str], env: dict[str, str] | None = None) -> CommandResult:
     try:
-        return shell.run(command, Path.cwd(), timeout=0)
+        return shell.run(command, Path.cwd(), timeout=0, env=env)
     except (FileNotFoundError, PermissionError) as error:
         raise IloopError(f"cannot run {command[0]}: {error.strerror}. Check its name.") from None
 
 
-def _check(result: CommandResult, words: Sequence[str]) -> None:
+def check(result: CommandResult, words: Sequence[str]) -> None:
     """Raise if the command failed or was empty."""
     if not result.passed:
         summary = result._replace(command=shlex.join(words)).summary
-        output = excerpt(result, _EXCERPT_LENGTH)
+        output = excerpt(result, EXCERPT_LENGTH)
         raise IloopError(text.lines(f"{summary}. Mend it, then measure.", output))
     if not "".join(words).strip():
         raise IloopError("the command is empty. Give one after --.")

@@ -18,7 +18,16 @@ from iloop.system import text
 
 _PART = "bench_"
 # The first keys of what `iloop measure` prints.
-_HEADLINES = ("complexity", "median_ms", "p50_ms", "peak_mb", "size_bytes", "pass_rate", "score")
+_HEADLINES = (
+    "complexity",
+    "median_ms",
+    "p50_ms",
+    "peak_mb",
+    "instructions",
+    "size_bytes",
+    "pass_rate",
+    "score",
+)
 _PASSES = ("pass", "passed", "ok", "true", "yes")
 _FORMS = "a number, `name: value`, `METRIC name=value` or JSON"
 # Names that mostly say how a program was run, and seldom what came of it.
