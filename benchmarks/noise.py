@@ -51,6 +51,9 @@ NOISES = (gaussian, outliers, drift, real)
 class InTurn:
     """A sampler whose pairs are one run after the other."""
 
+    is_together = False
+    swap_seconds = 0
+
     def measure_pair(self, first):
         order = [first, *(side for side in Side if side is not first)]
         readings = {side: self.measure(side) for side in order}

@@ -122,13 +122,15 @@ def _as_json(campaign: Campaign, result: Experiment | NotJudged) -> str:
         fields = {
             key: value for key, value in stored.dump(result).items() if key not in _NOT_IN_JSON
         }
+        if notice := guidance.aftermath(result):
+            fields["notice"] = notice
     state = campaign.require_state()
     fields.update(campaign=campaign.name, baseline=state.reference_value, best=state.best_value)
     return json.dumps(fields)
 
 
 def _show_verdict(campaign: Campaign, row: Experiment) -> None:
-    say(guidance.feedback(row))
+    say(text.lines(guidance.feedback(row), guidance.aftermath(row)))
     if row.state.has_reached(campaign.bindings.target):
         say("The target is reached.")
     if row.cause is Cause.UNPROVEN:

@@ -4,7 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
+from typing import NamedTuple
 
 from iloop.readers import metric
 from iloop.readers.choices import Unclear
@@ -14,7 +16,8 @@ from iloop.readers.reading import Reading, Wanted
 from iloop.record import phase
 from iloop.record.approvals import Permit
 from iloop.record.locks import TreeLock
-from iloop.system import stored, text
+from iloop.system import cores, stored, text
+from iloop.system.cores import SharedCore
 from iloop.system.result import CommandResult
 
 # From here up, an exit code is the shell's: the program could not run, or was killed.
@@ -42,9 +45,17 @@ class CommandFailed(Exception):
             self.timed_out = result.timed_out
 
 
+class Site(NamedTuple):
+    """A copy of the work tree to run a command in."""
+
+    top: Path
+    root: Path
+    variables: dict[str, str]
+
+
 @dataclass
 class Commands:
-    """Each method takes the lock of the tree to run in, and the version that the tree holds."""
+    """Each method runs on a version, which is in the user's tree unless a site is given."""
 
     permit: Permit
     build_line: str
@@ -60,26 +71,47 @@ class Commands:
     """What the commands are run for, such as `experiment 7`."""
     log_folder: Path
     cancelled: Callable[[], bool]
+    build_seconds: float = 0.0
+    """How long the slowest build in the user's tree has taken."""
+    is_tree_built: bool = False
+    """Whether the last build in the user's tree was of the files that are there now."""
 
     def announce(self, lock: TreeLock, doing: str) -> None:
         phase.announce(lock, f"{self.label}: {doing}")
 
-    def build(self, lock: TreeLock, version: str) -> float:
+    def build(self, lock: TreeLock, version: str, site: Site | None = None) -> None:
         if not self.build_line:
-            return 0
-        return self._require(lock, version, Stage.BUILD, "build", self.build_line).seconds
+            return
+        result = self._require(lock, version, Stage.BUILD, "build", self.build_line, site)
+        if not site:
+            self.build_seconds = max(self.build_seconds, result.seconds)
+            self.is_tree_built = True
 
-    def gate(self, lock: TreeLock, version: str) -> None:
+    def gate(self, lock: TreeLock, version: str, site: Site | None = None) -> None:
         if self.gate_line:
             self.announce(lock, "gate")
-            self._require(lock, version, Stage.GATE, "gate", self.gate_line)
+            self._require(lock, version, Stage.GATE, "gate", self.gate_line, site)
 
     def checksum(self, lock: TreeLock, version: str) -> str:
         result = self._require(lock, version, Stage.GATE, "checksum", self.checksum_line)
         return result.stdout_digest
 
-    def measure(self, lock: TreeLock, version: str) -> Reading:
-        result = self._run(lock, "metric", self.metric_for(version))
+    def measure(self, lock: TreeLock, version: str, site: Site | None = None) -> Reading:
+        return self._read(self._run(lock, "metric", self.metric_for(version), site), version)
+
+    def measure_together(
+        self, lock: TreeLock, first: tuple[str, Site], second: tuple[str, Site]
+    ) -> tuple[Reading, Reading]:
+        """Run the metric on two versions at once, on one core."""
+        core = cores.shared()
+
+        def run(name: str, version: str, site: Site) -> Callable[[], CommandResult]:
+            return partial(self._run, lock, name, self.metric_for(version), site, core)
+
+        one, other = core.run_both(run("metric", *first), run("metric-beside", *second))
+        return self._read(one, first[0]), self._read(other, second[0])
+
+    def _read(self, result: CommandResult, version: str) -> Reading:
         why = f"the metric failed: {result.summary}"
         if result.exit_code is None:
             raise CommandFailed(Stage.METRIC, why, result, version)
@@ -95,7 +127,7 @@ class Commands:
             raise CommandFailed(Stage.METRIC, why, result, version)
         if self.wanted.reader is None:
             self.wanted = self.wanted.settled(found.reader, found.name, found.unit)
-        return replace(found, seconds=result.seconds)
+        return replace(found, seconds=result.seconds, cpu_seconds=result.cpu_seconds)
 
     def _unreadable(self, error: NoReading, result: CommandResult, version: str) -> CommandFailed:
         why = str(error)
@@ -112,26 +144,48 @@ class Commands:
         return failure
 
     def _require(
-        self, lock: TreeLock, version: str, stage: Stage, name: str, command: str
+        self,
+        lock: TreeLock,
+        version: str,
+        stage: Stage,
+        name: str,
+        command: str,
+        site: Site | None = None,
     ) -> CommandResult:
-        result = self._run(lock, name, command)
+        result = self._run(lock, name, command, site)
         if not result.passed:
             raise CommandFailed(stage, f"the {name} failed: {result.summary}", result, version)
         return result
 
-    def _run(self, lock: TreeLock, name: str, command: str | list[str]) -> CommandResult:
+    def _run(
+        self,
+        lock: TreeLock,
+        name: str,
+        command: str | list[str],
+        site: Site | None,
+        core: SharedCore | None = None,
+    ) -> CommandResult:
         log = self.log_folder / f"{self.label.replace(' ', '-')}-{name}.log"
-        look_for = metric.WRONG_ANSWER if name == "metric" else None
-        variables = {}
+        look_for = metric.WRONG_ANSWER if name.startswith("metric") else None
+        variables = dict(site.variables) if site else {}
         if self.test_total:
             variables["ILOOP_TEST_TOTAL"] = str(self.test_total)
-        return self.permit.run(
+        result = self.permit.run(
             lock,
             command,
-            self.timeout,
+            2 * self.timeout if core else self.timeout,
             log=log,
             cancelled=self.cancelled,
             look_for=look_for,
             variables=variables,
             see_through_pipes=name in ("build", "gate"),
+            folder=site.root if site else None,
+            core=core,
+        )
+        if not site:
+            return result
+        # Whoever reads of an error must look for the file in the user's tree.
+        places = (str(site.top), str(lock.project.top))
+        return result._replace(
+            stdout=result.stdout.replace(*places), stderr=result.stderr.replace(*places)
         )

@@ -3,14 +3,23 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Protocol
 
 from iloop.evaluate.commands import Commands
+from iloop.evaluate.workspace import Original
 from iloop.readers.reading import Reading
 from iloop.record.locks import TreeLock
-from iloop.record.snapshots import Snapshots
-from iloop.system import text
+from iloop.system import stored, text
 from iloop.system.errors import IloopError
+
+
+class Pairing(stored.StrEnum):
+    """Where and how two versions are measured."""
+
+    TOGETHER = "together"
+    IN_TURN = "in-turn"
+    IN_PLACE = "in-place"
 
 
 class Interference(IloopError):
@@ -28,20 +37,27 @@ class Job:
 
     lock: TreeLock
     commands: Commands
-    snapshots: Snapshots
-    on_disk: str
-    """The version that the user's tree holds."""
+    original: Original
+    other: str
+    """The version to compare with the one that the user's tree holds."""
     paths: list[str]
     """The files in which the versions differ."""
-    rewritten: list[str]
-    """Editable files that the commands write to, as a formatter does."""
+    workspaces: Path
 
 
 class Evaluator(Protocol):
     """Its methods raise CommandFailed when a version's command fails, or else Interference."""
 
-    def prepare(self, version: str) -> float:
-        """Make a version ready to run. Returns the seconds that its build took."""
+    @property
+    def is_together(self) -> bool:
+        """Whether the runs of a pair share one core."""
+
+    @property
+    def swap_seconds(self) -> float:
+        """How long the build takes that every change of version needs; 0 if there is none."""
+
+    def prepare(self, version: str) -> None:
+        """Make a version ready for its gate."""
 
     def gate(self, version: str) -> None:
         """Run the gate on a prepared version."""

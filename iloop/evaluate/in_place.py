@@ -10,18 +10,21 @@ from iloop.record import aside, restore
 class InPlaceEvaluator:
     """After a kill or an exception, the caller's swap note brings the user's version back."""
 
+    is_together = False
+
     def __init__(self, job: Job) -> None:
         self._job = job
         self._lock = job.lock
         self._commands = job.commands
-        self._on_disk = job.on_disk
+        self._snapshots = job.original.snapshots
+        self._on_disk = job.original.version
+        self.swap_seconds = job.commands.build_seconds
         self._runs = 0
         self._pairs = 0
 
-    def prepare(self, version: str) -> float:
-        if self._commands.build_line:
-            self._commands.announce(self._lock, "build")
-        return self._build(version)
+    def prepare(self, version: str) -> None:
+        self._announce_build()
+        self._build(version)
 
     def gate(self, version: str) -> None:
         assert version == self._on_disk
@@ -32,38 +35,49 @@ class InPlaceEvaluator:
         return self._commands.checksum(self._lock, version)
 
     def measure(self, version: str) -> Reading:
-        self._runs += 1
-        self._commands.announce(self._lock, f"measuring, run {self._runs}")
+        self._announce_run()
         if version != self._on_disk:
             self._build(version)
         return self._commands.measure(self._lock, version)
 
     def measure_pair(self, first: str, second: str) -> tuple[Reading, Reading]:
-        self._pairs += 1
-        self._commands.announce(self._lock, f"measuring, pair {self._pairs}")
+        self._announce_pair()
         return self._measure_cold(first), self._measure_cold(second)
 
     def finish(self) -> None:
-        if self._on_disk != self._job.on_disk:
-            self._swap_in(self._job.on_disk)
+        if self._on_disk != self._job.original.version:
+            self._swap_in(self._job.original.version)
+
+    def _announce_build(self) -> None:
+        if self._commands.build_line:
+            self._commands.announce(self._lock, "build")
+
+    def _announce_run(self) -> None:
+        self._runs += 1
+        self._commands.announce(self._lock, f"measuring, run {self._runs}")
+
+    def _announce_pair(self) -> None:
+        self._pairs += 1
+        self._commands.announce(self._lock, f"measuring, pair {self._pairs}")
 
     def _measure_cold(self, version: str) -> Reading:
         """Both sides must pay alike for cold caches, even if one is run twice in a row."""
         self._build(version)
         return self._commands.measure(self._lock, version)
 
-    def _build(self, version: str) -> float:
+    def _build(self, version: str) -> None:
         was_on_disk = version == self._on_disk
         self._swap_in(version)
         if was_on_disk:
-            restore.touch(self._lock, self._job.snapshots, version, self._job.paths)
-        return self._commands.build(self._lock, version)
+            restore.touch(self._lock, self._snapshots, version, self._job.paths)
+        self._commands.build(self._lock, version)
 
     def _swap_in(self, version: str) -> None:
-        snapshots = self._job.snapshots
+        snapshots = self._snapshots
+        self._commands.is_tree_built = False
         altered = restore.switch(self._lock, snapshots, self._on_disk, version, self._job.paths)
         self._on_disk = version
-        saved_by_user = [path for path in altered if path not in self._job.rewritten]
+        saved_by_user = [path for path in altered if path not in self._job.original.rewritten]
         if saved_by_user:
             raise SavedMeanwhile(saved_by_user)
         if altered:

@@ -1,13 +1,15 @@
-"""The evaluators, by name."""
+"""The evaluators, by the pairing that each does."""
 
 from __future__ import annotations
 
 from collections.abc import Callable
 
-from iloop.evaluate.evaluator import Evaluator, Job
+from iloop.evaluate.evaluator import Evaluator, Job, Pairing
 from iloop.evaluate.in_place import InPlaceEvaluator
+from iloop.evaluate.in_workspaces import InTurnEvaluator, TogetherEvaluator
 
-EVALUATORS: dict[str, Callable[[Job], Evaluator]] = {
-    "in-place": InPlaceEvaluator,
+EVALUATORS: dict[Pairing, Callable[[Job], Evaluator]] = {
+    Pairing.TOGETHER: TogetherEvaluator,
+    Pairing.IN_TURN: InTurnEvaluator,
+    Pairing.IN_PLACE: InPlaceEvaluator,
 }
-DEFAULT = "in-place"

@@ -75,12 +75,14 @@ class CampaignWork:
         assessment = Assessment(
             status=f"{row.state.describe()}; #{row.number} {row.status}",
             feedback=guidance.feedback(row),
-            notice=guidance.verdict_line(row),
+            notice=text.lines(guidance.verdict_line(row), row.notice),
             counts=row.status is not Status.REWORK,
             files=row.files,
             signature=row.version,
         )
-        if assessment.counts:
+        if row.obstacle:
+            assessment.pause = Pause(f"{row.obstacle}. Mend that, then resume")
+        elif assessment.counts:
             assessment.end = self._end(row.state)
         if not assessment.counts or row.cause is Cause.PROTECTED:
             assessment.objection = "the experiment was void or unfinished"

@@ -39,6 +39,9 @@ def at_start(lock: TreeLock, permit: Permit, loop: Loop) -> Tried:
     version = ""
     if loop.commands and not loop.bindings:
         version = changes.since_last_call(lock, afresh=True).version
+    if options.checks and loop.bindings and loop.bindings.build:
+        # What is built may be another version. If this fails, the baseline will say so.
+        permit.run(lock, loop.bindings.build, loop.bindings.timeout)
     runs = []
     notes = [_about_having_none(lock.project, loop)]
     feedback = []

@@ -83,7 +83,9 @@ def remeasure(lock: TreeLock, permit: Permit, campaign: Campaign) -> Iterator[st
         if isinstance(result, NotJudged):
             yield f"Paused: {result.reason}."
             return
-        yield guidance.verdict_line(result)
+        yield text.lines(guidance.verdict_line(result), guidance.aftermath(result))
+        if result.obstacle:
+            return
 
 
 def _may_hide_gain(row: Experiment) -> str:

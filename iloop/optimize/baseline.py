@@ -7,10 +7,12 @@ from contextlib import suppress
 from dataclasses import replace
 from typing import NamedTuple
 
+from iloop.evaluate import mirror
 from iloop.evaluate.commands import CommandFailed, Stage
 from iloop.evaluate.evaluator import SavedMeanwhile
 from iloop.optimize import (
     answers,
+    builds,
     evaluation,
     keeps,
     ledger,
@@ -18,6 +20,7 @@ from iloop.optimize import (
     named,
     neighbours,
     opening,
+    probe,
     recovery,
     scope,
     strategy,
@@ -32,7 +35,7 @@ from iloop.optimize.swap import SwapNote
 from iloop.optimize.tree import CampaignTree
 from iloop.readers.quantity import NoReading
 from iloop.readers.reading import Reading
-from iloop.record import aside, links, restore, survey
+from iloop.record import aside, links, phase, restore, survey
 from iloop.record.approvals import Permit
 from iloop.record.globs import Globs
 from iloop.record.locks import TreeLock
@@ -86,8 +89,10 @@ def prepare(
             events.append(f"Took a new reference: {why_new}.")
             if comparable:
                 events.append(_warn_of_lost_keeps(lock, campaign, comparable))
-        elif state.fixes:  # The edit that was to be fixed is gone.
-            campaign.journal.append(StateRow(replace(state, build_fixes=0, gate_fixes=0)))
+        else:
+            _build_again(lock, permit, campaign, state)
+            if state.fixes:  # The edit that was to be fixed is gone.
+                campaign.journal.append(StateRow(replace(state, build_fixes=0, gate_fixes=0)))
         campaign.save_setup(campaign_lock)
         campaign.approval.grant(bindings.terms)
         ledger.update(campaign)
@@ -121,6 +126,15 @@ def build_on_other_campaigns(
             raise SavedMeanwhile(saved)
         description = f"new reference: {names} kept a change"
         _take_reference(lock, campaign_lock, permit, campaign, campaign.state(), description)
+
+
+def _build_again(lock: TreeLock, permit: Permit, campaign: Campaign, state: CampaignState) -> None:
+    """A kill, or `iloop restore`, may have left the build of another version."""
+    tree = CampaignTree(campaign)
+    try:
+        builds.build_best(lock, tree, evaluation.commands(permit, tree, state, "resuming"))
+    except CommandFailed as failure:
+        raise IloopError(_refusal(campaign, failure, None)) from None
 
 
 def _bring_keeps(lock: TreeLock, campaign: Campaign) -> str:
@@ -197,8 +211,10 @@ def _take_reference(
     try:
         first, profile, expected = dry_run.calibrate()
         after = dry_run.learn_what_commands_write()
+        choice = dry_run.choose_pairing(after, profile)
     except (CommandFailed, NoReading) as failure:
         raise IloopError(_refusal(campaign, failure, earlier)) from None
+    profile.spread_together = round(choice.spread_together, 3)
     state = CampaignState(
         counts=campaign.counts(),
         metric=first.name,
@@ -213,6 +229,8 @@ def _take_reference(
         best_version=after.snapshot,
         expected=expected,
         others_at_reference=neighbours.progress(campaign),
+        pairing=choice.pairing,
+        is_chained=True,
     )
     if earlier:
         state.reference_at = state.counts.experiments
@@ -231,6 +249,7 @@ def _take_reference(
         version=after.snapshot,
         state=state,
         source=opening.describe_source(first, state.maximize),
+        method=choice.describe(),
     )
     # The checkpoint is written last: until it is there, the next command starts over.
     campaign.paths.checkpoint.unlink(missing_ok=True)
@@ -264,13 +283,14 @@ class _DryRun:
         self._commands = evaluation.commands(permit, tree, earlier, "baseline")
         self._commands.test_total = 0  # The user may have added tests, or removed some.
         self._times = self._file_times(before.snapshot)
+        self._started_at = _disk_time(lock)
 
     def calibrate(self) -> tuple[Reading, NoiseProfile, Expected]:
         """Returns the first reading, the metric's profile, and the answers to expect."""
         bindings = self._campaign.bindings
         version = self._before.snapshot
-        evaluator = evaluation.evaluator(self._lock, self._tree, self._commands, version, [])
-        build_seconds = evaluator.prepare(version)
+        evaluator = evaluation.evaluator(self._lock, self._tree, self._commands, self._before)
+        evaluator.prepare(version)
         evaluator.gate(version)
         expected: Expected = {}
         if bindings.checksum:
@@ -282,7 +302,7 @@ class _DryRun:
             reading = evaluator.measure(version)
             if why := answers.why_wrong(reading, expected):
                 raise CommandFailed(Stage.GATE, f"with nothing changed, {why}")
-            return replace(reading, seconds=reading.seconds + build_seconds)
+            return reading
 
         first = measure()
         expected.update(answers.of_query(first))
@@ -296,9 +316,10 @@ class _DryRun:
         if self._earlier and self._earlier.profile.kind is MetricKind.EXPENSIVE:
             # Its deviation is measured only once.
             profile = self._earlier.profile
-            return replace(
-                profile, value=first.value, parts=first.parts, samples=[first.value], age=0
-            )
+            profile = replace(profile, value=first.value, parts=first.parts, samples=[first.value])
+            profile = replace(profile, seconds=first.seconds, age=0).as_varying()
+            if profile.kind is MetricKind.EXPENSIVE:
+                return profile
         tie_breakers = modes.of(bindings).tie_breakers
         if any(name not in first.fields for name in tie_breakers):
             tie_breakers = ()
@@ -335,6 +356,31 @@ class _DryRun:
         kept = snapshots.files(after.snapshot).keys() - setup.generated
         return Checkpoint(snapshots.take(self._lock, kept), after.survey)
 
+    def choose_pairing(self, after: Checkpoint, profile: NoiseProfile) -> probe.Choice:
+        campaign = self._campaign
+        tree = CampaignTree(campaign)
+
+        def choose() -> probe.Choice:
+            campaign.setup.outputs = self._outputs(after)
+            original = evaluation.original(tree, after)
+            return probe.choose(self._lock, tree, self._commands, original, profile)
+
+        choice = choose()
+        if set(self._outputs(after)).difference(campaign.setup.outputs):
+            # An output that was up to date passed for an input, so the workspaces shared yours.
+            restore.touch(
+                self._lock, campaign.snapshots, after.snapshot, tree.editable(after.snapshot)
+            )
+            self._run_all(after.snapshot)
+            choice = choose()
+        return choice
+
+    def _outputs(self, after: Checkpoint) -> list[str]:
+        campaign = self._campaign
+        written = mirror.outputs(campaign.project, after.survey, self._started_at)
+        watched = campaign.snapshots.files(after.snapshot)
+        return sorted({*written, *campaign.setup.generated} - watched.keys())
+
     def _is_made_again(self, path: str, version: str) -> bool:
         """Whether the commands bring a file back when it is taken away."""
         campaign = self._campaign
@@ -351,10 +397,9 @@ class _DryRun:
         return note.swapped_in == version
 
     def _run_all(self, version: str) -> None:
-        evaluator = evaluation.evaluator(self._lock, self._tree, self._commands, version, [])
-        evaluator.prepare(version)
-        evaluator.gate(version)
-        evaluator.measure(version)
+        self._commands.build(self._lock, version)
+        self._commands.gate(self._lock, version)
+        self._commands.measure(self._lock, version)
 
     def _file_times(self, version: str, more: Iterable[str] = ()) -> dict[str, str]:
         campaign = self._campaign
@@ -367,6 +412,12 @@ class _DryRun:
     def _written_since(self, times: dict[str, str]) -> set[str]:
         root = self._campaign.project.root
         return {path for path, time in times.items() if survey.by_time(root / path) != time}
+
+
+def _disk_time(lock: TreeLock) -> int:
+    """Now, by the clock of the project's disk, which may be coarse or another machine's."""
+    phase.announce(lock, "baseline: starting")
+    return mirror.changed_at(lock.project.paths.phase)
 
 
 def _still_has_keeps(tree: CampaignTree, earlier: CampaignState, version: str) -> bool:

@@ -24,6 +24,7 @@ from iloop.system.settings import (
 # Half of `domain/name`. It has to be valid in the name of a git branch.
 _NAME_PART = r"[A-Za-z0-9](?:[\w-]|\.(?=\w)(?!lock\b)){0,59}"
 _NEED_NO_APPROVAL = ("campaign", "patience", "target", "min_gain", "rework", "timeout")
+AUTOMATIC = "auto"
 COMMAND_KEYS = ("build_cmd", "gate_cmd", "checksum_cmd", "metric_cmd")
 
 
@@ -77,6 +78,13 @@ class Bindings:
     )
     rework: int | None = setting(
         "rework", COUNT, None, "--rework N", "Tries to mend a gain's gate (2)"
+    )
+    pairing: str = setting(
+        "pairing",
+        choice(AUTOMATIC, "together", "in-turn", "in-place"),
+        AUTOMATIC,
+        "--pairing WAY",
+        "auto, together, in-turn or in-place",
     )
     mode: str = setting("mode", choice("code", "sql"), "", "--mode code|sql", "A ready-made metric")
     db: str = setting("db", TEXT, "", "--db DB", "sql mode: a SQLite file or PostgreSQL URL")

@@ -8,6 +8,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import islice
 
+from iloop.optimize import chaining
 from iloop.optimize.bindings import Bindings, checked_name
 from iloop.optimize.rows import (
     LEDGER_ROWS,
@@ -50,6 +51,8 @@ class Setup:
     """Editable files that the commands write to, as a formatter does."""
     derived: list[str] = stored.key("derived", factory=list)
     """Those rewritten files that come out the same on every run, and so belong to a keep."""
+    outputs: list[str] = stored.key("outputs", factory=list, omit_if_empty=True)
+    """Untracked and ignored files and folders that the commands write to."""
     adopted: list[str] = stored.key("adopted", factory=list)
     """New files outside --edit that a keep needed, and that have been editable since."""
     prefix: str | None = stored.key("prefix", None)
@@ -163,9 +166,14 @@ class Campaign:
 
     def state(self) -> CampaignState | None:
         """None until a baseline is taken."""
-        if row := self.journal.last(*STATE_ROWS):
-            return row.state
-        return None
+        row = self.journal.last(*STATE_ROWS)
+        if not row:
+            return None
+        state = row.state
+        if not (state.is_chained or state.profile.is_deterministic):
+            state.best_value = chaining.best_value(self.journal)
+        state.is_chained = True
+        return state
 
     def require_state(self) -> CampaignState:
         if state := self.state():

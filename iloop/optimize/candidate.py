@@ -6,15 +6,16 @@ import hashlib
 from contextlib import suppress
 
 from iloop.evaluate.commands import CommandFailed, Commands
-from iloop.evaluate.evaluator import Evaluator, Interference, SavedMeanwhile
+from iloop.evaluate.evaluator import Evaluator, Interference, Pairing, SavedMeanwhile
 from iloop.optimize import answers, code_size, completeness, evaluation, modes, neighbours
 from iloop.optimize.campaign import CampaignLock
 from iloop.optimize.state import CampaignState, Status
 from iloop.optimize.swap import SwapNote
 from iloop.optimize.tree import CampaignTree
 from iloop.optimize.verdict import Verdict
-from iloop.record import aside, disk, restore, survey
+from iloop.record import aside, disk, merge, restore, survey
 from iloop.record.locks import TreeLock
+from iloop.record.watch import Checkpoint
 from iloop.stats.figures import equal
 from iloop.stats.samples import Comparison
 from iloop.system import text
@@ -52,7 +53,11 @@ class Candidate:
         self.patch_id = self._identify_patch()
         # Files that it may rely on, and that no commit of it would hold.
         self.missing: list[str] = []
-        self.note = SwapNote(self._campaign.name, self.version, self.incumbent, self.changed)
+        self.note = SwapNote(self._campaign.name, self.version, self.version, self.changed)
+        # Editable files that the user saved while the versions ran in workspaces.
+        self.saved: list[str] = []
+        self._is_tree_at_rest = False
+        self._without_edit: tuple[str, str] | None = None
         self._note_new_files()
 
     def require_no_interference(self) -> None:
@@ -64,10 +69,19 @@ class Candidate:
     def leave_unmeasured(self) -> None:
         self.note.survey = self._found.survey
 
-    def build_and_gate(self) -> tuple[Evaluator, CommandFailed | None]:
-        """Returns an evaluator for the comparison, and the failure of either command."""
-        failure = self._run_build_and_gate(self._become(self.version), self.version)
-        return self._become(self._with_what_commands_derive()), failure
+    def build_and_gate(self) -> CommandFailed | None:
+        """Returns the failure of either command."""
+        evaluator = self._evaluator(self.version, self.incumbent, swaps=False)
+        failure = self._run_build_and_gate(evaluator, self.version)
+        self._become(self._with_what_commands_derive())
+        return failure
+
+    def evaluator(self, pairing: Pairing) -> Evaluator:
+        """For the comparison with the incumbent."""
+        swaps = pairing is Pairing.IN_PLACE
+        evaluator = self._evaluator(self.version, self.incumbent, swaps, pairing)
+        self._is_tree_at_rest = not swaps
+        return evaluator
 
     @property
     def protected(self) -> list[str]:
@@ -98,22 +112,29 @@ class Candidate:
         setting = [self._state.reference_version, self._campaign.bindings.terms]
         return hashlib.sha256(ascii([setting, entries]).encode()).hexdigest()[:20]
 
-    def _evaluator(self, on_disk: str, other: str, paths: list[str]) -> Evaluator:
-        """One that may swap these two versions, with the swap note brought up to date for it."""
+    def _evaluator(
+        self, on_disk: str, other: str, swaps: bool, pairing: Pairing = Pairing.IN_PLACE
+    ) -> Evaluator:
+        """One for these two versions, with the swap note brought up to date for it."""
+        self._is_tree_at_rest = False
+        self._note(on_disk, other if swaps else on_disk, self._tree.changed(other, on_disk))
+        found = Checkpoint(on_disk, self._found.survey)
+        return evaluation.evaluator(self._lock, self._tree, self._commands, found, other, pairing)
+
+    def _note(self, on_disk: str, other: str, paths: list[str]) -> None:
         note = self.note
         if (note.on_disk, note.swapped_in, note.paths) != (on_disk, other, paths):
             note.on_disk = on_disk
             note.swapped_in = other
             note.paths = paths
             note.save(self._lock)
-        return evaluation.evaluator(self._lock, self._tree, self._commands, on_disk, paths)
 
-    def _become(self, candidate: str) -> Evaluator:
+    def _become(self, candidate: str) -> None:
         """Take the version on disk for the candidate from here on."""
         self.version = candidate
         self._found.snapshot = candidate
         self.changed = self._tree.changed(self.incumbent, candidate)
-        return self._evaluator(candidate, self.incumbent, self.changed)
+        self._note(candidate, candidate, self.changed)
 
     def _run_build_and_gate(self, evaluator: Evaluator, version: str) -> CommandFailed | None:
         try:
@@ -136,7 +157,7 @@ class Candidate:
         if unexplained:
             # It may be a save of the user's. If it is the commands' work, they will do it again.
             without = store.compose(self._lock, store.entries(proposed, unexplained), base=found)
-            self._run_build_and_gate(self._evaluator(found, without, unexplained), without)
+            self._run_build_and_gate(self._evaluator(found, without, swaps=True), without)
             if disk.entries(self._lock.project, unexplained) != store.entries(found, unexplained):
                 raise SavedMeanwhile(unexplained)
             learnt = list(filter(self._tree.scope.is_editable, unexplained))
@@ -178,8 +199,6 @@ class Candidate:
             self._campaign.save_setup(self._campaign_lock)
             kept = store.compose(self._lock, store.entries(whole, needed), base=self.version)
             self._become(kept)
-            with suppress(CommandFailed):  # The last build was one without a file.
-                self._commands.build(self._lock, kept)
         if needed:
             result.reason += f"; it needs {text.some(needed)}, which is kept too and now editable"
         self.missing = sorted({*new_files, *mentioned}.difference(needed))
@@ -187,7 +206,7 @@ class Candidate:
 
     def _is_needed(self, path: str, whole: str, comparison: Comparison) -> bool:
         without = self._snapshots.compose(self._lock, {path: None}, base=whole)
-        evaluator = self._evaluator(whole, without, [path])
+        evaluator = self._evaluator(whole, without, swaps=True)
         is_needed = True
         with suppress(CommandFailed):
             if not self._run_build_and_gate(evaluator, without):
@@ -211,7 +230,9 @@ class Candidate:
         unexpected = [path for path in rewritten if path not in setup.rewritten]
         unexpected += filter(tree.scope.is_runner_configuration, made)
         if unexpected:
-            raise SavedMeanwhile(unexpected)
+            after.snapshot = self._without_saves(result, unexpected, after.snapshot)
+            written = [path for path in written if path not in unexpected]
+            rewritten = [path for path in rewritten if path not in unexpected]
         self.note.survey = after.survey
         if made:
             self._add_to_every_version(made, after.snapshot)
@@ -224,10 +245,30 @@ class Candidate:
             self.missing += tree.changed_out_of_scope(self._found, after)
         elif result.status.undoes_the_edit:
             since_proposed = tree.changed(self._proposed, after.snapshot)
-            undone = [path for path in since_proposed if path not in made]
+            undone = [path for path in since_proposed if path not in (*made, *self.saved)]
             if way_back := aside.save(self._campaign.project, undone):
                 notice = f"What was written meanwhile was undone too. {way_back}"
                 result.output = text.lines(result.output, notice)
+
+    def _without_saves(self, result: Verdict, paths: list[str], found: str) -> str:
+        """No command ran in the tree, so these are the user's saves, and the verdict stands."""
+        store = self._snapshots
+        is_users = self._is_tree_at_rest and all(map(self._tree.scope.is_editable, paths))
+        if not is_users or result.status is Status.REWORK:
+            raise SavedMeanwhile(paths)
+        if result.status.undoes_the_edit:
+            undoing = store.changes(self.version, self.incumbent, paths)
+            try:
+                merged = merge.merge_all(store, undoing, store.entries(found, paths))
+            except merge.Conflict:
+                raise SavedMeanwhile(paths) from None
+            self._without_edit = (found, store.compose(self._lock, merged, base=found))
+        self.saved = paths
+        return store.compose(self._lock, store.entries(self.version, paths), base=found)
+
+    def undo_edit_in_saved_files(self) -> None:
+        if self._without_edit:
+            restore.switch(self._lock, self._snapshots, *self._without_edit, self.saved)
 
     def _add_to_every_version(self, made: list[str], snapshot: str) -> None:
         """Files that appeared while the commands ran are no part of the experiment."""

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 import shutil
 from pathlib import Path
 from typing import NamedTuple
@@ -13,6 +12,7 @@ from iloop.optimize.git import worktrees
 from iloop.optimize.rows import Cleaned
 from iloop.record.locks import TreeLock
 from iloop.record.project import Project
+from iloop.system import files
 
 
 class Item(NamedTuple):
@@ -31,7 +31,9 @@ def removable(project: Project, campaign: Campaign | None) -> list[Item]:
         places["snapshots, which `iloop restore` needs"] = campaign.paths.snapshots
         places["output of its commands"] = campaign.paths.output
         places["its git worktrees"] = campaign.paths.worktrees
-    return [Item(what, path, _size(path)) for what, path in places.items() if path.exists()]
+        places["its workspaces, where versions are measured"] = campaign.paths.workspaces
+    present = {what: path for what, path in places.items() if path.exists()}
+    return [Item(what, path, files.size_of_folder(path)) for what, path in present.items()]
 
 
 def remove(lock: TreeLock, items: list[Item], campaign: Campaign | None) -> str:
@@ -47,11 +49,3 @@ def remove(lock: TreeLock, items: list[Item], campaign: Campaign | None) -> str:
     for item in items:
         shutil.rmtree(item.path)
     return notice
-
-
-def _size(folder: Path) -> int:
-    return sum(
-        os.lstat(os.path.join(top, name)).st_size
-        for top, _, names in os.walk(folder)
-        for name in names
-    )

@@ -2,20 +2,27 @@
 
 from __future__ import annotations
 
+import shutil
 from collections.abc import Callable
+from pathlib import Path
 from typing import TypeVar
 
 from iloop.evaluate import registry
 from iloop.evaluate.commands import CommandFailed, Commands, Stage
-from iloop.evaluate.evaluator import Evaluator, Interference, Job
+from iloop.evaluate.evaluator import Evaluator, Interference, Job, Pairing
+from iloop.evaluate.workspace import Original
 from iloop.optimize import answers, modes
 from iloop.optimize.answers import Expected
 from iloop.optimize.state import CampaignState
 from iloop.optimize.tree import CampaignTree
+from iloop.readers.quantity import NoReading
 from iloop.readers.reading import Reading, Wanted
 from iloop.record.approvals import Permit
 from iloop.record.locks import TreeLock
+from iloop.record.watch import Checkpoint
 from iloop.stats.samples import Criteria, Side
+from iloop.stats.together import Unsuitable
+from iloop.system import text
 
 T = TypeVar("T")
 
@@ -54,12 +61,31 @@ def commands(
     )
 
 
-def evaluator(
-    lock: TreeLock, tree: CampaignTree, commands: Commands, on_disk: str, paths: list[str]
-) -> Evaluator:
+def original(tree: CampaignTree, on_disk: Checkpoint) -> Original:
     campaign = tree.campaign
-    job = Job(lock, commands, campaign.snapshots, on_disk, paths, campaign.setup.rewritten)
-    return registry.EVALUATORS[registry.DEFAULT](job)
+    return Original(
+        snapshots=campaign.snapshots,
+        version=on_disk.snapshot,
+        survey=on_disk.survey,
+        is_watched=tree.scope.includes,
+        outputs=campaign.setup.outputs,
+        rewritten=campaign.setup.rewritten,
+    )
+
+
+def evaluator(
+    lock: TreeLock,
+    tree: CampaignTree,
+    commands: Commands,
+    on_disk: Checkpoint,
+    other: str | None = None,
+    pairing: Pairing = Pairing.IN_PLACE,
+) -> Evaluator:
+    """For the version on disk, and perhaps one other."""
+    other = other or on_disk.snapshot
+    paths = tree.changed(other, on_disk.snapshot)
+    job = Job(lock, commands, original(tree, on_disk), other, paths, tree.campaign.paths.workspaces)
+    return registry.EVALUATORS[pairing](job)
 
 
 def criteria(tree: CampaignTree, state: CampaignState) -> Criteria:
@@ -69,6 +95,7 @@ def criteria(tree: CampaignTree, state: CampaignState) -> Criteria:
         maximize=state.maximize,
         min_gain=mode.min_gain,
         tie_breakers=mode.tie_breakers if state.profile.ties else (),
+        on_record=state.best_value,
     )
 
 
@@ -89,6 +116,8 @@ class VersionSampler:
         self._candidate = candidate
         self._incumbent = incumbent
         self._expected = expected
+        self.is_together = evaluator.is_together
+        self.swap_seconds = evaluator.swap_seconds
         self.last_reading: Reading | None = None
         self.wrong_answer = ""
 
@@ -122,3 +151,48 @@ class VersionSampler:
                     raise
                 why = failure.why
         raise Interference(f"on the version to compare with, too, {why}")
+
+
+class Measuring:
+    """Compares two versions by the campaign's pairing, or by a plainer one where that fails."""
+
+    def __init__(self, state: CampaignState, workspaces: Path, candidate: str, other: str) -> None:
+        self._expected = state.expected
+        self._workspaces = workspaces
+        self._versions = (candidate, other)
+        self.pairing = state.pairing
+        self.remark = ""
+        """Why the pairing is not the campaign's, to be added to a reason."""
+        self.has_changed_nature = False
+        """Whether the candidate is no longer the kind of work that can run together."""
+        self.last_reading: Reading | None = None
+        self.wrong_answer = ""
+
+    def run(
+        self, evaluator_for: Callable[[Pairing], Evaluator], rule: Callable[[VersionSampler], T]
+    ) -> T:
+        try:
+            return self._try(evaluator_for(self.pairing), rule)
+        except Unsuitable as why:
+            self.pairing = Pairing.IN_TURN
+            self.remark = f"; measured in turn, since {why}"
+            self.has_changed_nature = why.is_its_nature
+        except Interference as why:
+            if self.pairing is Pairing.IN_PLACE:
+                raise
+            shutil.rmtree(self._workspaces, ignore_errors=True)  # The next ones may do better.
+            self.pairing = Pairing.IN_PLACE
+            self.remark = f"; measured in place, since {text.one_line(str(why), 200)}"
+        return self.run(evaluator_for, rule)
+
+    def _try(self, evaluator: Evaluator, rule: Callable[[VersionSampler], T]) -> T:
+        sampler = VersionSampler(evaluator, *self._versions, self._expected)
+        try:
+            result = rule(sampler)
+        except (NoReading, CommandFailed):
+            evaluator.finish()
+            raise
+        evaluator.finish()
+        self.last_reading = sampler.last_reading
+        self.wrong_answer = sampler.wrong_answer
+        return result

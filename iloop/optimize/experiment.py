@@ -8,11 +8,11 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 from iloop.evaluate.commands import CommandFailed, Stage
-from iloop.evaluate.evaluator import Interference
-from iloop.optimize import baseline, evaluation, ledger, modes, recovery, swap, verdict
+from iloop.evaluate.evaluator import Interference, Pairing
+from iloop.optimize import baseline, builds, evaluation, ledger, modes, recovery, swap, verdict
 from iloop.optimize.campaign import Campaign, CampaignLock
 from iloop.optimize.candidate import MOST_FILES_NOTED, Candidate
-from iloop.optimize.evaluation import VersionSampler
+from iloop.optimize.evaluation import Measuring, VersionSampler
 from iloop.optimize.git import branch
 from iloop.optimize.rows import Attempt, Experiment
 from iloop.optimize.state import Status
@@ -23,7 +23,10 @@ from iloop.readers.reading import Reading
 from iloop.record.approvals import Permit
 from iloop.record.locks import TreeLock
 from iloop.stats.comparison import compare
+from iloop.stats.noise import NoiseProfile
+from iloop.stats.samples import Comparison
 from iloop.system import clock, files, text
+from iloop.system.errors import IloopError
 
 
 @dataclass
@@ -61,9 +64,23 @@ def judge(
         baseline.build_on_other_campaigns(lock, campaign_lock, permit, campaign)
         judging = _Judging(lock, campaign_lock, permit, campaign, proposal, cancelled)
         try:
-            return judging.run()
+            row = judging.run()
         except Interference as why:
             return NotJudged(f"{why}, so nothing was judged", judging.candidate.note.notice)
+    if saved := judging.candidate.saved:
+        _take_for_users_work(lock, permit, campaign, row, saved)
+    return row
+
+
+def _take_for_users_work(
+    lock: TreeLock, permit: Permit, campaign: Campaign, row: Experiment, saved: list[str]
+) -> None:
+    goal = campaign.setup.goal
+    try:
+        row.notice = baseline.prepare(lock, permit, campaign, goal, campaign.bindings).events
+    except IloopError as error:
+        row.obstacle = f"{text.some(saved, 3)} was saved during the measurement"
+        row.notice = str(error)
 
 
 def withdraw(
@@ -98,8 +115,8 @@ class _Judging:
         self._state = campaign.require_state()
         self._number = self._state.counts.experiments + 1
         label = f"experiment {self._number}"
-        commands = evaluation.commands(permit, self._tree, self._state, label, cancelled)
-        self.candidate = Candidate(lock, campaign_lock, self._tree, commands, self._state)
+        self._commands = evaluation.commands(permit, self._tree, self._state, label, cancelled)
+        self.candidate = Candidate(lock, campaign_lock, self._tree, self._commands, self._state)
         self._last_reading: Reading | None = None
 
     def run(self) -> Experiment:
@@ -115,7 +132,23 @@ class _Judging:
             candidate.note.row_id = row.id
             candidate.note.save(self._lock)
             self._campaign.journal.append(row)
+        if candidate.saved:
+            candidate.undo_edit_in_saved_files()  # A new reference, with its build, comes next.
+        else:
+            self._build_what_is_on_disk(row)
         return row
+
+    def _build_what_is_on_disk(self, row: Experiment) -> None:
+        """Or a check, or the user, would run the build of a version that is gone."""
+        is_current = self._commands.is_tree_built and not row.status.undoes_the_edit
+        try:
+            if row.status is not Status.REWORK and not is_current:
+                builds.build_best(self._lock, self._tree, self._commands)
+            elif row.cause is Cause.GATE and not is_current:
+                self._commands.build(self._lock, row.version)
+        except CommandFailed as failure:
+            row.obstacle = f"after the verdict, on the files as they stand, {failure.why}"
+            row.notice = failure.output
 
     def _without_measuring(self) -> Verdict | None:
         if self._proposal.withdrawn:
@@ -145,7 +178,8 @@ class _Judging:
         if not self._proposal.can_fix:
             build_fixes = gate_fixes = 0
 
-        evaluator, failure = candidate.build_and_gate()
+        failure = candidate.build_and_gate()
+        state.build_seconds = round(self._commands.build_seconds, 3)
         # The commands may have changed a protected file, or formatted the whole change away.
         if void := verdict.without_measuring(candidate.changed, candidate.protected, None):
             return void
@@ -160,23 +194,30 @@ class _Judging:
             accept_no_worse=lines_saved > 0,
             thorough=self._proposal.remeasures is not None,
         )
-        sampler = VersionSampler(evaluator, candidate.version, candidate.incumbent, state.expected)
+
+        def rule(sampler: VersionSampler) -> tuple[Comparison, NoiseProfile]:
+            return compare(state.profile, criteria, sampler, random.Random())
+
+        workspaces = self._campaign.paths.workspaces
+        measuring = Measuring(state, workspaces, candidate.version, candidate.incumbent)
         try:
-            comparison, profile = compare(state.profile, criteria, sampler, random.Random())
+            comparison, profile = measuring.run(candidate.evaluator, rule)
         except (NoReading, CommandFailed) as error:
-            evaluator.finish()
             if isinstance(error, NoReading):
                 error = CommandFailed(Stage.METRIC, str(error))
             return verdict.command_failed(error, red_gate, state.build_fixes, build_fixes)
-        evaluator.finish()
-        self._last_reading = sampler.last_reading
-        if sampler.wrong_answer and not red_gate:
-            red_gate = CommandFailed(Stage.GATE, f"the gate failed: {sampler.wrong_answer}")
+        comparison.reason += measuring.remark
+        self._last_reading = measuring.last_reading
+        if measuring.wrong_answer and not red_gate:
+            red_gate = CommandFailed(Stage.GATE, f"the gate failed: {measuring.wrong_answer}")
         if red_gate:
             return verdict.gate_failed(red_gate, comparison, state.gate_fixes, gate_fixes)
         result = verdict.measured(comparison, profile, lines_saved)
         if result.status is Status.KEEP:
             candidate.add_needed_files(result, comparison)
+            if measuring.has_changed_nature:
+                state.pairing = Pairing.IN_TURN
+                profile.spread_together = 0.0
         return result
 
     def _row(self, result: Verdict) -> Experiment:

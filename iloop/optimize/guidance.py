@@ -31,6 +31,13 @@ def verdict_line(row: LedgerRow) -> str:
     return line
 
 
+def aftermath(row: Experiment) -> str:
+    """For whoever is not driven by a loop, which would pause at an obstacle."""
+    if row.obstacle:
+        return text.lines(f"Warning: {text.sentence(row.obstacle)}", row.notice)
+    return row.notice
+
+
 def feedback(row: Experiment) -> str:
     opening = verdict_line(row)
     if row.files:

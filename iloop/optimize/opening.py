@@ -36,11 +36,11 @@ def describe_source(reading: Reading, maximize: bool) -> str:
     return text.lines(*lines)
 
 
-def _last_source(campaign: Campaign) -> str:
+def _about_reference(campaign: Campaign) -> str:
     reference = campaign.journal.last(Reference)
     if not reference:
         return ""
-    return reference.source
+    return text.lines(reference.source, reference.method)
 
 
 def describe(campaign: Campaign) -> str:
@@ -60,7 +60,7 @@ def describe(campaign: Campaign) -> str:
     lines = [
         f"{opening}: {state.metric} {state.with_unit(state.best_value)} ({direction} is better); "
         f"{describe_noise(state.profile)}.",
-        _last_source(campaign),
+        _about_reference(campaign),
         f"Editable: {text.some(tree.editable(state.best_version), 8)}",
         f"Protected: {text.some(protected, 12) or 'no file yet'}, and any new {new}",
         *_describe_unwatched(tree, state.best_version),

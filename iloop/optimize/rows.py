@@ -47,6 +47,8 @@ class Reference(VersionRow):
     TYPE = "baseline"
     source: str = stored.key("source", "", omit_if_empty=True)
     """Where the figure was read, and why higher or lower is better."""
+    method: str = stored.key("method", "", omit_if_empty=True)
+    """How versions are measured and why, with the probe's warnings."""
 
 
 @dataclass
@@ -74,6 +76,10 @@ class Experiment(VersionRow):
     """The commits of earlier keeps that were made again beneath this one's."""
     missing: list[str] = stored.key("missing", factory=list, omit_if_empty=True)
     """Files that a keep may rely on, and that no commit of it holds."""
+    # These two are not stored: they tell of what came after the verdict.
+    notice: str = ""
+    obstacle: str = ""
+    """Why no check can be trusted, and no experiment judged, until the user has had a look."""
 
     @property
     def gain(self) -> float:

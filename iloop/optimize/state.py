@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass, replace
 
+from iloop.evaluate.evaluator import Pairing
 from iloop.optimize.answers import Expected
 from iloop.readers.reading import FIRST_RELEASE
 from iloop.stats.figures import figure
@@ -89,6 +90,11 @@ class CampaignState:
     """What read the baseline, and so reads every run."""
     test_total: int = stored.key("test_total", 0, omit_if_empty=True)
     """How many tests the reference had, if the metric is a pass rate."""
+    pairing: Pairing = stored.key("pairing", Pairing.IN_PLACE, of=Pairing)
+    build_seconds: float = stored.key("build_seconds", 0.0, omit_if_empty=True)
+    """How long the last experiment's build took."""
+    is_chained: bool = stored.key("chained", False)
+    """Whether `best_value` follows on from the reference. At first it was a keep's raw figure."""
     unknown: stored.Json = stored.unknown_keys()
 
     def has_reached(self, target: float | None) -> bool:

@@ -114,7 +114,7 @@ def _facts(campaign: Campaign) -> dict[str, list[str]]:
         ]
         parts = [f"- Part {name}: {figure(value)}" for name, value in profile.parts.items()]
         facts["Variance Profile"] = [
-            f"- The metric is {profile.kind}: {figure(profile.value)} ± "
+            f"- The metric is {profile.kind}: {figure(state.best_value)} ± "
             f"{figure(profile.deviation)}",
             *parts[:_PARTS_SHOWN],
         ]

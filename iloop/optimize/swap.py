@@ -101,7 +101,7 @@ def _put_back(lock: TreeLock, campaign: Campaign, note: SwapNote) -> str:
     message = (
         f"A {note.doing} of {campaign.name} was interrupted; the files are back as it found them."
     )
-    if not unsaved:
+    if not unsaved or note.swapped_in == note.on_disk:
         return message
     patch = campaign.paths.unjudged_patch(note.on_disk)
     files.write(patch, store.patch(note.swapped_in, note.on_disk, note.paths))

@@ -24,6 +24,7 @@ class Reading:
     fields: dict[str, Any] = field(default_factory=dict)
     correct: bool | None = None
     seconds: float = 0.0
+    cpu_seconds: float = 0.0
     unit: str = ""
     scaled_parts: tuple[str, ...] = ()
     """The parts that are in `unit` too."""
@@ -34,6 +35,13 @@ class Reading:
     """None unless the reader knows."""
     explains_failure: bool = False
     """The command is expected to exit non-zero with this reading, as a linter does."""
+
+    @property
+    def cores(self) -> float:
+        """How many cores the run kept busy, on average."""
+        if not self.seconds:
+            return 0.0
+        return self.cpu_seconds / self.seconds
 
     def in_unit(self, unit: str) -> Reading:
         """The same reading in another unit, so that `950 ms` then `1.2 s` is no gain."""

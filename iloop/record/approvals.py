@@ -7,7 +7,7 @@ import re
 import shlex
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from iloop.record import layout
 from iloop.record.locks import TreeLock
@@ -15,6 +15,9 @@ from iloop.record.project import Project
 from iloop.system import files, text
 from iloop.system.errors import IloopError
 from iloop.system.result import CommandResult
+
+if TYPE_CHECKING:
+    from iloop.system.cores import SharedCore
 
 # The settings that hold only with the user's approval, by their stored keys.
 Terms = dict[str, Any]
@@ -49,6 +52,8 @@ class Permit:
         look_for: re.Pattern[bytes] | None = None,
         variables: dict[str, str] | None = None,
         see_through_pipes: bool = False,
+        folder: Path | None = None,
+        core: SharedCore | None = None,
     ) -> CommandResult:
         """Run an approved shell line. A list stands for `iloop measure` with those arguments."""
         from iloop.system import processes, shell
@@ -60,12 +65,13 @@ class Permit:
             raise NotApproved(f"You have not approved this command, so it was not run: {shown}")
         return shell.run(
             command,
-            lock.project.root,
+            folder or lock.project.root,
             timeout,
             log=log,
             cancelled=cancelled,
             look_for=look_for,
             see_through_pipes=see_through_pipes,
+            core=core,
             env={**processes.user_environment(), **(variables or {})},
         )
 

@@ -48,6 +48,16 @@ def entries(project: Project, paths: Iterable[str]) -> Entries:
     return found
 
 
+def entry(file: Path) -> FileEntry | None:
+    """Of a file anywhere."""
+    if file.is_symlink():
+        return FileEntry(LINK, _blob_id(file, LINK))
+    if not file.is_file():
+        return None
+    mode = file.stat().st_mode
+    return FileEntry(mode, _blob_id(file, mode))
+
+
 def _blob_id(file: Path, mode: int) -> str:
     if mode == LINK:
         target = os.fsencode(os.readlink(file))

@@ -141,6 +141,11 @@ class CampaignPaths:
         """Outside `.git`, where Claude Code would ask before each edit."""
         return own_worktrees() / self._key
 
+    @property
+    def workspaces(self) -> Path:
+        """Copies of the work tree, in which versions are built and measured. It can be deleted."""
+        return places.cache() / "workspaces" / self._key
+
     def patch(self, number: int, attempt: int = 0) -> Path:
         if attempt:
             return self.patches / f"{number}.{attempt}.patch"

@@ -46,7 +46,7 @@ def write(lock: TreeLock, store: ObjectStore, entries: Entries) -> None:
     gone = [path for path, entry in entries.items() if not entry]
     # Only what is really there: not `Util.py` for `util.py`, nor a file behind a link.
     for path in disk.modes(project, gone).keys() & gone:
-        _delete(project.root, path)
+        files.delete(project.root, path)
     for path, entry in entries.items():
         if entry:
             with files.blamed_on(project.root / path):
@@ -58,7 +58,7 @@ def remove_drafts(lock: TreeLock, paths: Iterable[str]) -> None:
     """Clear up after a process that was killed while it wrote these files."""
     for draft in {Path(path).with_name(files.TEMPORARY) for path in paths}:
         with suppress(OSError):  # Even with no draft, there may be a new and empty folder.
-            _delete(lock.project.root, str(draft))
+            files.delete(lock.project.root, str(draft))
 
 
 def touch(lock: TreeLock, snapshots: Snapshots, snapshot: str, paths: Iterable[str]) -> None:
@@ -67,13 +67,6 @@ def touch(lock: TreeLock, snapshots: Snapshots, snapshot: str, paths: Iterable[s
     for path, entry in snapshots.entries(snapshot, paths).items():
         if entry and entry.mode != LINK and (project.root / path).is_file():
             _set_unique_time(project, path, entry.blob, project.root / path)
-
-
-def _delete(root: Path, path: str) -> None:
-    (root / path).unlink(missing_ok=True)
-    with suppress(OSError):
-        for folder in list(Path(path).parents)[:-1]:
-            (root / folder).rmdir()
 
 
 def _put(lock: TreeLock, store: ObjectStore, path: str, entry: FileEntry) -> None:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass, field
 
-from iloop.optimize import summary
+from iloop.optimize import chaining, summary
 from iloop.optimize.campaign import Campaign
 from iloop.optimize.rows import Attempt, Experiment, FinalCheck, Reference
 from iloop.optimize.state import CampaignState, Status
@@ -52,7 +52,7 @@ def gather(campaign: Campaign) -> Findings:
     seconds = 0.0
     check = None
     is_check_current = False
-    for row in summary.chained_rows(campaign.journal, Reference, Experiment, Attempt, FinalCheck):
+    for row in chaining.chained_rows(campaign.journal, Reference, Experiment, Attempt, FinalCheck):
         if isinstance(row, FinalCheck):
             check = row
             is_check_current = True

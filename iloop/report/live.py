@@ -17,7 +17,7 @@ from rich.text import Text
 
 from iloop.loop import history, statefile
 from iloop.loop.rows import IterationRow
-from iloop.optimize import summary
+from iloop.optimize import chaining, summary
 from iloop.optimize.campaign import Campaign
 from iloop.optimize.rows import LEDGER_ROWS, LedgerRow
 from iloop.optimize.state import Status
@@ -112,7 +112,7 @@ def _experiments(campaign: Campaign, limit: int) -> list[LedgerRow]:
 @lru_cache(maxsize=1)
 def _read_experiments(path: Path, _size: int) -> list[LedgerRow]:
     """Chaining reads the whole journal, so it is done again only when the size has changed."""
-    rows = summary.chained_rows(Journal(path), *LEDGER_ROWS)
+    rows = chaining.chained_rows(Journal(path), *LEDGER_ROWS)
     tried = (row for row in rows if row.status is not Status.BASELINE)
     return list(deque(tried, maxlen=_MOST_BARS))
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from iloop.optimize import guidance, summary
+from iloop.optimize import chaining, guidance
 from iloop.optimize.campaign import Campaign
 from iloop.optimize.rows import LEDGER_ROWS, Attempt, Experiment, LedgerRow, Reference
 from iloop.record.journal import Journal
@@ -16,7 +16,7 @@ def of_campaign(campaign: Campaign) -> str:
     metric = state.metric if state else "metric"
     rows = [
         [row.number, row.status, row.value, row.description, text.one_line(row.reason, 110)]
-        for row in summary.chained_rows(campaign.journal, *LEDGER_ROWS)
+        for row in chaining.chained_rows(campaign.journal, *LEDGER_ROWS)
     ]
     header = ["#", "status", metric, "description", "reason"]
     return text.lines(tables.aligned(header, rows), torn_lines(campaign.journal))

@@ -14,7 +14,7 @@ from pathlib import Path
 from string import Template
 from typing import NamedTuple
 
-from iloop.optimize import summary
+from iloop.optimize import chaining, summary
 from iloop.optimize.campaign import Campaign
 from iloop.optimize.rows import LEDGER_ROWS, Attempt, Experiment, Imported, LedgerRow
 from iloop.optimize.state import Status
@@ -116,7 +116,7 @@ def _chart(charts: Charts) -> str:
 def _rows(campaign: Campaign) -> Iterator[bytes]:
     # Figures are chained from the oldest row, but room is given out from the newest.
     entries: list[tuple[Json, _Details | None]] = []
-    for row in summary.chained_rows(campaign.journal, *LEDGER_ROWS, Attempt):
+    for row in chaining.chained_rows(campaign.journal, *LEDGER_ROWS, Attempt):
         details = None
         if isinstance(row, Experiment):
             details = _Details(row.number, row.attempt, row.output)

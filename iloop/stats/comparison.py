@@ -4,10 +4,11 @@ from __future__ import annotations
 
 import random
 from dataclasses import replace
+from statistics import median
 
-from iloop.stats import few_runs, paired
+from iloop.stats import few_runs, interval, paired, together
 from iloop.stats.figures import describe_change, equal, percent
-from iloop.stats.noise import MOST_RUNS, MetricKind, NoiseProfile, agree
+from iloop.stats.noise import MOST_RUNS, MetricKind, NoiseProfile, agree, values
 from iloop.stats.samples import Comparison, Criteria, Outcome, Sampler, Samples, Side
 
 SIDE_BY_SIDE_PAIRS = 8
@@ -21,7 +22,7 @@ def compare(
 ) -> tuple[Comparison, NoiseProfile]:
     """Returns the comparison, and the profile of whichever version it leaves as the best."""
     samples = Samples(profile, criteria, sampler)
-    if profile.kind is MetricKind.NOISY:
+    if _can_be_paired(samples):
         comparison = paired.compare(samples, rng)
     else:
         comparison = few_runs.compare(samples)
@@ -32,8 +33,9 @@ def compare(
                 comparison, profile = compare(varying, criteria, sampler, rng)
                 comparison.reason += "; the metric turns out to vary between runs"
                 return comparison, profile
-    if _has_drifted(profile, comparison):
-        drift = describe_change(profile.value, comparison.incumbent)
+    fresh = values(samples.incumbents)
+    if fresh and _has_drifted(profile, fresh):
+        drift = describe_change(profile.value, median(fresh))
         comparison.reason += f"; the incumbent's own figure has moved, {drift}"
     return comparison, _next_profile(samples, comparison.keeps)
 
@@ -43,9 +45,12 @@ def side_by_side(
 ) -> Comparison:
     """Estimate the gain from a fixed number of fresh runs, which no verdict has selected."""
     samples = Samples(profile, criteria, sampler)
-    if profile.kind is MetricKind.NOISY:
-        for _ in range(SIDE_BY_SIDE_PAIRS):
+    if _can_be_paired(samples):
+        if sampler.is_together:
+            together.require_single_core(profile, sampler.measure(Side.CANDIDATE))
+        for _ in range(int(min(SIDE_BY_SIDE_PAIRS, samples.affordable_pairs))):
             samples.run_pair(rng)
+        together.require_equal_shares(samples.shared_runs)
         evidence = paired.describe_wins(samples)
     else:
         for side in rng.sample(list(Side), 2):
@@ -63,6 +68,13 @@ def side_by_side(
     return samples.conclude(Outcome.UNPROVEN, evidence)
 
 
+def _can_be_paired(samples: Samples) -> bool:
+    """A quick metric may still be out of reach, if every change of sides takes a long build."""
+    if samples.profile.kind is not MetricKind.NOISY:
+        return False
+    return not samples.sampler.swap_seconds or samples.affordable_pairs >= interval.FEWEST_PAIRS
+
+
 def _next_profile(samples: Samples, keeps: bool) -> NoiseProfile:
     old = samples.profile
     runs = samples.candidates if keeps else samples.incumbents
@@ -73,20 +85,22 @@ def _next_profile(samples: Samples, keeps: bool) -> NoiseProfile:
         return new
     if old.kind is MetricKind.EXPENSIVE and not new.seconds:
         return new
-    if old.kind is MetricKind.NOISY and (keeps or len(runs) >= MOST_RUNS):
+    are_single_runs = not samples.shared_runs and samples.runs_a_side == 1
+    if are_single_runs and _can_be_paired(samples) and (keeps or len(runs) >= MOST_RUNS):
         new = new.with_deviation(runs)
+    elif old.kind is MetricKind.NOISY and min(old.value, new.value) > 0:
+        new.deviation *= new.value / old.value
     # Faster code may make pairs affordable, and slower runs may put them out of reach.
     return new.as_varying()
 
 
-def _has_drifted(profile: NoiseProfile, comparison: Comparison) -> bool:
+def _has_drifted(profile: NoiseProfile, fresh: list[float]) -> bool:
     """Whether all the incumbent's fresh runs lie clearly to one side of its remembered figure."""
-    fresh = comparison.incumbent_samples
-    if equal(comparison.incumbent, profile.value) or min(fresh) <= profile.value <= max(fresh):
+    if equal(median(fresh), profile.value) or min(fresh) <= profile.value <= max(fresh):
         return False
     if profile.is_deterministic:
         return True
-    shift = abs(comparison.incumbent - profile.value)
+    shift = abs(median(fresh) - profile.value)
     if shift <= DRIFT_DEVIATIONS * profile.deviation:
         return False
     return percent(shift, profile.value) > DRIFT_PERCENT

@@ -10,7 +10,7 @@ import math
 
 from iloop.readers.reading import Reading
 from iloop.stats.figures import describe_gain, percent
-from iloop.stats.noise import agree, ties, values
+from iloop.stats.noise import QUICK_SECONDS, agree, ties, values
 from iloop.stats.samples import PART_GAIN, ROUNDING, TOLERANCE, Comparison, Outcome, Samples, Side
 from iloop.system import text
 
@@ -30,7 +30,11 @@ def compare(samples: Samples) -> Comparison:
     comparison = _weigh(samples, remembered)
     is_stale = not profile.is_deterministic and profile.age >= STALE_AGE
     if not (comparison.keeps or thorough or is_stale):
-        return comparison
+        if comparison.outcome is not Outcome.WORSE:
+            return comparison
+        if profile.seconds + samples.sampler.swap_seconds > QUICK_SECONDS:
+            evidence = "unproven: 1 run, against a figure that was measured earlier"
+            return samples.conclude(Outcome.UNPROVEN, evidence, comparison.better_parts)
 
     samples.run(Side.INCUMBENT)
     has_moved = _incumbent_has_moved(samples, remembered[0])

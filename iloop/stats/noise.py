@@ -53,6 +53,10 @@ class NoiseProfile:
     """What one comparison may take; 0 is no limit."""
     age: int = stored.key("age", 0)
     """Comparisons since the incumbent was last measured."""
+    cores: float = stored.key("cores", 0.0, omit_if_empty=True)
+    """The most that a run of the reference kept busy."""
+    spread_together: float = stored.key("spread_together", 0.0, omit_if_empty=True)
+    """The deviation, in percent, between two runs at once on one core; 0 if they run in turn."""
     unknown: stored.Json = stored.unknown_keys()
 
     @property
@@ -60,14 +64,19 @@ class NoiseProfile:
         return self.kind is MetricKind.DETERMINISTIC
 
     @property
-    def affordable_pairs(self) -> float:
-        if not (self.allowed_seconds and self.seconds):
+    def spread_in_turn(self) -> float:
+        """The deviation, in percent, between two runs one after the other."""
+        return percent(math.sqrt(2) * self.deviation, self.value)
+
+    def affordable_pairs(self, runs_a_side: int = 1, build_seconds: float = 0.0) -> float:
+        seconds = 2 * runs_a_side * self.seconds + build_seconds
+        if not (self.allowed_seconds and seconds):
             return math.inf
-        return self.allowed_seconds // (2 * self.seconds)
+        return self.allowed_seconds // seconds
 
     def as_varying(self) -> NoiseProfile:
         """The profile as noisy or expensive, whichever its run time makes it."""
-        if self.affordable_pairs >= PAIRS_NEEDED:
+        if self.affordable_pairs() >= PAIRS_NEEDED:
             return replace(self, kind=MetricKind.NOISY)
         return replace(self, kind=MetricKind.EXPENSIVE)
 
@@ -115,6 +124,7 @@ def calibrate(
         require_parts(run, parts)
     blank = NoiseProfile(MetricKind.DETERMINISTIC, 0, parts=parts, allowed_seconds=allowed_seconds)
     profile = blank.with_figures(runs, tie_breakers)
+    profile.cores = round(max(run.cores for run in runs), 2)
     if agree(runs):
         return profile
     return profile.as_varying().with_deviation(runs)
@@ -124,6 +134,8 @@ def detectable_gain(profile: NoiseProfile) -> float:
     """The gain, in percent, that is kept about nine times in ten."""
     if profile.is_deterministic:
         return 0.0
+    if profile.spread_together and profile.kind is MetricKind.NOISY:
+        return NOISY_MIN_GAIN + profile.spread_together
     noise = _DETECTABLE_DEVIATIONS[profile.kind] * profile.deviation
     return NOISY_MIN_GAIN + percent(noise, profile.value)
 

@@ -6,9 +6,11 @@ import math
 import random
 from dataclasses import dataclass
 
+from iloop.stats import sequential, together
 from iloop.stats.figures import describe_gain
 from iloop.stats.noise import values
-from iloop.stats.samples import PART_GAIN, TOLERANCE, Comparison, Outcome, Samples
+from iloop.stats.samples import PART_GAIN, TOLERANCE, Comparison, Outcome, Samples, Side
+from iloop.stats.sequential import SequentialTest
 
 # Points for a pair.
 WIN = 1
@@ -32,10 +34,11 @@ class Effort:
     floor: int
     most_pairs: int
     landslide_pairs: int
+    limits: sequential.Limits
 
 
-USUAL = Effort(bar=9, floor=-4, most_pairs=30, landslide_pairs=3)
-THOROUGH = Effort(bar=14, floor=-10, most_pairs=60, landslide_pairs=6)
+USUAL = Effort(bar=9, floor=-4, most_pairs=30, landslide_pairs=3, limits=sequential.USUAL)
+THOROUGH = Effort(bar=14, floor=-10, most_pairs=60, landslide_pairs=6, limits=sequential.THOROUGH)
 
 
 @dataclass
@@ -69,18 +72,37 @@ class Score:
 
 
 def compare(samples: Samples, rng: random.Random) -> Comparison:
+    """Raises `together.Unsuitable` if the pairs share a core, and this candidate should not."""
+    is_together = samples.sampler.is_together
+    if is_together:
+        together.require_single_core(samples.profile, samples.sampler.measure(Side.CANDIDATE))
     rule = _PairedRule(samples)
-    while True:
+    comparison = None
+    while not comparison:
         samples.run_pair(rng)
+        together.require_equal_shares(samples.shared_runs)
         rule.score_last_pair()
-        if comparison := rule.conclusion():
-            return comparison
+        comparison = rule.conclusion()
+    if is_together and comparison.keeps:
+        together.require_solo_agreement(samples, comparison.gain)
+    return comparison
 
 
 def describe_wins(samples: Samples, part: str | None = None) -> str:
     pairs = samples.pairs(part)
     won = [pair for pair in pairs if samples.lead(*pair) > 0]
-    return f"won {len(won)} of {len(pairs)} pairs"
+    wins = f"won {len(won)} of {len(pairs)} pairs"
+    if samples.shared_runs:
+        return f"{wins} run together"
+    return wins
+
+
+def _test_of_total(samples: Samples, effort: Effort) -> Score | SequentialTest:
+    """Single runs in turn have such wild outliers that only wins and losses can be counted."""
+    margin = samples.min_gain * MARGIN
+    if samples.sampler.is_together or samples.runs_a_side > 1:
+        return SequentialTest(samples.expected_spread, samples.min_gain, margin, effort.limits)
+    return Score(margin, effort.bar, effort.floor, effort.most_pairs, LAST_PAIR_REBATE)
 
 
 class _PairedRule:
@@ -88,11 +110,9 @@ class _PairedRule:
         effort = THOROUGH if samples.criteria.thorough else USUAL
         self._samples = samples
         self._effort = effort
-        affordable = min(effort.most_pairs, samples.profile.affordable_pairs)
+        affordable = min(effort.most_pairs, samples.affordable_pairs)
         self._most_pairs = max(effort.landslide_pairs, affordable)
-        self._total = Score(
-            samples.min_gain * MARGIN, effort.bar, effort.floor, effort.most_pairs, LAST_PAIR_REBATE
-        )
+        self._total = _test_of_total(samples, effort)
         self._parts: dict[str, Score] = {}
         for part in samples.profile.parts:
             # Every part is one more chance of a fluke, so the bar rises with their number.
@@ -231,6 +251,8 @@ def _is_probably_worse(samples: Samples, part: str | None) -> bool:
 def _is_hopeless(samples: Samples) -> bool:
     """Every pair was lost, by far more than noise explains."""
     noise = 3 * samples.profile.deviation
+    if samples.shared_runs:
+        noise = 2 * samples.expected_spread / 100 * samples.profile.value
     return all(
         samples.lead(*pair) < -noise and samples.gain(*pair) < -TOLERANCE
         for pair in samples.pairs()

@@ -5,15 +5,15 @@ from __future__ import annotations
 import math
 import random
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from enum import Enum
-from statistics import median
+from statistics import median, stdev
 from typing import Protocol
 
 from iloop.readers.reading import Reading
 from iloop.stats import interval
-from iloop.stats.figures import describe_change, describe_gain, equal, percent
-from iloop.stats.noise import NOISY_MIN_GAIN, NoiseProfile, require_parts, values
+from iloop.stats.figures import chained, describe_change, describe_gain, equal, percent
+from iloop.stats.noise import NOISY_MIN_GAIN, MetricKind, NoiseProfile, require_parts, values
 from iloop.system import stored
 
 # The percent that one part must gain to carry a change.
@@ -23,6 +23,11 @@ TOLERANCE = 2.0
 # So that a gain of exactly the minimum is not lost to rounding.
 ROUNDING = 1e-9
 _LARGEST_EXPONENT = 700
+# Where changing sides takes a build, each side of a pair is the median of this many runs.
+FEWEST_RUNS_A_BUILD = 3
+MOST_RUNS_A_BUILD = 9
+# Student's t at 95%, for a deviation that comes from the baseline's seven runs.
+_T_OF_BASELINE = 2.45
 
 
 class Side(Enum):
@@ -32,6 +37,14 @@ class Side(Enum):
 
 class Sampler(Protocol):
     """Runs the metric for a comparison."""
+
+    @property
+    def is_together(self) -> bool:
+        """Whether the runs of a pair share one core."""
+
+    @property
+    def swap_seconds(self) -> float:
+        """How long the build takes that every change of sides needs; 0 if there is none."""
 
     def measure(self, side: Side) -> Reading: ...
 
@@ -48,6 +61,8 @@ class Criteria:
     accept_no_worse: bool = False
     tie_breakers: tuple[str, ...] = ()
     thorough: bool = False
+    on_record: float | None = None
+    """The incumbent's figure as the user knows it, to which the result is chained."""
 
 
 class Outcome(stored.StrEnum):
@@ -94,6 +109,32 @@ class Samples:
     sampler: Sampler
     candidates: list[Reading] = field(default_factory=list)
     incumbents: list[Reading] = field(default_factory=list)
+    shared_runs: list[tuple[Reading, Reading]] = field(default_factory=list)
+    """The pairs that ran together, before they were scaled."""
+    _last_side: Side = Side.CANDIDATE
+
+    @property
+    def runs_a_side(self) -> int:
+        """How many runs make up each side of a pair. A pair's runs take as long as a build."""
+        build = self.sampler.swap_seconds
+        run = self.profile.seconds
+        if not 0 < run < build:
+            return 1
+        return max(FEWEST_RUNS_A_BUILD, min(MOST_RUNS_A_BUILD, int(build / run / 2)))
+
+    @property
+    def affordable_pairs(self) -> float:
+        build = self.sampler.swap_seconds
+        if self.runs_a_side == 1:
+            build *= 2
+        return self.profile.affordable_pairs(self.runs_a_side, build)
+
+    @property
+    def expected_spread(self) -> float:
+        """The deviation of a pair's gain, in percent."""
+        if self.sampler.is_together:
+            return self.profile.spread_together
+        return self.profile.spread_in_turn / math.sqrt(self.runs_a_side)
 
     @property
     def min_gain(self) -> float:
@@ -108,10 +149,44 @@ class Samples:
 
     def run_pair(self, rng: random.Random) -> None:
         """A coin picks the order, so a no-op wins half its pairs whatever the machine is doing."""
+        if self.runs_a_side > 1:
+            self._run_blocks()
+            return
         first = Side.CANDIDATE if rng.random() < 0.5 else Side.INCUMBENT
         candidate, incumbent = self.sampler.measure_pair(first)
+        if self.sampler.is_together:
+            self.shared_runs.append((candidate, incumbent))
+            candidate = self._as_if_solo(candidate, incumbent)
+            incumbent = self._as_if_solo(incumbent, incumbent)
         self._add(Side.CANDIDATE, candidate)
         self._add(Side.INCUMBENT, incumbent)
+
+    def _run_blocks(self) -> None:
+        """The side that is built goes first, which halves the builds and cancels steady drift."""
+        other = next(side for side in Side if side is not self._last_side)
+        for side in (self._last_side, other):
+            runs = [self.sampler.measure(side) for _ in range(self.runs_a_side)]
+            for run in runs:
+                require_parts(run, self.profile.parts)
+            parts = {name: median(values(runs, name)) for name in self.profile.parts}
+            self._add(side, replace(runs[-1], value=median(values(runs)), parts=parts))
+        self._last_side = other
+
+    def _as_if_solo(self, run: Reading, incumbent: Reading) -> Reading:
+        """Only the ratio of two runs on one core means anything."""
+        profile = self.profile
+        require_parts(run, profile.parts)
+        require_parts(incumbent, profile.parts)
+        parts = {
+            name: chained(solo, incumbent.parts[name], run.parts[name])
+            for name, solo in profile.parts.items()
+        }
+        return replace(
+            run,
+            value=chained(profile.value, incumbent.value, run.value),
+            parts=parts,
+            seconds=chained(profile.seconds, incumbent.seconds, run.seconds),
+        )
 
     def _add(self, side: Side, reading: Reading) -> None:
         require_parts(reading, self.profile.parts)
@@ -168,13 +243,16 @@ class Samples:
     def conclude(
         self, outcome: Outcome, evidence: str, better_parts: Sequence[str] = ()
     ) -> Comparison:
-        candidate = median(values(self.candidates))
-        incumbent = median(values(self.incumbents) or [self.profile.value])
+        measured = median(values(self.candidates))
+        candidate, incumbent = self._on_the_records_scale(measured)
         gain = self.gain(candidate, incumbent)
-        bounds = self.interval()
+        bounds = self.interval() or self._rough_interval(gain)
         if bounds:
             # The gain is a ratio of medians, which can fall outside the interval of the pairs.
             bounds = [min(bounds[0], gain), max(bounds[1], gain)]
+        parts = {name: median(values(self.candidates, name)) for name in self.profile.parts}
+        if min(candidate, measured) > 0:
+            parts = {name: value * (candidate / measured) for name, value in parts.items()}
         return Comparison(
             outcome=outcome,
             candidate=candidate,
@@ -183,7 +261,32 @@ class Samples:
             interval=bounds,
             candidate_samples=values(self.candidates),
             incumbent_samples=values(self.incumbents),
-            parts={name: median(values(self.candidates, name)) for name in self.profile.parts},
+            parts=parts,
             better_parts=list(better_parts),
+            together=bool(self.shared_runs),
             reason=f"{describe_change(incumbent, candidate)} ({describe_gain(gain)}; {evidence})",
         )
+
+    def _on_the_records_scale(self, candidate: float) -> tuple[float, float]:
+        """The candidate's figure and the incumbent's, without the machine's drift."""
+        profile = self.profile
+        on_record = self.criteria.on_record
+        incumbent = median(values(self.incumbents) or [profile.value])
+        if on_record is None or profile.is_deterministic:
+            return candidate, incumbent
+        if profile.kind is MetricKind.NOISY and len(self.incumbents) == len(self.candidates):
+            # Pair by pair, since the machine's load may change between pairs.
+            return median(chained(on_record, old, new) for new, old in self.pairs()), on_record
+        is_steady = abs(incumbent - on_record) <= profile.deviation
+        if profile.kind is MetricKind.EXPENSIVE and is_steady:
+            return candidate, on_record  # Such as a loss, which the user knows from the run's log.
+        return chained(on_record, incumbent, candidate), on_record
+
+    def _rough_interval(self, gain: float) -> list[float] | None:
+        """For pairs too few to give their own, from the noise that the baseline showed."""
+        gains = [self.gain(*pair) for pair in self.pairs()]
+        if self.profile.kind is not MetricKind.NOISY or len(gains) < 2:
+            return None
+        spread = max(self.expected_spread, stdev(gains))
+        reach = _T_OF_BASELINE * spread / math.sqrt(len(gains))
+        return [gain - reach, gain + reach]

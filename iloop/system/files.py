@@ -64,6 +64,22 @@ def write(path: Path, content: str | bytes, *, durable: bool = True, create: boo
             temporary.unlink()
 
 
+def delete(root: Path, path: str) -> None:
+    """Delete a file, and the folders below `root` that this leaves empty."""
+    (root / path).unlink(missing_ok=True)
+    with suppress(OSError):
+        for folder in list(Path(path).parents)[:-1]:
+            (root / folder).rmdir()
+
+
+def size_of_folder(folder: Path) -> int:
+    return sum(
+        os.lstat(os.path.join(top, name)).st_size
+        for top, _, names in os.walk(folder)
+        for name in names
+    )
+
+
 def load(cls: type[T], path: Path) -> T:
     """Read a JSON file of iloop's own into a dataclass."""
     try:

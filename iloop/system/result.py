@@ -21,6 +21,8 @@ class CommandResult(NamedTuple):
     """Whether the pattern to look for was anywhere in the output, of which only the end is kept."""
     is_cut: bool = False
     """Whether the start of a stream was dropped."""
+    cpu_seconds: float = 0.0
+    """Of the command, and of all the processes that it waited for."""
 
     @property
     def passed(self) -> bool:

@@ -8,6 +8,7 @@ import os
 import re
 import shlex
 import shutil
+import subprocess
 import threading
 from collections.abc import Callable, Sequence
 from contextlib import suppress
@@ -15,6 +16,7 @@ from pathlib import Path
 from typing import IO
 
 from iloop.system import clock, pipelines, places, processes
+from iloop.system.cores import SharedCore
 from iloop.system.errors import Cancelled
 from iloop.system.files import MEGABYTE
 from iloop.system.result import CommandResult
@@ -69,6 +71,30 @@ class _Capture(threading.Thread):
         return self._tail.decode(errors="replace")
 
 
+class _Waiter(threading.Thread):
+    """Notes the moment of a process's exit. Popen.wait(timeout) polls, and is up to 50 ms late."""
+
+    def __init__(self, process: subprocess.Popen[bytes], core: SharedCore) -> None:
+        super().__init__(daemon=True)
+        self._process = process
+        self._core = core
+        self.ended_at = 0.0
+        self.cpu_seconds = 0.0
+        self.start()
+
+    def run(self) -> None:
+        if os.name == "nt":
+            self._process.wait()
+            self.ended_at = clock.now()
+            return
+        with suppress(ChildProcessError):  # It was given up on, and has been collected already.
+            _, status, usage = os.wait4(self._process.pid, 0)
+            self.ended_at = clock.now()
+            self._core.after_exit(self._process.pid)
+            self.cpu_seconds = usage.ru_utime + usage.ru_stime
+            self._process.returncode = os.waitstatus_to_exitcode(status)
+
+
 def run(
     command: str | Sequence[str],
     folder: Path,
@@ -81,6 +107,7 @@ def run(
     death_marker: Path | None = None,
     look_for: re.Pattern[bytes] | None = None,
     see_through_pipes: bool = False,
+    core: SharedCore | None = None,
 ) -> CommandResult:
     """Run a shell line, or a list of arguments. A timeout of 0 is no limit.
 
@@ -93,22 +120,23 @@ def run(
         command = shlex.join(command)
     if env is None:
         env = processes.user_environment()
+    core = core or SharedCore()
     if log:
         log.parent.mkdir(parents=True, exist_ok=True)
     with io.FileIO(log or os.devnull, "w") as sink:
+        core.before_start()
         started = clock.now()
         with processes.supervised(arguments, folder, env, stdin, death_marker) as process:
+            core.after_start(process.pid)
             stdout = _Capture(process.stdout, sink, look_for)
             stderr = _Capture(process.stderr, sink, look_for)
-            # Popen.wait(timeout) polls, which would add up to 50 ms to every measurement.
-            waiter = threading.Thread(target=process.wait, daemon=True)
-            waiter.start()
+            waiter = _Waiter(process, core)
             while waiter.is_alive() and not 0 < timeout <= clock.now() - started:
-                if cancelled():
+                if core.is_abandoned or cancelled():
                     raise Cancelled
                 waiter.join(0.2)
             exit_code = process.returncode
-            seconds = clock.now() - started
+            seconds = (waiter.ended_at or clock.now()) - started
         return CommandResult(
             command=command,
             exit_code=exit_code,
@@ -119,6 +147,7 @@ def run(
             log=log,
             has_match=stdout.has_match or stderr.has_match,
             is_cut=stdout.is_cut or stderr.is_cut,
+            cpu_seconds=waiter.cpu_seconds,
         )
 
 

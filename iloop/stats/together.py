@@ -1,0 +1,121 @@
+"""When two versions may be compared by running them at once on one core.
+
+That is fair only to work that keeps one core busy, and that leaves its neighbour alone.
+"""
+
+from __future__ import annotations
+
+import math
+import re
+from collections.abc import Sequence
+from statistics import median
+
+from iloop.readers import quantity
+from iloop.readers.reading import Reading
+from iloop.stats.noise import NoiseProfile
+from iloop.stats.samples import Samples, Side
+from iloop.stats.sequential import LEAST_SPREAD
+
+# A runtime's helper threads, such as a garbage collector's, stay below this many cores.
+SINGLE_CORE = 1.4
+BUSY_SHARE = 0.7
+# In percent, and as a share of the spread in turn.
+STEADY_SPREAD = 2.0
+STEADIER = 0.7
+# A candidate that keeps this many times more cores busy than the baseline has begun to use threads.
+MORE_CORES = 1.15
+# Waiting counts from this share of the incumbent's run, and this many seconds.
+WAITING_SHARE = 0.05
+WAITING_SECONDS = 0.015
+WAITING_PAIRS = 3
+MOST_SOLO_PAIRS = 5
+_TIME_OR_RATE = re.compile(
+    r"(?i)time|latency|duration|elapsed|throughput|speed|(?:per[_ ]|/)(?:s|sec|second|op)\b"
+    r"|(?<![a-z])(?:[mnuµ]?s|[mnu]?secs?|seconds|wall|real|ops|[fqrt]ps|hz)(?![a-z])"
+)
+
+
+class Unsuitable(Exception):
+    """Running together cannot judge this candidate. The message says why."""
+
+    def __init__(self, why: str, *, is_its_nature: bool = False) -> None:
+        super().__init__(why)
+        self.is_its_nature = is_its_nature
+        """Whether later versions that build on this one will be unsuitable too."""
+
+
+def is_time_or_rate(solo: Reading, shared: Reading) -> bool:
+    """By its unit or name, or else because it doubles or halves on half a core."""
+    if min(solo.value, shared.value) <= 0:
+        return False
+    if quantity.base_unit(solo.unit) == "ms" or _TIME_OR_RATE.search(f"{solo.name} {solo.unit}"):
+        return True
+    return max(solo.value, shared.value) > 1.5 * min(solo.value, shared.value)
+
+
+def why_not_one_core(profile: NoiseProfile, available_share: float) -> str:
+    """Empty if the metric keeps just one core busy, as far as the machine's load lets it."""
+    if profile.cores > SINGLE_CORE:
+        return f"the metric keeps {profile.cores:.1f} cores busy"
+    if profile.cores < BUSY_SHARE * available_share:
+        return "the metric spends much of its time waiting"
+    return ""
+
+
+def is_steadier(profile: NoiseProfile, spread_together: float) -> bool:
+    """Than runs in turn, or else steady enough: a quiet machine may not stay so."""
+    return spread_together <= max(STEADY_SPREAD, STEADIER * profile.spread_in_turn)
+
+
+def require_single_core(profile: NoiseProfile, solo: Reading) -> None:
+    if solo.cores > MORE_CORES * max(profile.cores, 1):
+        raise Unsuitable("it uses more cores than the baseline did", is_its_nature=True)
+
+
+def require_equal_shares(pairs: Sequence[tuple[Reading, Reading]]) -> None:
+    """Two busy processes get equal shares of a core. The pairs are the candidate and the other."""
+    if any(min(candidate.value, incumbent.value) <= 0 for candidate, incumbent in pairs):
+        raise Unsuitable("its figure is not above zero", is_its_nature=True)
+    if len(pairs) < WAITING_PAIRS:
+        return
+    waits = [_waiting(*pair) for pair in pairs]
+    limit = max(WAITING_SECONDS, WAITING_SHARE * median(other.seconds for _, other in pairs))
+    # Other programs disturb single pairs, so nearly all must agree.
+    ordered = sorted(waits)
+    exceptions = len(waits) // 4
+    if ordered[exceptions] > limit:
+        raise Unsuitable("it has begun to wait", is_its_nature=True)
+    if ordered[-1 - exceptions] < -limit:
+        raise Unsuitable("it takes more than its share of the core")
+
+
+def _waiting(candidate: Reading, incumbent: Reading) -> float:
+    """How much longer the candidate ran than its CPU time explains."""
+    if not incumbent.cpu_seconds:
+        return 0.0
+    return candidate.seconds - candidate.cpu_seconds / incumbent.cores
+
+
+def require_solo_agreement(samples: Samples, claimed: float) -> None:
+    """A gain may only be harm to the neighbour. Then it is gone when each version runs alone."""
+    spread = samples.profile.spread_in_turn
+    least = claimed - max(claimed / 2, spread)
+    # One pair says little, which is enough only of a gain that solo runs could hardly show.
+    fewest = 1 if claimed < spread else 2
+    gains = []
+    sides = list(Side)
+    for _ in range(MOST_SOLO_PAIRS):
+        sides.reverse()
+        solo = {side: samples.sampler.measure(side).value for side in sides}
+        gains.append(samples.gain(solo[Side.CANDIDATE], solo[Side.INCUMBENT]))
+        if len(gains) >= fewest and median(gains) >= least:
+            return
+    raise Unsuitable("its gain did not show when it ran alone")
+
+
+def spread(pairs: Sequence[tuple[Reading, Reading]]) -> float:
+    """Of pairs of one version, in percent. The worst pair is left out."""
+    differences = sorted(abs(100 * math.log(one.value / other.value)) for one, other in pairs)
+    usual = differences[:-1]
+    # The factor makes up for that, on a bell curve with eight pairs.
+    return max(LEAST_SPREAD, 1.25 * math.sqrt(sum(each**2 for each in usual) / len(usual)))
