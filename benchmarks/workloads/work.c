@@ -16,7 +16,7 @@ int main(void) {
     memset(table, 1, sizeof table);
     double start = now_ms();
     unsigned state = 1;
-    for (long step = 0; step < UNITS * 8000L; step++) {
+    for (long step = 0; step < UNITS * 16000L; step++) {
         state = state * 1664525u + 1013904223u;
         table[state >> 10] += state;
     }

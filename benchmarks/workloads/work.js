@@ -4,7 +4,7 @@ const rows = Array.from({ length: 200 }, (_, id) => ({ id, name: `n${(id * 7919)
 const text = JSON.stringify(rows);
 const start = performance.now();
 let total = 0;
-for (let round = 0; round < units * 0.7; round++) {
+for (let round = 0; round < units * 1.5; round++) {
   total += JSON.parse(text).sort((a, b) => (a.name < b.name ? -1 : 1))[round % 200].id;
 }
 console.log(`time_ms: ${(performance.now() - start).toFixed(3)}`);

@@ -1,12 +1,13 @@
-"""Dictionary and string work. `units` says how much."""
+"""Wrapping and splitting text with the standard library. `units` says how much."""
 
+import shlex
+import textwrap
 import time
 from pathlib import Path
 
 units = int(Path("units").read_text().split()[0])
+text = " ".join(f"word{number * 7919 % 5003}" for number in range(20))
 start = time.perf_counter()
-counts = {}
-for number in range(units * 300):
-    word = str(number * 7919 % 5003)
-    counts[word] = counts.get(word, 0) + len(word)
+for _ in range(units):
+    shlex.split(textwrap.fill(text, 30))
 print(f"time_ms: {(time.perf_counter() - start) * 1000:.3f}")

@@ -32,7 +32,8 @@ def compare(samples: Samples) -> Comparison:
     if not (comparison.keeps or thorough or is_stale):
         if comparison.outcome is not Outcome.WORSE:
             return comparison
-        if profile.seconds + samples.sampler.swap_seconds > QUICK_SECONDS:
+        is_quick = profile.seconds + samples.sampler.swap_seconds <= QUICK_SECONDS
+        if not (profile.is_deterministic and is_quick):
             evidence = "unproven: 1 run, against a figure that was measured earlier"
             return samples.conclude(Outcome.UNPROVEN, evidence, comparison.better_parts)
 

@@ -13,7 +13,7 @@ LEAST_SPREAD = 0.5
 # A pair that lies further from the median, in spreads, counts as if it lay just that far.
 CLIP = 2.5
 # The test gives up on finding a gain of this many spreads, or of the minimum gain if that is more.
-SOUGHT_SPREADS = 1.0
+SOUGHT_SPREADS = 1.2
 
 
 @dataclass(frozen=True)
@@ -25,8 +25,8 @@ class Limits:
     fewest_pairs: int
 
 
-USUAL = Limits(bar=3.1, floor=-1.7, fewest_pairs=6)
-THOROUGH = Limits(bar=3.6, floor=-5.0, fewest_pairs=10)
+USUAL = Limits(bar=3.4, floor=-1.8, fewest_pairs=6)
+THOROUGH = Limits(bar=3.8, floor=-5.0, fewest_pairs=10)
 
 
 @dataclass

@@ -21,6 +21,7 @@ from iloop.system import processes
 T = TypeVar("T")
 
 _TURN_SECONDS = 0.005
+_BEAT_SECONDS = 0.0005
 _SAMPLE_SECONDS = 0.1
 
 
@@ -72,10 +73,17 @@ class PinnedCore(SharedCore):
             os.sched_setaffinity(filler.pid, self._core)
             self._filler = filler.pid
             try:
-                yield
+                with _in_background(self._beat):
+                    yield
             finally:
                 filler.kill()
                 filler.communicate()
+
+    def _beat(self, done: threading.Event) -> None:
+        """Each waking lets the scheduler change sides. Its own tick is coarse for short runs."""
+        os.sched_setaffinity(0, self._core)
+        while not done.is_set():
+            time.sleep(_BEAT_SECONDS)
 
     def before_start(self) -> None:
         # This pins the calling thread alone, and a child inherits that from its first moment.
@@ -95,16 +103,8 @@ class TakingTurns(SharedCore):
         super().__init__()
         self._groups: list[int | None] = []
 
-    @contextmanager
-    def _sharing(self) -> Iterator[None]:
-        done = threading.Event()
-        referee = threading.Thread(target=self._alternate, args=[done], daemon=True)
-        referee.start()
-        try:
-            yield
-        finally:
-            done.set()
-            referee.join()
+    def _sharing(self) -> AbstractContextManager[None]:
+        return _in_background(self._alternate)
 
     def after_start(self, pid: int) -> None:
         self._groups.append(pid)
@@ -124,6 +124,19 @@ class TakingTurns(SharedCore):
         if index < len(self._groups) and (group := self._groups[index]):
             with suppress(OSError):  # It has just ended.
                 os.killpg(group, number)
+
+
+@contextmanager
+def _in_background(work: Callable[[threading.Event], None]) -> Iterator[None]:
+    """The work must end once its event is set."""
+    done = threading.Event()
+    thread = threading.Thread(target=work, args=[done], daemon=True)
+    thread.start()
+    try:
+        yield
+    finally:
+        done.set()
+        thread.join()
 
 
 def can_be_shared() -> bool:
