@@ -9,7 +9,7 @@ from tests.harness.install import index_settings
 from tests.harness.lab import TYPED, Lab
 from tests.harness.user import Session, Workspace
 
-NOISY = "echo $(( $(head -1 src/cost.txt) * 1000 + $$ * 7919 % 997 )); echo >>../runs\n"
+NOISY = "echo $(( $(head -1 src/cost.txt) * 1000 + $$ * 7919 % 997 )); echo >>~/runs\n"
 
 
 def project(folder, files, bench=None):
@@ -62,9 +62,9 @@ def main():
         row("20,000 files, experiments 951 to 1,000", times[-50:])
         row("200,000 files", experiments(project(Path(scratch, "large"), 200_000), mixed(25)))
         noisy = project(Path(scratch, "noisy"), 20_000, NOISY)
-        before = noisy.workspace.read("../runs").count("\n")
+        before = noisy.workspace.read("../home/runs").count("\n")
         times = experiments(noisy, [(f"100000\n{n}", "DISCARD") for n in range(25)])
-        runs = noisy.workspace.read("../runs").count("\n") - before
+        runs = noisy.workspace.read("../home/runs").count("\n") - before
     print(
         f"\nA noisy no-op in 20,000 files: {statistics.mean(times):.2f} s "
         f"for {runs / 25:.0f} metric runs"

@@ -11,7 +11,7 @@ from typing import Any
 from iloop.optimize import answers, modes
 from iloop.optimize.answers import Expected
 from iloop.optimize.campaign import Campaign
-from iloop.optimize.rows import LEDGER_ROWS, LedgerRow, VersionRow
+from iloop.optimize.rows import LEDGER_ROWS, Experiment, LedgerRow, VersionRow
 from iloop.optimize.tree import CampaignTree
 from iloop.readers.reading import Reading
 from iloop.record import aside, disk, restore
@@ -94,10 +94,15 @@ def _file_signature(ledger: Path) -> str:
 
 
 def _cells(row: LedgerRow, extras: tuple[str, ...]) -> list[object]:
+    value = row.value
+    if isinstance(row, Experiment) and row.comparison:
+        value = row.comparison.candidate
+        if value not in row.comparison.candidate_samples:
+            value = float(f"{value:.7g}")  # It was chained, so its further digits mean nothing.
     if not extras:
-        return [row.number, row.value, row.status, row.description, row.reason]
+        return [row.number, value, row.status, row.description, row.reason]
     known = row.columns if isinstance(row, VersionRow) else {}
-    return [row.number, row.value, *map(known.get, extras), row.status, row.description]
+    return [row.number, value, *map(known.get, extras), row.status, row.description]
 
 
 def keep_copies(lock: TreeLock, tree: CampaignTree, number: int, version: str) -> None:

@@ -83,9 +83,9 @@ def test_calibration_tells_the_three_kinds_apart():
     assert detectable_gain(steady) == 0 < detectable_gain(noisy) < detectable_gain(slow)
 
 
-def test_a_deterministic_loss_takes_one_run_and_a_win_must_repeat():
+def test_a_deterministic_loss_takes_two_runs_and_a_win_must_repeat():
     loss, win = judged(source(100), source(101)), judged(source(100), source(99))
-    assert (loss.outcome, runs(loss), loss.profile.value) == ("worse", 1, 100)
+    assert (loss.outcome, runs(loss), loss.profile.value) == ("worse", 2, 100)
     assert (win.outcome, runs(win), win.profile.value) == ("better", 3, 99)
     assert win.reason.startswith("100 → 99 (1.0% better; ")
 
@@ -123,7 +123,8 @@ class TestEveryKind:
     def test_direction_with_zero_and_negative_figures(self, deviation, seconds, old, new):
         sides = wavering(old, deviation, seconds), wavering(new, deviation, seconds)
         lower, higher = judged(*sides), judged(*sides, maximize=True)
-        assert (lower.outcome, higher.outcome) == ("better", "worse")
+        assert lower.outcome == "better"
+        assert higher.outcome == ("unproven" if seconds else "worse")
         assert lower.gain > 0 > higher.gain
 
     def test_a_machine_that_sped_up_is_no_gain(self, deviation, seconds):

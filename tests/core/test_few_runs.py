@@ -40,8 +40,19 @@ class TestADeterministicMetric:
         assert judge(deterministic(1), [0.9], min_gain=10).keeps
         assert not judge(deterministic(1), [0.9001], min_gain=10).keeps
 
-    def test_its_stored_figure_never_goes_stale(self):
-        assert judge(deterministic(age=50), [101]).order == "c"
+    def test_its_stored_figure_needs_no_renewal(self):
+        assert judge(deterministic(age=50), [100]).order == "c"
+
+    def test_a_loss_is_confirmed_by_running_the_incumbent(self):
+        result = judge(deterministic(), [101])
+        assert (result.outcome, result.order) == ("worse", "ci")
+
+    def test_a_seeming_loss_is_a_gain_if_the_incumbent_has_become_worse_still(self):
+        assert judge(deterministic(), [110], [120]).outcome == "better"
+
+    def test_a_loss_in_one_slow_run_is_unproven(self):
+        result = judge(deterministic(seconds=300), [101])
+        assert (result.outcome, result.order) == ("unproven", "c")
 
     @pytest.mark.parametrize(("incumbent", "outcome"), [(120, "better"), (80, "worse")])
     def test_an_incumbent_that_has_moved_is_run_twice(self, incumbent, outcome):
@@ -103,13 +114,16 @@ class TestAnExpensiveMetric:
             (110.1, "better", "cic"),
             (110, "unproven", "c"),
             (90, "unproven", "c"),
-            (89.9, "worse", "c"),
+            (50, "unproven", "c"),
         ],
     )
     def test_a_difference_must_be_over_twice_the_deviation(self, candidate, outcome, order):
         result = judge(expensive(deviation=5), [candidate], maximize=True)
         assert result.outcome == outcome
         assert result.order == order
+
+    def test_a_loss_beside_a_fresh_run_of_the_incumbent_is_worse(self):
+        assert judge(expensive(age=3), [110]).outcome == "worse"
 
     def test_a_fall_must_be_about_twice_the_deviation_too(self):
         assert judge(expensive(deviation=5), [90]).keeps

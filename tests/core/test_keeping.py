@@ -12,7 +12,7 @@ HELD = "grep -q 100 src/cost.* && while test -e hold; do touch held; sleep .1; d
 
 
 def held_step(repo, lab, candidate):
-    lab.begin("--metric", HELD)
+    lab.begin("--metric", HELD, "--pairing", "in-place")
     repo.write({**candidate, "hold": ""})
     step = repo.spawn("step")
     wait_for(lambda: repo.exists("held"))
@@ -261,7 +261,8 @@ def test_a_save_during_the_baseline_changes_no_protection(repo, lab):
 
 
 def test_a_file_made_during_measurement_is_kept_and_stays_in_scope(repo, lab):
-    lab.begin("--metric", "test -e go && rm go && echo mine >src/new.py; sh bench.sh")
+    saving = "test -e go && rm go && echo mine >src/new.py; sh bench.sh"
+    lab.begin("--metric", saving, "--pairing", "in-place")
     assert lab.step({"go": "", "src/cost.txt": "120"})["status"] == "discard"
     assert lab.step()["cause"] == "empty"
     assert lab.step({"src/new.py": "BROKEN"})["cause"] == "gate"

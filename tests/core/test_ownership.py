@@ -136,7 +136,7 @@ def test_hooks_recover_in_a_subfolder_of_a_linked_worktree(repo, hook, asked_fro
     held = (
         "grep -q 100 src/cost.* && while test -e hold; do touch held; sleep .1; done; sh bench.sh"
     )
-    space.iloop("optimize", "x", *FLAGS, "--metric", held, check=True)
+    space.iloop("optimize", "x", *FLAGS, "--metric", held, "--pairing", "in-place", check=True)
     space.write({"src/cost.txt": "90", "hold": ""})
     step = space.spawn("step")
     wait_for(lambda: space.exists("held"))

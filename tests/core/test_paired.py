@@ -58,7 +58,7 @@ class TestTheScore:
         result = judge(noisy(), [LOST])
         assert result.outcome == "unproven"
         assert result.reason == "100 → 101 (1.0% worse; unproven: won 0 of 2 pairs)"
-        assert result.interval is None
+        assert result.interval[0] < 0 < result.interval[1]
 
     def test_a_candidate_can_come_back_from_one_point_above_the_floor(self):
         assert judge(noisy(), [WON, LOST, LOST] + [WON] * 27).keeps

@@ -212,7 +212,7 @@ def test_an_ignored_file_in_the_way_is_put_back_or_set_aside(repo, lab, cost, is
 def test_a_save_during_the_final_check_is_saved_and_told(repo, lab):
     save = "test -e ../arm && grep -q 100 src/*.txt && rm ../arm && echo mine >>src/cost.txt"
     repo.commit({"bench.sh": f"{save}\necho cost: $(head -1 src/*.txt)\n"})
-    lab.begin("--gate", "touch src/*")
+    lab.begin("--gate", "touch src/*", "--pairing", "in-place")
     lab.costs(90)
     repo.write({"../arm": ""})
     assert "src/cost.txt was written to during a measurement" in repo.iloop("check").stdout

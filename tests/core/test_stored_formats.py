@@ -40,6 +40,19 @@ def test_the_loop_goes_on(stored, session):
     assert "#5 KEEP" in session.stop().shown
 
 
+def test_a_campaign_is_measured_in_place_until_it_takes_a_new_reference(stored, lab, session):
+    workspaces = stored.home / ".cache/iloop/workspaces"
+    session.send("session-start")
+    session.command("resume")
+    stored.write({"src/cost.txt": "70\n"})
+    assert "#5 KEEP" in session.stop().shown
+    assert not workspaces.exists()
+    stored.iloop("cancel", check=True)
+    stored.write({"src/lib.py": "mine"})
+    assert "in two copies of the project" in lab.begin().stdout
+    assert workspaces.exists()
+
+
 def test_unknown_fields_and_rows_are_kept(stored, session):
     campaign = stored.root / ".git/iloop/campaigns/lab"
     setup = json.loads((campaign / "setup.json").read_text())

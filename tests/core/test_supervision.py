@@ -38,7 +38,7 @@ def test_remeasuring_finds_a_gain_that_noise_hid(repo, lab):
         "print(cost + random.gauss(0, 0.1))\n"
     )
     repo.commit({"noisy.py": noisy})
-    lab.begin("--metric", "python -S noisy.py")
+    lab.begin("--metric", "python -S noisy.py", "--pairing", "in-place")
     assert lab.step({"storm": "", "src/cost.txt": "90"})["cause"] == "unproven"
     (repo.root / "storm").unlink()
     assert "#2 KEEP (#1 again" in repo.iloop("audit", "--remeasure", check=True).stdout

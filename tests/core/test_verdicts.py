@@ -102,12 +102,12 @@ def test_zero_and_below_are_numbers(lab):
 
 
 def test_a_hanging_flooding_evaluator_is_ended_in_bounded_memory(repo, lab):
-    flood = "sleep 99 & echo $! >child; head -c 1000000000 /dev/zero; wait"
+    flood = "sleep 99 & echo $! >~/child; head -c 1000000000 /dev/zero; wait"
     lab.begin("--metric", f"grep -rq HANG src && {{ {flood}; }}; sh bench.sh", "--timeout", "4s")
     repo.write({"src/lib.py": "HANG"})
     done = repo.run("bash", "-c", f'ulimit -d 300000; exec sh "{repo.plugin}/bin/iloop" step')
     assert (done.returncode, "timed out" in done.stdout) == (4, True), done.stderr
-    assert not is_running(repo.root / "child")
+    assert not is_running(repo.home / "child")
 
 
 def test_a_failed_build_gets_three_fixes(lab):
@@ -162,7 +162,7 @@ def test_one_lucky_figure_does_not_hide_a_true_gain(repo, lab):
         "print(80 if version == 'lucky' and run == 1 else cost + random.gauss(0, 0.1))\n"
     )
     repo.commit({"noisy.py": noisy})
-    assert "noisy" in lab.begin("--metric", "python -S noisy.py").stdout
+    assert "noisy" in lab.begin("--metric", "python -S noisy.py", "--pairing", "in-place").stdout
     lucky = lab.step({"src/lib.py": "no gain"})
     assert lucky["comparison"]["candidate_samples"][0] == 80
     assert lucky["status"] == "discard"
@@ -211,7 +211,7 @@ def test_a_gain_that_noise_made_look_like_a_loss_can_be_had_back(repo, lab):
         "print(104 + 8 * odd if name == 'storm' else cost - 5 + 10 * odd)\n"
     )
     repo.commit({"noisy.py": noisy})
-    lab.begin("--metric", "python -S noisy.py")
+    lab.begin("--metric", "python -S noisy.py", "--pairing", "in-place")
     repo.write({"storm": "", "src/cost.txt": "50"})
     done = repo.iloop("step")
     assert "worse; unproven" in done.stdout
@@ -256,8 +256,8 @@ def test_a_gain_in_one_part_is_kept_under_a_noisy_total(repo, lab):
 
 
 def test_an_expensive_metric_is_judged_in_a_few_runs(repo, lab):
-    slow = "sleep 0.2; echo >>runs; echo $(head -1 src/cost.*).$(( $(wc -l <runs) % 7 ))"
+    slow = "sleep 0.2; echo >>~/runs; echo $(head -1 src/cost.*).$(( $(wc -l <~/runs) % 7 ))"
     assert "expensive" in lab.begin("--metric", slow, "--timeout", "5s").stdout
-    repo.write({"runs": ""})
+    repo.write({"../home/runs": ""})
     assert [lab.costs(cost)["status"] for cost in (120, 50)] == ["discard", "keep"]
-    assert len(repo.read("runs")) <= 5
+    assert 4 <= len(repo.read("../home/runs")) <= 5

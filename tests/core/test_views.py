@@ -74,7 +74,7 @@ def test_the_status_line(repo, lab, session):
 
 
 def test_progress_is_plain_lines_when_piped(lab):
-    assert lab.begin().stderr.splitlines()[:2] == ["baseline: gate", "baseline: measuring, run 1"]
+    assert "\nbaseline: gate\nbaseline: measuring, run 1\n" in lab.begin().stderr
 
 
 def test_check_measures_side_by_side_and_fails_loudly(repo, lab):
@@ -169,8 +169,8 @@ def test_a_gain_counts_only_while_it_is_on_disk(repo, lab):
 
 
 def test_a_baseline_that_no_longer_runs_is_no_fault_of_the_best(repo, lab):
-    lab.begin("--metric", "test -e ../aged && grep -q 100 src/cost.* && exit 1; sh bench.sh")
+    lab.begin("--metric", "test -e ~/aged && grep -q 100 src/cost.* && exit 1; sh bench.sh")
     lab.costs(50)
-    repo.write({"../aged": ""})
+    repo.write({"../home/aged": ""})
     assert "was not measured again" in repo.iloop("check", check=True).stdout
     assert lab.cost == "50"

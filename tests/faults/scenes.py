@@ -9,7 +9,7 @@ from tests.harness.lab import FLAGS, TYPED, Lab
 from tests.harness.user import Workspace
 
 LIBRARY = "".join(f"LINE_{number} = {number}\n" for number in range(12))
-NOISY = "echo >>../runs; echo cost: $(( $(head -1 src/cost.txt) * 1000 + $(wc -l <../runs) % 7 ))\n"
+NOISY = "echo >>~/runs; echo cost: $(( $(head -1 src/cost.txt) * 1000 + $(wc -l <~/runs) % 7 ))\n"
 
 
 class Stage:
@@ -64,11 +64,16 @@ class Stage:
             assert "KEEP" in judged.output, judged.output
 
 
-def _experiment(stage, *, in_loop, cost, added="new\n", noisy=False):
-    if noisy:
-        stage.space.write({"bench.sh": NOISY})
+def _experiment(stage, *, in_loop, cost, added="new\n"):
     stage.begin_loop() if in_loop else stage.begin()
     stage.propose(cost, added)
+    return stage.judge
+
+
+def _swapping(stage):
+    stage.space.write({"bench.sh": NOISY})
+    stage.begin("--pairing", "in-place")
+    stage.propose(110)
     return stage.judge
 
 
@@ -96,7 +101,7 @@ def _new_metric(stage):
 
 
 def _check(stage):
-    stage.begin()
+    stage.begin("--pairing", "in-place")
     stage.keep(90)
     return partial(stage.iloop, "check")
 
@@ -137,7 +142,7 @@ SCENES = {
         for driver in ("step", "stop")
         for verdict, edit in _VERDICTS.items()
     },
-    "step-swapping": partial(_experiment, in_loop=False, cost=110, noisy=True),
+    "step-swapping": _swapping,
     "needed-file": _needed_file,
     "stop-last": _last_stop,
     "baseline": _baseline,

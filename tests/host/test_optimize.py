@@ -99,12 +99,49 @@ def test_esc_in_mid_measurement_puts_the_candidate_back(open_terminal, model, re
     repo.commit({"bench.sh": f"{hang}\ncat src/cost.txt"})
     model.says(bash("echo 50 >src/cost.txt; touch hold"), "Halve it")
     terminal = open_terminal()
-    terminal.type(f"/iloop:optimize {TYPED}")
+    terminal.type(f"/iloop:optimize {TYPED} --pairing in-place")
     wait_for(lambda: repo.exists("held"))
     terminal.press("Escape")
     wait_for(lambda: not repo.state["active"])
     assert lab.cost == "50"
     assert "An unjudged edit is on disk" in repo.iloop("status").stdout
+
+
+def test_esc_in_mid_measurement_in_workspaces_finds_the_files_untouched(
+    open_terminal, model, repo, lab
+):
+    hang = "grep -q 100 src/cost.txt && test -e ~/hold && touch ~/held && sleep 99"
+    repo.commit({"bench.sh": f"{hang}\ncat src/cost.txt"})
+    model.says(bash("echo 50 >src/cost.txt; touch ~/hold"), "Halve it")
+    terminal = open_terminal()
+    terminal.type(f"/iloop:optimize {TYPED}")
+    wait_for((repo.home / "held").exists)
+    assert lab.cost == "50"
+    terminal.press("Escape")
+    wait_for(lambda: not repo.state["active"])
+    assert lab.cost == "50"
+
+
+def test_until_never_passes_on_the_build_of_a_discarded_candidate(claude, model, repo, lab):
+    repo.commit({".gitignore": "out\n"})
+    model.says(bash("printf '120\\nFEATURE\\n' >src/cost.txt"), "Slower, with the feature")
+    model.says(bash("printf '90\\nFEATURE\\n' >src/cost.txt"), "Faster, with the feature")
+    flags = "--build 'cp src/cost.txt out' --metric 'head -1 out' --until 'grep -q FEATURE out'"
+    run = claude.ask(f"/iloop:optimize {TYPED} {flags}")
+    assert "in two copies of the project" in run.shown
+    assert lab.statuses == ["baseline", "discard", "keep"]
+    assert repo.status["last"]["reason"] == "done"
+
+
+def test_a_real_program_is_judged_together(claude, model, repo):
+    bench = "import time, work\nstart = time.perf_counter()\nsum(range(work.SIZE))\n"
+    bench += "print('time_ms:', 1000 * (time.perf_counter() - start))\n"
+    repo.commit({"bench.py": bench, "work.py": "SIZE = 8_000_000\n"})
+    model.says(bash("echo 'SIZE = 2_000_000' >work.py"), "Do less")
+    flags = "--edit work.py --metric 'python bench.py' --pairing together --once"
+    run = claude.ask(f"/iloop:optimize faster {flags}")
+    assert "together on one core" in run.shown
+    assert "#1 KEEP" in run.shown
 
 
 def test_the_demo():

@@ -1,0 +1,84 @@
+"""Workspaces under real installers and build systems."""
+
+import json
+import sys
+
+import pytest
+
+from tests.harness.install import index_settings
+
+BACKENDS = {
+    "setuptools": "setuptools.build_meta",
+    "hatchling": "hatchling.build",
+}
+
+
+def verdicts(repo, source, template, *flags):
+    """Of a better and then a worse figure, which the source holds where the template has `{}`."""
+    said = repo.iloop("optimize", "less", "--edit", source, *flags, check=True).stdout
+    assert "in two copies of the project" in said
+    rows = []
+    for figure in (90, 95):
+        repo.write({source: template.replace("{}", str(figure))})
+        rows.append(json.loads(repo.iloop("step", "--json").stdout))
+    assert not any("in place" in row["reason"] for row in rows)
+    return [(row["status"], row["value"], row["comparison"]["incumbent_samples"]) for row in rows]
+
+
+EXPECTED = [("keep", 90, [100]), ("discard", 95, [90])]
+
+
+@pytest.mark.parametrize(
+    ("backend", "folder", "venv"),
+    [("setuptools", "src/", ".venv"), ("setuptools", "", "../env"), ("hatchling", "src/", "venv")],
+)
+def test_an_editable_install(repo, backend, folder, venv):
+    project = f'[build-system]\nrequires = ["{backend}"]\nbuild-backend = "{BACKENDS[backend]}"\n'
+    project += '[project]\nname = "shop"\nversion = "1"\n'
+    source = f"{folder}shop/cost.py"
+    repo.commit(
+        {
+            "pyproject.toml": project,
+            ".gitignore": "*venv/\n*.egg-info/\n",
+            f"{folder}shop/__init__.py": "",
+            source: "COST = 100\n",
+            "scripts/bench.py": "from shop.cost import COST\nprint(COST)\n",
+        }
+    )
+    repo.run(sys.executable, "-m", "venv", "--without-pip", venv, check=True)
+    python = repo.root / venv / "bin/python"
+    pip = [sys.executable, "-m", "pip", "--python", python]
+    repo.run(*pip, "install", "-qe", ".", check=True, **index_settings())
+    repo.env["PATH"] = f"{python.parent.resolve()}:{repo.env['PATH']}"
+    assert verdicts(repo, source, "COST = {}\n", "--metric", "python scripts/bench.py") == EXPECTED
+
+
+def test_a_monorepo_of_npm_workspaces(repo):
+    repo.commit(
+        {
+            "package.json": '{"private": true, "workspaces": ["packages/*"]}',
+            ".gitignore": "node_modules/\npackage-lock.json\n",
+            "packages/cost/package.json": '{"name": "@shop/cost", "version": "1.0.0"}',
+            "packages/cost/index.js": "module.exports = 100;\n",
+            "bench.js": 'console.log(require("@shop/cost"));\n',
+        }
+    )
+    repo.run("npm", "install", "--offline", "--no-audit", "--no-update-notifier", check=True)
+    source = "packages/cost/index.js"
+    found = verdicts(repo, source, "module.exports = {};\n", "--metric", "node bench.js")
+    assert found == EXPECTED
+
+
+def test_a_cmake_build_that_was_configured_in_the_users_tree(repo):
+    lists = "cmake_minimum_required(VERSION 3.10)\nproject(shop C)\n"
+    lists += "add_executable(shop main.c cost.c)\n"
+    main = '#include <stdio.h>\nextern int cost;\nint main(void) { printf("%d\\n", cost); }\n'
+    repo.commit({"CMakeLists.txt": lists, "main.c": main, "cost.c": "int cost = 100;\n"})
+    repo.commit({".gitignore": "build/\n"})
+    repo.run("cmake", "-B", "build", check=True)
+    flags = ["--build", "cmake --build build >>~/built", "--metric", "build/shop"]
+    assert verdicts(repo, "cost.c", "int cost = {};\n", *flags) == EXPECTED
+    assert repo.run("build/shop").stdout == "90\n"
+    repo.write({"../home/built": "", "cost.c": "int cost = 80;\n"})
+    repo.iloop("step", check=True)
+    assert "main.c" not in repo.read("../home/built")
