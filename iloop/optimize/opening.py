@@ -19,7 +19,7 @@ def describe_noise(profile: NoiseProfile) -> str:
         return "deterministic, so any gain can be detected"
     return (
         f"{profile.kind} (± {figure(profile.deviation)}, {clock.span(profile.seconds)} a run), so "
-        f"gains of about {noise.detectable_gain(profile):.2g}% or more can be detected"
+        f"gains of about {figure(noise.detectable_gain(profile), 2)}% or more can be detected"
     )
 
 

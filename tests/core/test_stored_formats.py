@@ -40,15 +40,18 @@ def test_the_loop_goes_on(stored, session):
     assert "#5 KEEP" in session.stop().shown
 
 
-def test_a_campaign_is_measured_in_place_until_it_takes_a_new_reference(stored, lab, session):
-    workspaces = stored.home / ".cache/iloop/workspaces"
-    session.send("session-start")
-    session.command("resume")
-    stored.write({"src/cost.txt": "70\n"})
-    assert "#5 KEEP" in session.stop().shown
+def test_a_campaign_is_measured_in_place_until_it_takes_a_new_reference(repo, lab):
+    workspaces = repo.home / ".cache/iloop/workspaces"
+    lab.begin()
+    repo.run("rm", "-r", workspaces, check=True)
+    # The first release stored no pairing.
+    journal = ".git/iloop/campaigns/lab/journal.jsonl"
+    row = json.loads(repo.read(journal))
+    del row["standing"]["pairing"]
+    repo.write({journal: json.dumps(row) + "\n"})
+    assert lab.costs(70)["status"] == "keep"
     assert not workspaces.exists()
-    stored.iloop("cancel", check=True)
-    stored.write({"src/lib.py": "mine"})
+    repo.write({"src/lib.py": "mine"})
     assert "in two copies of the project" in lab.begin().stdout
     assert workspaces.exists()
 

@@ -12,7 +12,7 @@ IN_COPIES = "in two copies of the project"
 IN_PLACE = "in place, by swapping your files, since "
 # Holds the incumbent's run for as long as the file `hold` exists.
 HELD = "grep -q 100 src/c* && while test -e ~/hold; do touch ~/held; sleep .1; done; sh bench.sh"
-BUILD = "echo >>~/builds; mkdir -p out; cp src/cost.txt out/cost"
+BUILD = "echo >>~/builds; mkdir -p out; cp src/c* out/cost"
 NOISY = "echo >>~/runs; echo $(( $(head -1 out/cost) * 1000 + $(wc -l <~/runs) % 7 ))"
 
 
@@ -119,7 +119,7 @@ class TestWhatACopyHolds:
     def test_files_that_git_does_not_have(self, repo, lab, name):
         repo.commit({".gitignore": "data/\n"})
         repo.write({name: "5\n"})
-        metric = "echo $(( $(head -1 src/cost.txt) + $(cat [du]*/*.txt u*.txt 2>/dev/null) ))"
+        metric = "echo $(( $(head -1 src/c*) + $(cat [du]*/*.txt u*.txt 2>/dev/null) ))"
         assert IN_COPIES in lab.begin("--metric", metric).stdout
         assert lab.costs(90)["value"] == 95
         repo.write({name: "7\n"})
@@ -135,7 +135,7 @@ class TestWhatACopyHolds:
         repo.commit({"common.txt": "5\n"})
         inner = Workspace(repo.root / "package", repo.home)
         lab = Lab(inner)
-        metric = "echo $(( $(head -1 src/cost.txt) + $(cat ../common.txt) ))"
+        metric = "echo $(( $(head -1 src/c*) + $(cat ../common.txt) ))"
         assert IN_COPIES in lab.begin("--metric", metric).stdout
         assert lab.costs(90)["value"] == 95
 
@@ -163,8 +163,8 @@ class TestTheProbe:
     @pytest.mark.parametrize(
         ("metric", "why"),
         [
-            ("head -1 {root}/src/cost.txt", "the metric has the project's absolute path"),
-            ("head -1 ~/link/cost.txt", "the metric took no notice of garbage"),
+            ("head -1 {root}/src/c*", "the metric has the project's absolute path"),
+            ("head -1 ~/link/c*", "the metric took no notice of garbage"),
             (
                 "git rev-parse HEAD >/dev/null && sh bench.sh",
                 "in a copy of the project, the metric",
@@ -180,7 +180,7 @@ class TestTheProbe:
         assert [lab.costs(cost)["status"] for cost in (90, 95)] == ["keep", "discard"]
 
     def test_copies_that_measure_apart_are_not_used(self, repo, lab):
-        lead = "$(case $PWD in */a/project) echo 3;; *) echo 0;; esac)"
+        lead = "3 * $(pwd | grep -c /a/project)"
         metric = (
             f"echo >>~/runs; echo $(( $(head -1 src/c*) + {lead} )).$(( $(wc -l <~/runs) % 7 ))"
         )
@@ -200,13 +200,13 @@ class TestTheProbe:
         repo.write({"out": "100\n"})
         assert "give --build" in lab.begin("--metric", "cat out").stdout
 
-    @pytest.mark.parametrize(("gate", "warns"), [("true", True), ("python src/lib.py", False)])
+    @pytest.mark.parametrize(("gate", "warns"), [("true", True), ("python src/l*", False)])
     def test_a_gate_that_ignores_the_editable_files_is_warned_of(self, repo, lab, gate, warns):
         said = repo.iloop("optimize", "x", *FLAGS, "--gate", gate, check=True).stdout
         assert ("Warning: the gate passed in a copy" in said) == warns
 
     def test_a_candidate_that_works_only_in_the_users_tree_is_measured_there(self, repo, lab):
-        lab.begin("--build", "! grep -q GIT src/lib.py || git rev-parse HEAD")
+        lab.begin("--build", "! grep -q GIT src/l* || git rev-parse HEAD")
         result = lab.step({"src/lib.py": "GIT", "src/cost.txt": "90\n"})
         assert result["status"] == "keep"
         assert "measured in place, since in a workspace, the build failed" in result["reason"]

@@ -29,18 +29,18 @@ EXPECTED = [("keep", 90, [100]), ("discard", 95, [90])]
 
 
 @pytest.mark.parametrize(
-    ("backend", "folder", "venv"),
+    ("backend", "parent", "venv"),
     [("setuptools", "src/", ".venv"), ("setuptools", "", "../env"), ("hatchling", "src/", "venv")],
 )
-def test_an_editable_install(repo, backend, folder, venv):
+def test_an_editable_install(repo, backend, parent, venv):
     project = f'[build-system]\nrequires = ["{backend}"]\nbuild-backend = "{BACKENDS[backend]}"\n'
     project += '[project]\nname = "shop"\nversion = "1"\n'
-    source = f"{folder}shop/cost.py"
+    source = f"{parent}shop/cost.py"
     repo.commit(
         {
             "pyproject.toml": project,
             ".gitignore": "*venv/\n*.egg-info/\n",
-            f"{folder}shop/__init__.py": "",
+            f"{parent}shop/__init__.py": "",
             source: "COST = 100\n",
             "scripts/bench.py": "from shop.cost import COST\nprint(COST)\n",
         }

@@ -126,8 +126,8 @@ def test_until_never_passes_on_the_build_of_a_discarded_candidate(claude, model,
     repo.commit({".gitignore": "out\n"})
     model.says(bash("printf '120\\nFEATURE\\n' >src/cost.txt"), "Slower, with the feature")
     model.says(bash("printf '90\\nFEATURE\\n' >src/cost.txt"), "Faster, with the feature")
-    flags = "--build 'cp src/cost.txt out' --metric 'head -1 out' --until 'grep -q FEATURE out'"
-    run = claude.ask(f"/iloop:optimize {TYPED} {flags}")
+    flags = "--build 'cp src/c* out' --metric 'head -1 out' --until 'grep -q FEATURE out'"
+    run = claude.ask(f"/iloop:optimize cheaper --name lab --edit 'src/**' {flags}")
     assert "in two copies of the project" in run.shown
     assert lab.statuses == ["baseline", "discard", "keep"]
     assert repo.status["last"]["reason"] == "done"
