@@ -104,20 +104,11 @@ def median_of_five(machine):
     return median(machine.measure(Side.CANDIDATE).value for _ in range(5)) < 0.97 * stored
 
 
-def any_part(machine):
-    stored = machine.measure()
-    machine.idle()
-    new = machine.measure(Side.CANDIDATE)
-    gains = (new.parts[name] < 0.95 * value for name, value in stored.parts.items())
-    return new.value < stored.value or any(gains)
-
-
 RULES = {
-    "iloop": (product(), 1),
-    "iloop, 4 parts": (product(), 4),
     "one run beats the stored best": (one_run, 1),
     "median of 5 beats it by 3%": (median_of_five, 1),
-    "total, or any of 4 parts by 5%": (any_part, 4),
+    "iloop": (product(), 1),
+    "iloop, 4 parts": (product(), 4),
     "iloop, thorough": (product(thorough=True), 1),
     "iloop, expensive": (product(allowed_seconds=5), 1),
     "iloop, expensive and thorough": (product(allowed_seconds=5, thorough=True), 1),
@@ -158,38 +149,13 @@ def targets(trials):
         yield f"iloop, {noise.__name__}: % of 10% gains kept", kept, least, 100
 
 
-def table(title, columns, rows):
-    print(f"### {title}\n")
-    for row in (columns, ["---"] * len(columns), *rows):
-        print(f"| {' | '.join(row)} |", flush=True)
-    print()
-
-
-def rule_table(title, cases, factors, trials):
-    """A row for each (rule, noise) and a column for each labelled factor."""
-    rows = []
-    for rule, noise in cases:
-        results = [simulate(rule, noise, factor, trials) for factor in factors.values()]
-        cells = [f"{result.kept:.2f}% ({result.runs:.1f})" for result in results]
-        rows.append([noise.__name__, rule, *cells])
-    table(title, ["Noise", "Rule", *factors], rows)
-
-
 def main(trials=TRIALS):
-    names, fewer = list(RULES), trials // 5
-    usual = {"No-op": 1, "3% slower": 1.03, "10% faster": 0.9}
-    print(f"Each cell: share kept (mean metric runs). {trials:,} trials a cell in the first table,")
-    print(f"{fewer:,} in the others.\n")
-    rule_table(
-        "Against the naive rules", [(r, n) for n in NOISES for r in names[:5]], usual, trials
-    )
-    sizes = {"No-op": 1, "3% slower": 1.03, "10% faster": 0.9, "25% faster": 0.75, "Tenfold": 0.1}
-    cases = [(rule, noise) for rule in (names[0], *names[5:8]) for noise in NOISES]
-    rule_table("By effort and size of gain", cases, sizes, fewer)
-    parts = {"One part 20% faster": (0.8, 1, 1, 1), "And another 20% slower": (0.8, 1.2, 1, 1)}
-    rule_table("A gain in one part", [(names[1], noise) for noise in NOISES], parts, fewer)
-    cases = [(rule, noise) for rule in names[8:] for noise in (quiet, *NOISES)]
-    rule_table("No worse", cases, {"No-op": 1, "3% slower": 1.03}, fewer)
+    factors = {"No-op": 1, "3% slower": 1.03, "10% faster": 0.9, "25% faster": 0.75}
+    print(f"| Rule | {' | '.join(factors)} |\n|---|---|---|---|---|")
+    for rule in RULES:
+        results = [simulate(rule, real, factor, trials) for factor in factors.values()]
+        cells = [f"{result.kept:.1f}% ({result.runs:.0f})" for result in results]
+        print(f"| {rule} | {' | '.join(cells)} |", flush=True)
     missed = [target for target in targets(trials) if not target[2] <= target[1] <= target[3]]
     for what, measured, lowest, highest in missed:
         print(f"MISSED {what}: {measured:.2f}, not within {lowest} to {highest}")
