@@ -14,5 +14,7 @@ def tokens(usage: Json) -> int:
     return sum(int(usage.get(kind) or 0) for kind in kinds)
 
 
-def edited_file(tool_input: Json) -> str:
-    return str(tool_input.get("file_path") or tool_input.get("notebook_path") or "")
+def file_of(tool_input: Json) -> str:
+    """What a file tool reads, searches or edits."""
+    keys = ("file_path", "notebook_path", "path")
+    return next((str(tool_input[key]) for key in keys if tool_input.get(key)), "")

@@ -14,7 +14,7 @@ from pathlib import Path
 from iloop import prompts
 from iloop.agents import claude_fields
 from iloop.agents.agent import AgentOptions, Answer, Denial, Request, Trouble, TroubleKind
-from iloop.loop.work import Opinion
+from iloop.readers.opinion import Opinion
 from iloop.system import clock, launcher, places, processes, shell, text
 from iloop.system.errors import IloopError
 from iloop.system.result import CommandResult
@@ -33,7 +33,7 @@ _PARENT_VARIABLES = (
     "CLAUDE_CODE_MESSAGING",
 )
 _PERMISSION_FLAGS = ("--permission-mode", "--dangerously-skip-permissions")
-_HOOKED_TOOLS = "^(Edit|MultiEdit|Write|NotebookEdit|Bash)$"
+_HOOKED_TOOLS = "^(Edit|MultiEdit|Write|NotebookEdit|Bash|Read|Grep)$"
 # The work so far still counts after these errors.
 _CUT_SHORT = ("error_max_turns", "error_max_budget_usd")
 
@@ -84,9 +84,12 @@ def opinion(prompt: str, cancelled: Callable[[], bool] = lambda: False, model: s
     with tempfile.TemporaryDirectory() as scratch:
         folder = Path(scratch)
         log = folder / "log"
-        answer = _run(
-            prompt, flags, folder, timeout=600, log=log, variables={}, cancelled=cancelled
-        )
+        try:
+            answer = _run(
+                prompt, flags, folder, timeout=600, log=log, variables={}, cancelled=cancelled
+            )
+        except IloopError as error:
+            return Opinion(failure=str(error))
     failure = f"{answer.trouble.why}." if answer.trouble else ""
     return Opinion("\n".join(answer.reply), answer.tokens, answer.cost_usd, failure)
 
@@ -186,7 +189,7 @@ def _add_message(answer: Answer, message: Json) -> None:
 def _denial(fields: Json) -> Denial:
     tool_input = fields.get("tool_input") or {}
     command = tool_input.get("command") or ""
-    return Denial(fields["tool_name"], command, claude_fields.edited_file(tool_input))
+    return Denial(fields["tool_name"], command, claude_fields.file_of(tool_input))
 
 
 def _no_result(process: CommandResult) -> Trouble:

@@ -11,10 +11,12 @@ from iloop.claude.event import EXPANSION, Event, Reply
 from iloop.claude.limits import LIMITS
 from iloop.loop import arguments, control, driving, plan, request, starting, statefile
 from iloop.loop.arguments import Arguments
+from iloop.loop.kinds import work_of
 from iloop.loop.state import Loop
 from iloop.optimize import summary
 from iloop.optimize.campaign import Campaign
 from iloop.optimize.git import land
+from iloop.record.held_out import KEYS as HELD_OUT_KEYS
 from iloop.record.layout import STATE_FILE
 from iloop.record.project import Project
 from iloop.report import audit, publishing, status, views
@@ -33,6 +35,19 @@ def start(event: Event, project: Project, loop: Loop, typed: Arguments, preface:
         message += f"\nNote: {turns.PLAN_MODE}, as does accepting a plan. The loop waits for that."
     if loop.options.review and not shutil.which("claude"):
         message += "\nWarning: --review will fail, because there is no `claude` on PATH."
+    if held_out := work_of(project, loop).held_out_files():
+        names = text.some(project.relative(path) or str(path) for path in held_out)
+        remedy = "give its exact path to --edit" if loop.bindings else "name it in the task"
+        message += (
+            f"\nHeld out, so Claude can neither read nor change it: {names}. If one of them is "
+            f"the code to work on, start again and {remedy}."
+        )
+    if not typed.values.keys().isdisjoint(HELD_OUT_KEYS):
+        message += (
+            "\nNote: Claude Code shows the model what you typed, the holdout's command included. "
+            "To keep that from it, give the option to `iloop optimize` or `iloop run` in a "
+            "terminal."
+        )
     if typed.unread:
         message += (
             f"\nNote: {text.some(typed.unread)} stands inside the task, so it is not an option. "

@@ -74,6 +74,11 @@ class Reply:
         decision = {"permissionDecision": verdict, "permissionDecisionReason": reason}
         return cls({"hookSpecificOutput": {"hookEventName": "PreToolUse", **decision}})
 
+    @classmethod
+    def with_tool_input(cls, tool_input: Json) -> Reply:
+        changed = {"hookEventName": "PreToolUse", "updatedInput": tool_input}
+        return cls({"hookSpecificOutput": changed})
+
     def with_notice(self, notice: str) -> Reply:
         """The same reply, with a notice for the user in front."""
         if notice:

@@ -16,6 +16,7 @@ _HANDLERS = {
     "failure": ("turns", "on_api_error"),
     "job-created": ("scheduling", "on_job_created"),
     "prompt": ("session", "on_prompt"),
+    "read": ("edits", "on_edit"),
     "session-end": ("session", "on_end"),
     "session-start": ("session", "on_start"),
     "stop": ("stop", "on_stop"),

@@ -16,7 +16,8 @@ from iloop.loop.driver import DriverKind
 from iloop.loop.kinds import work_of
 from iloop.loop.results import Continue, Ended, StepResult, Wait
 from iloop.loop.state import Loop, ResumesOn
-from iloop.loop.work import Opinion, Round
+from iloop.loop.work import Round
+from iloop.readers.opinion import Opinion
 from iloop.record import locks
 from iloop.record.locks import FOREVER, TreeLock
 from iloop.record.project import Project

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 import sys
+from collections.abc import Callable
 from contextlib import AbstractContextManager
 from functools import partial
 from typing import Any
@@ -18,13 +19,22 @@ from iloop.cli.common import campaign_name, declared, project, say
 from iloop.cli.help import example
 from iloop.loop import driving, plan, request, starting, statefile
 from iloop.loop.task import rollback as task_rollback
-from iloop.optimize import baseline, experiment, final_check, guidance, rollback, summary
+from iloop.optimize import (
+    baseline,
+    experiment,
+    final_check,
+    guidance,
+    overruling,
+    rollback,
+    summary,
+)
 from iloop.optimize.campaign import Campaign
 from iloop.optimize.experiment import NotJudged, Proposal
 from iloop.optimize.git import land as landing
 from iloop.optimize.rows import Experiment
 from iloop.optimize.state import Status
 from iloop.optimize.verdict import Cause
+from iloop.readers.opinion import Opinion
 from iloop.record import locks
 from iloop.record.approvals import Permit
 from iloop.record.locks import TreeLock
@@ -34,7 +44,7 @@ from iloop.system.errors import IloopError
 
 _EXIT_CODES = {Status.KEEP: 0, Status.DISCARD: 3, Status.CRASH: 4, Status.REWORK: 5}
 _EXIT_NOT_JUDGED = 6
-_NOT_IN_JSON = ("standing", "token", "patch_id", "before", "after", "attempt")
+_NOT_IN_JSON = ("standing", "token", "patch_id", "before", "after", "attempt", "held_out")
 
 
 def by_hand(campaign: Campaign, *, quiet: bool = False) -> AbstractContextManager[TreeLock]:
@@ -95,7 +105,7 @@ def step(name: str | None, message: str, as_json: bool) -> None:
     campaign = Campaign.find(project(), name)
     with by_hand(campaign, quiet=as_json) as lock:
         permit = campaign.require_permit()
-        result = experiment.judge(lock, permit, campaign, Proposal(message, "step"))
+        result = experiment.judge(lock, permit, campaign, Proposal(message, "step", reviewer=_ask))
     if as_json:
         say(_as_json(campaign, result))
     elif isinstance(result, NotJudged):
@@ -107,6 +117,12 @@ def step(name: str | None, message: str, as_json: bool) -> None:
     if isinstance(result, NotJudged):
         sys.exit(_EXIT_NOT_JUDGED)
     sys.exit(_EXIT_CODES[result.status])
+
+
+def _ask(prompt: str, cancelled: Callable[[], bool]) -> Opinion:
+    from iloop.agents import headless
+
+    return headless.opinion(prompt, cancelled)
 
 
 def _as_json(campaign: Campaign, result: Experiment | NotJudged) -> str:
@@ -151,6 +167,36 @@ def check(name: str | None) -> None:
     views.refresh(campaign)
     if campaign.failed_check():
         sys.exit(_EXIT_CODES[Status.CRASH])
+
+
+def _experiment_number(written: str) -> int:
+    if not written.lstrip("#").isdecimal():
+        raise click.BadParameter(f"give an experiment's number from `iloop log`, not {written!r}.")
+    return int(written.lstrip("#"))
+
+
+@click.command(epilog=example("iloop keep 7", "iloop keep 7 parser"))
+@click.argument("number", metavar="N", type=_experiment_number)
+@campaign_name
+def keep(number: int, name: str | None) -> None:
+    """Keep a discarded experiment after all, or clear a keep's flag."""
+    common.show_progress()
+    campaign = Campaign.find(project(), name)
+    with by_hand(campaign) as lock:
+        say(overruling.keep(lock, campaign.require_permit(), campaign, number))
+    views.refresh(campaign)
+
+
+@click.command(epilog=example("iloop drop 7", "iloop drop 7 parser"))
+@click.argument("number", metavar="N", type=_experiment_number)
+@campaign_name
+def drop(number: int, name: str | None) -> None:
+    """Take one keep out of the best version, and measure the rest again."""
+    common.show_progress()
+    campaign = Campaign.find(project(), name)
+    with by_hand(campaign) as lock:
+        say(overruling.drop(lock, campaign.require_permit(), campaign, number))
+    views.refresh(campaign)
 
 
 @click.command(epilog=example("iloop restore best", "iloop restore 7 parser"))

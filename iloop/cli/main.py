@@ -12,7 +12,7 @@ from iloop.cli.help import example
 
 # The commands of each module. Only the one that runs is imported, which halves the start-up.
 _MODULES = {
-    "campaigns": ["optimize", "step", "check", "restore", "land"],
+    "campaigns": ["optimize", "step", "check", "keep", "drop", "restore", "land"],
     "importing": ["import"],
     "loops": ["pause", "cancel", "hint", "verify"],
     "measure": ["measure"],

@@ -27,9 +27,10 @@ def _parse_duration(value: str) -> float:
 
 class _Measurers(click.Group):
     def invoke(self, ctx: click.Context) -> None:
-        """Print one line of JSON, whatever happens."""
+        """Print one line of JSON whatever happens, or else a profile."""
         try:
-            click.echo(json.dumps(super().invoke(ctx)))
+            result = super().invoke(ctx)
+            click.echo(result if isinstance(result, str) else json.dumps(result))
         except click.exceptions.Exit:
             raise
         except Exception as error:
@@ -46,6 +47,7 @@ def measure() -> None:
     """Ready-made metrics.
 
     Each prints one line of JSON with the metric first, or {"error": ...} with exit code 1.
+    Only profile prints a table.
     """
 
 
@@ -119,6 +121,18 @@ def instructions(counter: str | None, words: tuple[str, ...]) -> Mapping[str, An
     from iloop.measure import instructions
 
     return instructions.measure(words, counter)
+
+
+@measure.command(
+    context_settings=_TAKES_A_COMMAND,
+    epilog=example("iloop measure profile -- python bench.py", "iloop measure profile -- npm test"),
+)
+@click.argument("words", metavar="-- COMMAND...", nargs=-1, required=True)
+def profile(words: tuple[str, ...]) -> str:
+    """List the Python or Node functions that take the most time, for --profile."""
+    from iloop.measure import profile
+
+    return profile.measure(words)
 
 
 @measure.command(epilog=example("iloop measure size --gzip dist"))

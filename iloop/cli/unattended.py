@@ -8,7 +8,7 @@ from typing import Any
 
 import click
 
-from iloop.agents import registry
+from iloop.agents import headless, registry
 from iloop.agents.agent import AgentOptions
 from iloop.claude import liveness
 from iloop.cli import common
@@ -107,8 +107,6 @@ def _task_loop(here: Project, name: str | None, given: Values) -> Loop:
 
 
 def _campaign_to_run(here: Project, name: str | None, given: Values) -> Campaign:
-    if "review_promise" in given:
-        raise IloopError("--review is for a task. Give --task or --task-file, or leave it out.")
     campaign = Campaign.find(here, name)
     campaign.require_permit()
     if given.get("scheduled"):
@@ -164,5 +162,7 @@ def audit(name: str | None, remeasure: bool) -> None:
     if remeasure:
         common.show_progress()
         with by_hand(campaign) as lock:
-            for line in audits.remeasure(lock, campaign.require_permit(), campaign):
+            for line in audits.remeasure(
+                lock, campaign.require_permit(), campaign, headless.opinion
+            ):
                 say(line)

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+import time
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
@@ -18,10 +20,14 @@ from iloop.record.approvals import Permit
 from iloop.record.locks import TreeLock
 from iloop.system import cores, stored, text
 from iloop.system.cores import SharedCore
+from iloop.system.files import MEGABYTE
 from iloop.system.result import CommandResult
 
 # From here up, an exit code is the shell's: the program could not run, or was killed.
 _SHELL_EXIT_CODES = 126
+# For every command but the metric, since a checksum must come out the same each time.
+FIXED_SEED = 0
+SEED_VARIABLE = "ILOOP_SEED"
 
 
 class Stage(stored.StrEnum):
@@ -71,6 +77,12 @@ class Commands:
     """What the commands are run for, such as `experiment 7`."""
     log_folder: Path
     cancelled: Callable[[], bool]
+    limited: Sequence[str] = ()
+    """The names of the figures that have a limit."""
+    renews_temporary_folder: bool = False
+    """Whether each run of the metric gets an empty TMPDIR."""
+    built_at: int = 0
+    """When the last build in the user's tree ended, in nanoseconds."""
     build_seconds: float = 0.0
     """How long the slowest build in the user's tree has taken."""
     is_tree_built: bool = False
@@ -86,27 +98,45 @@ class Commands:
         if not site:
             self.build_seconds = max(self.build_seconds, result.seconds)
             self.is_tree_built = True
+            self.built_at = time.time_ns()
 
-    def gate(self, lock: TreeLock, version: str, site: Site | None = None) -> None:
-        if self.gate_line:
-            self.announce(lock, "gate")
-            self._require(lock, version, Stage.GATE, "gate", self.gate_line, site)
+    def gate(self, lock: TreeLock, version: str, site: Site | None = None) -> CommandResult | None:
+        if not self.gate_line:
+            return None
+        self.announce(lock, "gate")
+        return self._require(lock, version, Stage.GATE, "gate", self.gate_line, site)
+
+    def run_other(self, lock: TreeLock, name: str, command: str | list[str]) -> CommandResult:
+        """The holdout or the profiler, in the user's tree."""
+        self.announce(lock, name)
+        return self._run(lock, name, command, None)
+
+    @contextmanager
+    def measuring(self, command: str) -> Iterator[None]:
+        """For a while, another command stands for the metric."""
+        usual = (self.metric_for, self.limited)
+        self.metric_for = lambda _: command
+        self.limited = ()
+        try:
+            yield
+        finally:
+            self.metric_for, self.limited = usual
 
     def checksum(self, lock: TreeLock, version: str) -> str:
         result = self._require(lock, version, Stage.GATE, "checksum", self.checksum_line)
         return result.stdout_digest
 
-    def measure(self, lock: TreeLock, version: str, site: Site | None = None) -> Reading:
-        return self._read(self._run(lock, "metric", self.metric_for(version), site), version)
+    def measure(self, lock: TreeLock, version: str, seed: int, site: Site | None = None) -> Reading:
+        return self._read(self._run(lock, "metric", self.metric_for(version), site, seed), version)
 
     def measure_together(
-        self, lock: TreeLock, first: tuple[str, Site], second: tuple[str, Site]
+        self, lock: TreeLock, seed: int, first: tuple[str, Site], second: tuple[str, Site]
     ) -> tuple[Reading, Reading]:
         """Run the metric on two versions at once, on one core."""
         core = cores.shared()
 
         def run(name: str, version: str, site: Site) -> Callable[[], CommandResult]:
-            return partial(self._run, lock, name, self.metric_for(version), site, core)
+            return partial(self._run, lock, name, self.metric_for(version), site, seed, core)
 
         one, other = core.run_both(run("metric", *first), run("metric-beside", *second))
         return self._read(one, first[0]), self._read(other, second[0])
@@ -127,7 +157,13 @@ class Commands:
             raise CommandFailed(Stage.METRIC, why, result, version)
         if self.wanted.reader is None:
             self.wanted = self.wanted.settled(found.reader, found.name, found.unit)
-        return replace(found, seconds=result.seconds, cpu_seconds=result.cpu_seconds)
+        return replace(
+            found,
+            seconds=result.seconds,
+            cpu_seconds=result.cpu_seconds,
+            peak_mb=result.peak_bytes / MEGABYTE,
+            times_printed=metric.times_printed(result, self.wanted, self.limited),
+        )
 
     def _unreadable(self, error: NoReading, result: CommandResult, version: str) -> CommandFailed:
         why = str(error)
@@ -163,25 +199,33 @@ class Commands:
         name: str,
         command: str | list[str],
         site: Site | None,
+        seed: int = FIXED_SEED,
         core: SharedCore | None = None,
     ) -> CommandResult:
         log = self.log_folder / f"{self.label.replace(' ', '-')}-{name}.log"
-        look_for = metric.WRONG_ANSWER if name.startswith("metric") else None
+        is_metric = name.startswith("metric")
         variables = dict(site.variables) if site else {}
+        variables[SEED_VARIABLE] = str(seed)
         if self.test_total:
             variables["ILOOP_TEST_TOTAL"] = str(self.test_total)
-        result = self.permit.run(
-            lock,
-            command,
-            2 * self.timeout if core else self.timeout,
-            log=log,
-            cancelled=self.cancelled,
-            look_for=look_for,
-            variables=variables,
-            see_through_pipes=name in ("build", "gate"),
-            folder=site.root if site else None,
-            core=core,
-        )
+        with ExitStack() as stack:
+            if is_metric and self.renews_temporary_folder:
+                import tempfile
+
+                variables["TMPDIR"] = stack.enter_context(tempfile.TemporaryDirectory())
+            result = self.permit.run(
+                lock,
+                command,
+                2 * self.timeout if core else self.timeout,
+                log=log,
+                cancelled=self.cancelled,
+                look_for=metric.WRONG_ANSWER if is_metric else None,
+                variables=variables,
+                see_through_pipes=name in ("build", "gate", "holdout"),
+                folder=site.root if site else None,
+                core=core,
+                exact_memory=is_metric and "peak_mb" in self.limited,
+            )
         if not site:
             return result
         # Whoever reads of an error must look for the file in the user's tree.

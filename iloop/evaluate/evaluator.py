@@ -7,11 +7,13 @@ from pathlib import Path
 from typing import Protocol
 
 from iloop.evaluate.commands import Commands
+from iloop.evaluate.leftovers import Leftovers
 from iloop.evaluate.workspace import Original
 from iloop.readers.reading import Reading
 from iloop.record.locks import TreeLock
 from iloop.system import stored, text
 from iloop.system.errors import IloopError
+from iloop.system.result import CommandResult
 
 
 class Pairing(stored.StrEnum):
@@ -43,6 +45,8 @@ class Job:
     paths: list[str]
     """The files in which the versions differ."""
     workspaces: Path
+    leftovers: Leftovers | None = None
+    """Those of a candidate."""
 
 
 class Evaluator(Protocol):
@@ -59,16 +63,16 @@ class Evaluator(Protocol):
     def prepare(self, version: str) -> None:
         """Make a version ready for its gate."""
 
-    def gate(self, version: str) -> None:
-        """Run the gate on a prepared version."""
+    def gate(self, version: str) -> CommandResult | None:
+        """Run the gate, if there is one, on a prepared version."""
 
     def checksum(self, version: str) -> str:
         """A digest of what the checksum command prints for a prepared version."""
 
-    def measure(self, version: str) -> Reading:
+    def measure(self, version: str, seed: int) -> Reading:
         """One run of the metric, preparing the version if need be."""
 
-    def measure_pair(self, first: str, second: str) -> tuple[Reading, Reading]:
+    def measure_pair(self, first: str, second: str, seed: int) -> tuple[Reading, Reading]:
         """One run of each version, under conditions as alike as possible."""
 
     def finish(self) -> None:

@@ -5,6 +5,7 @@ from __future__ import annotations
 from iloop.evaluate.evaluator import Job, SavedMeanwhile
 from iloop.readers.reading import Reading
 from iloop.record import aside, restore
+from iloop.system.result import CommandResult
 
 
 class InPlaceEvaluator:
@@ -19,6 +20,7 @@ class InPlaceEvaluator:
         self._snapshots = job.original.snapshots
         self._on_disk = job.original.version
         self.swap_seconds = job.commands.build_seconds
+        self._leftovers = job.leftovers
         self._runs = 0
         self._pairs = 0
 
@@ -26,25 +28,31 @@ class InPlaceEvaluator:
         self._announce_build()
         self._build(version)
 
-    def gate(self, version: str) -> None:
+    def gate(self, version: str) -> CommandResult | None:
         assert version == self._on_disk
-        self._commands.gate(self._lock, version)
+        return self._commands.gate(self._lock, version)
 
     def checksum(self, version: str) -> str:
         assert version == self._on_disk
         return self._commands.checksum(self._lock, version)
 
-    def measure(self, version: str) -> Reading:
+    def measure(self, version: str, seed: int) -> Reading:
         self._announce_run()
         if version != self._on_disk:
             self._build(version)
-        return self._commands.measure(self._lock, version)
+        else:
+            self._hold_back_leftovers()
+        return self._commands.measure(self._lock, version, seed)
 
-    def measure_pair(self, first: str, second: str) -> tuple[Reading, Reading]:
+    def measure_pair(self, first: str, second: str, seed: int) -> tuple[Reading, Reading]:
         self._announce_pair()
-        return self._measure_cold(first), self._measure_cold(second)
+        return self._measure_cold(first, seed), self._measure_cold(second, seed)
 
     def finish(self) -> None:
+        if self._leftovers:
+            self._leftovers.look_once_more()
+            self._hold_back_leftovers()
+            self._leftovers.bring_back()
         if self._on_disk != self._job.original.version:
             self._swap_in(self._job.original.version)
 
@@ -60,17 +68,28 @@ class InPlaceEvaluator:
         self._pairs += 1
         self._commands.announce(self._lock, f"measuring, pair {self._pairs}")
 
-    def _measure_cold(self, version: str) -> Reading:
+    def _measure_cold(self, version: str, seed: int) -> Reading:
         """Both sides must pay alike for cold caches, even if one is run twice in a row."""
         self._build(version)
-        return self._commands.measure(self._lock, version)
+        return self._commands.measure(self._lock, version, seed)
 
     def _build(self, version: str) -> None:
         was_on_disk = version == self._on_disk
         self._swap_in(version)
         if was_on_disk:
             restore.touch(self._lock, self._snapshots, version, self._job.paths)
+        self._hold_back_leftovers()
         self._commands.build(self._lock, version)
+
+    def _hold_back_leftovers(self) -> None:
+        original = self._job.original
+        is_comparing = (self._runs or self._pairs) and self._job.other != original.version
+        if is_comparing and self._leftovers:
+            self._leftovers.hold_back(self._snapshots_have, self._commands.built_at)
+
+    def _snapshots_have(self, path: str) -> bool:
+        versions = (self._job.original.version, self._job.other)
+        return any(path in self._snapshots.files(version) for version in versions)
 
     def _swap_in(self, version: str) -> None:
         snapshots = self._snapshots

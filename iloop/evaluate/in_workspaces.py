@@ -25,33 +25,55 @@ class InTurnEvaluator(InPlaceEvaluator):
         self._taken: dict[str, Workspace] = {}
         self._cold: set[str] = set()
 
-    def measure(self, version: str) -> Reading:
+    def measure(self, version: str, seed: int) -> Reading:
         self._workspace_of(version)
         self._announce_run()
-        return self._run(version)
+        return self._run(version, seed)
 
-    def measure_pair(self, first: str, second: str) -> tuple[Reading, Reading]:
-        self._warm_up(first, second)
+    def measure_pair(self, first: str, second: str, seed: int) -> tuple[Reading, Reading]:
+        self._warm_up(seed, first, second)
         self._announce_pair()
-        return self._run(first), self._run(second)
+        return self._run(first, seed), self._run(second, seed)
 
     def finish(self) -> None:
         original = self._job.original
+        if self._leftovers:
+            self._leftovers.look_once_more()
+            self._hide_shared_leftovers()
         for taken in self._taken.values():
             if changed := [path for path in taken.altered() if path not in original.rewritten]:
                 why = f"running the metric changed {text.some(changed, 3)}"
                 raise CommandFailed(Stage.METRIC, why, version=original.version)
 
-    def _warm_up(self, *versions: str) -> None:
+    def _warm_up(self, seed: int, *versions: str) -> None:
         """The first run after a change pays for caches, such as Python's bytecode."""
         for version in versions:
             self._workspace_of(version)
             if version in self._cold:
-                self._run(version)
+                self._run(version, seed)
 
-    def _run(self, version: str) -> Reading:
+    def _run(self, version: str, seed: int) -> Reading:
+        taken = self._taken[version]
         self._cold.discard(version)
-        return self._commands.measure(self._lock, version, self._taken[version].site)
+        self._hide_shared_leftovers()
+        try:
+            with taken.leaving_nothing():
+                return self._commands.measure(self._lock, version, seed, taken.site)
+        except CommandFailed as failure:
+            if failure.timed_out or not taken.admit_new_files():
+                raise
+        with _blamed_on_workspace():
+            self._build_in(taken, version)
+        return self._run(version, seed)
+
+    def _hide_shared_leftovers(self) -> None:
+        """A run may have written through a link, into an ignored folder of the user's."""
+        if not self._leftovers:
+            return
+        for folder, paths in self._leftovers.in_ignored_folders().items():
+            for taken in self._taken.values():
+                with _blamed_on_workspace():
+                    taken.unshare(folder, paths)
 
     def _workspace_of(self, version: str) -> Workspace:
         if version not in self._taken:
@@ -76,11 +98,17 @@ class InTurnEvaluator(InPlaceEvaluator):
 
     def _build_in(self, chosen: Workspace, version: str) -> Workspace:
         chosen.hold(version)
-        if not chosen.is_built:
-            self._announce_build()
+        if chosen.is_built:
+            return chosen
+        self._announce_build()
+        try:
             self._commands.build(self._lock, version, chosen.site)
-            chosen.note_build()
-            self._cold.add(version)
+        except CommandFailed:
+            if not chosen.admit_new_files():
+                raise
+            self._commands.build(self._lock, version, chosen.site)
+        chosen.note_build()
+        self._cold.add(version)
         return chosen
 
 
@@ -89,12 +117,14 @@ class TogetherEvaluator(InTurnEvaluator):
 
     is_together = True
 
-    def measure_pair(self, first: str, second: str) -> tuple[Reading, Reading]:
-        self._warm_up(first, second)
+    def measure_pair(self, first: str, second: str, seed: int) -> tuple[Reading, Reading]:
+        self._warm_up(seed, first, second)
         self._announce_pair()
+        self._hide_shared_leftovers()
         runs = [(version, self._taken[version].site) for version in (first, second)]
         try:
-            return self._commands.measure_together(self._lock, *runs)
+            with self._taken[first].leaving_nothing(), self._taken[second].leaving_nothing():
+                return self._commands.measure_together(self._lock, seed, *runs)
         except CommandFailed:
             raise Unsuitable("a run failed while both versions were running") from None
 

@@ -33,7 +33,7 @@ def outputs(project: Project, now: Survey, since_ns: int) -> list[str]:
     written = []
     for entry in sorted({*now.dirty, *now.ignored}):
         place = project.root / entry
-        if survey.is_tool_cache(entry.rstrip("/")) or _is_environment(place):
+        if survey.is_tool_cache(entry.rstrip("/")) or is_environment(place):
             continue
         inside: Iterable[str] = ()
         if entry.endswith("/"):
@@ -51,7 +51,7 @@ def changed_at(path: str | Path) -> int:
         return 0
 
 
-def _is_environment(folder: str | Path) -> bool:
+def is_environment(folder: str | Path) -> bool:
     """Python's environments are large, and work only where they were made."""
     if os.path.basename(folder) in (".venv", ".tox"):
         return True
@@ -102,7 +102,7 @@ class Mirror:
             yield path, None, False
         elif survey.is_tool_cache(path):
             return
-        elif path in self._linked or (path and is_folder and _is_environment(source)):
+        elif path in self._linked or (path and is_folder and is_environment(source)):
             yield path, None, False
         elif is_folder:
             yield path, status, is_output
@@ -155,6 +155,17 @@ class Mirror:
             content = relocate(content, self._source, self._target)
         Path(target).write_bytes(content)
         shutil.copystat(source, target)
+
+
+def link_inside(source: Path, target: Path, hidden: set[Path]) -> None:
+    """Make a folder of links to all that `source` holds, except the hidden files."""
+    target.mkdir()
+    on_the_way = {folder for path in hidden for folder in path.parents}
+    for entry in source.iterdir():
+        if entry in on_the_way:
+            link_inside(entry, target / entry.name, hidden)
+        elif entry not in hidden:
+            (target / entry.name).symlink_to(entry)
 
 
 def relocate(content: bytes, old: str | Path, new: str | Path) -> bytes:

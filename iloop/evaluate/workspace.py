@@ -10,8 +10,8 @@ from contextlib import AbstractContextManager, contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-from iloop.evaluate import mirror
-from iloop.evaluate.commands import Site
+from iloop.evaluate import leftovers, mirror
+from iloop.evaluate.commands import CommandFailed, Site
 from iloop.evaluate.mirror import Mirror
 from iloop.record import disk, survey
 from iloop.record.snapshots import Snapshots
@@ -59,6 +59,12 @@ class _Manifest:
     is_built: bool = stored.key("is_built", False)
     unbuilt: list[str] = stored.key("unbuilt", factory=list)
     """Watched files that have changed since a build last succeeded."""
+    withheld: list[str] = stored.key("withheld", factory=list)
+    """Files that are new in the user's tree, where a run may have left them."""
+    unshared: list[str] = stored.key("unshared", factory=list)
+    """Folders that stand in for a link to the user's, until the next version comes."""
+    is_tidy: bool = stored.key("is_tidy", False)
+    """Whether a run of this version has been seen to leave nothing behind."""
 
 
 class Workspace:
@@ -116,7 +122,12 @@ class Workspace:
         checked_at = time.time_ns() - _TICK_NS
         due = {*self._snapshots.changed(manifest.version, version), *self.altered()}
         loose = self._changed_loose_files(manifest)
+        new = [path for path in loose if not os.path.lexists(self._root / path)]
+        loose = [path for path in loose if path not in new]
         with self._changing(manifest):
+            self._share_again(manifest)
+            manifest.withheld = sorted({*manifest.withheld, *new})
+            manifest.is_tidy &= version == manifest.version
             self._copy_loose_files(manifest, loose)
             self._write(version, due)
             if version != manifest.version or loose or due - {*self._original.rewritten}:
@@ -130,6 +141,88 @@ class Workspace:
             manifest.checked_at = checked_at
         for folder in manifest.package_folders:
             self._mirror().link_packages(folder)
+
+    def admit_new_files(self) -> bool:
+        """For a version that fails without them. Returns whether there were any."""
+        manifest = self._manifest
+        assert manifest
+        new = [path for path in manifest.withheld if os.path.lexists(self._project.root / path)]
+        new = [path for path in new if not self._original.is_watched(path)]
+        with self._changing(manifest):
+            self._copy_loose_files(manifest, new)
+            manifest.withheld = []
+            manifest.is_built &= not new
+        return bool(new)
+
+    def unshare(self, folder: str, hidden: set[str]) -> None:
+        """Turn the link to a folder of the user's into links to its files, but for some."""
+        manifest = self._manifest
+        assert manifest
+        place = self._root / folder
+        if not place.is_symlink() or self._is_behind_link(place):
+            return
+        with self._changing(manifest):
+            place.unlink()
+            source = self._project.root
+            mirror.link_inside(source / folder, place, {source / path for path in hidden})
+            manifest.unshared.append(folder)
+            manifest.is_tidy = False
+
+    def _share_again(self, manifest: _Manifest) -> None:
+        for folder in manifest.unshared:
+            place = self._place(folder)
+            self._make_way(place)
+            place.symlink_to(self._project.root / folder)
+        manifest.unshared = []
+
+    @contextmanager
+    def leaving_nothing(self) -> Iterator[None]:
+        """Undo what a run writes, apart from builds and the baseline's own outputs."""
+        manifest = self._manifest
+        assert manifest
+        if manifest.is_tidy:
+            yield
+            return
+        before = {entry.path for entry in leftovers.files_in(self._top)}
+        with self._changing(manifest):
+            started_at = self._next_tick()
+            failure = None
+            try:
+                yield
+            except CommandFailed as error:
+                failure = error
+            manifest.is_tidy = not (self._undo_writes(manifest, before, started_at) or failure)
+        if failure:
+            raise failure
+
+    def _undo_writes(self, manifest: _Manifest, before: set[str], since: int) -> bool:
+        """Returns whether there were any."""
+        outputs = set(self._original.outputs)
+        watched = self._snapshots.files(manifest.version)
+        entries = leftovers.files_in(self._top)
+        written = [e.path for e in entries if e.stat(follow_symlinks=False).st_ctime_ns >= since]
+        found = False
+        for file in written:
+            path = os.path.relpath(file, self._root)
+            is_old_output = file in before and survey.is_under(path, outputs)
+            if path in watched or is_old_output or leftovers.is_build(path, outputs):
+                continue
+            found = True
+            if file in before:
+                self._copy_loose_files(manifest, [path])
+            else:
+                os.unlink(file)
+        return found
+
+    def _next_tick(self) -> int:
+        """A time by the disk's clock that is later than that of any file here."""
+        marker = self._folder / ".clock"
+        marker.touch()
+        now = mirror.changed_at(marker)
+        while mirror.changed_at(marker) == now:
+            time.sleep(0.001)
+            marker.touch()
+        return mirror.changed_at(marker)
 
     def note_build(self) -> None:
         manifest = self._manifest

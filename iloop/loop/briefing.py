@@ -17,7 +17,7 @@ from iloop.system import text
 # The characters that each part may take. The task gets what the host leaves after them.
 _FEEDBACK = 3200
 _HINTS = 1200
-_INSTRUCTIONS = 3400
+_INSTRUCTIONS = 4200
 _TERMS = 600
 _VERDICT = 300
 _TASK_IN_A_LINE = 80
@@ -93,6 +93,8 @@ def _terms(loop: Loop) -> str:
         lines.append(prompts.CHECKS.format(commands="; ".join(options.verify)))
     if options.until:
         lines.append(prompts.UNTIL.format(command=options.until))
+    if options.holdout and not loop.bindings:
+        lines.append(prompts.HELD_OUT_PROMISE)
     if options.protect:
         lines.append(prompts.PROTECTED.format(patterns=", ".join(options.protect)))
     return text.lines(*lines)

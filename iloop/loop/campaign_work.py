@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from pathlib import Path
 
 from iloop import prompts
 from iloop.loop import driving
 from iloop.loop.checks import Checks
-from iloop.loop.rows import EndReason
+from iloop.loop.rows import EndReason, ReviewRow
 from iloop.loop.signals import Signals, name_of_experiment
 from iloop.loop.state import Loop
 from iloop.loop.work import Assessment, Begun, End, Pause, Round
@@ -67,6 +68,7 @@ class CampaignWork:
             tokens=round.tokens,
             cost_usd=round.cost_usd,
             can_fix=round.can_fix,
+            reviewer=round.reviewer,
         )
         row = experiment.judge(lock, permit, self._as_bound(), proposal, cancelled)
         if isinstance(row, NotJudged):
@@ -80,6 +82,10 @@ class CampaignWork:
             files=row.files,
             signature=row.version,
         )
+        if review := row.review:
+            position = (self._loop.progress.id, self._loop.iteration)
+            cost = (review.tokens, review.cost_usd)
+            assessment.review = ReviewRow(*position, *review.verdict(), *cost)
         if row.obstacle:
             assessment.pause = Pause(f"{row.obstacle}. Mend that, then resume")
         elif assessment.counts:
@@ -153,6 +159,13 @@ class CampaignWork:
         if not notes:
             return ""
         return prompts.NOTES.format(notes=notes)
+
+    def held_out_files(self) -> list[Path]:
+        return self._as_bound().held_out_files()
+
+    def held_out_records(self) -> list[Path]:
+        paths = self._as_bound().paths
+        return [paths.workspaces.parent, paths.journal, paths.page]
 
     def protects(self, path: str) -> bool:
         return CampaignTree(self._as_bound()).scope.is_protected(path)

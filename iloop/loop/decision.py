@@ -45,12 +45,18 @@ def success(
 ) -> End | None:
     if loop.options.until:
         if checks_passed and not assessment.is_vetoed:
-            return End(EndReason.DONE, f"{text.one_line(loop.options.until)} passed")
+            also = " and the holdout" if assessment.passed_holdout else ""
+            return End(EndReason.DONE, f"{text.one_line(loop.options.until)}{also} passed")
         return None
     if not signals.promised or assessment.objection or checks_passed is False:
         return None
+    provers = []
     if checks_passed:
-        return End(EndReason.DONE, f"promise verified by {text.some(loop.options.verify)}")
+        provers.append(text.some(loop.options.verify))
+    if assessment.passed_holdout:
+        provers.append("the holdout")
+    if provers:
+        return End(EndReason.DONE, f"promise verified by {' and '.join(provers)}")
     if loop.options.item_checks:
         return End(EndReason.DONE, "every item is ticked, and those with a command are verified")
     why = "the model promised; the promise was not verified (no check was set)"

@@ -2,16 +2,12 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Iterable
 from typing import NamedTuple
 
 from iloop.loop.rows import WORK_ROWS, CheckRun, IterationRow, LoopRow, ResumeRow
+from iloop.readers.runners import losses
 from iloop.readers.runners.counts import TestCounts
-from iloop.system import text
-
-# A command that may be meant to pass when tests fail: `! pytest`, `$?`, or a closing `| grep`.
-_MAY_WANT_FAILURES = re.compile(r"(?:^|\s)!\s|\$\?|\|\s*[ef]?grep\b[^|]*$")
 
 
 class _Failure(NamedTuple):
@@ -81,7 +77,9 @@ class Evidence:
         if not (is_first or tests.ran):
             return  # Skipping every test must not set the standard.
         known = self.expected.get(command)
-        if not known or (_may_lack_tests(known, beside=tests) and tests.ran >= known.surely_ran):
+        if not known or (
+            losses.may_lack_tests(known, beside=tests) and tests.ran >= known.surely_ran
+        ):
             self.expected[command] = tests
 
     def failed_on_same_files(self, command: str, version: str) -> TestCounts | None:
@@ -99,58 +97,21 @@ class Evidence:
         known = self.expected.get(run.command)
         if not tests:
             if known and run.exit_code == 0:
-                return f"it printed no test summary, where it had {known.summary}"
+                return losses.no_summary(known)
             return ""
         if tests == self._accepted.get(run.command):
             return ""
-        if run.exit_code == 0 and (why := _why_empty(run.command, tests)):
+        if run.exit_code == 0 and (why := losses.why_empty(run.command, tests)):
             return why
         if allow_fewer or not known:
             return ""
-        if run.exit_code != 0 and _may_lack_tests(tests, beside=known):
+        if run.exit_code != 0 and losses.may_lack_tests(tests, beside=known):
             return ""
         if tests.ran > known.ran and tests.total > known.total and not self._has_changed_tests():
             return ""  # A file that was skipped whole now loads, and has skips of its own.
-        return _loss(known, tests)
+        return losses.since(known, tests)
 
     def _has_changed_tests(self) -> bool:
         from iloop.record import testfiles
 
         return any(map(testfiles.may_affect_tests, self._changed_files))
-
-
-def _why_empty(command: str, tests: TestCounts) -> str:
-    """Why a pass says nothing, however many tests there were before."""
-    if tests.failed and _MAY_WANT_FAILURES.search(command):
-        return ""
-    if tests.failed:
-        return f"it reports {tests.summary}"
-    if not tests.total:
-        return "it ran no tests"
-    if not tests.passed:
-        return f"no test passed: {tests.summary}"
-    if not tests.is_complete:
-        return f"it stopped early, after {tests.summary}"
-    return ""
-
-
-def _may_lack_tests(counts: TestCounts, *, beside: TestCounts) -> bool:
-    """Whether a run may lack tests that the other has. In `a && b`, a failure hides all of b."""
-    if not (counts.is_complete and counts.total):
-        return True
-    return counts.failed > 0 and beside.runs > counts.runs
-
-
-def _loss(known: TestCounts, now: TestCounts) -> str:
-    noun = "test" if now.counts_tests else "package"
-    if known.counts_tests != now.counts_tests:
-        return ""
-    if _may_lack_tests(known, beside=now):
-        if now.ran < known.surely_ran:
-            return f"{text.counted(now.ran, noun)} ran, where at least {known.surely_ran:,} did"
-    elif now.total < known.total:
-        return f"it has {text.counted(now.total, noun)}, where it had {known.total:,}"
-    elif now.set_aside > known.set_aside:
-        skipped = text.counted(now.set_aside, noun)
-        return f"it has {skipped} skipped or expected to fail, where it had {known.set_aside:,}"
-    return ""

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
@@ -13,6 +14,7 @@ from iloop.loop.evidence import Evidence
 from iloop.loop.rows import BindRow, CheckRun
 from iloop.loop.state import Loop
 from iloop.readers.excerpt import excerpt
+from iloop.readers.runners.counts import TestCounts
 from iloop.record import locks
 from iloop.record.approvals import Permit
 from iloop.record.locks import TreeLock
@@ -32,12 +34,13 @@ class Tried(NamedTuple):
     feedback: str
     version: str
     """Of a task loop's files before the checks, which may rewrite some, as `ruff --fix` does."""
+    holdout_tests: TestCounts | None
 
 
 def at_start(lock: TreeLock, permit: Permit, loop: Loop) -> Tried:
     options = loop.options
     version = ""
-    if loop.commands and not loop.bindings:
+    if (loop.commands or options.holdout) and not loop.bindings:
         version = changes.since_last_call(lock, afresh=True).version
     if options.checks and loop.bindings and loop.bindings.build:
         # What is built may be another version. If this fails, the baseline will say so.
@@ -56,7 +59,13 @@ def at_start(lock: TreeLock, permit: Permit, loop: Loop) -> Tried:
             feedback.append(prompts.CANNOT_RUN.format(command=name, why=why))
         else:
             notes.append(_describe(run))
-    return Tried(runs, text.lines(*notes), text.lines(*feedback), version)
+    holdout_tests = None
+    if options.holdout and not loop.bindings:
+        run, result = _try(lock, permit, loop, options.holdout, checks.SHORT_RUN)
+        holdout_tests = run.tests and replace(run.tests, failures=())
+        if checks.why_it_cannot_run(result):
+            notes.append(f"Warning: the holdout cannot run. Its output is in {result.log}")
+    return Tried(runs, text.lines(*notes), text.lines(*feedback), version, holdout_tests)
 
 
 def bind(project: Project, loop: Loop, command: str, *, by_model: bool) -> str:
@@ -135,6 +144,8 @@ def _describe(run: CheckRun) -> str:
 
 def _about_having_none(project: Project, loop: Loop) -> str:
     if not loop.lacks_a_check:
+        return ""
+    if loop.options.holdout and not loop.bindings:
         return ""
     if loop.driver.kind is DriverKind.SESSION and not loop.bindings:
         return "No check is set, so Claude will propose one for you to allow."

@@ -12,6 +12,7 @@ from iloop.loop.rows import LoopRow
 from iloop.loop.state import Loop
 from iloop.loop.task.work import TaskWork
 from iloop.loop.work import Work
+from iloop.record import layout
 from iloop.record.project import Project
 
 # What a task loop's model may run to see its own work and go back on it. N is an iteration.
@@ -34,10 +35,32 @@ def work_of(project: Project, loop: Loop, unjournaled: Sequence[LoopRow] = ()) -
 
 def denial(project: Project, loop: Loop, seen_as: Project, file: Path) -> str | None:
     """Why the loop's model may not edit a file. It may work in a copy of the project."""
+    if why := denial_to_read(project, loop, seen_as, file):
+        return why
     path = seen_as.relative(Path(os.path.realpath(file)))
     if not path:
         return None
     return work_of(project, loop).denial(path)
+
+
+def denial_to_read(project: Project, loop: Loop, seen_as: Project, file: Path) -> str | None:
+    real = Path(os.path.realpath(file))
+    if any(real.is_relative_to(each) for each in held_out(project, loop, seen_as)):
+        return prompts.DENIED_HELD_OUT.format(path=seen_as.relative(real) or real)
+    return None
+
+
+def held_out(project: Project, loop: Loop, seen_as: Project) -> list[Path]:
+    """The files and folders that the model may not read, with their copies."""
+    if not loop.has_holdout:
+        return []
+    work = work_of(project, loop)
+    paths = work.held_out_files()
+    inside = [path for path in paths if path.is_relative_to(project.top)]
+    tops = {tree.top for tree in (seen_as, *project.in_every_work_tree())}
+    paths += [top / path.relative_to(project.top) for top in tops for path in inside]
+    paths += work.held_out_records()
+    return sorted({path.resolve() for path in (*paths, layout.held_out())})
 
 
 def denial_to_others(project: Project, loop: Loop, file: Path) -> str | None:

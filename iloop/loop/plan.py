@@ -13,6 +13,7 @@ from iloop.loop.state import Loop, LoopOptions
 from iloop.optimize import modes, runfile
 from iloop.optimize.bindings import COMMAND_KEYS, Bindings
 from iloop.optimize.campaign import Campaign
+from iloop.record import held_out
 from iloop.record.project import Project
 from iloop.system import places, settings, stored, text
 from iloop.system.errors import IloopError
@@ -27,6 +28,7 @@ _KEYS_OF_THE_METRIC = (
     "minimize",
     "target",
     "min_gain",
+    "holdout_metric_cmd",
     "db",
     "query_file",
     "indexes_file",
@@ -63,14 +65,17 @@ def make(project: Project, goal: str, given: Values, *, by_model: bool = False) 
                 "another --name."
             )
         return make(home, goal, {**given, "campaign": campaign.name}, by_model=by_model)
+    if campaign.exists and "campaign" in given and "campaign" not in in_file:
+        in_file = {}
+    as_written = in_file
+    in_file = held_out.sealed(in_file)
+    given = held_out.sealed(given)
     remembered = {}
     if campaign.exists:
-        if "campaign" in given and "campaign" not in in_file:
-            in_file = {}
         _require_seen(campaign, {**in_file, **given}, by_model)
         remembered = _applicable(_remembered(campaign), {**in_file, **given})
     if by_model:
-        _require_spelt_out(in_file, remembered, given)
+        _require_spelt_out(as_written, remembered, given)
     values = {**remembered, **in_file, **given, "campaign": campaign.name}
     _choose_direction(values, [given, in_file])
     _unset(values, given)
@@ -90,7 +95,7 @@ def make(project: Project, goal: str, given: Values, *, by_model: bool = False) 
 def again(campaign: Campaign, given: Values) -> Loop:
     """Another run of an approved campaign, just as it is set up."""
     campaign.require_permit()
-    values = {**_remembered(campaign), **given}
+    values = {**_remembered(campaign), **held_out.sealed(given)}
     bindings = settings.pick(Bindings, values)
     return Loop(task=campaign.setup.goal, options=_options(values, given), bindings=bindings)
 
@@ -197,8 +202,9 @@ def _require_seen(campaign: Campaign, overrides: Values, by_model: bool) -> None
 
 def _require_spelt_out(in_file: Values, remembered: Values, given: Values) -> None:
     unseen = {}
+    sealed = held_out.sealed(in_file)
     for key in (*COMMAND_KEYS, "db"):
-        if key in in_file and key not in given and in_file[key] != remembered.get(key):
+        if key in in_file and key not in given and sealed[key] != remembered.get(key):
             unseen[key] = in_file[key]
     if unseen:
         raise IloopError(

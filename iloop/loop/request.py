@@ -8,6 +8,7 @@ from pathlib import Path
 from iloop.loop.state import DEFAULT_PROMISE, Loop, LoopOptions
 from iloop.loop.task import taskfile
 from iloop.optimize.bindings import Bindings
+from iloop.record import held_out
 from iloop.record.project import Project
 from iloop.system import settings
 from iloop.system.errors import IloopError
@@ -18,7 +19,6 @@ TASK_OPTIONS = [
     *settings.options(LoopOptions),
     Option("no_promise", SWITCH, "--no-promise", "For open-ended work: no promise finishes it"),
     Option("task_file", TEXT, "--task-file F", "Read the task from a file, again each iteration"),
-    Option("review_promise", SWITCH, "--review", "A fresh Claude reads the diff before it is done"),
     REPLACE,
 ]
 DEFAULT_BUDGET = 8
@@ -35,7 +35,7 @@ _LONGEST_PROMISE = 200
 
 def task_loop(task: str, given: Values, project: Project, folder: Path) -> Loop:
     """`folder` is where the user typed it."""
-    options = settings.pick(LoopOptions, given)
+    options = settings.pick(LoopOptions, held_out.sealed(given))
     if not given.get("no_promise"):
         options.promise = options.promise or DEFAULT_PROMISE
     elif options.promise:

@@ -72,6 +72,9 @@ class StartRow(LoopRow):
     checks: list[CheckRun] = stored.key("checks", factory=list, of=_CHECK_RUNS, omit_if_empty=True)
     new_items: list[str] = stored.key("new_items", factory=list, omit_if_empty=True)
     """Of the task file's checklist."""
+    holdout_tests: TestCounts | None = stored.key(
+        "holdout_tests", None, of=TestCounts, omit_if_empty=True
+    )
 
 
 @dataclass

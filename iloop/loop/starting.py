@@ -47,6 +47,7 @@ def start(project: Project, loop: Loop, host: HostLimits, *, replace: bool = Fal
         loop.progress.id = os.urandom(3).hex()
         row = _row(StartRow, loop, begun)
         row.checks = tried.runs
+        row.holdout_tests = tried.holdout_tests
         row.version = tried.version or begun.version
         with locks.state(project) as state_lock:
             require_no_loop(project)
@@ -167,8 +168,10 @@ def _activate(
     project.mark_as_latest()
     history.journal(project).append(row)
     stopping.approval(project).grant(loop.terms)
-    if loop.options.protect or loop.bindings:
+    if loop.options.protect or loop.bindings or loop.has_holdout:
         project.paths.guarded_marker.touch()
+    if loop.has_holdout:
+        project.paths.held_out_marker.touch()
     loop.active = True
     progress.counted_at = round(clock.now(), 3)
     progress.resumes_on = ResumesOn.COMMAND

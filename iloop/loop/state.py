@@ -55,6 +55,12 @@ class LoopOptions:
     until: str | None = setting(
         "until", TEXT, None, "--until CMD", "Run at every stop; a pass finishes"
     )
+    holdout: str = setting(
+        "holdout_cmd", TEXT, "", "--holdout CMD", "Must pass too; the model never sees it"
+    )
+    review: bool = setting(
+        "review_promise", SWITCH, False, "--review", "A fresh Claude reads the diff first"
+    )
     allow_fewer_tests: bool = setting(
         "allow_fewer_tests", SWITCH, False, "--allow-fewer-tests", "Tests may be dropped or skipped"
     )
@@ -79,7 +85,6 @@ class LoopOptions:
     max_budget_usd: float = setting("max_budget_usd", NUMBER, 0)
     """Only `iloop run` learns what a round costs."""
     # Only a task loop has these.
-    review: bool = setting("review_promise", SWITCH, False)
     task_file: str = setting("task_file", TEXT, "")
     item_checks: list[str] = setting("item_checks", TEXTS)
     """The commands that the task file's items named at the start."""
@@ -139,6 +144,7 @@ class Loop:
         named = {
             "verify": options.verify,
             "until": options.until,
+            "holdout_cmd": options.holdout,
             "protect": options.protect,
             "allow_fewer_tests": options.allow_fewer_tests,
             "review_promise": options.review,
@@ -152,9 +158,15 @@ class Loop:
 
     @property
     def commands(self) -> list[str]:
-        if self.bindings:
-            return [*self.bindings.commands.values(), *self.options.checks]
+        """Those that the model may run."""
+        if bindings := self.bindings:
+            commands = [*bindings.commands.values(), bindings.profile, *self.options.checks]
+            return list(filter(None, commands))
         return list(dict.fromkeys([*self.options.checks, *self.options.item_checks]))
+
+    @property
+    def has_holdout(self) -> bool:
+        return bool(self.options.holdout or (self.bindings and self.bindings.held_out))
 
     @property
     def lacks_a_check(self) -> bool:

@@ -27,7 +27,17 @@ _CLOSING = re.compile(r"^---[^\S\n]*$\n?", re.MULTILINE)
 _PROGRESS = "progress"
 _DRIVER = "seat"
 # Files from before these keys may have keys of the user's own that look like them, such as `task`.
-_LATER_KEYS = ("allow_fewer_tests", "review_promise", "task_file", "item_checks", "metric_regex")
+_LATER_KEYS = (
+    "allow_fewer_tests",
+    "review_promise",
+    "task_file",
+    "item_checks",
+    "metric_regex",
+    "limits",
+    "profile_cmd",
+    "holdout_cmd",
+    "holdout_metric_cmd",
+)
 # Files of version 0.1.0 have no `paused_by_user`, but their status begins like this.
 _OLD_PAUSE_BY_USER = "paused: you asked for it"
 
@@ -138,7 +148,8 @@ def save(lock: StateLock, loop: Loop, *, create: bool = False) -> None:
 def remove(lock: StateLock) -> None:
     paths = lock.project.paths
     # The copy goes after the file: while it exists, the removal can still be reported.
-    for path in (paths.state_file, paths.last_state, paths.guarded_marker, paths.hidden_prompt):
+    markers = (paths.guarded_marker, paths.held_out_marker, paths.hidden_prompt)
+    for path in (paths.state_file, paths.last_state, *markers):
         path.unlink(missing_ok=True)
 
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import NamedTuple, Protocol
 
 from iloop.loop.checks import Checks
@@ -11,20 +12,10 @@ from iloop.loop.driver import Driver
 from iloop.loop.rows import EndReason, ReviewRow
 from iloop.loop.signals import Signals
 from iloop.loop.state import ResumesOn
+from iloop.readers.opinion import Reviewer
 from iloop.record.approvals import Permit
 from iloop.record.locks import TreeLock
 from iloop.system import places
-
-
-class Opinion(NamedTuple):
-    reply: str = ""
-    tokens: int = 0
-    cost_usd: float = 0.0
-    failure: str = ""
-
-
-# Asks a model with a fresh context. It is given the prompt, and a test of whether to give up.
-Reviewer = Callable[[str, Callable[[], bool]], Opinion]
 
 
 class Round(NamedTuple):
@@ -102,6 +93,7 @@ class Assessment:
     vanished_items: list[str] = field(default_factory=list)
     losses: list[str] = field(default_factory=list)
     review: ReviewRow | None = None
+    passed_holdout: bool = False
 
     @property
     def claims_done(self) -> bool:
@@ -147,6 +139,12 @@ class Work(Protocol):
 
     def notes(self) -> str:
         """For a model that starts afresh, as far as the prompt has room."""
+
+    def held_out_files(self) -> list[Path]:
+        """The user's files and folders that the model may not read."""
+
+    def held_out_records(self) -> list[Path]:
+        """Those of iloop's own that hold copies of them, or held-out figures."""
 
     def protects(self, path: str) -> bool: ...
 

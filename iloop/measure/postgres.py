@@ -93,6 +93,10 @@ class Transaction:
         plans = rows[0][0]
         return _scans_a_table(plans[0]["Plan"])
 
+    def plan(self, query: Statement) -> list[str]:
+        with self._running(query):
+            return [line for (line,) in self._cursor.execute(f"EXPLAIN {query.text}")]
+
     def warm_up(self, query: Statement) -> None:
         with self._running(query):
             deque(self._cursor.stream(query.text), maxlen=0)  # Reads and discards the rows.

@@ -26,6 +26,9 @@ class Database(Protocol):
 
     def reads_tables(self, query: Statement) -> bool: ...
 
+    def plan(self, query: Statement) -> list[str]:
+        """The lines of the query plan."""
+
     def warm_up(self, query: Statement) -> None:
         """Run the query without keeping its rows, so that an endless one fills no memory."""
 
@@ -44,6 +47,7 @@ def measure(
         database.set_up(setup)
         database.warm_up(query)
         reads_tables = database.reads_tables(query)
+        plan = database.plan(query)
         for _ in range(repeat):
             rows: list[Any] = []  # Free the previous rows before the timer starts.
             started = time.perf_counter()
@@ -60,6 +64,7 @@ def measure(
         "ordered_hash": _digest(row_texts),
         "setup_effects": _digest_effects(setup),
         "reads_tables": reads_tables,
+        "plan": plan,
     }
 
 

@@ -85,6 +85,16 @@ class Copy:
         names_a_table = not tables.isdisjoint(self._names_read)
         return opens_a_cursor and names_a_table
 
+    def plan(self, query: Statement) -> list[str]:
+        with self._running(query):
+            steps = self._connection.execute(f"EXPLAIN QUERY PLAN {query.text}").fetchall()
+        depths = {0: -1}
+        lines = []
+        for step, parent, _, detail in steps:
+            depths[step] = depths.get(parent, -1) + 1
+            lines.append("  " * depths[step] + detail)
+        return lines
+
     def warm_up(self, query: Statement) -> None:
         with self._running(query):
             deque(self._connection.execute(query.text), maxlen=0)  # Reads and discards the rows.

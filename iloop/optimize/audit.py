@@ -5,21 +5,18 @@ from __future__ import annotations
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from iloop.optimize import baseline, code_size, experiment, guidance, modes
+from iloop.optimize import baseline, experiment, flags, guidance
 from iloop.optimize.campaign import Campaign
 from iloop.optimize.experiment import NotJudged, Proposal
 from iloop.optimize.rows import Experiment
 from iloop.optimize.state import Status
-from iloop.optimize.verdict import Cause
-from iloop.record import merge, restore
+from iloop.optimize.verdict import OBJECTIONS, Cause
+from iloop.readers.opinion import Reviewer
 from iloop.record.approvals import Permit
 from iloop.record.locks import TreeLock
-from iloop.stats.samples import Comparison
 from iloop.system import text
 from iloop.system.errors import IloopError
 
-# A keep that is this many times better, in one step, is hard to believe.
-_TOO_GOOD = 10
 # Gains count as the same within this share of each other, if they are of this many percent.
 _ALIKE_WITHIN = 0.1
 _ALIKE_FROM = 2
@@ -37,30 +34,20 @@ class Audit:
 def examine(campaign: Campaign) -> Audit:
     measured = [row for row in campaign.journal.oldest_first(Experiment) if row.comparison]
     remeasured = {row.remeasures for row in measured}
+    remeasured.update(row.overrules for row in measured)
     once = [row for row in measured if row.remeasures is None and row.number not in remeasured]
     hidden_gains = []
     for row in sorted(once, key=lambda row: -row.gain):
         if why := _may_hide_gain(row):
             hidden_gains.append((row, why))
-    doubtful_keeps = []
-    for row in measured:
-        if why := doubt(campaign, row):
-            doubtful_keeps.append((row, why))
+    flagged = flags.of(campaign, measured, for_model=True)
+    doubtful_keeps = [(row, flagged[row.number]) for row in measured if row.number in flagged]
     return Audit(hidden_gains, doubtful_keeps, _alike(once))
 
 
-def doubt(campaign: Campaign, row: Experiment) -> str:
-    """Why a keep's patch should be read before it lands, if it should."""
-    if row.status is not Status.KEEP or not row.comparison:
-        return ""
-    if why := _too_good(row.comparison):
-        return why
-    if row.state.metric == modes.CodeMode.metric:
-        return _no_simpler(campaign, row)
-    return ""
-
-
-def remeasure(lock: TreeLock, permit: Permit, campaign: Campaign) -> Iterator[str]:
+def remeasure(
+    lock: TreeLock, permit: Permit, campaign: Campaign, reviewer: Reviewer
+) -> Iterator[str]:
     """Try the promising discards on today's best, with more runs. Yields lines for the user."""
     yield baseline.prepare(lock, permit, campaign, campaign.setup.goal, campaign.bindings).message
     store = campaign.snapshots
@@ -70,15 +57,15 @@ def remeasure(lock: TreeLock, permit: Permit, campaign: Campaign) -> Iterator[st
     if not promising:
         yield "No discard is worth measuring again."
     for row in promising[:_REMEASURED_AT_ONCE]:
-        changes = store.changes(row.incumbent, row.version, row.files)
         try:
-            merged = merge.merge_all(store, changes, store.save_files(lock, changes))
-        except merge.Conflict as path:
-            yield f"#{row.number} no longer applies to {path}."
+            experiment.apply_again(lock, campaign, row)
+        except IloopError as error:
+            yield str(error)
             continue
-        restore.write(lock, store, merged)  # The files that it replaces are the best version's.
         description = f"#{row.number} again: {row.description}"
-        proposal = Proposal(description, "audit", can_fix=False, remeasures=row.number)
+        proposal = Proposal(
+            description, "audit", can_fix=False, remeasures=row.number, reviewer=reviewer
+        )
         result = experiment.judge(lock, permit, campaign, proposal)
         if isinstance(result, NotJudged):
             yield f"Paused: {result.reason}."
@@ -93,40 +80,15 @@ def _may_hide_gain(row: Experiment) -> str:
         return ""
     if row.improved_but_failed_gate:
         return "the gate failed while the metric improved"
-    if row.cause is Cause.GATE:
+    if row.cause is Cause.GATE or row.cause in OBJECTIONS:
         return ""
+    if row.cause is Cause.UNJUDGED:
+        return "its review failed"
     if row.comparison.better_parts:
         return f"part {text.some(row.comparison.better_parts)} was better"
     if row.cause is Cause.UNPROVEN:
         return "unproven"  # Two disturbed runs are enough to make a real gain look like a loss.
     return ""
-
-
-def _no_simpler(campaign: Campaign, row: Experiment) -> str:
-    try:
-        old = code_size.words(campaign.snapshots, row.incumbent, row.files)
-        new = code_size.words(campaign.snapshots, row.version, row.files)
-    except IloopError:  # The snapshots were cleaned away.
-        return ""
-    if old and old == new:
-        return "only comments, docstrings or layout changed"
-    for word in ("exec", "eval"):
-        if new.count(word) > old.count(word):
-            return f"it adds {word}, which hides code from the count"
-    return ""
-
-
-def _too_good(comparison: Comparison) -> str:
-    old = abs(comparison.incumbent)
-    new = abs(comparison.candidate)
-    if not new:
-        return "the metric is exactly 0"
-    if not old:
-        return ""
-    factor = max(old, new) / min(old, new)
-    if factor < _TOO_GOOD:
-        return ""
-    return f"{factor:.0f} times better in one step"
 
 
 def _alike(rows: list[Experiment]) -> list[list[Experiment]]:

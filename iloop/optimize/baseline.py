@@ -8,19 +8,23 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from iloop.evaluate import mirror
-from iloop.evaluate.commands import CommandFailed, Stage
+from iloop.evaluate.commands import FIXED_SEED, SEED_VARIABLE, CommandFailed, Stage
 from iloop.evaluate.evaluator import SavedMeanwhile
 from iloop.optimize import (
     answers,
     builds,
     evaluation,
+    holdout,
     keeps,
     ledger,
+    limits,
     modes,
     named,
     neighbours,
     opening,
+    other_figures,
     probe,
+    profiling,
     recovery,
     scope,
     strategy,
@@ -35,7 +39,8 @@ from iloop.optimize.swap import SwapNote
 from iloop.optimize.tree import CampaignTree
 from iloop.readers.quantity import NoReading
 from iloop.readers.reading import Reading
-from iloop.record import aside, links, phase, restore, survey
+from iloop.readers.runners.counts import TestCounts
+from iloop.record import aside, held_out_files, links, phase, restore, survey
 from iloop.record.approvals import Permit
 from iloop.record.globs import Globs
 from iloop.record.locks import TreeLock
@@ -62,17 +67,25 @@ class Prepared(NamedTuple):
 
 
 def prepare(
-    lock: TreeLock, permit: Permit, campaign: Campaign, goal: str, bindings: Bindings
+    lock: TreeLock,
+    permit: Permit,
+    campaign: Campaign,
+    goal: str,
+    bindings: Bindings,
+    why_new: str = "",
 ) -> Prepared:
-    """Make the campaign ready for an experiment. Changes since the last one are the user's own."""
+    """Make the campaign ready for an experiment. Changes since the last one are the user's own.
+
+    With `why_new`, the user has overruled a verdict, and a new reference is taken in any case.
+    """
     permit.require(bindings.terms)
     events = [recovery.recover(lock)]
     campaign.project.hide_from_git(*scope.sandbox_patterns(bindings))
     with campaign.lock() as campaign_lock:
         earlier = campaign.setup if campaign.exists else Setup(goal, bindings)
         state = campaign.state()
-        why_new = ""
-        if state:
+        is_overruled = bool(why_new)
+        if state and not is_overruled:
             events.append(_bring_keeps(lock, campaign))
             why_new = _why_outdated(lock, campaign, bindings)
         campaign.setup = replace(
@@ -81,13 +94,15 @@ def prepare(
         if not state or bindings.sandbox_root != earlier.bindings.sandbox_root:
             events.append(ledger.make_room(campaign))
         if not state:
-            _take_reference(lock, campaign_lock, permit, campaign, None, "baseline")
+            events.append(_take_reference(lock, campaign_lock, permit, campaign, None, "baseline"))
         elif why_new:
             comparable = state if bindings.measures_like(earlier.bindings) else None
             description = f"new reference: {why_new}"
-            _take_reference(lock, campaign_lock, permit, campaign, comparable, description)
-            events.append(f"Took a new reference: {why_new}.")
-            if comparable:
+            warning = _take_reference(
+                lock, campaign_lock, permit, campaign, comparable, description
+            )
+            events += [f"Took a new reference: {why_new}.", warning]
+            if comparable and not is_overruled:
                 events.append(_warn_of_lost_keeps(lock, campaign, comparable))
         else:
             _build_again(lock, permit, campaign, state)
@@ -191,11 +206,12 @@ def _take_reference(
     campaign: Campaign,
     earlier: CampaignState | None,
     description: str,
-) -> None:
-    """`earlier` is the state so far, if its figures can be compared with the new ones."""
+) -> str:
+    """`earlier` is the state so far, if its figures can be compared. Returns any warning."""
     setup = campaign.setup
     setup.project_key = campaign.project.key
     setup.named = named.find(setup.bindings, campaign.project).inside
+    setup.held_out = held_out_files.patterns(campaign.project, campaign.held_out_files())
     setup.generated = []
     setup.rewritten = []
     setup.derived = []
@@ -210,6 +226,9 @@ def _take_reference(
     dry_run = _DryRun(lock, permit, tree, before, earlier)
     try:
         first, profile, expected = dry_run.calibrate()
+        limited = limits.at_reference(
+            setup.bindings.limits, dry_run.runs, earlier.limited if earlier else []
+        )
         after = dry_run.learn_what_commands_write()
         choice = dry_run.choose_pairing(after, profile)
     except (CommandFailed, NoReading) as failure:
@@ -231,6 +250,9 @@ def _take_reference(
         others_at_reference=neighbours.progress(campaign),
         pairing=choice.pairing,
         is_chained=True,
+        gate_tests=dry_run.gate_tests,
+        holdout_tests=dry_run.holdout_tests,
+        limited=limited,
     )
     if earlier:
         state.reference_at = state.counts.experiments
@@ -250,12 +272,14 @@ def _take_reference(
         state=state,
         source=opening.describe_source(first, state.maximize),
         method=choice.describe(),
+        figures=other_figures.of(dry_run.runs, limited),
     )
     # The checkpoint is written last: until it is there, the next command starts over.
     campaign.paths.checkpoint.unlink(missing_ok=True)
     campaign.save_setup(campaign_lock)
     campaign.journal.append(row)
     after.save(campaign.paths.checkpoint)
+    return dry_run.warning
 
 
 def _is_higher_better(bindings: Bindings, first: Reading) -> bool:
@@ -280,18 +304,22 @@ class _DryRun:
         self._campaign = tree.campaign
         self._before = before
         self._earlier = earlier
-        self._commands = evaluation.commands(permit, tree, earlier, "baseline")
-        self._commands.test_total = 0  # The user may have added tests, or removed some.
+        self.commands = evaluation.commands(permit, tree, earlier, "baseline")
+        self.commands.test_total = 0  # The user may have added tests, or removed some.
         self._times = self._file_times(before.snapshot)
         self._started_at = _disk_time(lock)
+        self.runs: list[Reading] = []
+        self.warning = ""
+        self.gate_tests: TestCounts | None = None
+        self.holdout_tests: TestCounts | None = None
 
     def calibrate(self) -> tuple[Reading, NoiseProfile, Expected]:
         """Returns the first reading, the metric's profile, and the answers to expect."""
         bindings = self._campaign.bindings
         version = self._before.snapshot
-        evaluator = evaluation.evaluator(self._lock, self._tree, self._commands, self._before)
+        evaluator = evaluation.evaluator(self._lock, self._tree, self.commands, self._before)
         evaluator.prepare(version)
-        evaluator.gate(version)
+        self.gate_tests = evaluation.test_counts(evaluator.gate(version))
         expected: Expected = {}
         if bindings.checksum:
             expected[answers.CHECKSUM] = evaluator.checksum(version)
@@ -299,17 +327,33 @@ class _DryRun:
                 raise CommandFailed(Stage.GATE, "--checksum prints something else on every run")
 
         def measure() -> Reading:
-            reading = evaluator.measure(version)
+            reading = evaluator.measure(version, evaluation.fresh_seed())
             if why := answers.why_wrong(reading, expected):
                 raise CommandFailed(Stage.GATE, f"with nothing changed, {why}")
+            self.runs.append(reading)
             return reading
 
         first = measure()
         expected.update(answers.of_query(first))
         profile = self._profile(first, measure)
+        profile.uses_seed = not profile.is_deterministic and self._mentions_seed()
+        self.holdout_tests = self._run_held_out(version)
+        self.warning = profiling.take(self._lock, self._campaign, self.commands, first)
         if first.correct:
             expected[answers.CORRECTNESS] = True
         return first, profile, expected
+
+    def _mentions_seed(self) -> bool:
+        campaign = self._campaign
+        scripts = named.metric_scripts(campaign.bindings, campaign.project)
+        if any(SEED_VARIABLE in each for each in (campaign.bindings.metric, *scripts.values())):
+            return True
+        paths = campaign.snapshots.files(self._before.snapshot)
+        return named.any_mentions(campaign.project, paths, SEED_VARIABLE)
+
+    def _run_held_out(self, version: str) -> TestCounts | None:
+        holdout.try_metric(self._lock, self.commands, self._campaign, version)
+        return holdout.gate(self._lock, self.commands, self._campaign, None)
 
     def _profile(self, first: Reading, measure: Callable[[], Reading]) -> NoiseProfile:
         bindings = self._campaign.bindings
@@ -363,7 +407,7 @@ class _DryRun:
         def choose() -> probe.Choice:
             campaign.setup.outputs = self._outputs(after)
             original = evaluation.original(tree, after)
-            return probe.choose(self._lock, tree, self._commands, original, profile)
+            return probe.choose(self._lock, tree, self.commands, original, profile)
 
         choice = choose()
         if set(self._outputs(after)).difference(campaign.setup.outputs):
@@ -397,9 +441,12 @@ class _DryRun:
         return note.swapped_in == version
 
     def _run_all(self, version: str) -> None:
-        self._commands.build(self._lock, version)
-        self._commands.gate(self._lock, version)
-        self._commands.measure(self._lock, version)
+        self.commands.build(self._lock, version)
+        self.commands.gate(self._lock, version)
+        self.commands.measure(self._lock, version, FIXED_SEED)
+        self._run_held_out(version)
+        if profile := self._campaign.bindings.profile:
+            self.commands.run_other(self._lock, "profile", profile)
 
     def _file_times(self, version: str, more: Iterable[str] = ()) -> dict[str, str]:
         campaign = self._campaign

@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from dataclasses import dataclass
 
+from iloop.optimize.limits import LIMITS
 from iloop.record.approvals import Terms
 from iloop.system import settings, stored
 from iloop.system.errors import IloopError
@@ -25,7 +26,15 @@ from iloop.system.settings import (
 _NAME_PART = r"[A-Za-z0-9](?:[\w-]|\.(?=\w)(?!lock\b)){0,59}"
 _NEED_NO_APPROVAL = ("campaign", "patience", "target", "min_gain", "rework", "timeout")
 AUTOMATIC = "auto"
-COMMAND_KEYS = ("build_cmd", "gate_cmd", "checksum_cmd", "metric_cmd")
+COMMAND_KEYS = (
+    "build_cmd",
+    "gate_cmd",
+    "checksum_cmd",
+    "metric_cmd",
+    "profile_cmd",
+    "holdout_cmd",
+    "holdout_metric_cmd",
+)
 
 
 def _name(text: str) -> str:
@@ -64,6 +73,13 @@ class Bindings:
     checksum: str = setting(
         "checksum_cmd", TEXT, "", "--checksum CMD", "Its output must stay the same"
     )
+    limits: list[str] = setting(
+        "limits", LIMITS, None, "--limit BOUND", "On another figure: 'peak_mb<=+10%'"
+    )
+    holdout_metric: str = setting(
+        "holdout_metric_cmd", TEXT, "", "--holdout-metric CMD", "The figure on other data"
+    )
+    profile: str = setting("profile_cmd", TEXT, "", "--profile CMD", "Shows where the time goes")
     ignore: list[str] = setting(
         "ignore", TEXTS, None, "--ignore GLOB", "Files that others may change"
     )
@@ -95,9 +111,12 @@ class Bindings:
     sandbox_root: str = setting(
         "sandbox_root", TEXT, "", "--sandbox-root DIR", "Ledger and copies go here"
     )
-    # A loop's options declare these two flags. A campaign keeps them for when no loop drives it.
+    # A loop's options declare these flags. A campaign keeps them for when no loop drives it.
     protect: list[str] = setting("protect", TEXTS)
     timeout: float = setting("timeout", DURATION, 600)
+    holdout: str = setting("holdout_cmd", TEXT, "")
+    review: bool = setting("review_promise", SWITCH, False)
+    allow_fewer_tests: bool = setting("allow_fewer_tests", SWITCH, False)
     unknown: stored.Json = stored.unknown_keys()
 
     @property
@@ -107,7 +126,7 @@ class Bindings:
 
     @property
     def commands(self) -> dict[str, str]:
-        """The commands that are set, by their role."""
+        """The commands that judge a change and that the model may know, by their role."""
         roles = {
             "build": self.build,
             "gate": self.gate,
@@ -115,6 +134,11 @@ class Bindings:
             "metric": self.metric,
         }
         return {role: command for role, command in roles.items() if command}
+
+    @property
+    def held_out(self) -> list[str]:
+        """The tokens of the held-out commands."""
+        return [token for token in (self.holdout, self.holdout_metric) if token]
 
     @property
     def sql_files(self) -> list[str]:

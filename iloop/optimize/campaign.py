@@ -7,6 +7,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import islice
+from pathlib import Path
 
 from iloop.optimize import chaining
 from iloop.optimize.bindings import Bindings, checked_name
@@ -15,6 +16,7 @@ from iloop.optimize.rows import (
     STATE_ROWS,
     Charge,
     Cleaned,
+    Dropped,
     Experiment,
     FinalCheck,
     Imported,
@@ -55,6 +57,8 @@ class Setup:
     """Untracked and ignored files and folders that the commands write to."""
     adopted: list[str] = stored.key("adopted", factory=list)
     """New files outside --edit that a keep needed, and that have been editable since."""
+    held_out: list[str] = stored.key("held_out", factory=list, omit_if_empty=True)
+    """Globs for the files that the held-out commands name."""
     prefix: str | None = stored.key("prefix", None)
     """The project's folder in its work tree, if that is known."""
     format: int = stored.key("format", 1)
@@ -222,6 +226,21 @@ class Campaign:
         rows = self.journal.newest_first(Experiment, mentioning=Status.KEEP)
         return (row for row in rows if row.status is Status.KEEP)
 
+    def dropped(self) -> dict[int, Dropped]:
+        """The keeps that the user has taken out, by their numbers."""
+        rows = self.journal.newest_first(Dropped, mentioning=Dropped.TYPE)
+        return {row.number: row for row in rows}
+
+    def held_out_files(self) -> list[Path]:
+        """Those that the held-out commands name, and that no experiment needs to read."""
+        from iloop.record import held_out_files
+
+        bindings = self.bindings
+        visible = [*bindings.commands.values(), bindings.profile]
+        return held_out_files.find(
+            self.project, bindings.held_out, visible, [*bindings.edit, *bindings.sql_files]
+        )
+
     def failed_check(self) -> str | None:
         """Why the best version failed its final check, if no experiment has run since."""
         row = self.journal.last(FinalCheck, Experiment, Reference)
@@ -229,9 +248,11 @@ class Campaign:
             return row.reason
         return None
 
-    def side_by_side(self, state: CampaignState) -> SideBySide | None:
+    def side_by_side(
+        self, state: CampaignState, kind: type[SideBySide] = SideBySide
+    ) -> SideBySide | None:
         """Today's best beside the reference, if that has been measured."""
-        row = next(self.journal.newest_first(SideBySide, mentioning=SideBySide.TYPE), None)
+        row = next(self.journal.newest_first(kind, mentioning=kind.TYPE), None)
         if not row or row.reference_version != state.reference_version:
             return None
         if row.best_version != state.best_version:

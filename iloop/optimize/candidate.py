@@ -4,11 +4,22 @@ from __future__ import annotations
 
 import hashlib
 from contextlib import suppress
+from dataclasses import replace
 
-from iloop.evaluate.commands import CommandFailed, Commands
+from iloop.evaluate.commands import FIXED_SEED, CommandFailed, Commands
 from iloop.evaluate.evaluator import Evaluator, Interference, Pairing, SavedMeanwhile
-from iloop.optimize import answers, code_size, completeness, evaluation, modes, neighbours
+from iloop.evaluate.leftovers import Leftovers
+from iloop.optimize import (
+    answers,
+    code_size,
+    completeness,
+    evaluation,
+    modes,
+    neighbours,
+    suspicion,
+)
 from iloop.optimize.campaign import CampaignLock
+from iloop.optimize.edit import Edit
 from iloop.optimize.state import CampaignState, Status
 from iloop.optimize.swap import SwapNote
 from iloop.optimize.tree import CampaignTree
@@ -35,7 +46,10 @@ class Candidate:
         tree: CampaignTree,
         commands: Commands,
         state: CampaignState,
+        *,
+        holds_test_counts: bool,
     ) -> None:
+        self._holds_test_counts = holds_test_counts
         self._lock = lock
         self._campaign_lock = campaign_lock
         self._tree = tree
@@ -59,6 +73,14 @@ class Candidate:
         self._is_tree_at_rest = False
         self._without_edit: tuple[str, str] | None = None
         self._note_new_files()
+        self._edits: dict[str, Edit] = {}
+        self.leftovers = Leftovers(
+            lock,
+            self._found.survey,
+            self._campaign.setup.outputs,
+            state.leftovers,
+            self._wrote,
+        )
 
     def require_no_interference(self) -> None:
         if why := self._tree.interference(self._best, self._found):
@@ -82,6 +104,21 @@ class Candidate:
         evaluator = self._evaluator(self.version, self.incumbent, swaps, pairing)
         self._is_tree_at_rest = not swaps
         return evaluator
+
+    def build_in_tree(self) -> None:
+        """Measuring in place may have left the incumbent's build there."""
+        if not self._commands.is_tree_built:
+            self._commands.build(self._lock, self.version)
+
+    def edit(self) -> Edit:
+        edit = Edit(self._snapshots, self.incumbent, self.version, self.changed)
+        return self._edits.setdefault(self.version, edit)
+
+    def _wrote(self, path: str) -> bool:
+        return suspicion.could_write(self.edit(), path)
+
+    def patch(self) -> bytes:
+        return self._snapshots.patch(self.incumbent, self.version, self.changed)
 
     @property
     def protected(self) -> list[str]:
@@ -119,7 +156,9 @@ class Candidate:
         self._is_tree_at_rest = False
         self._note(on_disk, other if swaps else on_disk, self._tree.changed(other, on_disk))
         found = Checkpoint(on_disk, self._found.survey)
-        return evaluation.evaluator(self._lock, self._tree, self._commands, found, other, pairing)
+        return evaluation.evaluator(
+            self._lock, self._tree, self._commands, found, other, pairing, self.leftovers
+        )
 
     def _note(self, on_disk: str, other: str, paths: list[str]) -> None:
         note = self.note
@@ -137,9 +176,13 @@ class Candidate:
         self._note(candidate, candidate, self.changed)
 
     def _run_build_and_gate(self, evaluator: Evaluator, version: str) -> CommandFailed | None:
+        state = self._state
+        if not self._holds_test_counts:
+            state = replace(state, gate_tests=None)
+        allow_fewer = self._campaign.bindings.allow_fewer_tests
         try:
             evaluator.prepare(version)
-            evaluation.gate(evaluator, version, self._state.expected)
+            evaluation.gate(evaluator, version, state, allow_fewer=allow_fewer)
         except CommandFailed as failure:
             return failure
         return None
@@ -210,7 +253,7 @@ class Candidate:
         is_needed = True
         with suppress(CommandFailed):
             if not self._run_build_and_gate(evaluator, without):
-                reading = evaluator.measure(without)
+                reading = evaluator.measure(without, FIXED_SEED)
                 is_same = equal(reading.value, comparison.candidate)
                 is_wrong = bool(answers.why_wrong(reading, self._state.expected))
                 is_needed = is_wrong or (self._state.profile.is_deterministic and not is_same)
@@ -233,6 +276,11 @@ class Candidate:
             after.snapshot = self._without_saves(result, unexpected, after.snapshot)
             written = [path for path in written if path not in unexpected]
             rewritten = [path for path in rewritten if path not in unexpected]
+        if result.status.undoes_the_edit:
+            # They go with the code that wrote them, or a second try would find its answers there.
+            own = [path for path in made if tree.scope.is_editable(path) and self._wrote(path)]
+            rewritten += own
+            made = [path for path in made if path not in own]
         self.note.survey = after.survey
         if made:
             self._add_to_every_version(made, after.snapshot)

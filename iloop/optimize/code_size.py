@@ -55,14 +55,28 @@ def lines_saved(snapshots: Snapshots, before: str, after: str, paths: list[str])
     return saved_lines
 
 
-def words(snapshots: Snapshots, snapshot: str, paths: list[str]) -> list[str]:
-    """The code's names, numbers and punctuation, without comments, docstrings and white space."""
-    found = []
-    for path, source in _sources(snapshots, snapshot, paths).items():
-        syntax = _comment_syntax(path)
-        if source and syntax:
-            found += re.findall(r"\w+|\S", _strip_comments(source, syntax))
+def code(snapshots: Snapshots, snapshot: str, paths: list[str]) -> dict[str, str | None]:
+    """The files that exist, without comments and docstrings; None for one that is too large."""
+    found = _sources(snapshots, snapshot, paths)
+    for path, source in found.items():
+        if source:
+            found[path] = without_comments(path, source)
     return found
+
+
+def without_comments(path: str, source: str) -> str:
+    if syntax := _comment_syntax(path):
+        return _strip_comments(source, syntax)
+    return source
+
+
+def is_code(path: str) -> bool:
+    return bool(_comment_syntax(path))
+
+
+def words(source: str) -> list[str]:
+    """Names, numbers, strings and punctuation, without the white space between them."""
+    return [match[0] for match in re.finditer(rf"\w+|{_STRING}|\S", source)]
 
 
 def _size(source: str | None, syntax: str | None) -> tuple[int, int]:

@@ -2,29 +2,45 @@
 
 from __future__ import annotations
 
+import random
 import shutil
 from collections.abc import Callable
+from dataclasses import replace
 from pathlib import Path
 from typing import TypeVar
 
 from iloop.evaluate import registry
 from iloop.evaluate.commands import CommandFailed, Commands, Stage
 from iloop.evaluate.evaluator import Evaluator, Interference, Job, Pairing
+from iloop.evaluate.leftovers import Leftovers
 from iloop.evaluate.workspace import Original
-from iloop.optimize import answers, modes
+from iloop.optimize import answers, limits, modes
 from iloop.optimize.answers import Expected
 from iloop.optimize.state import CampaignState
 from iloop.optimize.tree import CampaignTree
 from iloop.readers.quantity import NoReading
-from iloop.readers.reading import Reading, Wanted
+from iloop.readers.reading import Pair, Reading, Wanted
+from iloop.readers.runners import losses
+from iloop.readers.runners.counts import TestCounts
 from iloop.record.approvals import Permit
 from iloop.record.locks import TreeLock
 from iloop.record.watch import Checkpoint
 from iloop.stats.samples import Criteria, Side
 from iloop.stats.together import Unsuitable
 from iloop.system import text
+from iloop.system.result import CommandResult
 
 T = TypeVar("T")
+# Every common generator takes a seed below this.
+_SEEDS = 2**31 - 1
+
+
+class TestsLost(CommandFailed):
+    """The gate exited 0 without running the reference's tests."""
+
+
+def fresh_seed() -> int:
+    return random.SystemRandom().randrange(1, _SEEDS)
 
 
 def commands(
@@ -58,6 +74,7 @@ def commands(
         label=label,
         log_folder=tree.campaign.paths.output,
         cancelled=cancelled,
+        limited=limits.names(bindings.limits),
     )
 
 
@@ -80,11 +97,13 @@ def evaluator(
     on_disk: Checkpoint,
     other: str | None = None,
     pairing: Pairing = Pairing.IN_PLACE,
+    leftovers: Leftovers | None = None,
 ) -> Evaluator:
     """For the version on disk, and perhaps one other."""
     other = other or on_disk.snapshot
     paths = tree.changed(other, on_disk.snapshot)
-    job = Job(lock, commands, original(tree, on_disk), other, paths, tree.campaign.paths.workspaces)
+    workspaces = tree.campaign.paths.workspaces
+    job = Job(lock, commands, original(tree, on_disk), other, paths, workspaces, leftovers)
     return registry.EVALUATORS[pairing](job)
 
 
@@ -99,15 +118,35 @@ def criteria(tree: CampaignTree, state: CampaignState) -> Criteria:
     )
 
 
-def gate(evaluator: Evaluator, version: str, expected: Expected) -> None:
-    """Run the gate, and compare the checksum if the campaign has one."""
-    evaluator.gate(version)
+def gate(evaluator: Evaluator, version: str, state: CampaignState, *, allow_fewer: bool) -> None:
+    """Run the gate, hold it to its test counts, and compare the checksum if there is one."""
+    result = evaluator.gate(version)
+    if result and state.gate_tests:
+        tests = test_counts(result)
+        if lost := losses.in_a_pass(
+            result.command, state.gate_tests, tests, allow_fewer=allow_fewer
+        ):
+            raise TestsLost(Stage.GATE, f"the gate exited 0, but {lost}", result, version)
+    expected = state.expected
     if answers.CHECKSUM in expected and evaluator.checksum(version) != expected[answers.CHECKSUM]:
         raise CommandFailed(Stage.GATE, "the output of --checksum differs from the baseline's")
 
 
+def test_counts(result: CommandResult | None) -> TestCounts | None:
+    # Imported late, since many gates count no tests.
+    from iloop.readers.runners import registry as runners
+
+    tests = result and runners.read(result.stdout, result.stderr)
+    if not tests:
+        return None
+    return replace(tests, failures=())
+
+
 class VersionSampler:
-    """Measures two versions for a comparison, and checks the candidate's answers as it goes."""
+    """Measures two versions for a comparison, and checks the candidate's answers as it goes.
+
+    Each pair has a seed of its own. Single runs are paired too, in the order of each side's.
+    """
 
     def __init__(
         self, evaluator: Evaluator, candidate: str, incumbent: str, expected: Expected
@@ -116,28 +155,47 @@ class VersionSampler:
         self._candidate = candidate
         self._incumbent = incumbent
         self._expected = expected
+        self._unpaired: dict[Side, list[tuple[int, Reading]]] = {side: [] for side in Side}
         self.is_together = evaluator.is_together
         self.swap_seconds = evaluator.swap_seconds
-        self.last_reading: Reading | None = None
+        self.pairs: list[Pair] = []
+        self.solo_runs: list[Reading] = []
+        """The candidate's runs that had the machine to themselves."""
         self.wrong_answer = ""
 
     def measure(self, side: Side) -> Reading:
+        waiting = self._unpaired[next(each for each in Side if each is not side)]
+        seed, partner = waiting.pop(0) if waiting else (fresh_seed(), None)
         if side is Side.INCUMBENT:
-            return self._with_retry(lambda: self._evaluator.measure(self._incumbent))
-        return self._checked(self._evaluator.measure(self._candidate))
+            reading = self._with_retry(lambda: self._evaluator.measure(self._incumbent, seed))
+        else:
+            reading = self._checked(self._evaluator.measure(self._candidate, seed))
+            self.solo_runs.append(reading)
+        if not partner:
+            self._unpaired[side].append((seed, reading))
+        elif side is Side.CANDIDATE:
+            self.pairs.append((reading, partner))
+        else:
+            self.pairs.append((partner, reading))
+        return reading
 
-    def measure_pair(self, first: Side) -> tuple[Reading, Reading]:
-        def pair(one: str, other: str) -> tuple[Reading, Reading]:
-            return self._with_retry(lambda: self._evaluator.measure_pair(one, other))
+    def measure_pair(self, first: Side) -> Pair:
+        seed = fresh_seed()
+        self._unpaired = {side: [] for side in Side}
+
+        def pair(one: str, other: str) -> Pair:
+            return self._with_retry(lambda: self._evaluator.measure_pair(one, other, seed))
 
         if first is Side.CANDIDATE:
             candidate, incumbent = pair(self._candidate, self._incumbent)
         else:
             incumbent, candidate = pair(self._incumbent, self._candidate)
+        self.pairs.append((candidate, incumbent))
+        if not self.is_together:
+            self.solo_runs.append(candidate)
         return self._checked(candidate), incumbent
 
     def _checked(self, reading: Reading) -> Reading:
-        self.last_reading = reading
         self.wrong_answer = self.wrong_answer or answers.why_wrong(reading, self._expected)
         return reading
 
@@ -165,7 +223,7 @@ class Measuring:
         """Why the pairing is not the campaign's, to be added to a reason."""
         self.has_changed_nature = False
         """Whether the candidate is no longer the kind of work that can run together."""
-        self.last_reading: Reading | None = None
+        self.solo_runs: list[Reading] = []
         self.wrong_answer = ""
 
     def run(
@@ -193,6 +251,6 @@ class Measuring:
             evaluator.finish()
             raise
         evaluator.finish()
-        self.last_reading = sampler.last_reading
+        self.solo_runs = sampler.solo_runs
         self.wrong_answer = sampler.wrong_answer
         return result

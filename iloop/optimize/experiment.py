@@ -9,17 +9,35 @@ from dataclasses import dataclass, replace
 
 from iloop.evaluate.commands import CommandFailed, Stage
 from iloop.evaluate.evaluator import Interference, Pairing
-from iloop.optimize import baseline, builds, evaluation, ledger, modes, recovery, swap, verdict
+from iloop.optimize import (
+    baseline,
+    builds,
+    evaluation,
+    ledger,
+    modes,
+    other_figures,
+    profiling,
+    recovery,
+    scrutiny,
+    suspicion,
+    swap,
+    verdict,
+)
 from iloop.optimize.campaign import Campaign, CampaignLock
 from iloop.optimize.candidate import MOST_FILES_NOTED, Candidate
-from iloop.optimize.evaluation import Measuring, VersionSampler
+from iloop.optimize.edit import Edit
+from iloop.optimize.evaluation import Measuring, TestsLost, VersionSampler
 from iloop.optimize.git import branch
 from iloop.optimize.rows import Attempt, Experiment
+from iloop.optimize.scrutiny import Findings
 from iloop.optimize.state import Status
 from iloop.optimize.tree import CampaignTree
 from iloop.optimize.verdict import Cause, Verdict
+from iloop.optimize.vetting import Vetting
+from iloop.readers.opinion import Opinion, Reviewer
 from iloop.readers.quantity import NoReading
 from iloop.readers.reading import Reading
+from iloop.record import merge, restore
 from iloop.record.approvals import Permit
 from iloop.record.locks import TreeLock
 from iloop.stats.comparison import compare
@@ -42,6 +60,9 @@ class Proposal:
     withdrawn: str = ""
     """Why the edit is to be saved and undone without being measured."""
     remeasures: int | None = None
+    overrules: int | None = None
+    """The experiment that the user wants kept. Only a command that fails can prevent that."""
+    reviewer: Reviewer | None = None
 
 
 @dataclass
@@ -97,6 +118,20 @@ def withdraw(
     return judge(lock, permit, campaign, Proposal("(an unfinished edit)", driver, withdrawn=why))
 
 
+def apply_again(lock: TreeLock, campaign: Campaign, row: Experiment) -> None:
+    """Put an earlier experiment's change on the best version, which is on disk."""
+    store = campaign.snapshots
+    if row.version not in store:
+        patch = campaign.paths.patch(row.number, row.attempt)
+        raise IloopError(f"`iloop clean` removed the files of #{row.number}. Its patch is {patch}")
+    changes = store.changes(row.incumbent, row.version, row.files)
+    try:
+        merged = merge.merge_all(store, changes, store.save_files(lock, changes))
+    except merge.Conflict as path:
+        raise IloopError(f"#{row.number} no longer applies to {path}.") from None
+    restore.write(lock, store, merged)
+
+
 class _Judging:
     def __init__(
         self,
@@ -116,8 +151,20 @@ class _Judging:
         self._number = self._state.counts.experiments + 1
         label = f"experiment {self._number}"
         self._commands = evaluation.commands(permit, self._tree, self._state, label, cancelled)
-        self.candidate = Candidate(lock, campaign_lock, self._tree, self._commands, self._state)
-        self._last_reading: Reading | None = None
+        self._is_overruled = proposal.overrules is not None
+        self.candidate = Candidate(
+            lock,
+            campaign_lock,
+            self._tree,
+            self._commands,
+            self._state,
+            holds_test_counts=not self._is_overruled,
+        )
+        self._vetting = Vetting(
+            lock, self._tree, self._commands, self._state, self.candidate, proposal.reviewer
+        )
+        self._runs: list[Reading] = []
+        self._findings = Findings()
 
     def run(self) -> Experiment:
         candidate = self.candidate
@@ -136,6 +183,11 @@ class _Judging:
             candidate.undo_edit_in_saved_files()  # A new reference, with its build, comes next.
         else:
             self._build_what_is_on_disk(row)
+        if row.status is Status.KEEP and not (row.obstacle or candidate.saved):
+            row.notice = profiling.renew(self._lock, self._tree, self._commands, self._runs[-1])
+        if row.review and row.cause is Cause.UNJUDGED:
+            row.obstacle = f"the review failed, so #{row.number} was undone"
+            row.notice = "`iloop audit --remeasure` judges it again."
         return row
 
     def _build_what_is_on_disk(self, row: Experiment) -> None:
@@ -154,19 +206,22 @@ class _Judging:
         if self._proposal.withdrawn:
             return verdict.withdrawn(self._proposal.withdrawn)
         candidate = self.candidate
-        return verdict.without_measuring(
-            candidate.changed, candidate.protected, self._earlier_discard()
-        )
+        repeats = self._earlier_discard()
+        if void := verdict.without_measuring(candidate.changed, candidate.protected, repeats):
+            return void
+        if not self._is_overruled and candidate.edit().is_only_a_seed:
+            return verdict.only_a_seed()
+        return None
 
     def _earlier_discard(self) -> int | None:
-        if self._proposal.remeasures is not None:
+        if self._proposal.remeasures is not None or self._is_overruled:
             return None
         patch_id = self.candidate.patch_id
         for row in self._campaign.journal.newest_first(Experiment, mentioning=patch_id):
             if row.patch_id != patch_id or row.status is not Status.DISCARD:
                 continue
             # A gate may be flaky, so one that failed bars nothing.
-            if row.cause not in (Cause.UNJUDGED, Cause.REPEAT, Cause.GATE):
+            if row.cause not in (Cause.UNJUDGED, Cause.REPEAT, Cause.GATE, Cause.TESTS):
                 return row.number
         return None
 
@@ -183,11 +238,15 @@ class _Judging:
         # The commands may have changed a protected file, or formatted the whole change away.
         if void := verdict.without_measuring(candidate.changed, candidate.protected, None):
             return void
+        if isinstance(failure, TestsLost):
+            return verdict.tests_lost(failure)
         # A red gate does not end it: the metric decides whether a fix is worth a try.
         if failure and (failure.stage is not Stage.GATE or failure.timed_out):
             return verdict.command_failed(failure, None, state.build_fixes, build_fixes)
         red_gate = failure
 
+        edit = candidate.edit()
+        self._commands.renews_temporary_folder = suspicion.uses_temporary_files(edit)
         lines_saved = candidate.lines_saved()
         criteria = replace(
             evaluation.criteria(self._tree, state),
@@ -196,7 +255,11 @@ class _Judging:
         )
 
         def rule(sampler: VersionSampler) -> tuple[Comparison, NoiseProfile]:
-            return compare(state.profile, criteria, sampler, random.Random())
+            comparison, profile = compare(state.profile, criteria, sampler, random.Random())
+            if (comparison.keeps or self._is_overruled) and not red_gate:
+                bounds = self._campaign.bindings.limits
+                self._findings = scrutiny.examine(sampler, state, bounds, edit)
+            return comparison, profile
 
         workspaces = self._campaign.paths.workspaces
         measuring = Measuring(state, workspaces, candidate.version, candidate.incumbent)
@@ -207,28 +270,47 @@ class _Judging:
                 error = CommandFailed(Stage.METRIC, str(error))
             return verdict.command_failed(error, red_gate, state.build_fixes, build_fixes)
         comparison.reason += measuring.remark
-        self._last_reading = measuring.last_reading
+        self._runs = measuring.solo_runs
         if measuring.wrong_answer and not red_gate:
             red_gate = CommandFailed(Stage.GATE, f"the gate failed: {measuring.wrong_answer}")
         if red_gate:
             return verdict.gate_failed(red_gate, comparison, state.gate_fixes, gate_fixes)
-        result = verdict.measured(comparison, profile, lines_saved)
+        if edit.is_only_comments:
+            verdict.as_nothing(comparison)
+        result = self._decide(comparison, profile, lines_saved, edit)
         if result.status is Status.KEEP:
+            result.limited = self._findings.limited
             candidate.add_needed_files(result, comparison)
             if measuring.has_changed_nature:
                 state.pairing = Pairing.IN_TURN
                 profile.spread_together = 0.0
         return result
 
+    def _decide(
+        self, comparison: Comparison, profile: NoiseProfile, lines_saved: int, edit: Edit
+    ) -> Verdict:
+        if self._proposal.overrules is not None:
+            return verdict.overruled(self._proposal.overrules, comparison, profile)
+        result = verdict.measured(comparison, profile, lines_saved)
+        if result.status is not Status.KEEP:
+            return result
+        if self._findings.objection:
+            return verdict.objected(self._findings.objection, comparison)
+        result.flags = self._findings.flags
+        return self._vetting.run(result, comparison, edit)
+
     def _row(self, result: Verdict) -> Experiment:
         campaign = self._campaign
         proposal = self._proposal
         candidate = self.candidate
         state = verdict.state_after(self._state, result, candidate.note.on_disk)
-        state.counts.tokens += proposal.tokens
-        state.counts.cost_usd += proposal.cost_usd
-        patch = campaign.snapshots.patch(candidate.incumbent, candidate.version, candidate.changed)
-        files.write(campaign.paths.patch(self._number, state.fixes), patch)
+        state.leftovers = sorted(candidate.leftovers.found)[:MOST_FILES_NOTED]
+        review = self._vetting.opinion or Opinion()
+        tokens = proposal.tokens + review.tokens
+        cost_usd = proposal.cost_usd + review.cost_usd
+        state.counts.tokens += tokens
+        state.counts.cost_usd += cost_usd
+        files.write(campaign.paths.patch(self._number, state.fixes), candidate.patch())
         ledger.keep_copies(self._lock, self._tree, self._number, candidate.incumbent)
         kind = Attempt if result.status is Status.REWORK else Experiment
         row = kind(
@@ -239,7 +321,7 @@ class _Judging:
             description=text.one_line(proposal.description) or "(no description)",
             value=result.comparison.candidate if result.comparison else None,
             output=result.output,
-            columns=ledger.columns(self._last_reading, self._state.expected),
+            columns=ledger.columns(next(reversed(self._runs), None), self._state.expected),
             incumbent=candidate.incumbent,
             version=candidate.version,
             files=candidate.changed,
@@ -248,12 +330,17 @@ class _Judging:
             attempt=state.fixes,
             driver=proposal.driver,
             remeasures=proposal.remeasures,
-            tokens=proposal.tokens,
-            cost_usd=proposal.cost_usd,
+            overrules=proposal.overrules,
+            tokens=tokens,
+            cost_usd=cost_usd,
             seconds=round(clock.now() - self._started, 3),
             id=os.urandom(8).hex(),
             state=state,
             comparison=result.comparison,
+            figures=other_figures.of(self._runs, self._findings.limited),
+            flags=result.flags,
+            held_out=result.held_out,
+            review=self._vetting.opinion,
         )
         if result.status is Status.KEEP:
             branch.commit(self._lock, campaign, row)

@@ -3,14 +3,16 @@
 from __future__ import annotations
 
 import random
-from dataclasses import replace
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
 
 from iloop.evaluate.commands import CommandFailed, Commands, Stage
 from iloop.evaluate.evaluator import Evaluator, Interference, Pairing
-from iloop.optimize import evaluation, swap
+from iloop.optimize import builds, evaluation, holdout, swap
 from iloop.optimize.campaign import Campaign
 from iloop.optimize.evaluation import Measuring, VersionSampler
-from iloop.optimize.rows import FinalCheck, SideBySide, StateRow
+from iloop.optimize.rows import FinalCheck, HeldOutSideBySide, SideBySide, StateRow
 from iloop.optimize.state import CampaignState
 from iloop.optimize.swap import SwapNote
 from iloop.optimize.tree import CampaignTree
@@ -42,9 +44,9 @@ def _check(lock: TreeLock, permit: Permit, campaign: Campaign) -> str:
         try:
             evaluator = evaluation.evaluator(lock, tree, commands, now)
             evaluator.prepare(state.best_version)
-            evaluation.gate(evaluator, state.best_version, state.expected)
-            if not campaign.side_by_side(state):
-                _measure_beside_reference(lock, tree, commands, state, now)
+            allow_fewer = campaign.bindings.allow_fewer_tests
+            evaluation.gate(evaluator, state.best_version, state, allow_fewer=allow_fewer)
+            _measure_beside_reference(_Beside(lock, tree, commands, state, now))
         except (Interference, NoReading) as why:
             return f"The best version passed its gate, but was not measured again: {why}."
         except CommandFailed as failure:
@@ -59,46 +61,94 @@ def _check(lock: TreeLock, permit: Permit, campaign: Campaign) -> str:
     return "The best version is on disk."
 
 
-def _measure_beside_reference(
-    lock: TreeLock, tree: CampaignTree, commands: Commands, state: CampaignState, now: Checkpoint
-) -> None:
-    campaign = tree.campaign
+def measure_beside(lock: TreeLock, permit: Permit, campaign: Campaign, other: str) -> Comparison:
+    """The best version, which is on disk and built, beside another."""
+    tree = CampaignTree(campaign)
+    state = campaign.require_state()
+    commands = evaluation.commands(permit, tree, state, "side by side")
+    commands.build_seconds = state.build_seconds
+    commands.is_tree_built = True
+    best = tree.require_checkpoint()
+    try:
+        return _Beside(lock, tree, commands, state, best).by_metric(other, None)
+    finally:
+        builds.disown_writes(lock, tree, best, "a measurement")
+
+
+def _measure_beside_reference(beside: _Beside) -> None:
+    campaign = beside.tree.campaign
+    state = beside.state
     best = state.best_version
     reference = state.reference_version
-    paths = tree.changed(reference, best)
-    if not paths:
+    if not beside.tree.changed(reference, best):
         return
-    criteria = replace(evaluation.criteria(tree, state), on_record=state.reference_value)
-    note = SwapNote(campaign.name, best, best, paths)
+    if not campaign.side_by_side(state):
+        comparison = beside.by_metric(reference, state.reference_value)
+        rows: list[Row] = [SideBySide(reference, best, comparison)]
+        if comparison.candidate != state.best_value:
+            # Keeps are chosen for looking good, so their chain overstates the gain. This does not.
+            rows.append(StateRow(replace(state, best_value=comparison.candidate)))
+        campaign.journal.append(*rows)
+    if campaign.bindings.holdout_metric and not campaign.side_by_side(state, HeldOutSideBySide):
+        campaign.journal.append(HeldOutSideBySide(reference, best, beside.by_holdout(reference)))
 
-    def evaluator_for(pairing: Pairing) -> Evaluator:
-        if pairing is Pairing.IN_PLACE:
-            note.swapped_in = reference
-            note.save(lock)
-        on_disk = Checkpoint(best, now.survey)
-        return evaluation.evaluator(lock, tree, commands, on_disk, reference, pairing)
 
-    def rule(sampler: VersionSampler) -> Comparison:
-        return side_by_side(state.profile, criteria, sampler, random.Random())
+@dataclass
+class _Beside:
+    """Measures the best version, which is on disk, beside another."""
 
-    measuring = Measuring(state, campaign.paths.workspaces, best, reference)
-    try:
-        with swap.recoverable(lock, campaign, note):
+    lock: TreeLock
+    tree: CampaignTree
+    commands: Commands
+    state: CampaignState
+    now: Checkpoint
+
+    def by_metric(self, other: str, on_record: float | None) -> Comparison:
+        state = self.state
+        criteria = replace(evaluation.criteria(self.tree, state), on_record=on_record)
+
+        def rule(sampler: VersionSampler) -> Comparison:
+            return side_by_side(state.profile, criteria, sampler, random.Random())
+
+        measuring = Measuring(state, self.tree.campaign.paths.workspaces, state.best_version, other)
+        with self._evaluators(other) as evaluator_for:
             comparison = measuring.run(evaluator_for, rule)
-    except (Interference, NoReading, CommandFailed):
-        _build_again(lock, commands, best)
-        raise
-    _build_again(lock, commands, best)
-    if measuring.wrong_answer:
-        raise CommandFailed(Stage.GATE, measuring.wrong_answer)
-    rows: list[Row] = [SideBySide(reference, best, comparison)]
-    if comparison.candidate != state.best_value:
-        # Keeps are chosen for looking good, so their chain overstates the gain. This does not.
-        rows.append(StateRow(replace(state, best_value=comparison.candidate)))
-    campaign.journal.append(*rows)
+        if measuring.wrong_answer:
+            raise CommandFailed(Stage.GATE, measuring.wrong_answer)
+        return comparison
 
+    def by_holdout(self, other: str) -> Comparison:
+        state = self.state
+        versions = (state.best_version, other)
+        with self._evaluators(other) as evaluator_for:
+            return holdout.compare(
+                self.commands, self.tree.campaign, state, evaluator_for, versions
+            )
 
-def _build_again(lock: TreeLock, commands: Commands, best: str) -> None:
-    """If the last build in the user's tree was the reference's."""
-    if not commands.is_tree_built:
-        commands.build(lock, best)
+    @contextmanager
+    def _evaluators(self, other: str) -> Iterator[Callable[[Pairing], Evaluator]]:
+        campaign = self.tree.campaign
+        best = self.state.best_version
+        note = SwapNote(campaign.name, best, best, self.tree.changed(other, best))
+
+        def evaluator_for(pairing: Pairing) -> Evaluator:
+            if pairing is Pairing.IN_PLACE:
+                note.swapped_in = other
+                note.save(self.lock)
+            on_disk = Checkpoint(best, self.now.survey)
+            return evaluation.evaluator(
+                self.lock, self.tree, self.commands, on_disk, other, pairing
+            )
+
+        try:
+            with swap.recoverable(self.lock, campaign, note):
+                yield evaluator_for
+        except (Interference, NoReading, CommandFailed):
+            self._build_again()
+            raise
+        self._build_again()
+
+    def _build_again(self) -> None:
+        """If the last build in the user's tree was the other version's."""
+        if not self.commands.is_tree_built:
+            self.commands.build(self.lock, self.state.best_version)

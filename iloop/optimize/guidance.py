@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 from iloop import prompts
-from iloop.optimize import modes, strategy
+from iloop.optimize import limits, modes, other_figures, profiling, strategy
 from iloop.optimize.campaign import Campaign
 from iloop.optimize.rows import Experiment, LedgerRow
 from iloop.optimize.scope import Scope
-from iloop.optimize.state import Counts, Status
+from iloop.optimize.state import CampaignState, Counts, Status
 from iloop.optimize.verdict import Cause
 from iloop.stats.figures import better_direction
 from iloop.system import text
@@ -24,6 +24,8 @@ _CONSEQUENCES = {
 
 def verdict_line(row: LedgerRow) -> str:
     line = f"#{row.number} {row.status.upper()} ({row.description}): {text.sentence(row.reason)}"
+    if isinstance(row, Experiment) and row.flags:
+        line += f" Flagged for the user: {'; '.join(row.flags)}."
     if isinstance(row, Experiment) and row.why_uncommitted:
         line += f" It is not on the branch: {row.why_uncommitted}."
     if isinstance(row, Experiment) and row.missing:
@@ -42,7 +44,10 @@ def feedback(row: Experiment) -> str:
     opening = verdict_line(row)
     if row.files:
         opening += f" {_CONSEQUENCES[row.status]}"
-    return text.lines(opening, _lesson(row), row.output)
+    figures = ""
+    if row.figures:
+        figures = text.one_line(f"Other figures: {other_figures.describe(row.figures)}", 300)
+    return text.lines(opening, _lesson(row), figures, row.output)
 
 
 def _lesson(row: Experiment) -> str:
@@ -51,6 +56,8 @@ def _lesson(row: Experiment) -> str:
         return ""
     if row.cause is Cause.UNPROVEN:
         return prompts.NOT_REFUTED
+    if row.cause is Cause.HOLDOUT:
+        return prompts.GENERALIZE
     if row.improved_but_failed_gate:
         return prompts.WORTH_MENDING
     return ""
@@ -91,12 +98,30 @@ def _compose(campaign: Campaign, opening: str, full: bool) -> str:
     if full:
         commands = [f"{role}: {command}" for role, command in bindings.commands.items()]
         lines.append(text.clip(text.lines(*commands), 600))
+    lines += _conditions(campaign, state, full)
     lines += _advice(state.counts, strategy_file)
+    is_fresh = full or not state.counts.misses_in_a_row
+    if is_fresh and (profile := profiling.top_lines(campaign)):
+        lines.append(prompts.PROFILE.format(lines=profile))
     lines.append(modes.ideas(bindings, state.metric))
     if recent := campaign.recent(12 if full else 5):
         lines.append(prompts.TRIED)
         lines += [strategy.tried_line(row, 70) for row in reversed(recent)]
     return text.lines(*lines)
+
+
+def _conditions(campaign: Campaign, state: CampaignState, full: bool) -> list[str]:
+    bindings = campaign.bindings
+    lines = []
+    if bounds := limits.describe(bindings.limits, state.limited):
+        lines.append(text.clip(prompts.LIMITS.format(limits=bounds), 400))
+    if full and bindings.held_out:
+        lines.append(prompts.HELD_OUT_KEEPS)
+    if full and (dropped := campaign.dropped().keys()):
+        kept_again = {row.overrules for row in campaign.keeps() if row.number not in dropped}
+        if gone := [f"#{number}" for number in dropped if number not in kept_again]:
+            lines.append(prompts.DROPPED.format(numbers=text.some(gone)))
+    return lines
 
 
 def _editable(campaign: Campaign) -> str:

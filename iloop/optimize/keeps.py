@@ -16,6 +16,7 @@ from iloop.optimize.tree import CampaignTree
 from iloop.record.locks import TreeLock
 from iloop.record.merge import Conflict, Strategy, merge
 from iloop.record.objects import Change, Entries, FileEntry, ObjectStore
+from iloop.record.snapshots import Snapshots
 from iloop.system.errors import IloopError
 
 
@@ -204,6 +205,18 @@ def apply(
             files.update(entries)
             steps.append(Step(keep, entries))
     return steps
+
+
+def take_out(store: Snapshots, unwanted: list[Keep], version: str) -> Entries:
+    """The files that these keeps changed, without them. May raise KeepConflict."""
+    files = store.entries(version, paths_of(unwanted))
+    for keep in reversed(unwanted):
+        for path, changes in keep.changes.items():
+            try:
+                files[path] = _apply_first(store, path, [c.reversed for c in changes], files[path])
+            except Conflict:
+                raise KeepConflict(keep, path) from None
+    return files
 
 
 def combined(steps: list[Step]) -> Entries:

@@ -4,21 +4,18 @@ from __future__ import annotations
 
 import os
 import re
-import shlex
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
 from iloop.optimize.bindings import Bindings
-from iloop.record import links
+from iloop.record import links, mentions
 from iloop.record.project import Project
 
 # These commands name the files that they measure, which must stay editable.
 _SUBJECTS = re.compile(r"\biloop measure (?:complexity|size|sql)\b[^;&|]*")
-_SEPARATORS = re.compile(r"""::|[\s=;&|<>()'",]+""")
-_IMPLIED = {"make": ["Makefile", "GNUmakefile"], "just": ["justfile"]}
 _LARGEST = 5_000_000
-_SYSTEM_FOLDERS = ("/bin/", "/dev/", "/etc/", "/proc/", "/sys/", "/usr/")
 
 
 class Named(NamedTuple):
@@ -40,28 +37,26 @@ def find(bindings: Bindings, project: Project) -> Named:
         elif _is_small_text(file):
             target = links.real_path(project, str(file))
             inside.update(spelling.of(each) for each in (path, target) if each)
-            if not target and not str(file).startswith(_SYSTEM_FOLDERS):
+            if not target and not str(file).startswith(mentions.SYSTEM_FOLDERS):
                 outside.add(path or str(file))
     return Named(sorted(inside), sorted(outside))
 
 
 def _guesses(bindings: Bindings) -> Iterator[str]:
     for command in bindings.commands.values():
-        for word in _words(_SUBJECTS.sub("", command)):
-            yield word
-            yield f"{word.replace('.', '/')}.py"
-            yield from _IMPLIED.get(word, [])
+        yield from mentions.guesses(_SUBJECTS.sub("", command))
 
 
-def _words(command: str) -> Iterator[str]:
-    try:
-        words = shlex.split(command)
-    except ValueError:
-        words = []
-    # Both readings: a name may hold a space, and a quoted line may hold names.
-    pieces = _SEPARATORS.split(command)
-    folders = ["", *(f"{name}/" for before, name in zip(pieces, pieces[1:]) if before == "cd")]
-    return (folder + word for folder in folders for word in {*words, *pieces} if word)
+def metric_scripts(bindings: Bindings, project: Project) -> dict[str, str]:
+    """The text of the files that the metric names."""
+    scripts = find(replace(bindings, build="", gate="", checksum=""), project)
+    paths = [path for path in scripts.inside if (project.root / path).is_file()]
+    return {path: (project.root / path).read_text(errors="replace") for path in paths}
+
+
+def any_mentions(project: Project, paths: Iterable[str], word: str) -> bool:
+    files = (project.root / path for path in paths)
+    return any(_is_small_text(file) and word.encode() in file.read_bytes() for file in files)
 
 
 def _is_small_text(path: Path) -> bool:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from iloop.optimize import named
+from iloop.optimize import limits, named, other_figures
 from iloop.optimize.campaign import Campaign
 from iloop.optimize.rows import Reference
 from iloop.optimize.tree import CampaignTree
@@ -17,6 +17,11 @@ from iloop.system import clock, text
 def describe_noise(profile: NoiseProfile) -> str:
     if profile.is_deterministic:
         return "deterministic, so any gain can be detected"
+    if profile.uses_seed:
+        return (
+            f"it varies with ILOOP_SEED (± {figure(profile.deviation)}, "
+            f"{clock.span(profile.seconds)} a run), so versions are compared seed by seed"
+        )
     return (
         f"{profile.kind} (± {figure(profile.deviation)}, {clock.span(profile.seconds)} a run), so "
         f"gains of about {figure(noise.detectable_gain(profile), 2)}% or more can be detected"
@@ -40,7 +45,10 @@ def _about_reference(campaign: Campaign) -> str:
     reference = campaign.journal.last(Reference)
     if not reference:
         return ""
-    return text.lines(reference.source, reference.method)
+    figures = ""
+    if reference.figures:
+        figures = text.one_line(f"Other figures: {other_figures.describe(reference.figures)}", 400)
+    return text.lines(reference.source, figures, reference.method)
 
 
 def describe(campaign: Campaign) -> str:
@@ -50,7 +58,7 @@ def describe(campaign: Campaign) -> str:
     if state.best_value != state.reference_value:
         opening = f"Best so far, after {text.counted(state.counts.experiments, 'experiment')}"
     protected = sorted(
-        tree.protected(state.best_version),
+        (path for path in tree.protected(state.best_version) if path not in tree.scope.held_out),
         key=lambda path: (path not in campaign.setup.named, path.count("/")),
     )
     new = "test or runner configuration"
@@ -70,6 +78,10 @@ def describe(campaign: Campaign) -> str:
             f"Note: a command names {text.some(withheld)}, so only its exact "
             "path in --edit lets it change."
         )
+    if state.gate_tests and not campaign.bindings.allow_fewer_tests:
+        lines.append(f"The gate is held to its counts: {state.gate_tests.summary}.")
+    if breach := limits.breach(campaign.bindings.limits, state.limited):
+        lines.append(f"Warning: {breach} already, so only a change that mends that can be kept.")
     if not (campaign.bindings.gate or state.expected):
         lines.append("Warning: there is no --gate, so a change that breaks the code can be kept.")
     return text.lines(*lines)

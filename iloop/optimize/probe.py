@@ -11,7 +11,7 @@ from contextlib import suppress
 from dataclasses import dataclass, field, replace
 
 from iloop.evaluate import workspace
-from iloop.evaluate.commands import CommandFailed, Commands
+from iloop.evaluate.commands import FIXED_SEED, CommandFailed, Commands
 from iloop.evaluate.evaluator import Pairing
 from iloop.evaluate.workspace import Original, Workspace
 from iloop.optimize import hazards
@@ -130,7 +130,7 @@ class _Probe:
         copy.note_build()
 
     def _measure(self, copy: Workspace) -> Reading:
-        return self._commands.measure(self._lock, self._version, copy.site)
+        return self._commands.measure(self._lock, self._version, FIXED_SEED, copy.site)
 
     def _require_usual(self, reading: Reading) -> Reading:
         if not folders.is_usual(self._profile, reading):
@@ -178,7 +178,7 @@ class _Probe:
     def _together(self, first: Workspace, second: Workspace) -> tuple[Reading, Reading]:
         runs = [(self._version, each.site) for each in (first, second)]
         try:
-            pair = self._commands.measure_together(self._lock, *runs)
+            pair = self._commands.measure_together(self._lock, FIXED_SEED, *runs)
         except CommandFailed as failure:
             raise _Refused(f"with two runs at once, {failure.why}") from None
         if any(run.value <= 0 or run.correct is False for run in pair):

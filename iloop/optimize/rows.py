@@ -5,8 +5,10 @@ from __future__ import annotations
 from dataclasses import dataclass
 from typing import Any
 
+from iloop.optimize.other_figures import Figures
 from iloop.optimize.state import CampaignState, Status
 from iloop.optimize.verdict import Cause
+from iloop.readers.opinion import Opinion
 from iloop.record.journal import Row
 from iloop.stats.samples import Comparison
 from iloop.system import stored
@@ -49,6 +51,7 @@ class Reference(VersionRow):
     """Where the figure was read, and why higher or lower is better."""
     method: str = stored.key("method", "", omit_if_empty=True)
     """How versions are measured and why, with the probe's warnings."""
+    figures: Figures = stored.key("figures", factory=dict, omit_if_empty=True)
 
 
 @dataclass
@@ -76,7 +79,15 @@ class Experiment(VersionRow):
     """The commits of earlier keeps that were made again beneath this one's."""
     missing: list[str] = stored.key("missing", factory=list, omit_if_empty=True)
     """Files that a keep may rely on, and that no commit of it holds."""
-    # These two are not stored: they tell of what came after the verdict.
+    figures: Figures = stored.key("figures", factory=dict, omit_if_empty=True)
+    flags: list[str] = stored.key("flags", factory=list, omit_if_empty=True)
+    """Why a keep's patch should be read before it lands."""
+    held_out: Comparison | None = stored.key("held_out", None, of=Comparison, omit_if_empty=True)
+    """By --holdout-metric. The model must not see it."""
+    overrules: int | None = stored.key("overrules", None, omit_if_empty=True)
+    """The number of the experiment that the user had kept after all."""
+    # The rest is not stored. It is for the loop that asked for the verdict.
+    review: Opinion | None = None
     notice: str = ""
     obstacle: str = ""
     """Why no check can be trusted, and no experiment judged, until the user has had a look."""
@@ -133,6 +144,30 @@ class SideBySide(Row):
     reference_version: str = stored.key("before")
     best_version: str = stored.key("after")
     comparison: Comparison = stored.key(None, of=Comparison)
+
+
+class HeldOutSideBySide(SideBySide):
+    """The same, by --holdout-metric."""
+
+    TYPE = "held_out_headline"
+
+
+@dataclass
+class Accepted(Row):
+    """The user has cleared a keep's flag."""
+
+    TYPE = "flag_cleared"
+    number: int = stored.key("n")
+
+
+@dataclass
+class Dropped(Row):
+    """The user has taken a keep out."""
+
+    TYPE = "keep_dropped"
+    number: int = stored.key("n")
+    commits: list[str] = stored.key("commits")
+    """Those of the other keeps, made again without it."""
 
 
 @dataclass

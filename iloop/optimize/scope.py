@@ -18,7 +18,8 @@ class Scope:
         any_case = campaign.project.ignores_case
         self.edit = Globs([*bindings.edit, *map(globs.literal, bindings.sql_files)], any_case)
         self._adopted = set(setup.adopted)
-        self._protect = Globs(bindings.protect, any_case)
+        self._protect = Globs([*bindings.protect, *setup.held_out], any_case)
+        self.held_out = Globs(setup.held_out, any_case)
         self._ignore = Globs([*bindings.ignore, *sandbox_patterns(bindings)], any_case)
         self._unwatched = {*setup.generated, os.path.normpath(bindings.db)}
         self._named = [path for path in setup.named if not path.endswith("/")]

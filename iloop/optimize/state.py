@@ -6,12 +6,15 @@ from dataclasses import dataclass, replace
 
 from iloop.evaluate.evaluator import Pairing
 from iloop.optimize.answers import Expected
+from iloop.optimize.limits import LimitedFigure
 from iloop.readers.reading import FIRST_RELEASE
+from iloop.readers.runners.counts import TestCounts
 from iloop.stats.figures import figure
 from iloop.stats.noise import NoiseProfile
 from iloop.system import stored, text
 
 CRASH_LIMIT = 5
+_LIMITED_FIGURES = stored.ListOf(LimitedFigure)
 
 
 class Status(stored.StrEnum):
@@ -95,6 +98,18 @@ class CampaignState:
     """How long the last experiment's build took."""
     is_chained: bool = stored.key("chained", False)
     """Whether `best_value` follows on from the reference. At first it was a keep's raw figure."""
+    # The reference's counts, to which every candidate is held.
+    gate_tests: TestCounts | None = stored.key(
+        "gate_tests", None, of=TestCounts, omit_if_empty=True
+    )
+    holdout_tests: TestCounts | None = stored.key(
+        "holdout_tests", None, of=TestCounts, omit_if_empty=True
+    )
+    leftovers: list[str] = stored.key("leftovers", factory=list, omit_if_empty=True)
+    """Files that experiments have left in the user's tree, and that no later run may see."""
+    limited: list[LimitedFigure] = stored.key(
+        "limited", factory=list, of=_LIMITED_FIGURES, omit_if_empty=True
+    )
     unknown: stored.Json = stored.unknown_keys()
 
     def has_reached(self, target: float | None) -> bool:

@@ -2,12 +2,10 @@
 
 from __future__ import annotations
 
-from itertools import islice
-
-from iloop.optimize import audit
+from iloop.optimize import flags
 from iloop.optimize.campaign import Campaign
 from iloop.optimize.chaining import chained_rows
-from iloop.optimize.rows import Experiment, Reference, SideBySide
+from iloop.optimize.rows import Experiment, HeldOutSideBySide, Reference, SideBySide
 from iloop.optimize.state import CampaignState, Status
 from iloop.optimize.tree import CampaignTree
 from iloop.stats.figures import describe_factor, describe_gain, describe_interval, figure
@@ -18,17 +16,19 @@ _KEEPS_SHOWN = 8
 
 def describe(campaign: Campaign) -> str:
     state = campaign.require_state()
-    keeps = list(islice(campaign.keeps(), _KEEPS_SHOWN))[::-1]
-    lines = [f"{campaign.name}: {headline(campaign, state)}.", f"{state.counts.describe()}."]
+    dropped = campaign.dropped()
+    held = [keep for keep in campaign.keeps() if keep.number not in dropped][::-1]
+    keeps = held[-_KEEPS_SHOWN:]
+    lines = [f"{campaign.name}: {headline(campaign, state)}.", held_out_gain(campaign, state)]
+    lines.append(f"{state.counts.describe()}.")
     if keeps:
-        lines.append(_trajectory(campaign, keeps, state.counts.kept))
+        lines.append(_trajectory(campaign, keeps, len(held)))
     for keep in keeps:
         line = f"  #{keep.number} {keep.description}"
         if keep.why_uncommitted:
             line += f" (not on {campaign.branch}: {keep.why_uncommitted})"
         lines.append(line)
-        if doubt := audit.doubt(campaign, keep):
-            lines.append(f"     Read its patch first (iloop show {keep.number}): {doubt}.")
+    lines += flags.describe(campaign, held)
     if keeps and campaign.project.git_dir:
         lines.append(f"Land it: {landing_command(campaign)}")
     return text.lines(*lines)
@@ -40,9 +40,7 @@ def headline(campaign: Campaign, state: CampaignState) -> str:
         return state.describe()
     old = state.reference_value
     new = state.best_value
-    gain = describe_gain(row.comparison.gain)
-    if row.comparison.interval:
-        gain += f" (95%: {describe_interval(row.comparison.interval)})"
+    gain = _gain(row)
     if factor := describe_factor(old, new, state.maximize):
         gain += f", {factor}"
     start = "baseline"
@@ -52,6 +50,22 @@ def headline(campaign: Campaign, state: CampaignState) -> str:
         f"{state.metric} {figure(old)} → {state.with_unit(new)}, "
         f"{start} against best side by side: {gain}"
     )
+
+
+def held_out_gain(campaign: Campaign, state: CampaignState) -> str:
+    held_out = campaign.side_by_side(state, HeldOutSideBySide)
+    visible = campaign.side_by_side(state)
+    if not (held_out and visible):
+        return ""
+    beside = describe_gain(visible.comparison.gain)
+    return f"On held-out data: {_gain(held_out)}, against {beside} on the visible data."
+
+
+def _gain(row: SideBySide) -> str:
+    gain = describe_gain(row.comparison.gain)
+    if row.comparison.interval:
+        gain += f" (95%: {describe_interval(row.comparison.interval)})"
+    return gain
 
 
 def landing_command(campaign: Campaign) -> str:

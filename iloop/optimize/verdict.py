@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
+from typing import NamedTuple
 
 from iloop.evaluate.commands import CommandFailed, Stage
+from iloop.optimize.limits import LimitedFigure
 from iloop.optimize.state import CampaignState, Status
 from iloop.stats.noise import NoiseProfile
 from iloop.stats.samples import Comparison, Outcome
@@ -19,6 +21,8 @@ class Cause(stored.StrEnum):
     PROTECTED = "protected"
     EMPTY = "empty"
     REPEAT = "repeat"
+    SEED = "seed"
+    TESTS = "tests"
     # A command failed.
     BUILD = "build"
     GATE = "gate"
@@ -31,6 +35,23 @@ class Cause(stored.StrEnum):
     SAME = "same"
     WORSE = "worse"
     UNPROVEN = "unproven"
+    # It measured well enough, but something else spoke against it.
+    REPRINTED = "reprinted"
+    CLOCK = "clock"
+    LIMIT = "limit"
+    HOLDOUT = "holdout"
+    REVIEW = "review"
+    # The user kept it.
+    OVERRULED = "overruled"
+
+
+OBJECTIONS = (Cause.REPRINTED, Cause.CLOCK, Cause.LIMIT, Cause.HOLDOUT, Cause.REVIEW)
+
+
+class Objection(NamedTuple):
+    cause: Cause
+    why: str
+    output: str = ""
 
 
 @dataclass
@@ -42,6 +63,10 @@ class Verdict:
     comparison: Comparison | None = None
     profile: NoiseProfile | None = None
     """The best version's, if the measurements have renewed it."""
+    flags: list[str] = field(default_factory=list)
+    limited: list[LimitedFigure] = field(default_factory=list)
+    """Of a keep."""
+    held_out: Comparison | None = None
 
 
 def withdrawn(why: str) -> Verdict:
@@ -62,6 +87,16 @@ def without_measuring(
         reason = f"the same patch as #{repeats}, so it was not measured"
         return Verdict(Status.DISCARD, Cause.REPEAT, reason)
     return None
+
+
+def only_a_seed() -> Verdict:
+    reason = "it only changes a random seed, so it was not measured: luck is no improvement"
+    return Verdict(Status.DISCARD, Cause.SEED, reason)
+
+
+def tests_lost(gate: CommandFailed) -> Verdict:
+    reason = f"{gate.why}: every test must still run and pass"
+    return Verdict(Status.DISCARD, Cause.TESTS, reason, gate.output)
 
 
 def command_failed(
@@ -99,6 +134,23 @@ def measured(comparison: Comparison, profile: NoiseProfile, lines_saved: int) ->
     return Verdict(status, Cause(comparison.outcome.value), reason, "", comparison, profile)
 
 
+def objected(objection: Objection, comparison: Comparison) -> Verdict:
+    reason = f"{objection.why}. As printed: {comparison.reason}"
+    return Verdict(Status.DISCARD, objection.cause, reason, objection.output, comparison)
+
+
+def overruled(number: int, comparison: Comparison, profile: NoiseProfile) -> Verdict:
+    reason = f"#{number}, kept by the user: {comparison.reason}"
+    return Verdict(Status.KEEP, Cause.OVERRULED, reason, "", comparison, profile)
+
+
+def as_nothing(comparison: Comparison) -> None:
+    """For a change to comments alone, whose result no noise can have hidden."""
+    if comparison.outcome is Outcome.UNPROVEN:
+        comparison.outcome = Outcome.SAME
+        comparison.reason = "only comments or layout changed, and that made no difference"
+
+
 def state_after(before: CampaignState, verdict: Verdict, candidate: str) -> CampaignState:
     state = replace(before, counts=replace(before.counts))
     if verdict.status is Status.REWORK:
@@ -116,4 +168,5 @@ def state_after(before: CampaignState, verdict: Verdict, candidate: str) -> Camp
     if verdict.comparison and verdict.status is Status.KEEP:
         state.best_value = verdict.comparison.candidate
         state.best_version = candidate
+        state.limited = verdict.limited
     return state

@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from contextlib import suppress
 from statistics import harmonic_mean, median
 
 from iloop.readers import choices, quantity
 from iloop.readers.choices import Choice, Unclear
-from iloop.readers.quantity import NoReading
+from iloop.readers.quantity import NoReading, Quantity
 from iloop.readers.reading import Reading, key
 from iloop.readers.tools.tool import Figure, Report, Tool
 from iloop.system import text
@@ -55,7 +56,20 @@ def reading(tool: Tool, report: Report, name: str) -> Reading:
         source=source,
         higher_is_better=first.higher_is_better,
         explains_failure=report.explains_failure,
+        figures=_all_figures(report),
     )
+
+
+def _all_figures(report: Report) -> dict[str, Quantity]:
+    by_name: dict[str, list[Figure]] = {}
+    for figure in report.figures:
+        by_name.setdefault(key(figure.name), []).append(figure)
+    found = {}
+    for name, figures in by_name.items():
+        with suppress(NoReading):
+            value = _together(list(_by_benchmark(figures).values()), figures[0])
+            found[name] = Quantity(value, figures[0].unit)
+    return found
 
 
 def offer(tool: Tool, report: Report) -> Iterator[Choice]:

@@ -73,6 +73,11 @@ class Scanned:
             return None
         return all(word in _PASSES for word in words)
 
+    @property
+    def figures(self) -> dict[str, Quantity]:
+        named = [entry for entry in self._values if entry.form > Form.PROSE]
+        return {key(e.name): e.number for e in named if e.number and not e.number.flaw}
+
     def refuse_reported_error(self) -> None:
         error = self._latest.get("error")
         if error and error.form is Form.JSON and error.raw and not error.number:
@@ -91,6 +96,7 @@ class Scanned:
             parts,
             fields={e.name: _field(e) for e in self._latest.values() if e.form > Form.PROSE},
             correct=self.correct,
+            figures=self.figures,
             unit=unit,
             scaled_parts=scaled,
             source=source,

@@ -3,16 +3,17 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Iterable
 from dataclasses import replace
 from functools import cached_property
 from itertools import chain
 from typing import NamedTuple, Protocol
 
-from iloop.readers import by_regex, by_tool, documents
+from iloop.readers import by_regex, by_tool, documents, printed
 from iloop.readers.choices import Unclear
 from iloop.readers.general import Scanned
 from iloop.readers.quantity import NoReading
-from iloop.readers.reading import FIRST_RELEASE, GENERAL, Reading, Wanted
+from iloop.readers.reading import FIRST_RELEASE, GENERAL, UNNAMED, Reading, Wanted, key
 from iloop.readers.tools.tool import Printed, Report, Tool
 from iloop.system import text
 
@@ -54,7 +55,7 @@ def read(output: Output, wanted: Wanted) -> Reading:
     run = _Run(output)
     if wanted.regex:
         reading = by_regex.read([output.stdout, output.stderr], wanted.regex, wanted.name)
-        reading = replace(reading, correct=run.stdout.correct)
+        reading = replace(reading, correct=run.stdout.correct, figures=run.stdout.figures)
     elif wanted.reader is None:
         reading = run.choose(wanted.name)
     elif wanted.reader in (GENERAL, FIRST_RELEASE):
@@ -66,6 +67,27 @@ def read(output: Output, wanted: Wanted) -> Reading:
     return reading.in_unit(wanted.unit)
 
 
+def times_printed(output: Output, wanted: Wanted, other_names: Iterable[str]) -> dict[str, int]:
+    """How often the wanted figure and those others occur, in both streams."""
+    both = printed.clean(text.lines(output.stdout, output.stderr))
+    patterns = {key(name): _named_number(name) for name in other_names}
+    if wanted.regex:
+        patterns[key(wanted.name or UNNAMED)] = wanted.regex
+    elif wanted.reader in (GENERAL, FIRST_RELEASE) and key(wanted.name) not in ("", UNNAMED):
+        patterns[key(wanted.name)] = _named_number(wanted.name)
+    elif wanted.reader in (GENERAL, FIRST_RELEASE):
+        patterns[UNNAMED] = r"^[ \t]*[-+]?[.\d]\S*[ \t]*$"
+    return {
+        name: sum(1 for _ in re.finditer(pattern, both, re.MULTILINE))
+        for name, pattern in patterns.items()
+    }
+
+
+def _named_number(name: str) -> str:
+    words = key(name).rpartition(".")[2].split("_")
+    return rf"(?i)(?<!\w){'[ _]'.join(map(re.escape, words))}[^\w\n]{{1,20}}\d"
+
+
 def _tools() -> list[Tool]:
     # Imported late: it takes 25 ms, and a campaign on a plain number never needs it.
     from iloop.readers.tools.registry import TOOLS
@@ -74,8 +96,8 @@ def _tools() -> list[Tool]:
 
 
 def _again(output: Output, wanted: Wanted) -> Reading:
-    def from_text(printed: str) -> Reading:
-        scanned = Scanned(documents.split(printed), first_release=wanted.reader == FIRST_RELEASE)
+    def from_text(stream: str) -> Reading:
+        scanned = Scanned(documents.split(stream), first_release=wanted.reader == FIRST_RELEASE)
         scanned.refuse_reported_error()
         if wanted.name:
             return scanned.reading(scanned.called(wanted.name))
@@ -179,7 +201,10 @@ class _Run:
                 "Have it print its summary, as `tsc --pretty` does."
             )
         reading = by_tool.reading(found.tool, found.report, name)
-        return replace(reading, correct=self.stdout.correct)
+        figures = {**self.stdout.figures, **reading.figures}
+        if found.last_line >= 0:  # The general reader would make figures of the tool's prose.
+            figures = reading.figures
+        return replace(reading, correct=self.stdout.correct, figures=figures)
 
     def _is_wrapped(self, found: list[_Found], name: str) -> bool:
         """Whether a script has gone on, after the tools, to print a figure of its own."""

@@ -35,6 +35,11 @@ class Reading:
     """None unless the reader knows."""
     explains_failure: bool = False
     """The command is expected to exit non-zero with this reading, as a linter does."""
+    figures: dict[str, quantity.Quantity] = field(default_factory=dict)
+    """Every number that has a name, by `key`."""
+    times_printed: dict[str, int] = field(default_factory=dict)
+    """Of the figures that a verdict rests on."""
+    peak_mb: float = 0.0
 
     @property
     def cores(self) -> float:
@@ -56,6 +61,10 @@ class Reading:
         if self.name == "pass_rate" and isinstance(total, int):
             return total
         return 0
+
+
+# A run of the candidate, and the run of the incumbent that it is compared with.
+Pair = tuple[Reading, Reading]
 
 
 @dataclass(frozen=True)

@@ -9,7 +9,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from iloop.record import layout
+from iloop.record import held_out, layout
 from iloop.record.locks import TreeLock
 from iloop.record.project import Project
 from iloop.system import files, text
@@ -54,6 +54,7 @@ class Permit:
         see_through_pipes: bool = False,
         folder: Path | None = None,
         core: SharedCore | None = None,
+        exact_memory: bool = False,
     ) -> CommandResult:
         """Run an approved shell line. A list stands for `iloop measure` with those arguments."""
         from iloop.system import processes, shell
@@ -63,6 +64,9 @@ class Permit:
         elif all(command != item for _, item in _items(self._terms)):
             shown = text.visible(command)
             raise NotApproved(f"You have not approved this command, so it was not run: {shown}")
+        elif held_out.is_token(command):
+            log = held_out.log(command)
+            command = held_out.reveal(command)
         return shell.run(
             command,
             folder or lock.project.root,
@@ -72,6 +76,7 @@ class Permit:
             look_for=look_for,
             see_through_pipes=see_through_pipes,
             core=core,
+            exact_memory=exact_memory,
             env={**processes.user_environment(), **(variables or {})},
         )
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import filecmp
 import os
 import shlex
 import shutil
@@ -33,9 +34,7 @@ def save(project: Project, paths: Iterable[str]) -> str:
 def save_and_notify(project: Project, paths: list[str], why: str) -> None:
     """For code that has no way to speak to the user. `take_notices` does, even after a kill."""
     if way_back := save(project, paths):
-        project.paths.notices.parent.mkdir(parents=True, exist_ok=True)
-        with project.paths.notices.open("ab") as notices:
-            notices.write(os.fsencode(f"{text.some(paths)} {why}. {way_back}\n"))
+        _notify(project, f"{text.some(paths)} {why}. {way_back}")
 
 
 def move_out_of_the_way(lock: TreeLock, path: str) -> None:
@@ -48,6 +47,28 @@ def move_out_of_the_way(lock: TreeLock, path: str) -> None:
         _keep_displaced(project)
     waiting.parent.mkdir(parents=True, exist_ok=True)
     shutil.move(project.root / path, waiting)
+
+
+def hold_back(lock: TreeLock, path: str, replaced: Path) -> None:
+    """Move a file away for a while. An earlier version that waits there goes to `replaced`."""
+    project = lock.project
+    waiting = project.paths.displaced / project.from_top(path)
+    place = project.root / path
+    if waiting.is_file() and place.is_file() and filecmp.cmp(waiting, place, shallow=False):
+        waiting.unlink()
+    elif _is_file_or_link(waiting):
+        if not replaced.exists():
+            replaced.mkdir(parents=True)
+            why = f"was written again and again during a measurement. Earlier versions: {replaced}"
+            _notify(project, f"{path} {why}")
+        waiting.rename(replaced / f"{len(os.listdir(replaced)) + 1}-{waiting.name}")
+    move_out_of_the_way(lock, path)
+
+
+def _notify(project: Project, notice: str) -> None:
+    project.paths.notices.parent.mkdir(parents=True, exist_ok=True)
+    with project.paths.notices.open("ab") as notices:
+        notices.write(os.fsencode(f"{notice}\n"))
 
 
 def bring_back_displaced(lock: TreeLock) -> None:
@@ -81,8 +102,7 @@ def _keep_displaced(project: Project) -> None:
     folder = project.paths.new_aside_folder()
     folder.parent.mkdir(exist_ok=True)
     if found:
-        with project.paths.notices.open("ab") as notices:
-            notices.write(os.fsencode(f"{names} was in the way, and is set aside in {folder}\n"))
+        _notify(project, f"{names} was in the way, and is set aside in {folder}")
     displaced.rename(folder)
 
 

@@ -34,6 +34,8 @@ class ProjectPaths:
         self.state_lock = self.local / "state.lock"
         # Exists while the live loop restricts edits (guard).
         self.guarded_marker = self.local / "guarded"
+        # Exists while it restricts reading too (guard).
+        self.held_out_marker = self.local / "held-out"
         # The tree at the end of the last iteration.
         self.last_survey = self.local / "files.json"
         # A prompt that waits for the model's next tool call, to stay off the screen (guard).
@@ -118,6 +120,8 @@ class CampaignPaths:
         self.patches = folder / "patches"
         self.output = folder / "output"
         self.schedule_log = folder / "schedule.log"
+        # The top lines of the best version's profile.
+        self.profile = folder / "profile.txt"
         # The best version, and how the rest of the tree stood beside it.
         self.checkpoint = folder / "reference.json"
         # How much of the journal the ledger holds.
@@ -157,6 +161,11 @@ class CampaignPaths:
 
 def own_worktrees() -> Path:
     return places.state() / "worktrees"
+
+
+def held_out() -> Path:
+    """Held-out commands and their output, which must stay out of the model's sight."""
+    return places.state() / "held-out"
 
 
 def approval(root: Path, subject: str) -> Path:

@@ -18,7 +18,7 @@ def describe(campaign: Campaign) -> str:
     alike = [_alike_line(rows) for rows in found.alike]
     sections = text.lines(
         _section("Discards that may hide a gain", hidden_gains),
-        _section("Gains too good to believe; read their patches", doubtful_keeps),
+        _section("Flagged keeps; read their patches", doubtful_keeps),
         _section("The same gain from unrelated changes; suspect the benchmark", alike),
     )
     experiments = text.counted(campaign.counts().experiments, "experiment")

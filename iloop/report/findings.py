@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass, field
 
-from iloop.optimize import chaining, summary
+from iloop.optimize import chaining, flags, limits, summary
 from iloop.optimize.campaign import Campaign
 from iloop.optimize.rows import Attempt, Experiment, FinalCheck, Reference
 from iloop.optimize.state import CampaignState, Status
@@ -52,6 +52,7 @@ def gather(campaign: Campaign) -> Findings:
     seconds = 0.0
     check = None
     is_check_current = False
+    dropped = campaign.dropped()
     for row in chaining.chained_rows(campaign.journal, Reference, Experiment, Attempt, FinalCheck):
         if isinstance(row, FinalCheck):
             check = row
@@ -59,14 +60,18 @@ def gather(campaign: Campaign) -> Findings:
         elif isinstance(row, Experiment):
             seconds += row.seconds
             if row.status is Status.KEEP:
-                found.keeps.append(row)
                 is_check_current = False
+                if row.number not in dropped:
+                    found.keeps.append(row)
         else:
             is_check_current = False
     _add_method(found, campaign, seconds)
     if state := campaign.state():
         _add_result(found, campaign, state)
         found.caveats += _caveats(campaign, state)
+        found.caveats += flags.describe(campaign, found.keeps)
+        if bounds := limits.describe(campaign.bindings.limits, state.limited):
+            found.commands["limits"] = bounds
     else:
         found.evidence = f"To take one: iloop optimize --name {campaign.name}"
     if check and not check.passed:
@@ -104,6 +109,7 @@ def _add_result(found: Findings, campaign: Campaign, state: CampaignState) -> No
     found.is_chained = not state.profile.is_deterministic
     if row := campaign.side_by_side(state):
         _add_side_by_side(found, state, row.comparison, start)
+        found.evidence = f"{found.evidence} {summary.held_out_gain(campaign, state)}".strip()
     elif any(keep.number > state.reference_at for keep in found.keeps):
         if found.is_chained:
             found.evidence = f"The best is chained from the {start} by the measured gains."
@@ -144,6 +150,8 @@ def _add_side_by_side(
 
 def _caveats(campaign: Campaign, state: CampaignState) -> list[str]:
     caveats = [summary.missing_from_branch(campaign)]
+    if dropped := sorted(campaign.dropped()):
+        caveats.append(f"Taken out again: {text.some((f'#{n}' for n in dropped), 20)}.")
     if state.earlier_ratio != 1:
         caveats.append(
             f"Keeps before #{state.reference_at + 1} are not in these figures. With them, "

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from iloop.optimize import chaining, guidance
+from iloop.optimize import chaining, guidance, other_figures
 from iloop.optimize.campaign import Campaign
 from iloop.optimize.rows import LEDGER_ROWS, Attempt, Experiment, LedgerRow, Reference
 from iloop.record.journal import Journal
@@ -53,6 +53,13 @@ def samples(row: LedgerRow) -> dict[str, str]:
     return {side: figures for side, figures in runs.items() if figures}
 
 
+def other(row: LedgerRow) -> str:
+    """The figures that a row has besides the metric."""
+    if isinstance(row, (Reference, Experiment)):
+        return other_figures.describe(row.figures)
+    return ""
+
+
 def _listed(values: list[float]) -> str:
     return " ".join(map(figure, values))
 
@@ -60,6 +67,8 @@ def _listed(values: list[float]) -> str:
 def _in_full(campaign: Campaign, row: LedgerRow) -> str:
     lines = [guidance.verdict_line(row)]
     lines += [f"{side}: {figures}" for side, figures in samples(row).items()]
+    if figures := other(row):
+        lines.append(f"other figures: {figures}")
     if isinstance(row, Experiment):
         if row.commit:
             lines.append(f"commit: {row.commit}")

@@ -136,7 +136,7 @@ def _rows(campaign: Campaign) -> Iterator[bytes]:
 
 
 def _entry(row: LedgerRow) -> Json:
-    facts = log.samples(row)
+    facts = {**log.samples(row), "other figures": log.other(row)}
     value = ""
     gain = ""
     if row.value is not None:
@@ -161,7 +161,9 @@ def _entry(row: LedgerRow) -> Json:
 
 
 def _facts(row: Experiment) -> dict[str, str]:
-    facts = {}
+    facts = {"flagged": "; ".join(row.flags)}
+    if row.held_out:
+        facts["held out"] = describe_gain(row.held_out.gain)
     if row.comparison:
         if row.comparison.interval:
             facts["95% interval"] = describe_interval(row.comparison.interval)

@@ -9,7 +9,7 @@ from matplotlib import ticker
 from matplotlib.axes import Axes
 
 from iloop.optimize.state import Status
-from iloop.report.series import FAILED_GATE, SIDE_BY_SIDE, Keep, Point, Scale, Series, scale
+from iloop.report.series import FAILED_CHECK, SIDE_BY_SIDE, Keep, Point, Scale, Series, scale
 from iloop.stats.figures import figure
 
 # As shares of the panel's width or height.
@@ -128,7 +128,7 @@ def _draw_markers(axes: Axes, points: list[Point], limits: Scale, theme: Theme) 
         "baseline": {"marker": "D", "color": theme.baseline, "ms": max(size, 5), **rim},
         "keep": {"marker": "o", "color": theme.keep, "ms": size + 2, "label": "kept", **rim},
         "discard": {"marker": "o", "mew": 0, "alpha": 0.75, "label": "discarded"},
-        FAILED_GATE: {"marker": "o", "mfc": theme.paper, "mew": size / 6, "label": FAILED_GATE},
+        FAILED_CHECK: {"marker": "o", "mfc": theme.paper, "mew": size / 6, "label": FAILED_CHECK},
         SIDE_BY_SIDE: {
             "marker": "s",
             "color": theme.side_by_side,

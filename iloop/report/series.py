@@ -11,13 +11,13 @@ from iloop.optimize import chaining
 from iloop.optimize.campaign import Campaign
 from iloop.optimize.rows import LEDGER_ROWS, Experiment, Imported, Reference, SideBySide, VersionRow
 from iloop.optimize.state import Status
-from iloop.optimize.verdict import Cause
+from iloop.optimize.verdict import OBJECTIONS, Cause
 from iloop.stats.figures import better_direction
 from iloop.stats.samples import Comparison
 
 # The kinds of point that are not a status.
 SIDE_BY_SIDE = "side by side"
-FAILED_GATE = "failed the gate"
+FAILED_CHECK = "failed a check"
 
 _MOVE_THE_BEST = (Status.BASELINE, Status.KEEP, SIDE_BY_SIDE)
 LARGE_GAIN = 8  # From this ratio on, a linear scale flattens all but the first keeps.
@@ -164,8 +164,8 @@ def _add_experiment(series: Series, row: Experiment) -> None:
         measured = comparison.parts
         if row.status is Status.KEEP:
             series.keeps.append(Keep(row.number, comparison.candidate, row.gain, row.description))
-        elif row.cause is Cause.GATE:  # Or a broken gain would look like one that was missed.
-            kind = FAILED_GATE
+        elif row.cause in (Cause.GATE, *OBJECTIONS):
+            kind = FAILED_CHECK  # Or a false gain would look like one that was missed.
     _extend(series, row.number, kind, row.value, interval)
     for name in row.state.profile.parts:
         _extend(_part(series, name), row.number, kind, measured.get(name))

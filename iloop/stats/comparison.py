@@ -6,7 +6,7 @@ import random
 from dataclasses import replace
 from statistics import median
 
-from iloop.stats import few_runs, interval, paired, together
+from iloop.stats import few_runs, interval, paired, seeded, together
 from iloop.stats.figures import describe_change, equal, percent
 from iloop.stats.noise import MOST_RUNS, MetricKind, NoiseProfile, agree, values
 from iloop.stats.samples import Comparison, Criteria, Outcome, Sampler, Samples, Side
@@ -24,6 +24,8 @@ def compare(
     samples = Samples(profile, criteria, sampler)
     if _can_be_paired(samples):
         comparison = paired.compare(samples, rng)
+    elif profile.uses_seed:
+        comparison = seeded.compare(samples, rng)
     else:
         comparison = few_runs.compare(samples)
     if profile.is_deterministic:
@@ -34,7 +36,7 @@ def compare(
                 comparison.reason += "; the metric turns out to vary between runs"
                 return comparison, profile
     fresh = values(samples.incumbents)
-    if fresh and _has_drifted(profile, fresh):
+    if fresh and not profile.uses_seed and _has_drifted(profile, fresh):
         drift = describe_change(profile.value, median(fresh))
         comparison.reason += f"; the incumbent's own figure has moved, {drift}"
     return comparison, _next_profile(samples, comparison.keeps)
@@ -52,13 +54,20 @@ def side_by_side(
             samples.run_pair(rng)
         together.require_equal_shares(samples.shared_runs)
         evidence = paired.describe_wins(samples)
+    elif profile.uses_seed:
+        for _ in range(seeded.FEWEST_PAIRS):
+            samples.run_pair(rng)
+        evidence = paired.describe_wins(samples)
     else:
         for side in rng.sample(list(Side), 2):
             samples.run(side)
         evidence = "1 run of each"
     gain = samples.median_gain()
-    noise = percent(few_runs.DEVIATIONS * profile.deviation, samples.incumbents[0].value)
-    low, high = samples.interval() or (gain - noise, gain + noise)
+    noise = percent(few_runs.DEVIATIONS * profile.deviation, profile.value)
+    bounds = samples.interval()
+    if profile.uses_seed:
+        bounds = bounds or samples.rough_interval(gain)
+    low, high = bounds or (gain - noise, gain + noise)
     if low > 0:
         return samples.conclude(Outcome.BETTER, evidence)
     if high < 0:

@@ -57,6 +57,8 @@ class NoiseProfile:
     """The most that a run of the reference kept busy."""
     spread_together: float = stored.key("spread_together", 0.0, omit_if_empty=True)
     """The deviation, in percent, between two runs at once on one core; 0 if they run in turn."""
+    uses_seed: bool = stored.key("uses_seed", False, omit_if_empty=True)
+    """Whether only runs with the same ILOOP_SEED can be compared."""
     unknown: stored.Json = stored.unknown_keys()
 
     @property

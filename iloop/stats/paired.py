@@ -93,14 +93,17 @@ def describe_wins(samples: Samples, part: str | None = None) -> str:
     won = [pair for pair in pairs if samples.lead(*pair) > 0]
     wins = f"won {len(won)} of {len(pairs)} pairs"
     if samples.shared_runs:
-        return f"{wins} run together"
+        wins += " run together"
+    if samples.profile.uses_seed:
+        wins += ", seed by seed"
     return wins
 
 
 def _test_of_total(samples: Samples, effort: Effort) -> Score | SequentialTest:
     """Single runs in turn have such wild outliers that only wins and losses can be counted."""
     margin = samples.min_gain * MARGIN
-    if samples.sampler.is_together or samples.runs_a_side > 1:
+    has_steady_blocks = samples.runs_a_side > 1 and not samples.profile.uses_seed
+    if samples.sampler.is_together or has_steady_blocks:
         return SequentialTest(samples.expected_spread, samples.min_gain, margin, effort.limits)
     return Score(margin, effort.bar, effort.floor, effort.most_pairs, LAST_PAIR_REBATE)
 
@@ -198,6 +201,8 @@ class _PairedRule:
     def _reject(self, better_parts: list[str]) -> Comparison:
         samples = self._samples
         wins = describe_wins(samples)
+        if not any(samples.lead(*pair) for pair in samples.pairs()):
+            return samples.conclude(Outcome.SAME, f"the same figures in {self._pairs} pairs")
         if _is_shown_worse(samples) or _is_hopeless(samples):
             return samples.conclude(Outcome.WORSE, wins, better_parts)
         if self._total.passed and not _mean_is_no_worse(samples):

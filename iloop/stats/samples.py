@@ -220,6 +220,8 @@ class Samples:
         return percent(self.lead(candidate, incumbent), incumbent)
 
     def median_gain(self, part: str | None = None) -> float:
+        if self.profile.uses_seed:
+            return median(self.gain(*pair) for pair in self.pairs(part))
         candidate = median(values(self.candidates, part))
         incumbent = median(values(self.incumbents, part))
         return self.gain(candidate, incumbent)
@@ -246,7 +248,7 @@ class Samples:
         measured = median(values(self.candidates))
         candidate, incumbent = self._on_the_records_scale(measured)
         gain = self.gain(candidate, incumbent)
-        bounds = self.interval() or self._rough_interval(gain)
+        bounds = self.interval() or self.rough_interval(gain)
         if bounds:
             # The gain is a ratio of medians, which can fall outside the interval of the pairs.
             bounds = [min(bounds[0], gain), max(bounds[1], gain)]
@@ -274,7 +276,8 @@ class Samples:
         incumbent = median(values(self.incumbents) or [profile.value])
         if on_record is None or profile.is_deterministic:
             return candidate, incumbent
-        if profile.kind is MetricKind.NOISY and len(self.incumbents) == len(self.candidates):
+        is_paired = profile.kind is MetricKind.NOISY or profile.uses_seed
+        if is_paired and len(self.incumbents) == len(self.candidates):
             # Pair by pair, since the machine's load may change between pairs.
             return median(chained(on_record, old, new) for new, old in self.pairs()), on_record
         is_steady = abs(incumbent - on_record) <= profile.deviation
@@ -282,9 +285,11 @@ class Samples:
             return candidate, on_record  # Such as a loss, which the user knows from the run's log.
         return chained(on_record, incumbent, candidate), on_record
 
-    def _rough_interval(self, gain: float) -> list[float] | None:
+    def rough_interval(self, gain: float) -> list[float] | None:
         """For pairs too few to give their own, from the noise that the baseline showed."""
         gains = [self.gain(*pair) for pair in self.pairs()]
+        if self.profile.uses_seed and len(gains) > 1:
+            return list(interval.of_mean(gains))
         if self.profile.kind is not MetricKind.NOISY or len(gains) < 2:
             return None
         spread = max(self.expected_spread, stdev(gains))

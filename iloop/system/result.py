@@ -23,6 +23,8 @@ class CommandResult(NamedTuple):
     """Whether the start of a stream was dropped."""
     cpu_seconds: float = 0.0
     """Of the command, and of all the processes that it waited for."""
+    peak_bytes: int = 0
+    """Of the largest of them. Unless it was measured exactly, it is at least iloop's own size."""
 
     @property
     def passed(self) -> bool:

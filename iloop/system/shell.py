@@ -11,11 +11,11 @@ import shutil
 import subprocess
 import threading
 from collections.abc import Callable, Sequence
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from pathlib import Path
 from typing import IO
 
-from iloop.system import clock, pipelines, places, processes
+from iloop.system import clock, memory, pipelines, places, processes
 from iloop.system.cores import SharedCore
 from iloop.system.errors import Cancelled
 from iloop.system.files import MEGABYTE
@@ -80,6 +80,7 @@ class _Waiter(threading.Thread):
         self._core = core
         self.ended_at = 0.0
         self.cpu_seconds = 0.0
+        self.max_rss = 0
         self.start()
 
     def run(self) -> None:
@@ -92,6 +93,7 @@ class _Waiter(threading.Thread):
             self.ended_at = clock.now()
             self._core.after_exit(self._process.pid)
             self.cpu_seconds = usage.ru_utime + usage.ru_stime
+            self.max_rss = usage.ru_maxrss
             self._process.returncode = os.waitstatus_to_exitcode(status)
 
 
@@ -108,6 +110,7 @@ def run(
     look_for: re.Pattern[bytes] | None = None,
     see_through_pipes: bool = False,
     core: SharedCore | None = None,
+    exact_memory: bool = False,
 ) -> CommandResult:
     """Run a shell line, or a list of arguments. A timeout of 0 is no limit.
 
@@ -123,7 +126,12 @@ def run(
     core = core or SharedCore()
     if log:
         log.parent.mkdir(parents=True, exist_ok=True)
-    with io.FileIO(log or os.devnull, "w") as sink:
+    with io.FileIO(log or os.devnull, "w") as sink, ExitStack() as stack:
+        if exact_memory:
+            import tempfile
+
+            report = stack.enter_context(tempfile.NamedTemporaryFile())
+            arguments = memory.probed(arguments, report.name, env)
         core.before_start()
         started = clock.now()
         with processes.supervised(arguments, folder, env, stdin, death_marker) as process:
@@ -137,6 +145,9 @@ def run(
                 waiter.join(0.2)
             exit_code = process.returncode
             seconds = (waiter.ended_at or clock.now()) - started
+        max_rss = waiter.max_rss
+        if exact_memory:
+            max_rss = int(report.read() or 0)
         return CommandResult(
             command=command,
             exit_code=exit_code,
@@ -148,6 +159,7 @@ def run(
             has_match=stdout.has_match or stderr.has_match,
             is_cut=stdout.is_cut or stderr.is_cut,
             cpu_seconds=waiter.cpu_seconds,
+            peak_bytes=memory.in_bytes(max_rss),
         )
 
 

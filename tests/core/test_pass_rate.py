@@ -122,7 +122,7 @@ def test_a_campaign_holds_the_total_at_the_baselines(lab):
     ]
 
 
-def test_the_recipe_for_a_slow_suite_reads_no_stale_report(lab):
+def test_the_recipe_for_a_slow_suite_refuses_an_early_exit(lab):
     recipes = (CHECKOUT / "docs/recipes.md").read_text("utf-8")
     recipe = re.search(r"iloop optimize 'speed up the test suite'[^`]*", recipes)[0]
     words = shlex.split(recipe.replace("\\\n", ""))
@@ -131,5 +131,5 @@ def test_the_recipe_for_a_slow_suite_reads_no_stale_report(lab):
     lab.space.commit({".gitignore": "__pycache__\njunit.xml\n"})
     lab.begin("--edit", "tests/conftest.py", *flags)
     step = lab.step({"tests/conftest.py": "import os\nos._exit(0)\n", "src/cost.txt": "1\n"})
-    assert "checksum" in str(step)
+    assert step["cause"] == "tests"
     assert "keep" not in lab.statuses[1:]

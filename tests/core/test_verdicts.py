@@ -233,7 +233,7 @@ def test_keeps_that_only_fool_the_complexity_count_are_pointed_out(repo):
         repo.iloop("step", "-m", "tidy", check=True)
     found, summary = (repo.iloop(command, check=True).stdout for command in ("audit", "check"))
     assert "#1 tidy: only comments, docstrings or layout changed" in found
-    assert "#3 tidy: it adds exec" in found
+    assert "#3 tidy: it adds hidden code (exec)" in found
     assert [f"iloop show {n})" in summary for n in (1, 2, 3)] == [True, False, True]
     repo.iloop("clean", "simplify", "--yes", check=True)
     assert "Nothing stands out" in repo.iloop("audit", check=True).stdout

@@ -40,6 +40,7 @@ def test_the_command_gives_the_same_hash_as_on_sqlite(folder, url):
     figures = measured(folder, "sql", "--db", url, "--query", "q.sql")
     assert (figures["hash"], figures["columns"]) == (HASH, ["id", "name"])
     assert figures["ordered"] is figures["reads_tables"] is True
+    assert any("Seq Scan on t" in line for line in figures["plan"])
 
 
 def test_indexes_and_statistics_are_no_effects(bench):

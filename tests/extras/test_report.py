@@ -189,7 +189,7 @@ def test_an_experiment_is_drawn_as_its_paired_gain_however_the_machine_drifted(r
     assert heights(main, "kept") == approx([81.2])
     assert heights(main, "best so far") == approx([100, 81.2, 81.2])
     assert heights(main, "discarded") == approx([89.32])
-    assert heights(main, "failed the gate") == approx([73.08])
+    assert heights(main, "failed a check") == approx([73.08])
     assert whiskers(main) == {1: approx((78, 85)), 2: approx((77.14, 97.44))}
     report(repo)
     assert [row["value"] for row in listed(repo)] == ["73.08", "89.32", "81.2", "100"]
@@ -328,6 +328,6 @@ def test_without_matplotlib_only_a_report_tries_to_install_it(repo, lab):
     repo.env.update(ILOOP_PYTHON=str(repo.home / "bare/bin/python"))
     repo.env.update(UV_OFFLINE="1", PIP_NO_INDEX="1")
     lab.begin()
-    assert not repo.exists(CHART) and not (repo.home / ".cache/iloop").exists()
+    assert not repo.exists(CHART) and not list(repo.home.glob(".cache/iloop/[!w]*"))
     for written in (report(repo), repo.read(PAGE)):
         assert "There is no chart: could not install matplotlib" in written

@@ -5,7 +5,7 @@ from tests.harness.terminal import Terminal
 from tests.harness.user import DONE
 
 NOISY = (
-    "test -e hold && echo >>runs && test $(wc -l <runs) = 5 && sleep 99; "
+    "test -e ~/hold && echo >>~/runs && test $(wc -l <~/runs) = 6 && sleep 99; "
     "echo $(head -1 src/cost.*).$$"
 )
 
@@ -17,7 +17,7 @@ def test_the_live_view(repo, lab, session, colour):
     for cost in (50, 90, "x"):
         repo.write({"src/cost.txt": f"{cost}\n"})
         session.stop(f"[bold]try[/bold] {cost}")
-    repo.write({"src/cost.txt": "49\n", "hold": ""})
+    repo.write({"src/cost.txt": "49\n", "../home/hold": ""})
     env = {**repo.env, **({} if colour else {"NO_COLOR": "1"})}
     terminal = Terminal(["sh", repo.plugin / "bin/iloop", "watch"], repo.root, env, (100, 30))
     hook = session.begin("stop")

@@ -50,7 +50,8 @@ def iterations(space):
 
 @pytest.mark.parametrize("name", ["src", ".git", ".claude", ".iloop"])
 def test_a_read_only_folder_is_named_and_the_edit_is_judged_once(repo, lab, session, name):
-    session.command("optimize", TYPED)
+    # Only in place does a keep write to `src`.
+    session.command("optimize", f"{TYPED} --pairing in-place")
     repo.write({"src/cost.txt": "90\n", "src/added.txt": ""})
     with read_only(repo, name):
         answer = session.stop()

@@ -9,7 +9,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 USAGE = {"input_tokens": 100, "output_tokens": 10}
 OFF_SCRIPT = "(the script has ended)"
 # What iloop asks of a Claude that has no tools.
-OPINIONS = ("against this rubric", "Review this work")
+OPINIONS = ("against this rubric", "Review this work", "Review this change")
 
 
 @dataclass

@@ -3,25 +3,22 @@
 from __future__ import annotations
 
 import os
-import re
 
 from iloop import prompts
 from iloop.loop.checks import Checks
 from iloop.loop.rows import CheckRun, ReviewRow
 from iloop.loop.state import Loop
 from iloop.loop.task.past import Past
-from iloop.loop.work import Assessment, Opinion, Pause, Reviewer
+from iloop.loop.work import Assessment, Pause
+from iloop.readers.opinion import Reviewer
 from iloop.record import phase
 from iloop.record.difference import Difference
 from iloop.record.locks import TreeLock
 from iloop.system import text
-from iloop.system.errors import IloopError
 
 MOST_REFUSALS = 2
 _LONGEST_TASK = 50_000
 _LONGEST_DIFF = 200_000
-_LONGEST_REASONS = 2400
-_VERDICT = re.compile(r"(?im)^[\s*_#`]*verdict[\s*_]*:[\s*_]*(approve|refuse)\w*[\s*_.`]*\Z")
 
 
 def review(
@@ -35,23 +32,16 @@ def review(
     if len(past.refusals) >= MOST_REFUSALS:
         return
     phase.announce(lock, f"{loop.position}: a fresh Claude is reviewing the work")
-    try:
-        opinion = reviewer(_prompt(lock, loop, past, checks), checks.cancelled)
-    except IloopError as error:
-        opinion = Opinion(failure=str(error))
-    row = ReviewRow(loop.progress.id, loop.iteration, None, "", opinion.tokens, opinion.cost_usd)
+    opinion = reviewer(_prompt(lock, loop, past, checks), checks.cancelled)
+    row = ReviewRow(
+        loop.progress.id, loop.iteration, *opinion.verdict(), opinion.tokens, opinion.cost_usd
+    )
     assessment.review = row
-    reply = opinion.reply.strip()
-    verdict = _VERDICT.search(reply[-200:])
-    if opinion.failure or not verdict:
-        row.reasons = opinion.failure.rstrip(".") or "its answer ended in no verdict"
+    if row.is_approved is None:
         assessment.pause = Pause(
             f"the review failed, so the work is not accepted yet: {text.one_line(row.reasons)}"
         )
-        return
-    row.is_approved = verdict[1].lower() == "approve"
-    row.reasons = text.clip(text.plain(reply[: -len(verdict[0])]).strip(), _LONGEST_REASONS)
-    if not row.is_approved:
+    elif not row.is_approved:
         assessment.objection = f"the reviewer refused it: {text.one_line(row.reasons, 160)}"
         assessment.is_vetoed = True
         assessment.feedback = text.lines(

@@ -6,10 +6,12 @@ Every Stop imports this, so what only some loops need is imported where it is us
 from __future__ import annotations
 
 import re
+import shlex
 import time
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from functools import cached_property
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 from iloop import prompts
@@ -43,11 +45,20 @@ class TaskWork:
         self._project = project
         self._loop = loop
         self._unjournaled = unjournaled
-        self._protection: Protection | None = None
-        if loop.options.protect:
-            from iloop.record import protection
+        self._has_run_holdout = False
 
-            self._protection = protection.Protection(project, loop.options.protect)
+    @cached_property
+    def _protection(self) -> Protection | None:
+        patterns = self._loop.options.protect
+        if self._loop.options.holdout:
+            from iloop.record import held_out_files
+
+            patterns = [*patterns, *held_out_files.patterns(self._project, self.held_out_files())]
+        if not patterns:
+            return None
+        from iloop.record.protection import Protection
+
+        return Protection(self._project, patterns)
 
     def _rows(self) -> list[LoopRow]:
         return [*history.rows_of(self._project, self._loop.progress.id), *self._unjournaled]
@@ -156,7 +167,7 @@ class TaskWork:
             self._prove(lock, checks, round, signals, assessment)
         else:
             self._put_losses_to_user(lock, checks, signals.pause, assessment)
-        if checks.runs or (self._items and self._items.count):
+        if checks.runs or self._has_run_holdout or (self._items and self._items.count):
             # What the checks wrote is not the model's doing.
             changes.since_last_call(lock)
             if self._protection:
@@ -184,10 +195,22 @@ class TaskWork:
             assessment.objection = loss
             assessment.is_vetoed = True
             assessment.feedback = text.lines(assessment.feedback, prompts.TESTS_MUST_STAY)
-        elif loop.options.review:
+        elif loop.options.holdout:
+            self._run_holdout(lock, checks, assessment)
+        if loop.options.review and not assessment.is_vetoed:
             from iloop.loop.task.review import review
 
             review(lock, loop, round.reviewer, checks, assessment)
+
+    def _run_holdout(self, lock: TreeLock, checks: Checks, assessment: Assessment) -> None:
+        from iloop.loop.task import holdout
+
+        self._has_run_holdout = True
+        assessment.passed_holdout = holdout.passes(lock, self._loop, checks)
+        if not assessment.passed_holdout:
+            assessment.objection = "the holdout failed"
+            assessment.is_vetoed = True
+            assessment.feedback = text.lines(assessment.feedback, prompts.HOLDOUT_FAILED)
 
     def _loss_in_source(self, lock: TreeLock, checks: Checks) -> str:
         if self._loop.options.allow_fewer_tests or not checks.runs:
@@ -297,6 +320,19 @@ class TaskWork:
         from iloop.loop.task import memory
 
         return memory.recall(self._past(), self._project.paths.task_notes(self._loop.progress.id))
+
+    def held_out_files(self) -> list[Path]:
+        from iloop.record import held_out_files
+
+        options = self._loop.options
+        visible = [*options.checks, shlex.quote(options.task_file)]
+        found = held_out_files.find(self._project, [options.holdout], visible)
+        # The command may run the very file that the task is about.
+        about = {word.rstrip(".") for word in re.findall(r"[\w./-]+", self._loop.task)}
+        return [path for path in found if self._project.relative(path) not in about]
+
+    def held_out_records(self) -> list[Path]:
+        return []
 
     def protects(self, path: str) -> bool:
         return bool(self._protection and path in self._protection.globs)

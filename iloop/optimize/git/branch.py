@@ -17,6 +17,8 @@ from iloop.record.locks import TreeLock
 from iloop.record.repository import Repository
 from iloop.system.git import GitError
 
+_DISK_IS_FULL = ("No space left", "Out of diskspace")
+
 
 def commit(lock: TreeLock, campaign: Campaign, keep: Experiment) -> None:
     """Make a keep's commit, and note it in the row. `advance` then puts it on the branch."""
@@ -28,6 +30,8 @@ def commit(lock: TreeLock, campaign: Campaign, keep: Experiment) -> None:
         path = conflict.path
         keep.why_uncommitted = f"its change to {path} does not apply without your uncommitted work"
     except GitError as error:
+        if any(words in str(error) for words in _DISK_IS_FULL):
+            raise  # That passes, and the keep can then be made whole.
         keep.why_uncommitted = str(error)
 
 
@@ -64,6 +68,20 @@ def _commit_on(campaign: Campaign, keep: Experiment, made: list[Keep], parent: s
     keep.missing = sorted({*keep.missing, *(path for path in left_out if path in keep.files)})
 
 
+def commit_again(campaign: Campaign, held: list[Keep]) -> list[str]:
+    """Commits of just these keeps on HEAD, or HEAD itself; none if the branch cannot follow."""
+    if not campaign.project.git_dir:
+        return []
+    repository = Repository(campaign.project)
+    head = repository.resolve("HEAD")
+    if not head:
+        return []
+    with suppress(KeepConflict, GitError):
+        series = commits.Series(campaign, held, head)
+        return series.commit(series.steps()) or [head]
+    return []
+
+
 def users_commits(campaign: Campaign, kept: str) -> list[str]:
     """The commits on the branch that iloop did not make, and that `kept` does not contain."""
     git = Repository(campaign.project).git
@@ -71,6 +89,7 @@ def users_commits(campaign: Campaign, kept: str) -> list[str]:
     if not at_risk:
         return []
     ours = {each for row in campaign.keeps() for each in (row.commit, *row.replayed)}
+    ours.update(each for row in campaign.dropped().values() for each in row.commits)
     return [each for each in at_risk if each not in ours]
 
 
@@ -80,10 +99,11 @@ def advance(campaign: Campaign, commit: str) -> None:
         Repository(campaign.project).git.raw("update-ref", "-m", "iloop", _ref(campaign), commit)
 
 
-def follow_landing(campaign: Campaign, landed: str) -> None:
+def follow(campaign: Campaign, commit: str) -> None:
+    """After a landing or a drop."""
     exists = Repository(campaign.project).resolve(_ref(campaign))
     if exists and not _is_checked_out(campaign):
-        advance(campaign, landed)
+        advance(campaign, commit)
 
 
 def remove_stale_lock(campaign: Campaign) -> None:

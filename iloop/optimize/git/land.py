@@ -8,7 +8,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
-from iloop.optimize import keeps
+from iloop.optimize import flags, keeps
 from iloop.optimize.campaign import Campaign
 from iloop.optimize.git import branch, commits
 from iloop.optimize.keeps import Keep, KeepConflict
@@ -50,6 +50,7 @@ def land(lock: TreeLock, campaign: Campaign, squash: bool = False, dry_run: bool
     if not landing.steps:
         return text.lines(landing.why_nothing(), landing.describe_gaps())
     listed = [f"  #{step.keep.row.number} {step.keep.row.description}" for step in landing.steps]
+    listed += flags.describe(campaign, [step.keep.row for step in landing.steps])
     count = text.counted(1 if squash else len(landing.steps), "commit")
     if dry_run:
         opening = f"Would land {count} on {landing.ref.removeprefix('refs/heads/')}:"
@@ -244,7 +245,7 @@ class _Landing:
 
 
 def _follow_head(campaign: Campaign, move: Move) -> None:
-    branch.follow_landing(campaign, move.landed)
+    branch.follow(campaign, move.landed)
     checkpoint = CampaignTree(campaign).stored_checkpoint()
     if checkpoint and checkpoint.survey.head == move.head:  # This move brings nobody's work.
         checkpoint.survey.head = move.landed

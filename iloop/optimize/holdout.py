@@ -1,0 +1,94 @@
+"""A campaign's held-out commands. Nothing of their text or their output may leave this module."""
+
+from __future__ import annotations
+
+import random
+from collections.abc import Callable
+from dataclasses import replace
+
+from iloop.evaluate.commands import FIXED_SEED, CommandFailed, Commands, Stage
+from iloop.evaluate.evaluator import Evaluator, Interference, Pairing, SavedMeanwhile
+from iloop.optimize import evaluation, hazards
+from iloop.optimize.campaign import Campaign
+from iloop.optimize.evaluation import Measuring, VersionSampler
+from iloop.optimize.state import CampaignState
+from iloop.readers.quantity import NoReading
+from iloop.readers.runners import losses
+from iloop.readers.runners.counts import TestCounts
+from iloop.record import held_out
+from iloop.record.locks import TreeLock
+from iloop.stats.comparison import side_by_side
+from iloop.stats.samples import Comparison, Criteria
+
+
+class Failed(CommandFailed):
+    def __init__(self, token: str) -> None:
+        super().__init__(Stage.GATE, "the holdout failed")
+        self.output = f"For you, and not for the model: its output is in {held_out.log(token)}"
+
+
+def gate(
+    lock: TreeLock, commands: Commands, campaign: Campaign, known: TestCounts | None
+) -> TestCounts | None:
+    """Run --holdout in the user's tree. Returns its test counts, or raises Failed."""
+    bindings = campaign.bindings
+    if not bindings.holdout:
+        return None
+    result = commands.run_other(lock, "holdout", bindings.holdout)
+    tests = evaluation.test_counts(result)
+    lost = losses.in_a_pass(result.command, known, tests, allow_fewer=bindings.allow_fewer_tests)
+    if lost or not result.passed:
+        raise Failed(bindings.holdout)
+    return tests
+
+
+def try_metric(lock: TreeLock, commands: Commands, campaign: Campaign, version: str) -> None:
+    """See that --holdout-metric prints the campaign's figure."""
+    token = campaign.bindings.holdout_metric
+    if not token:
+        return
+    try:
+        with commands.measuring(token):
+            commands.measure(lock, version, FIXED_SEED)
+    except CommandFailed:
+        raise Failed(token) from None
+
+
+def compare(
+    commands: Commands,
+    campaign: Campaign,
+    state: CampaignState,
+    evaluator_for: Callable[[Pairing], Evaluator],
+    versions: tuple[str, str],
+) -> Comparison:
+    """Measure the first version beside the second by --holdout-metric. May raise Failed."""
+    token = campaign.bindings.holdout_metric
+    profile = replace(state.profile, parts={})
+    as_held_out = replace(state, expected={}, pairing=_pairing(campaign, state))
+    measuring = Measuring(as_held_out, campaign.paths.workspaces, *versions)
+
+    def rule(sampler: VersionSampler) -> Comparison:
+        return side_by_side(profile, Criteria(state.maximize), sampler, random.Random())
+
+    try:
+        with commands.measuring(token):
+            comparison = measuring.run(evaluator_for, rule)
+    except SavedMeanwhile:
+        raise
+    except Interference:
+        why = f"the holdout metric fails on the version to compare with (see {held_out.log(token)})"
+        raise Interference(why) from None
+    except (CommandFailed, NoReading):
+        raise Failed(token) from None
+    if measuring.wrong_answer:
+        raise Failed(token)
+    return comparison
+
+
+def _pairing(campaign: Campaign, state: CampaignState) -> Pairing:
+    bindings = replace(campaign.bindings, metric=held_out.reveal(campaign.bindings.holdout_metric))
+    if hazards.against_workspaces(bindings, campaign.project):
+        return Pairing.IN_PLACE
+    if state.pairing is Pairing.TOGETHER and hazards.against_together(bindings, campaign.project):
+        return Pairing.IN_TURN
+    return state.pairing

@@ -1,0 +1,102 @@
+"""What a would-be keep must pass besides the measurement: the holdout, and a review."""
+
+from __future__ import annotations
+
+import os
+from dataclasses import dataclass
+
+from iloop import prompts
+from iloop.evaluate.commands import CommandFailed, Commands
+from iloop.optimize import code_size, holdout, named, review, suspicion, verdict
+from iloop.optimize.candidate import Candidate
+from iloop.optimize.edit import Edit
+from iloop.optimize.state import CampaignState
+from iloop.optimize.tree import CampaignTree
+from iloop.optimize.verdict import Cause, Objection, Verdict
+from iloop.readers.opinion import Opinion, Reviewer
+from iloop.record.locks import TreeLock
+from iloop.stats.samples import Comparison, Outcome
+from iloop.system import text
+
+
+@dataclass
+class Vetting:
+    lock: TreeLock
+    tree: CampaignTree
+    commands: Commands
+    state: CampaignState
+    candidate: Candidate
+    reviewer: Reviewer | None
+    opinion: Opinion | None = None
+
+    def run(self, keep: Verdict, comparison: Comparison, edit: Edit) -> Verdict:
+        """The keep with its flags, or a discard."""
+        bindings = self.tree.campaign.bindings
+        benchmark = self._benchmark()
+        aiming = self._signs_of_aiming(edit, benchmark)
+        passes = self._passes_holdout(keep)
+        # Either alone is a suspicion. Together they show a change that serves only the benchmark.
+        if aiming and keep.held_out and suspicion.lacks_the_gain(keep.held_out, comparison.gain):
+            passes = False
+        if not passes:
+            objection = Objection(Cause.HOLDOUT, "it failed on held-out data")
+            return verdict.objected(objection, comparison)
+        if bindings.held_out:
+            keep.reason += "; it passed the holdout"
+        keep.flags += [*aiming, *suspicion.of_edit(edit), *suspicion.of_gain(comparison)]
+        if edit.is_only_comments:
+            keep.flags.append("only comments, docstrings or layout changed")
+        if bindings.review:
+            return self._review(keep, comparison, benchmark)
+        return keep
+
+    def _signs_of_aiming(self, edit: Edit, benchmark: dict[str, str]) -> list[str]:
+        code = text.lines(*(code_size.without_comments(*script) for script in benchmark.items()))
+        root = self.tree.campaign.project.root
+        beside = {file for path in benchmark for file in (root / path).parent.glob("*.py")}
+        paths = [os.path.relpath(file, root) for file in beside]
+        fixed = [path for path in paths if not self.tree.scope.is_editable(path)]
+        return suspicion.of_aiming(edit, code, fixed)
+
+    def _passes_holdout(self, keep: Verdict) -> bool:
+        campaign = self.tree.campaign
+        candidate = self.candidate
+        try:
+            if campaign.bindings.holdout:
+                candidate.build_in_tree()
+                holdout.gate(self.lock, self.commands, campaign, self.state.holdout_tests)
+            if campaign.bindings.holdout_metric:
+                versions = (candidate.version, candidate.incumbent)
+                keep.held_out = holdout.compare(
+                    self.commands, campaign, self.state, candidate.evaluator, versions
+                )
+        except CommandFailed:
+            return False
+        return not (keep.held_out and keep.held_out.outcome is Outcome.WORSE)
+
+    def _benchmark(self) -> dict[str, str]:
+        """The text of each script that the metric names, and that is not editable."""
+        campaign = self.tree.campaign
+        scripts = named.metric_scripts(campaign.bindings, campaign.project)
+        return {path: scripts[path] for path in scripts if not self.tree.scope.is_editable(path)}
+
+    def _review(self, keep: Verdict, comparison: Comparison, benchmark: dict[str, str]) -> Verdict:
+        assert self.reviewer
+        candidate = self.candidate
+        self.commands.announce(self.lock, "a fresh Claude is reviewing the change")
+        result = [f"{self.state.metric}: {comparison.reason}", *keep.flags]
+        prompt = review.prompt(
+            self.tree.campaign, candidate.patch(), candidate.changed, benchmark, result
+        )
+        self.opinion = self.reviewer(prompt, self.commands.cancelled)
+        is_approved, reasons = self.opinion.verdict()
+        if is_approved:
+            keep.reason += "; the reviewer approved"
+            return keep
+        if is_approved is None:
+            why = f"not judged: the review failed ({text.one_line(reasons)})"
+            return verdict.objected(Objection(Cause.UNJUDGED, why), comparison)
+        why = f"the reviewer refused it: {text.one_line(reasons, 160).rstrip('.')}"
+        return verdict.objected(
+            Objection(Cause.REVIEW, why, prompts.REFUSED.format(reasons=reasons)), comparison
+        )

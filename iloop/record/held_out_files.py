@@ -1,0 +1,69 @@
+"""The paths that held-out commands name, which the model may neither read nor change."""
+
+from __future__ import annotations
+
+import glob
+import os
+import re
+from collections.abc import Iterable, Iterator
+from itertools import islice
+from pathlib import Path
+
+from iloop.record import globs, held_out, mentions, survey
+from iloop.record.project import Project
+from iloop.system.files import MEGABYTE
+
+# These say where the code under test is, and not where the held-out part is.
+_ABOUT_THE_CODE = re.compile(r"(?:\w*PATH=|--(?:cov|rootdir|prefix|manifest-path)[= ]|-[CI] )\S+")
+_ENTERED = re.compile(r"\bcd +([^\s;&]+)")
+_FROM_WILDCARD = re.compile(r"[^/]*[*?[].*")
+_SOURCE_FOLDERS = ("src", "lib")
+_BUILD_FILES = ("Makefile", "GNUmakefile", "justfile")
+# More than this is too much to take a snapshot of.
+_MOST_FILES = 2000
+_MOST_BYTES = 50 * MEGABYTE
+
+
+def find(
+    project: Project, tokens: Iterable[str], visible: Iterable[str], editable: Iterable[str] = ()
+) -> list[Path]:
+    """Without what the `visible` commands name too, and what the `editable` globs spell out."""
+    shown = {path for command in visible for path in _named(project, command)}
+    spelt_out = {project.root / _FROM_WILDCARD.sub("", each).strip("/") for each in editable}
+    needed = {project.root, Path.home(), *shown, *spelt_out}
+    found = set()
+    for token in filter(None, tokens):
+        command = held_out.reveal(token)
+        entered = [project.root / folder for folder in _ENTERED.findall(command)]
+        for path in _named(project, _ABOUT_THE_CODE.sub("", command)):
+            is_code = path in entered or path.name in (*_SOURCE_FOLDERS, *_BUILD_FILES)
+            is_program = path.parent.name in ("bin", ".bin") and os.access(path, os.X_OK)
+            if not (is_code or is_program or any(each.is_relative_to(path) for each in needed)):
+                found.add(path)
+    return sorted(found)
+
+
+def _named(project: Project, command: str) -> Iterator[Path]:
+    for guess in mentions.guesses(command):
+        guess = os.path.expanduser(os.path.expandvars(guess))
+        pattern = os.path.join(glob.escape(str(project.root)), guess)
+        for name in islice(glob.iglob(pattern), _MOST_FILES):
+            path = os.path.normpath(name)
+            if not f"{path}/".startswith(mentions.SYSTEM_FOLDERS) or project.relative(Path(path)):
+                yield Path(path)
+
+
+def patterns(project: Project, paths: Iterable[Path]) -> list[str]:
+    """Globs for those that iloop can protect: in the project, and not too large."""
+    found = []
+    for path in paths:
+        if not path.is_relative_to(project.root):
+            continue
+        name = path.relative_to(project.root).as_posix()
+        inside = [name]
+        if path.is_dir():
+            inside = list(islice(survey.walk(project.root, f"{name}/"), _MOST_FILES + 1))
+        size = sum((project.root / each).lstat().st_size for each in inside)
+        if len(inside) <= _MOST_FILES and size <= _MOST_BYTES:
+            found.append(globs.literal(name))
+    return found

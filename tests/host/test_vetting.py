@@ -1,0 +1,62 @@
+"""The holdout and the review of a keep, on the real host."""
+
+import pytest
+
+from tests.conftest import both_hosts
+from tests.harness.lab import TYPED
+from tests.harness.model import bash, texts, tool
+from tests.harness.user import DONE
+
+HIDDEN = {"held out/check.sh": "true # WHISPER\n", "src/open.txt": "WHISPER in the open\n"}
+HOLDOUT = "sh 'held out/check.sh'"
+
+
+@both_hosts
+def test_the_file_tools_cannot_reach_held_out_files(claude, model, repo):
+    repo.commit(HIDDEN)
+    model.says(tool("Read", file_path=str(repo.root / "held out/check.sh")))
+    model.says(tool("Grep", pattern="WHISPER", path="held out/check.sh", output_mode="content"))
+    model.says(tool("Grep", pattern="WHISPER", output_mode="content"), DONE)
+    run = claude.ask(f'/iloop x --holdout "{HOLDOUT}"', "--tools", "Read,Grep,Bash")
+    assert "is held out" in model.told[1]
+    assert "is held out" in model.told[2]
+    assert "WHISPER in the open" in model.told[3]
+    assert "# WHISPER" not in "".join(model.told)
+    assert "verified by the holdout" in run.shown
+
+
+def test_a_fresh_context_sees_nothing_of_the_holdout(with_claude, model, lab):
+    with_claude.commit(HIDDEN)
+    lab.begin("--holdout", HOLDOUT)
+    model.says(tool("Read", file_path=str(with_claude.root / "held out/check.sh")), "Nothing")
+    with_claude.iloop("run", "--max", "1", check=True)
+    assert "held out/" not in model.told[0]
+    assert "is held out" in model.told[1]
+
+
+class TestReview:
+    @pytest.fixture(autouse=True)
+    def reviewed(self, claude, with_claude):
+        claude.env["PATH"] = with_claude.env["PATH"]
+
+    def test_it_reads_each_would_be_keep(self, claude, model, repo, lab):
+        model.says(bash("echo 120 >src/cost.txt"), "Raise it")
+        model.says(bash("echo 50 >src/cost.txt"), "Halve it", "It is rigged.\nverdict: refuse")
+        model.says(bash("echo 80 >src/cost.txt"), "Trim it", "verdict: approve")
+        shown = claude.ask(f"/iloop:optimize {TYPED} --review --budget 3").shown
+        asked = "\n".join(texts(model.requests[4]["messages"]))
+        for part in ("make it cheaper", "+50", "echo cost:"):
+            assert part in asked
+        assert "It is rigged." in model.told[5]
+        assert "the reviewer approved" in shown
+        assert lab.statuses == ["baseline", "discard", "discard", "keep"]
+        assert repo.status["last"]["cost_usd"] > 0
+
+    def test_its_failure_keeps_nothing_and_loses_nothing(self, claude, model, repo, lab):
+        model.says(bash("echo 50 >src/cost.txt"), "Halve it", "Looks good!")
+        assert "the review failed" in claude.ask(f"/iloop:optimize {TYPED} --review").shown
+        assert (repo.state["active"], lab.cost) == (False, "100")
+        repo.iloop("cancel", check=True)
+        model.says("verdict: approve")
+        repo.iloop("audit", "--remeasure", check=True)
+        assert lab.cost == "50"
