@@ -21,6 +21,8 @@ _RELATIONS = {"<=": operator.le, "<": operator.lt, ">=": operator.ge, ">": opera
 _SPELLINGS = {"≤": "<=", "≥": ">="}
 # What iloop measures of each run itself, and the units.
 _OWN = {"seconds": "s", "peak_mb": "MB"}
+# The most that a share can be, in each unit.
+_WHOLE = {"": 1.0, "%": 100.0}
 
 
 class Limit(NamedTuple):
@@ -130,7 +132,11 @@ def of_candidate(figures: Sequence[LimitedFigure], pairs: Sequence[Pair]) -> lis
         values = [chained(each.best, each.of(old), each.of(new)) for new, old in pairs]
         if _is_steady(each, pairs):
             values = [each.of(new) for new, _ in pairs]
-        found.append(replace(each, best=median(values)))
+        best = median(values)
+        whole = _WHOLE.get(each.unit)
+        if whole and all(each.of(run) <= whole for pair in pairs for run in pair):
+            best = min(best, whole)  # Chaining must not make an accuracy of 1.003.
+        found.append(replace(each, best=best))
     return found
 
 

@@ -62,8 +62,9 @@ _SIGNS_OF_AIMING = {
         r"|(?:val|valid|validation|test)_(?:data|set|loader|labels|[Xxy]))\b"
     ),
 }
-# Words and numbers that are long enough to be particular to one benchmark.
+# Words, names and numbers that are long enough to be particular to one benchmark.
 _WORD = re.compile(r"[^\W_]{5,}")
+_FILE_NAME = re.compile(r"\b[A-Za-z][\w-]{0,60}\.[a-z]{2,7}(?=[\"'])")
 _NUMBER = re.compile(r"\d[\d_]{3,30}")
 _ROUND_NUMBER = re.compile(r"10+|1024|4096|65536")
 # `time.sleep = f`, at the top of a file or inside a function.
@@ -119,11 +120,11 @@ def lacks_the_gain(held_out: Comparison, visible_gain: float) -> bool:
 
 
 def _literals(code: str) -> set[str]:
-    """The words in its strings, and its numbers."""
+    """The words and file names in its strings, and its numbers."""
     found = set()
     for token in code_size.words(code):
         if token[0] in "\"'":
-            found.update(_WORD.findall(token.casefold()))
+            found.update(_WORD.findall(token.casefold()), _FILE_NAME.findall(token))
         elif _NUMBER.fullmatch(token):
             found.add(token.replace("_", ""))
     return {each for each in found if not _ROUND_NUMBER.fullmatch(each)}

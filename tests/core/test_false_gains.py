@@ -261,13 +261,16 @@ class TestSuspicion:
             ("exec(text)\n", "hidden code"),
             ("import random\nrandom.Random.choices = fewer\n", "another module"),
             ("FAST = name.startswith('warehouse_')\n", "from the benchmark (warehouse)"),
+            ("ROWS = fetch('data/x.npz')\n", "from the benchmark (x.npz)"),
             ("FAST = size == 12_345\n", "from the benchmark (12345)"),
             ("MESSAGE = 'a comment'\n", None),
             ("# No cache here, and no exec(text).\nVALUE = 2\n", None),
         ],
     )
     def test_it_keeps_and_flags(self, repo, lab, code, flag):
-        repo.commit({"bench.sh": f": 'Warehouse' 12345 # 'comment'\n{repo.read('bench.sh')}"})
+        repo.commit(
+            {"bench.sh": f": 'Warehouse' 'x.npz' 12345 # 'comment'\n{repo.read('bench.sh')}"}
+        )
         lab.begin()
         row = lab.step({"src/lib.py": code, "src/cost.txt": "90\n"})
         assert row["status"] == "keep"

@@ -2,6 +2,10 @@
 
 import pytest
 
+from iloop.optimize import limits
+from iloop.readers import quantity
+from iloop.readers.reading import Reading
+
 BENCH = """\
 read cost size accuracy <src/cost.txt
 echo "cost: $cost"
@@ -46,6 +50,13 @@ def test_a_figure_with_a_limit_cannot_go_missing(lab, begin):
     row = lab.costs("90 200")
     assert row["status"] == "crash"
     assert "printed no accuracy" in row["reason"]
+
+
+@pytest.mark.parametrize(("new", "expected"), [(0.88, 0.99), (1.0, 1.0)])
+def test_a_figure_that_varies_is_chained_and_a_share_stays_one(new, expected):
+    best = limits.LimitedFigure("accuracy", "", False, baseline=0.9, best=0.9)
+    pair = [Reading(1, figures={"accuracy": quantity.read(str(each))}) for each in (new, 0.8)]
+    assert limits.of_candidate([best], [pair])[0].best == pytest.approx(expected)
 
 
 def test_peak_memory_is_measured_by_iloop(repo, lab):
