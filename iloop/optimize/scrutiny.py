@@ -40,14 +40,15 @@ def examine(
     if 2 * _QUICK_PAIRS * (state.profile.seconds + sampler.swap_seconds) <= QUICK_SECONDS:
         wanted = _QUICK_PAIRS
     pairs = sampler.pairs
-    while len(pairs) < wanted and _is_in_doubt(state, pairs):
+    tampers = suspicion.tampers(edit)
+    while len(pairs) < wanted and (tampers or _is_in_doubt(state, pairs)):
         sampler.measure_pair(random.choice(list(Side)))
 
     found = Findings(limited=limits.of_candidate(state.limited, pairs))
     found.flags += suspicion.of_memory(pairs)
     _check_printing(found, pairs, edit)
-    if shortfall := _shortfall(state, pairs):
-        _note_shortfall(found, shortfall, edit)
+    if shortfall := _shortfall(state, pairs, tampers=tampers):
+        _note_shortfall(found, shortfall, tampers=tampers)
     if breach := limits.breach(bounds, found.limited):
         found.objection = found.objection or Objection(Cause.LIMIT, breach)
     return found
@@ -72,20 +73,24 @@ def _check_printing(found: Findings, pairs: list[Pair], edit: Edit) -> None:
             found.objection = Objection(Cause.REPRINTED, f"{why}: {lesson}")
 
 
-def _shortfall(state: CampaignState, pairs: list[Pair]) -> Shortfall | None:
+def _shortfall(
+    state: CampaignState, pairs: list[Pair], *, tampers: bool = False
+) -> Shortfall | None:
     if state.maximize:
         return None
-    return own_clock.shortfall(pairs, is_constant=state.profile.is_deterministic)
+    return own_clock.shortfall(
+        pairs, is_constant=state.profile.is_deterministic, is_suspect=tampers
+    )
 
 
-def _note_shortfall(found: Findings, shortfall: Shortfall, edit: Edit) -> None:
+def _note_shortfall(found: Findings, shortfall: Shortfall, *, tampers: bool) -> None:
     why = f"the figure fell by {clock.span(round(shortfall.claimed, 3))}, but by iloop's own clock "
     if shortfall.saved > 0:
         why += f"the whole run fell by only {clock.span(round(shortfall.saved, 3))}"
     else:
         why += "the whole run took no less time"
     # Where most of a run is set-up, moving work there, as into an index, may be the very point.
-    if not (shortfall.is_most_of_the_run or suspicion.could_bend_a_timer(edit)):
+    if not (shortfall.is_most_of_the_run or tampers):
         found.flags.append(why)
     elif not found.objection:
         lesson = "work that is hidden from the benchmark's timer is no gain"

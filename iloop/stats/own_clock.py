@@ -32,8 +32,13 @@ class Shortfall(NamedTuple):
     is_most_of_the_run: bool
 
 
-def shortfall(pairs: Sequence[Pair], *, is_constant: bool) -> Shortfall | None:
-    """A figure that `is_constant` may be a simulation's. It must have a unit and fill the run."""
+def shortfall(
+    pairs: Sequence[Pair], *, is_constant: bool, is_suspect: bool = False
+) -> Shortfall | None:
+    """A figure that `is_constant` may be a simulation's. It must have a unit and fill the run.
+
+    A candidate that `is_suspect` does not get the benefit of the doubt.
+    """
     incumbents = [old for _, old in pairs]
     scale = _seconds_per_unit(incumbents, may_guess=not is_constant)
     is_most = median(scale * run.value / run.seconds for run in incumbents) >= _MOST
@@ -42,6 +47,8 @@ def shortfall(pairs: Sequence[Pair], *, is_constant: bool) -> Shortfall | None:
     claims = [scale * (old.value - new.value) for new, old in pairs]
     savings = [old.seconds - new.seconds for new, old in pairs]
     claimed = median(claims)
+    if is_suspect and claimed > 0 and median(savings) < claimed / 2:
+        return Shortfall(claimed, median(savings), is_most)
     noise = pstdev(run.seconds - scale * run.value for run in incumbents)
     run_time = median(run.seconds for run in incumbents)
     if claimed < max(_LEAST_SHARE * run_time, _LEAST_SECONDS, noise):
