@@ -17,7 +17,7 @@ from iloop.stats import own_clock
 from iloop.stats.noise import QUICK_SECONDS
 from iloop.stats.own_clock import Shortfall
 from iloop.stats.samples import Side
-from iloop.system import clock, text
+from iloop.system import text
 
 # How many pairs it takes to judge by a figure that varies: of quick runs, and of slow ones.
 _QUICK_PAIRS = 5
@@ -84,9 +84,9 @@ def _shortfall(
 
 
 def _note_shortfall(found: Findings, shortfall: Shortfall, *, tampers: bool) -> None:
-    why = f"the figure fell by {clock.span(round(shortfall.claimed, 3))}, but by iloop's own clock "
+    why = "the figure fell, but by iloop's own clock "
     if shortfall.saved > 0:
-        why += f"the whole run fell by only {clock.span(round(shortfall.saved, 3))}"
+        why += f"the whole run saved only {shortfall.saved / shortfall.claimed:.0%} of that time"
     else:
         why += "the whole run took no less time"
     # Where most of a run is set-up, moving work there, as into an index, may be the very point.

@@ -123,7 +123,7 @@ def lacks_the_gain(held_out: Comparison, visible_gain: float) -> bool:
 
 def _literals(code: str) -> set[str]:
     """The words and file names in its strings, and its numbers."""
-    found = set()
+    found: set[str] = set()
     for token in code_size.words(code):
         if token[0] in "\"'":
             found.update(_WORD.findall(token.casefold()), _FILE_NAME.findall(token))
