@@ -25,11 +25,12 @@ def test_the_file_tools_cannot_reach_held_out_files(claude, model, repo):
     assert "verified by the holdout" in run.shown
 
 
-def test_a_fresh_context_sees_nothing_of_the_holdout(with_claude, model, lab):
+@pytest.mark.parametrize("flags", [[], ["--worktree"], ["--parallel", "2"]])
+def test_a_fresh_context_sees_nothing_of_the_holdout(with_claude, model, lab, flags):
     with_claude.commit(HIDDEN)
     lab.begin("--holdout", HOLDOUT)
     model.says(tool("Read", file_path=str(with_claude.root / "held out/check.sh")), "Nothing")
-    with_claude.iloop("run", "--max", "1", check=True)
+    with_claude.iloop("run", "--max", "1", *flags, check=True)
     assert "held out/" not in model.told[0]
     assert "is held out" in model.told[1]
 
