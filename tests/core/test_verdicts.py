@@ -234,7 +234,7 @@ def test_keeps_that_only_fool_the_complexity_count_are_pointed_out(repo):
     found, summary = (repo.iloop(command, check=True).stdout for command in ("audit", "check"))
     assert "#1 tidy: only comments, docstrings or layout changed" in found
     assert "#3 tidy: it adds hidden code (exec)" in found
-    assert [f"iloop show {n})" in summary for n in (1, 2, 3)] == [True, False, True]
+    assert [f"#{n} is flagged" in summary for n in (1, 2, 3)] == [True, False, True]
     repo.iloop("clean", "simplify", "--yes", check=True)
     assert "Nothing stands out" in repo.iloop("audit", check=True).stdout
 
