@@ -236,7 +236,7 @@ def test_keeps_that_only_fool_the_complexity_count_are_pointed_out(repo):
     assert "#3 tidy: it adds hidden code (exec)" in found
     assert [f"#{n} is flagged" in summary for n in (1, 2, 3)] == [True, False, True]
     repo.iloop("clean", "simplify", "--yes", check=True)
-    assert "Nothing stands out" in repo.iloop("audit", check=True).stdout
+    assert repo.iloop("audit", check=True).stdout == found
 
 
 def test_a_gain_in_one_part_is_kept_under_a_noisy_total(repo, lab):
