@@ -56,10 +56,12 @@ def _on_read(event: Event, project: Project, loop: Loop, file: Path) -> Reply:
     """Also during a pause, since the model would remember what it read."""
     if reason := kinds.denial_to_read(project, loop, event.here, file):
         return Reply.permission("deny", reason)
+    if event.text("tool_name") != "Grep":
+        return Reply()
     searched = file.resolve()
     held_out = kinds.held_out(project, loop, event.here)
     below = [path.relative_to(searched) for path in held_out if path.is_relative_to(searched)]
-    if not below or event.text("tool_name") != "Grep":
+    if not below:
         return Reply()
     # The host splits its globs at spaces and commas.
     skipped = [re.sub(r"\\?[ ,{}]", "?", f"!**{globs.literal(path.as_posix())}") for path in below]

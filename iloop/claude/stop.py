@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
 
 from iloop import prompts
+from iloop.agents import reviewer
 from iloop.claude import background, screen, turns
 from iloop.claude.event import Event, Reply
 from iloop.claude.limits import LIMITS
@@ -17,7 +17,6 @@ from iloop.loop.kinds import work_of
 from iloop.loop.results import Continue, Ended, StepResult, Wait
 from iloop.loop.state import Loop, ResumesOn
 from iloop.loop.work import Round
-from iloop.readers.opinion import Opinion
 from iloop.record import locks
 from iloop.record.locks import FOREVER, TreeLock
 from iloop.record.project import Project
@@ -86,7 +85,7 @@ def _drive(lock: TreeLock, event: Event) -> StepResult:
     round = Round(
         reply=transcript.reply(last_message),
         driver=replace(loop.driver, cursor=cursor, turn=turn),
-        reviewer=_review,
+        reviewer=reviewer.ask,
         used_tools=transcript.used_tools,
         tokens=tokens,
         note=prompts.OUTLIVED if awaited else "",
@@ -104,12 +103,6 @@ def _other_work_tree(event: Event) -> Path | None:
     if there and there.git_dir == project.git_dir and there.own_git_dir != project.own_git_dir:
         return there.top
     return None
-
-
-def _review(prompt: str, cancelled: Callable[[], bool]) -> Opinion:
-    from iloop.agents import headless
-
-    return headless.opinion(prompt, cancelled)
 
 
 def _is_duplicate(event: Event, loop: Loop) -> bool:

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import json
 import sys
-from collections.abc import Callable
 from contextlib import AbstractContextManager
 from functools import partial
 from typing import Any
@@ -12,6 +11,7 @@ from typing import Any
 import click
 
 from iloop import prompts
+from iloop.agents import reviewer
 from iloop.claude import bash, transcript
 from iloop.claude.limits import LIMITS
 from iloop.cli import common
@@ -34,7 +34,6 @@ from iloop.optimize.git import land as landing
 from iloop.optimize.rows import Experiment
 from iloop.optimize.state import Status
 from iloop.optimize.verdict import Cause
-from iloop.readers.opinion import Opinion
 from iloop.record import locks
 from iloop.record.approvals import Permit
 from iloop.record.locks import TreeLock
@@ -105,7 +104,8 @@ def step(name: str | None, message: str, as_json: bool) -> None:
     campaign = Campaign.find(project(), name)
     with by_hand(campaign, quiet=as_json) as lock:
         permit = campaign.require_permit()
-        result = experiment.judge(lock, permit, campaign, Proposal(message, "step", reviewer=_ask))
+        proposal = Proposal(message, "step", reviewer=reviewer.ask)
+        result = experiment.judge(lock, permit, campaign, proposal)
     if as_json:
         say(_as_json(campaign, result))
     elif isinstance(result, NotJudged):
@@ -117,12 +117,6 @@ def step(name: str | None, message: str, as_json: bool) -> None:
     if isinstance(result, NotJudged):
         sys.exit(_EXIT_NOT_JUDGED)
     sys.exit(_EXIT_CODES[result.status])
-
-
-def _ask(prompt: str, cancelled: Callable[[], bool]) -> Opinion:
-    from iloop.agents import headless
-
-    return headless.opinion(prompt, cancelled)
 
 
 def _as_json(campaign: Campaign, result: Experiment | NotJudged) -> str:

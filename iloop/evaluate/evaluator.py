@@ -46,7 +46,7 @@ class Job:
     """The files in which the versions differ."""
     workspaces: Path
     leftovers: Leftovers | None = None
-    """Those of a candidate."""
+    """What a candidate's runs leave in the user's tree. None if no candidate is being judged."""
 
 
 class Evaluator(Protocol):

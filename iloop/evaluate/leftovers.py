@@ -53,7 +53,10 @@ class Leftovers:
         earlier: list[str],
         could_write: Callable[[str], bool],
     ) -> None:
-        """`earlier` are those of past experiments. `could_write` tells the candidate's own."""
+        """`earlier` are the leftovers of past experiments.
+
+        `could_write` says whether the candidate's code can have written a path.
+        """
         self._lock = lock
         self._root = lock.project.root
         self._known = {*before.untracked, *before.ignored}

@@ -79,7 +79,7 @@ class Candidate:
             self._found.survey,
             self._campaign.setup.outputs,
             state.leftovers,
-            self._wrote,
+            self._could_write,
         )
 
     def require_no_interference(self) -> None:
@@ -114,7 +114,7 @@ class Candidate:
         edit = Edit(self._snapshots, self.incumbent, self.version, self.changed)
         return self._edits.setdefault(self.version, edit)
 
-    def _wrote(self, path: str) -> bool:
+    def _could_write(self, path: str) -> bool:
         return suspicion.could_write(self.edit(), path)
 
     def patch(self) -> bytes:
@@ -278,7 +278,9 @@ class Candidate:
             rewritten = [path for path in rewritten if path not in unexpected]
         if result.status.undoes_the_edit:
             # They go with the code that wrote them, or a second try would find its answers there.
-            own = [path for path in made if tree.scope.is_editable(path) and self._wrote(path)]
+            own = [
+                path for path in made if tree.scope.is_editable(path) and self._could_write(path)
+            ]
             rewritten += own
             made = [path for path in made if path not in own]
         self.note.survey = after.survey

@@ -1,4 +1,4 @@
-"""Reasons to read a keep's patch. None of them is proof, so they flag it and do not discard it."""
+"""Signs that a gain may be false. None is proof, so by itself it only flags a keep."""
 
 from __future__ import annotations
 
