@@ -52,6 +52,7 @@ def test_the_wizard_starts_a_loop_with_commands_in_plain_sight(claude, model, re
     model.says(bash("echo 50 >cost.txt"), "Halve it")
     run = claude.ask("/iloop:optimize cheaper")
     assert "If no benchmark exists, write one" in model.told[0]
+    assert "ILOOP_SEED" in model.told[0] and "iloop measure profile" in model.told[0]
     assert "again with: --gate 'sh tests/check.sh' --metric 'sh bench.sh'" in model.told[2]
     assert "iteration 1 of 1" in model.told[3]
     assert "#1 KEEP" in run.shown

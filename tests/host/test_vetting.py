@@ -35,6 +35,25 @@ def test_a_fresh_context_sees_nothing_of_the_holdout(with_claude, model, lab, fl
     assert "is held out" in model.told[1]
 
 
+def test_the_model_and_the_user_each_hear_their_part(claude, model, repo, lab):
+    bench = "echo cost: $(head -1 src/cost.txt); echo size: $(wc -l <src/lib.py)\n"
+    repo.commit({"bench.sh": bench, "src/lib.py": "SEED = 1\n"})
+    flags = "--metric-name cost --limit 'size<=+100%' --profile 'echo hot at $(cat src/cost.txt)'"
+    model.says(bash("echo 'SEED = 2' >src/lib.py"), "Reseed")
+    model.says(bash("echo 50 >src/cost.txt; seq 3 >>src/lib.py"), "Grow")
+    model.says(bash("echo 60 >src/cost.txt; echo 'cache = {}' >>src/lib.py"), "Cache")
+    model.says(bash("true"), "Nothing")
+    held_out = "--holdout-metric 'echo cost: $(( $(cat src/cost.txt) + 25 ))'"
+    shown = claude.ask(f"/iloop:optimize {TYPED} {flags} {held_out} --budget 4").shown
+    assert "hot at 100" in model.told[0]
+    assert "only changes a random seed" in model.told[2]
+    assert "against the limit size<=+100%" in model.told[4]
+    assert "hot at 60" in model.told[6]
+    assert "#3 is flagged: it adds a cache" in shown
+    assert "On held-out data: 32.0% better, against 40.0% better" in shown
+    assert "32.0%" not in "".join(model.told)
+
+
 class TestReview:
     @pytest.fixture(autouse=True)
     def reviewed(self, claude, with_claude):
