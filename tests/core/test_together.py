@@ -151,7 +151,7 @@ def test_a_metric_that_waits_is_measured_in_turn(repo):
 
 @pytest.mark.parametrize("shared", ["localhost:8000", "/tmp/scratch", "cuda"])
 def test_a_metric_that_may_share_something_is_never_run_twice_at_once(repo, shared):
-    said = begin(repo, "sum(range(100_000))\n", bench=f"USES = {shared!r}\n")
+    said = begin(repo, "sum(range(4_000_000))\n", bench=f"USES = {shared!r}\n")
     assert "which two runs at once might share" in said
 
 

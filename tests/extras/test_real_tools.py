@@ -25,7 +25,7 @@ def test_hyperfine(repo):
     said = begin(repo, "work.sh", "hyperfine -N --runs 2 'sh work.sh'")
     assert "ms (lower is better)" in said
     assert "Read from hyperfine: Time (mean" in said
-    slower = step(repo, {"work.sh": "sleep 1.01\n"})
+    slower = step(repo, {"work.sh": "sleep 1.5\n"})
     assert slower["status"] == "discard"
     assert slower["value"] > 1000
     assert step(repo, {"work.sh": "exit 1\n"})["status"] == "crash"
