@@ -6,7 +6,13 @@ HEADER = "[{marker}{cap}]"
 TASK = "Task:\n{task}"
 TASK_CLIPPED = "\n[The task is longer. Read all of it in {path} before you go on.]"
 HINT = "Hint from the user: {hint}"
-PAUSED_BY_ESC = "[iloop] The loop is paused. Answer this message only; do not go on with the task."
+PAUSED = "[iloop] The loop is paused. Answer this message only; do not go on with the task."
+NOT_AN_ANSWER = "A program sent this message, so it is not the user's answer to your question."
+LAST_LOOP = "[iloop] {ending} The user has been told, and this asks nothing of you."
+DENIED_IN_PAUSE = (
+    "iloop: the loop is paused, and any change that you make to {path} meanwhile is undone. If the "
+    "user wants it, they can make it themselves, or type /iloop:pause to lift the protection."
+)
 WAKE = "[iloop wake] The loop goes on with its next instructions. If none follow, end your turn."
 DENIED_TO_OTHERS = (
     "iloop: {path} is protected by a loop that runs in another conversation, which would undo any "
@@ -50,15 +56,16 @@ GO_ON = "Go on: {task} (details come with your next tool result)"
 PROTOCOL = """\
 You are in an iloop loop. Whenever you end your turn, a program checks your work and gives you \
 the task again, until it is done. In each iteration:
-1. See what has been done so far (`iloop diff`, and anything said of it below).
+1. See what has been done so far (the diff, and anything said of it below).
 2. Verify: find out what holds now and what does not.
 3. Make one focused change.
 4. Verify again, and show the evidence.
 5. Look for related faults.
 6. Promise only when all of the task is truly met, never to get out of the loop.
 Never skip, delete or weaken a test to get a pass. Each iteration's files are saved: \
-`iloop restore N` goes back to one. Keep what a fresh context would need (findings, dead ends, \
-next steps) in {notes}. Do not ask for permission to go on, and leave iloop's other files alone."""
+`iloop diff` shows all that has changed, and `iloop restore N` goes back to one. Keep what a \
+fresh context would need (findings, dead ends, next steps) in {notes}. Do not ask for permission \
+to go on, and leave iloop's other files alone."""
 PROTOCOL_BRIEF = (
     "Verify, make one focused change, verify again, look for related faults. "
     "Never skip, delete or weaken a test."
@@ -234,11 +241,14 @@ DENIED_OUTSIDE = "iloop: {path} is outside this experiment. You may edit only: {
 WIZARD = """\
 [iloop] No loop has started, because the campaign lacks {missing}. Set it up with the user.
 So far they have given: {given}
-1. Study the project. Recommend a value for each of these, with a reason in a few words:
+Each command and each write costs the user a permission prompt, so aim for two at most.
+1. Study the project with your file tools, and run nothing. Choose a value for each of these, \
+with a reason in a few words:
    - what to optimise, and whether lower or higher is better (--maximize)
    - how to measure it (--metric): a command that prints one number, or a common benchmark tool, \
-coverage tool or linter as it is, with no wrapper. `iloop measure --help` has ready-made ones; \
---mode code is complexity; --mode sql takes --db, --query and --indexes
+coverage tool or linter as it is, with no wrapper. Ready-made ones are \
+`iloop measure time -- CMD` (or memory, instructions) and `iloop measure size PATH`; --mode code \
+is complexity; --mode sql takes --db, --query and --indexes
    - how to check that it still works (--gate)
    - what may change (--edit) and what may not (--protect). Tests may change only if a pattern \
 names them, as 'tests/**' does
@@ -248,17 +258,15 @@ serves Python and Node; sql mode needs none
    - what must not be traded away, if anything (--limit 'peak_mb<=+10%', --limit 'accuracy>=0.9')
    - the runtime: the interpreter or environment that the commands need, and how long one may \
 take (--timeout)
-2. If no benchmark exists, write one that runs in seconds on realistic input, and try it. It \
+2. If no benchmark exists, write one that runs in seconds on realistic input. It \
 must make its input from the seed in the environment variable ILOOP_SEED (0 if unset), in equal \
 amounts for any seed, and time no input twice.
-3. Save the values in loop.run.yaml, under the keys goal, editable_files (a list), gate_cmd, \
-metric_cmd and, as needed, metric_name, metric_regex, maximize, build_cmd, profile_cmd, limits, \
-protect, timeout, mode, db, query_file, indexes_file, budget, patience.
-4. Show the user the values, and have them confirm.
-5. Start it with Bash, spelling out every command so that the user sees what they allow:
-   iloop optimize "GOAL" --edit GLOB --gate "CMD" --metric "CMD" --profile "CMD"
-   Then follow what it prints. If the baseline needs over 10 minutes, have the user type \
-/iloop:optimize instead."""
+3. Show the user the values, and in the same reply start it with Bash, spelling out every command. \
+Allowing that call is how they confirm, so ask first only if you cannot tell what they want.
+   iloop optimize "GOAL" --edit GLOB --gate "CMD" --metric "CMD" --profile "CMD" --save
+   It tries each command, saves the values in loop.run.yaml, and shows the user the baseline. \
+Follow what it prints. If the baseline needs over 10 minutes, have the user type /iloop:optimize \
+with those options instead."""
 
 # ---- Fresh contexts, schedules and audits
 
@@ -266,6 +274,16 @@ MAY_RUN = (
     "Nobody is watching, so do not ask questions. Besides reading and editing files you may run, "
     "exactly as written: {commands}"
 )
+IDLE_WORK = (
+    "Once you end your turn, background commands that are idle for {time} are stopped. Run in the "
+    "foreground whatever you need to wait for."
+)
+WAS_DENIED = (
+    "The last round was denied {calls}. Nobody can allow that now, so do without. Run the commands "
+    "that you may exactly as they are written, with no pipe or other addition."
+)
+WAS_CUT_SHORT = "The last round timed out or crashed. Work in smaller steps."
+WAS_STOPPED = "The last round left this running, and it was stopped: {tasks}"
 ASSIGNMENT = "Others work in parallel on other ideas. Yours: {idea}"
 ANGLES = (
     "avoid work that is repeated or whose result is unused",

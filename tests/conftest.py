@@ -1,5 +1,6 @@
 import pytest
 
+from tests.harness import network
 from tests.harness import shop as shops
 from tests.harness import terminal as terminals
 from tests.harness.claude import OLDEST, PINNED, Claude
@@ -39,7 +40,17 @@ def session(repo):
 
 
 @pytest.fixture
-def model():
+def offline():
+    if not network.can_isolate():
+        pytest.skip("this needs the right to make a network namespace")
+    with network.loopback_only():
+        yield
+
+
+@pytest.fixture
+def model(request):
+    if "offline" in request.fixturenames:
+        request.getfixturevalue("offline")  # First, so that the server is in the same namespace.
     scripted = Model()
     yield scripted
     scripted.close()

@@ -8,7 +8,8 @@ from enum import Enum, auto
 from pathlib import Path
 from typing import NamedTuple, Protocol
 
-from iloop.system.settings import COUNT, TEXT, setting
+from iloop.system import text
+from iloop.system.settings import COUNT, DURATION, TEXT, TEXTS, setting
 
 
 @dataclass
@@ -16,6 +17,11 @@ class AgentOptions:
     max_turns: int = setting("max_turns", COUNT, 100, "--max-turns N", "Turns in each round")
     effort: str = setting("effort", TEXT, "high", "--effort LEVEL", "Claude's effort")
     model: str = setting("model", TEXT, "", "--model MODEL", "Claude's model")
+    allowed: list[str] = setting(
+        "allow", TEXTS, None, "--allow CMD", "Claude may run exactly this command too"
+    )
+    max_wait: float = setting("max_wait", DURATION, 30)
+    """How long background work may be idle once the model has finished. A loop has the flag."""
     flags: list[str] = field(default_factory=list)
     """The user's own flags for the agent's program."""
 
@@ -39,11 +45,13 @@ class Request:
 
 class TroubleKind(Enum):
     BUSY = auto()
-    """A rate limit or an overload, which is waited out."""
+    """A usage limit, an overload or a lost connection, which is waited out."""
     FAILED = auto()
-    """The round is tried again, a few times."""
+    """A timeout or a crash. The run pauses if it keeps happening with no progress."""
+    DENIED = auto()
+    """A tool was refused. Likewise."""
     FATAL = auto()
-    """The run pauses."""
+    """Trying again cannot help, so the run pauses."""
     CLASH = auto()
     """A patch no longer applies, and the run moves on."""
 
@@ -51,6 +59,8 @@ class TroubleKind(Enum):
 class Trouble(NamedTuple):
     kind: TroubleKind
     why: str
+    ends_at: float = 0
+    """The time of day at which a usage limit resets, if that is known."""
 
 
 class Denial(NamedTuple):
@@ -59,6 +69,13 @@ class Denial(NamedTuple):
     tool: str
     command: str
     file: str
+    is_by_rule: bool = False
+    """Whether the user's own settings forbid it."""
+
+    def __str__(self) -> str:
+        if subject := self.command or self.file:
+            return f"{self.tool}({text.one_line(subject, 80)})"
+        return self.tool
 
 
 @dataclass
@@ -70,6 +87,15 @@ class Answer:
     cost_usd: float = 0.0
     denials: list[Denial] = field(default_factory=list)
     trouble: Trouble | None = None
+    stopped_tasks: list[str] = field(default_factory=list)
+    """Background work that was still there when the round ended."""
+    warning: str = ""
+    """For the user, who is told each one once."""
+
+    @property
+    def is_broken_off(self) -> bool:
+        """Whether the API failed the model, so that what it left on disk is not to be judged."""
+        return bool(self.trouble and self.trouble.kind in (TroubleKind.BUSY, TroubleKind.FATAL))
 
 
 class Agent(Protocol):
@@ -78,5 +104,5 @@ class Agent(Protocol):
     def ask(self, request: Request) -> Answer:
         """Work on the files in a fresh context. Several threads may call this at once."""
 
-    def describe_denials(self, denials: list[Denial]) -> str:
-        """Tell the user what was refused, and how to allow it."""
+    def how_to_allow(self, denials: list[Denial]) -> str:
+        """For the user: what to change so that these calls go through."""

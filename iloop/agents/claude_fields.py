@@ -6,12 +6,21 @@ from iloop.system.stored import Json
 
 # In a conversation that `iloop run` started, this variable names the project that it drives.
 ROUND_VARIABLE = "ILOOP_ROUND"
+# There, this one lists the commands of `--allow`, as JSON.
+ALLOWED_VARIABLE = "ILOOP_ALLOWED"
 
 
 def tokens(usage: Json) -> int:
     """Cache reads are left out: they repeat the whole conversation on every request."""
     kinds = ("input_tokens", "cache_creation_input_tokens", "output_tokens")
     return sum(int(usage.get(kind) or 0) for kind in kinds)
+
+
+def resets_at(rate_limit: Json) -> float:
+    """The time of day at which a usage limit that has been reached resets; or else 0."""
+    if rate_limit.get("status") != "rejected":
+        return 0
+    return float(rate_limit.get("resetsAt") or 0)
 
 
 def file_of(tool_input: Json) -> str:

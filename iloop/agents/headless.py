@@ -7,18 +7,17 @@ import os
 import shlex
 import shutil
 import tempfile
-from collections.abc import Callable, Iterator
-from contextlib import suppress
+from collections.abc import Callable
 from pathlib import Path
 
 from iloop import prompts
 from iloop.agents import claude_fields
-from iloop.agents.agent import AgentOptions, Answer, Denial, Request, Trouble, TroubleKind
+from iloop.agents.agent import AgentOptions, Answer, Denial, Request
+from iloop.agents.lingering import Lingering
+from iloop.agents.stream import Stream
 from iloop.readers.opinion import Opinion
-from iloop.system import clock, launcher, places, processes, shell, text
+from iloop.system import clock, files, launcher, places, processes, shell, text
 from iloop.system.errors import IloopError
-from iloop.system.result import CommandResult
-from iloop.system.stored import Json
 
 # With these, the new conversation would act as a part of the one that started iloop.
 _PARENT_VARIABLES = (
@@ -34,8 +33,12 @@ _PARENT_VARIABLES = (
 )
 _PERMISSION_FLAGS = ("--permission-mode", "--dangerously-skip-permissions")
 _HOOKED_TOOLS = "^(Edit|MultiEdit|Write|NotebookEdit|Bash|Read|Grep)$"
-# The work so far still counts after these errors.
-_CUT_SHORT = ("error_max_turns", "error_max_budget_usd")
+_MOST_FLAGS_OFFERED = 5
+_NO_HOOKS = (
+    "Warning: a flag or a setting has turned Claude Code's hooks off. iloop still undoes changes "
+    "to protected files after each round, but cannot refuse an edit or a read as it happens, or "
+    "allow the bound commands."
+)
 
 
 class HeadlessClaude:
@@ -48,7 +51,7 @@ class HeadlessClaude:
     def ask(self, request: Request) -> Answer:
         options = self._options
         prompt = request.prompt
-        flags = ["--effort", options.effort, "--settings", _edit_hook()]
+        flags = ["--effort", options.effort, "--plugin-dir", str(_guard_plugin())]
         if options.max_turns:
             flags += ["--max-turns", str(options.max_turns)]
         if options.model:
@@ -57,23 +60,45 @@ class HeadlessClaude:
             flags += ["--max-budget-usd", f"{max(request.max_cost_usd, 0.0001):.4f}"]
         if not any(flag.startswith(_PERMISSION_FLAGS) for flag in options.flags):
             flags += ["--permission-mode", "acceptEdits"]
-            commands = "; ".join(request.commands) or "nothing else"
+            commands = "; ".join([*request.commands, *options.allowed]) or "nothing else"
             prompt += "\n" + prompts.MAY_RUN.format(commands=commands)
-        path = os.pathsep.join([str(launcher.stable().parent), os.environ.get("PATH", "")])
-        return _run(
-            prompt,
-            flags + options.flags,
-            request.folder,
-            timeout=request.timeout,
-            log=request.log,
-            variables={claude_fields.ROUND_VARIABLE: str(request.project), "PATH": path},
-            cancelled=request.cancelled,
-            death_marker=request.death_marker,
-        )
+        prompt += "\n" + prompts.IDLE_WORK.format(time=clock.span(options.max_wait))
+        variables = {
+            claude_fields.ROUND_VARIABLE: str(request.project),
+            claude_fields.ALLOWED_VARIABLE: json.dumps(options.allowed),
+            "PATH": os.pathsep.join([str(launcher.stable().parent), os.environ.get("PATH", "")]),
+        }
+        stream = Stream(request.log)
+        answer = _run(request, prompt, flags + options.flags, variables, stream, options.max_wait)
+        if stream.has_started and not stream.has_run_hooks:
+            answer.warning = _NO_HOOKS
+        return answer
 
-    def describe_denials(self, denials: list[Denial]) -> str:
-        denied = text.some(dict.fromkeys(map(_describe_denial, denials)), 3)
-        return f"claude was denied {denied}. To allow it, add: -- --allowedTools 'TOOL'"
+    def how_to_allow(self, denials: list[Denial]) -> str:
+        ours = []
+        theirs = []
+        for denial in [each for each in denials if not each.is_by_rule][-_MOST_FLAGS_OFFERED:]:
+            if denial.tool == "Bash":
+                # The host's own rules cannot name a pipeline, a subshell or a redirection.
+                ours.append(f"--allow {text.quoted_for_shell(denial.command)}")
+                continue
+            if os.path.isabs(denial.file):
+                folder = denial.file if os.path.isdir(denial.file) else os.path.dirname(denial.file)
+                theirs.append(f"--add-dir {text.quoted_for_shell(folder)}")
+            else:
+                theirs.append(f"--allowedTools {text.quoted_for_shell(denial.tool)}")
+        if theirs and not self._options.flags:
+            theirs.insert(0, "--")
+        lines = []
+        if ours or theirs:
+            where = " (iloop's flags go before the `--`)" if ours and self._options.flags else ""
+            lines.append(f"To allow that, add{where}: {' '.join(dict.fromkeys(ours + theirs))}")
+        if forbidden := [str(each) for each in denials if each.is_by_rule]:
+            names = text.some(dict.fromkeys(forbidden), 3)
+            lines.append(
+                f"Your own permission rules forbid {names}. Only changing those allows it."
+            )
+        return text.lines(*lines)
 
 
 def opinion(prompt: str, cancelled: Callable[[], bool] = lambda: False, model: str = "") -> Opinion:
@@ -83,11 +108,9 @@ def opinion(prompt: str, cancelled: Callable[[], bool] = lambda: False, model: s
         flags += ["--model", model]
     with tempfile.TemporaryDirectory() as scratch:
         folder = Path(scratch)
-        log = folder / "log"
+        request = Request(prompt, folder, folder, [], 600, None, folder / "log", cancelled)
         try:
-            answer = _run(
-                prompt, flags, folder, timeout=600, log=log, variables={}, cancelled=cancelled
-            )
+            answer = _run(request, prompt, flags, {}, Stream(request.log), AgentOptions.max_wait)
         except IloopError as error:
             return Opinion(failure=str(error))
     failure = f"{answer.trouble.why}." if answer.trouble else ""
@@ -100,115 +123,52 @@ def _program() -> str:
     raise IloopError("There is no `claude` on PATH. Install Claude Code, or add it to PATH.")
 
 
-def _edit_hook() -> str:
-    """Given with each run, so that it holds whether or not the plugin is installed."""
-    hook = {"type": "command", "command": shlex.join([*places.own_command(), "hook", "edit"])}
-    return json.dumps({"hooks": {"PreToolUse": [{"matcher": _HOOKED_TOOLS, "hooks": [hook]}]}})
+def _guard_plugin() -> Path:
+    """iloop's hook for a round, whether or not iloop's own plugin is installed.
 
-
-def _describe_denial(denial: Denial) -> str:
-    if denial.command:
-        return f"{denial.tool}({text.one_line(denial.command, 60)})"
-    return denial.tool
+    The host merges a plugin's hooks with the user's `--settings`, which would replace ours.
+    """
+    guard = {"type": "command", "command": shlex.join([*places.own_command(), "hook", "edit"])}
+    hooks = {
+        "PreToolUse": [{"matcher": _HOOKED_TOOLS, "hooks": [guard]}],
+        # The host reports this one as it runs, which shows that hooks are on.
+        "SessionStart": [{"hooks": [{"type": "command", "command": "true"}]}],
+    }
+    manifest = json.dumps({"name": "iloop-round", "hooks": hooks})
+    folder = places.state() / "plugins" / f"round-{places.key(manifest)}"
+    files.write(folder / ".claude-plugin/plugin.json", manifest, durable=False)
+    return folder
 
 
 def _run(
+    request: Request,
     prompt: str,
     flags: list[str],
-    folder: Path,
-    *,
-    timeout: float,
-    log: Path,
     variables: dict[str, str],
-    cancelled: Callable[[], bool] = lambda: False,
-    death_marker: Path | None = None,
+    stream: Stream,
+    longest_idle: float,
 ) -> Answer:
     inherited = processes.user_environment().items()
     env = {name: value for name, value in inherited if not name.startswith(_PARENT_VARIABLES)}
     command = [_program(), "-p", "--output-format", "stream-json", "--verbose", *flags]
+    lingering = Lingering(stream, longest_idle)
     # A file, not a pipe or an argument: it has an end, no size limit, and stays out of `ps`.
     with tempfile.TemporaryFile() as stdin:
         stdin.write(prompt.encode(errors="replace"))
         stdin.seek(0)
         process = shell.run(
             command,
-            folder,
-            timeout,
-            log=log,
-            cancelled=cancelled,
+            request.folder,
+            request.timeout,
+            log=request.log,
+            cancelled=request.cancelled,
             env={**env, **variables},
             stdin=stdin,
-            death_marker=death_marker,
+            death_marker=request.death_marker,
+            is_over=lingering.is_over,
         )
-    return _interpret(_events(log), process)
-
-
-def _events(log: Path) -> Iterator[Json]:
-    with log.open("rb") as lines:
-        for line in lines:
-            with suppress(ValueError):
-                if line.startswith(b"{"):
-                    yield json.loads(line)
-
-
-def _interpret(events: Iterator[Json], process: CommandResult) -> Answer:
-    """Only the host's own fields classify a run. What the model or a tool printed never does."""
-    answer = Answer(used_tools=False)
-    result = None
-    error = None
-    tokens_by_message = {}
-    for event in events:
-        if event.get("type") == "result":
-            result = event
-        elif event.get("type") == "assistant":
-            message = event["message"]
-            tokens_by_message[message.get("id")] = claude_fields.tokens(message.get("usage") or {})
-            if not event.get("parent_tool_use_id"):  # That would be a subagent's.
-                error = event.get("error")
-                _add_message(answer, message)
-    answer.tokens = sum(tokens_by_message.values())
-    if not result:
-        answer.trouble = _no_result(process)
-        return answer
-    answer.tokens = max(answer.tokens, claude_fields.tokens(result.get("usage") or {}))
-    answer.cost_usd = result.get("total_cost_usd") or 0.0
-    answer.denials = [_denial(each) for each in result.get("permission_denials") or []]
-    if result.get("is_error") and result.get("subtype") not in _CUT_SHORT:
-        answer.trouble = _trouble(result, error)
+    if not lingering.given_up:  # As the host stops that work, it may begin a turn about it.
+        stream.read()
+    answer = stream.answer(process)
+    answer.stopped_tasks = lingering.given_up
     return answer
-
-
-def _add_message(answer: Answer, message: Json) -> None:
-    for block in message["content"]:
-        if block["type"] == "text":
-            answer.reply.append(block["text"])
-        elif block["type"] == "tool_use":
-            answer.used_tools = True
-
-
-def _denial(fields: Json) -> Denial:
-    tool_input = fields.get("tool_input") or {}
-    command = tool_input.get("command") or ""
-    return Denial(fields["tool_name"], command, claude_fields.file_of(tool_input))
-
-
-def _no_result(process: CommandResult) -> Trouble:
-    if process.timed_out:
-        cause = f"gave no result within {clock.span(process.seconds)}"
-    else:
-        last_words = text.one_line(process.stderr[-300:], 300)
-        cause = f"exited {process.exit_code} with no result: {last_words}"
-    return Trouble(TroubleKind.FAILED, f"claude {cause} (log: {process.log})")
-
-
-def _trouble(result: Json, error: str | None) -> Trouble:
-    status = result.get("api_error_status") or 0
-    said = text.one_line(str(result.get("result") or result.get("errors") or result.get("subtype")))
-    if status == 402 or error == "billing_error":
-        why = f"claude cannot be paid for ({said}). Check the account's billing"
-        return Trouble(TroubleKind.FATAL, why)
-    if status in (401, 403) or error == "authentication_failed":
-        return Trouble(TroubleKind.FATAL, f"claude cannot log in ({said}). Run `claude` and /login")
-    if status == 429 or status >= 500 or error == "rate_limit":
-        return Trouble(TroubleKind.BUSY, said)
-    return Trouble(TroubleKind.FAILED, f"claude failed: {said}")

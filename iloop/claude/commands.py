@@ -6,10 +6,10 @@ import shutil
 from collections.abc import Callable
 
 from iloop import prompts
-from iloop.claude import scheduling, session, transcript, turns
+from iloop.claude import permissions, scheduling, session, transcript, turns
 from iloop.claude.event import EXPANSION, Event, Reply
 from iloop.claude.limits import LIMITS
-from iloop.loop import arguments, control, driving, plan, request, starting, statefile
+from iloop.loop import arguments, control, driving, plan, request, resuming, starting, statefile
 from iloop.loop.arguments import Arguments
 from iloop.loop.kinds import work_of
 from iloop.loop.state import Loop
@@ -30,9 +30,11 @@ def start(event: Event, project: Project, loop: Loop, typed: Arguments, preface:
     started = starting.start(project, loop, LIMITS, replace=typed.values.get("replace", False))
     if loop.campaign:
         views.refresh(Campaign(project, loop.campaign))
-    message = text.lines(preface, started.message)
+    message = text.lines(preface, started.message, permissions.about_mode(event))
     if event.is_in_plan_mode:
-        message += f"\nNote: {turns.PLAN_MODE}, as does accepting a plan. The loop waits for that."
+        message += (
+            f"\nNote: {turns.PLAN_MODE.why}, as does accepting a plan. The loop waits for that."
+        )
     if loop.options.review and not shutil.which("claude"):
         message += "\nWarning: --review will fail, because there is no `claude` on PATH."
     if held_out := work_of(project, loop).held_out_files():
@@ -63,7 +65,7 @@ def _optimize(event: Event) -> Reply:
         return start(event, planned.campaign.project, planned.loop, typed, planned.loaded)
     event.here.hide_from_git()
     if not typed.values.get("replace"):
-        starting.require_no_loop(event.project)
+        starting.require_no_loop(event.project, event.session_id)
     missing = planned.missing_flags
     given = text.clip(f"{typed.text} {plan.as_flags(typed.values)}".strip(), 4000) or "nothing"
     told = prompts.WIZARD.format(missing=missing, given=given)
@@ -88,9 +90,16 @@ def _resume(event: Event) -> Reply:
                 typed,
                 text.lines(history, planned.loaded),
             )
-    if typed.values:
-        raise IloopError(f"A paused loop takes no options. Edit them in {STATE_FILE}.")
-    return session.resume(event, EXPANSION, approve=True)
+    options = dict(typed.values)
+    if "budget" in options:
+        options["max_iterations"] = options.pop("budget")
+    if fixed := {key: options[key] for key in options if key not in resuming.ADJUSTABLE}:
+        raise IloopError(
+            f"Resuming takes new limits and --notify, but not {plan.as_flags(fixed)}. Edit "
+            f"{project.for_shell(STATE_FILE)}, or start a new loop."
+        )
+    raised = resuming.revive(project, options)
+    return session.resume(event, EXPANSION, approve=True, options=options).with_notice(raised)
 
 
 def _audit(event: Event) -> Reply:
@@ -124,6 +133,11 @@ def _pause(event: Event) -> Reply:
     return Reply.instead_of_model(control.pause(driving.project_with_loop(event.project)))
 
 
+def _hint(event: Event) -> Reply:
+    project = driving.project_with_loop(event.project)
+    return Reply.instead_of_model(control.hint(project, event.text("command_args").strip()))
+
+
 def _cancel(event: Event) -> Reply:
     return Reply.instead_of_model(control.cancel(driving.project_with_loop(event.project)))
 
@@ -137,5 +151,6 @@ HANDLERS: dict[str, Callable[[Event], Reply]] = {
     "resume": _resume,
     "status": _status,
     "pause": _pause,
+    "hint": _hint,
     "cancel": _cancel,
 }

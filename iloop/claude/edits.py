@@ -1,19 +1,35 @@
-"""The PreToolUse hook: denying what would be undone or is held out, and allowing commands."""
+"""The PreToolUse hook: denying what would be undone or is held out, and allowing what is bound."""
 
 from __future__ import annotations
 
+import json
 import os
 import re
+from contextlib import suppress
 from pathlib import Path
 
 from iloop.agents import claude_fields
+from iloop.claude import screen
 from iloop.claude.event import Event, Reply
 from iloop.loop import kinds, statefile, stopping
 from iloop.loop.state import Loop
-from iloop.record import globs
+from iloop.record import globs, locks
 from iloop.record.project import Project
 
 _READING_TOOLS = ("Read", "Grep")
+
+
+def on_tool_call(event: Event) -> Reply:
+    """Any tool, while a prompt waits to be handed over or iloop has paused the loop."""
+    project = event.project
+    with suppress(statefile.Damaged):
+        loop = event.own_loop()
+        if loop and not loop.active and loop.progress.is_guarded:
+            from iloop.loop import paused_turns
+
+            with locks.tree(project, locks.FOREVER) as lock:
+                paused_turns.begin(lock, loop)
+    return screen.hand_over_prompt(event)
 
 
 def on_edit(event: Event) -> Reply:
@@ -25,31 +41,53 @@ def on_edit(event: Event) -> Reply:
         return Reply()  # The user may well be asking the model to correct it.
     if not loop:
         return Reply()
+    is_loops_model = bool(run_root) or loop.belongs_to(event.session_id)
+    may_allow = is_loops_model and loop.active and not event.is_in_plan_mode
     tool_input = event.fields.get("tool_input") or {}
-    # The host's own rules cannot name a command that has quotes, globs or subshells in it.
-    command = tool_input.get("command", "").strip()
-    is_bound = command in loop.commands or kinds.is_way_back(loop, command)
-    if run_root and is_bound and loop.active and stopping.permit(project, loop):
-        return Reply.permission("allow", "bound by the user")
+    if event.text("tool_name") == "Bash":
+        if may_allow and _is_bound(event, project, loop, is_run=bool(run_root)):
+            return Reply.permission("allow", "bound by the user")
+        return Reply()
     name = claude_fields.file_of(tool_input)
     file = Path(event.text("cwd"), os.path.expanduser(name))
     if event.text("tool_name") in _READING_TOOLS:
-        is_loops_model = run_root or loop.belongs_to(event.session_id)
         return _on_read(event, project, loop, file) if is_loops_model else Reply()
     if not name:
         return Reply()
-    reason = None
-    # A turn that was paused from outside goes on, and is still the loop's.
-    is_loops_turn = event.prompt_id and loop.driver.turn.prompt_id == event.prompt_id
-    if run_root and loop.active:
-        reason = kinds.denial(project, loop, event.here, file)
-    elif loop.belongs_to(event.session_id) and (loop.active or is_loops_turn):
-        reason = kinds.denial(project, loop, project, file)
-    elif loop.active and loop.session_id and not loop.driver.is_dead:
-        reason = kinds.denial_to_others(project, loop, file)
-    if reason:
+    if reason := _denial(event, project, loop, file, is_run=bool(run_root)):
         return Reply.permission("deny", reason)
+    if may_allow and kinds.is_own_notes(project, loop, file):
+        return Reply.permission("allow", "iloop asks for these notes")
     return Reply()
+
+
+def _is_bound(event: Event, project: Project, loop: Loop, *, is_run: bool) -> bool:
+    """The host's own rules cannot name a command that has quotes, globs or subshells in it."""
+    tool_input = event.fields["tool_input"]
+    command = tool_input.get("command", "").strip()
+    is_in_tree = Path(event.text("cwd")).resolve().is_relative_to(event.here.top)
+    if tool_input.get("dangerouslyDisableSandbox") or not is_in_tree:
+        return False
+    if is_run:
+        allowed = json.loads(os.environ.get(claude_fields.ALLOWED_VARIABLE, "[]"))
+        if command in allowed or kinds.is_way_back(loop, command):
+            return True
+    return command in loop.commands and bool(stopping.permit(project, loop))
+
+
+def _denial(event: Event, project: Project, loop: Loop, file: Path, *, is_run: bool) -> str | None:
+    if is_run and loop.active:
+        return kinds.denial(project, loop, event.here, file)
+    if loop.belongs_to(event.session_id):
+        if loop.progress.is_guarded and not loop.active:
+            return kinds.denial_in_pause(project, loop, file)
+        # A turn that was paused from outside goes on, and is still the loop's.
+        is_loops_turn = event.prompt_id and loop.driver.turn.prompt_id == event.prompt_id
+        if loop.active or is_loops_turn:
+            return kinds.denial(project, loop, project, file)
+    elif loop.active and loop.session_id and not loop.driver.is_dead:
+        return kinds.denial_to_others(project, loop, file)
+    return None
 
 
 def _on_read(event: Event, project: Project, loop: Loop, file: Path) -> Reply:

@@ -5,11 +5,15 @@ from __future__ import annotations
 import json
 import os
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from iloop.record import relocation
 from iloop.record.project import Project
-from iloop.system import text
+from iloop.system import desktop, text
 from iloop.system.stored import Json
+
+if TYPE_CHECKING:
+    from iloop.loop.state import Loop
 
 EXPANSION = "UserPromptExpansion"
 SUBMIT = "UserPromptSubmit"
@@ -31,6 +35,15 @@ class Event:
     @property
     def is_in_plan_mode(self) -> bool:
         return self.text("permission_mode") == "plan"
+
+    def own_loop(self) -> Loop | None:
+        """The live loop, if it is this conversation's."""
+        from iloop.loop import statefile  # Some commands are answered before YAML is installed.
+
+        loop = statefile.load(self.project)
+        if loop and loop.belongs_to(self.session_id):
+            return loop
+        return None
 
     def text(self, name: str) -> str:
         return str(self.fields.get(name) or "")
@@ -91,6 +104,8 @@ class Reply:
         if self.wake:
             os.write(2, self.wake.encode())
             return 2
+        if sequence := desktop.take_sequence():
+            self.fields["terminalSequence"] = sequence
         if self.fields:
             print(json.dumps(self.fields), flush=True)
         return 0

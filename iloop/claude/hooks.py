@@ -11,16 +11,22 @@ from iloop.system import dependencies, failures, termination
 
 # Imported on demand, so that each hook pays only for what it uses.
 _HANDLERS = {
+    "after-tool": ("permissions", "after_tool"),
     "command": ("slash", "on_command"),
     "edit": ("edits", "on_edit"),
-    "failure": ("turns", "on_api_error"),
+    "failure": ("mishaps", "on_api_error"),
+    "interrupt": ("mishaps", "on_interrupt"),
     "job-created": ("scheduling", "on_job_created"),
+    "permission": ("permissions", "on_request"),
     "prompt": ("session", "on_prompt"),
     "read": ("edits", "on_edit"),
+    "retry": ("mishaps", "wake_after_error"),
     "session-end": ("session", "on_end"),
     "session-start": ("session", "on_start"),
+    "started": ("screen", "show_start"),
     "stop": ("stop", "on_stop"),
-    "tool": ("screen", "on_tool_call"),
+    "tool": ("edits", "on_tool_call"),
+    "unanswered": ("permissions", "on_unanswered"),
     "wake": ("turns", "wake_after_stop"),
 }
 
@@ -39,7 +45,7 @@ def handle(name: str, launched: float) -> int:
         cause = failures.explain(error)
         if name == "command":
             reply = Reply.instead_of_model(f"iloop: {cause}")
-        elif name == "wake":  # The Stop hook beside it reports the same error.
+        elif name in ("wake", "retry"):  # The hook beside it reports the same error.
             reply = Reply()
         else:
             reply = Reply.telling(user=" ".join(cause.split()))

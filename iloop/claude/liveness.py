@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from contextlib import suppress
 
-from iloop.claude import turns
+from iloop.claude import permissions, turns
 from iloop.claude.transcript import Transcript
 from iloop.loop import history, statefile, stopping
 from iloop.loop.driver import DriverKind
@@ -53,15 +53,17 @@ def _pause_if_dead(project: Project) -> None:
             return
         if loop.driver.is_dead:
             loop.progress.counted_at = 0  # Nobody knows when it died.
-            stopping.pause(lock, loop, Pause(why_closed(loop)))
+            stopping.pause(lock, loop, why_closed(loop))
             return
     if loop.active and Transcript(loop).interrupted:
         turns.pause(project, loop, turns.ESC)
+    elif loop.progress.asked_at:
+        permissions.look_for_answer(project, loop)
 
 
-def why_closed(loop: Loop) -> str:
+def why_closed(loop: Loop) -> Pause:
     if loop.driver.kind is DriverKind.RUN:
-        return "its `iloop run` is gone"
+        return Pause("its `iloop run` is gone")
     if error := Transcript(loop).api_error:
-        return f"API error: {text.one_line(error, 160)}"
-    return "Claude Code exited"
+        return Pause(f"API error: {text.one_line(error, 160)}")
+    return Pause("Claude Code exited", by_user=True)

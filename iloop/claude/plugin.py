@@ -8,7 +8,7 @@ from pathlib import Path
 from iloop import __version__
 from iloop.system import files, launcher, places
 
-_PARTS = (".claude-plugin", "commands", "hooks", "skills")
+_PARTS = (".claude-plugin/plugin.json", "commands/*", "hooks/*", "skills/*/*")
 
 
 def folder() -> Path:
@@ -19,7 +19,7 @@ def folder() -> Path:
     command = shlex.join(places.own_command())
     target = places.state() / "plugins" / places.key(f"{__version__} {command}")
     for part in _PARTS:
-        for file in (source / part).rglob("*"):
+        for file in source.glob(part):
             if file.is_file():
                 files.write(target / file.relative_to(source), file.read_bytes(), durable=False)
     launcher.write(target / "bin/iloop")

@@ -74,16 +74,22 @@ def on_job_created(event: Event) -> Reply:
     wanted.created_at = now
     wanted.pid = driver.pid
     wanted.machine = driver.machine
-    if "maxAgeMs" in job:
+    if job.get("maxAgeMs"):
         wanted.expires_at = now + job["maxAgeMs"] / 1000
+    if job.get("nextFireAt"):
+        wanted.fires_at = job["nextFireAt"] / 1000
     schedule.save(Campaign.find(event.here, wanted.campaign).paths.schedule, wanted)
     request.unlink()
     expiry = "Claude's reply says when it expires"
     if wanted.expires_at:
         expiry = f"It expires in {(wanted.expires_at - now) / 86400:.0f} days"
+    elif job.get("maxAgeMs") == 0:
+        expiry = "It never expires"
+    first = f"The first is at {clock.local(wanted.next_tick_at)}"
     return Reply.telling(
         user=f"Scheduled {wanted.campaign}: one experiment a tick, {wanted.interval} (job "
-        f"{wanted.cron_id}). {expiry}, and it ends with this conversation. For one that lasts: "
+        f"{wanted.cron_id}). {first}. {expiry}, but it ends with this conversation. For one that "
+        "lasts: "
         f"{launcher.for_terminal()} schedule {wanted.campaign} daily --print cron"
     )
 

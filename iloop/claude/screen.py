@@ -1,4 +1,4 @@
-"""Keeping a round's prompt off the user's screen.
+"""What the user sees: a round's prompt is kept off the screen, and a start is put on it.
 
 Claude Code shows all that a Stop hook tells the model, but nothing that a PreToolUse hook does. So
 the Stop hook sends the headline, and the whole prompt comes with the round's first tool call.
@@ -23,7 +23,20 @@ def go_on(project: Project, result: Continue) -> Reply:
     return Reply.telling("Stop", user=text.lines(*unsaid), model=result.headline)
 
 
-def on_tool_call(event: Event) -> Reply:
+def show_start(event: Event) -> Reply:
+    """The host folds away what `iloop optimize` prints in the Bash tool, baseline and all."""
+    from iloop.claude import permissions
+
+    path = event.project.paths.start_notice
+    with suppress(FileNotFoundError):
+        if event.own_loop():
+            message = path.read_text("utf-8")
+            path.unlink()
+            return Reply.telling(user=text.lines(message, permissions.about_mode(event)))
+    return Reply()
+
+
+def hand_over_prompt(event: Event) -> Reply:
     path = event.project.paths.hidden_prompt
     # Of several calls at once, the one that removes the file delivers it.
     with suppress(FileNotFoundError, statefile.Damaged):

@@ -3,90 +3,123 @@
 from __future__ import annotations
 
 from iloop import prompts
-from iloop.claude import liveness, stop, transcript, turns
+from iloop.claude import liveness, permissions, stop, transcript, turns
 from iloop.claude.event import SUBMIT, Event, Reply
 from iloop.claude.limits import LIMITS
+from iloop.claude.senders import Prompt
 from iloop.claude.transcript import Transcript
-from iloop.loop import briefing, control, starting, statefile, stopping
+from iloop.loop import briefing, control, notices, resuming, statefile, stopping
 from iloop.loop.results import Continue
 from iloop.loop.state import Loop, ResumesOn
+from iloop.loop.work import Pause
 from iloop.record import locks
 from iloop.system import text
 from iloop.system.errors import IloopError
-
-
-class _Prompt:
-    def __init__(self, event: Event) -> None:
-        self.text = event.text("prompt").lstrip()
-        self.is_tick = self.text.startswith("[iloop tick ")
-        self.is_command = self.text.startswith("/")
-        self.is_from_host = self.text.startswith("<task-notification>")
-        self.is_wake = self.is_from_host and prompts.WAKE in self.text
-
-    def resumes(self, loop: Loop) -> bool:
-        if self.is_wake:
-            return loop.progress.resumes_on is ResumesOn.RETRY
-        is_reply = not (self.is_from_host or self.is_command)
-        return is_reply and loop.progress.resumes_on is ResumesOn.REPLY
+from iloop.system.settings import Values
 
 
 def on_prompt(event: Event) -> Reply:
-    prompt = _Prompt(event)
+    prompt = Prompt(event)
+    try:
+        loop = event.own_loop()
+    except statefile.Damaged:
+        return Reply()  # The Stop that follows reports it.
+    undone = ""
+    if loop and not loop.active:  # Older hosts have no hook for a turn that Esc ends.
+        undone = turns.end_paused_turn(event, loop)
+        loop = event.own_loop()
     if prompt.is_tick:
         from iloop.claude import ticks
 
-        return ticks.on_tick(event)
-    try:
-        loop = statefile.load(event.project)
-    except statefile.Damaged:
-        return Reply()  # The Stop that follows reports it.
-    if loop and loop.belongs_to(event.session_id):
-        if loop.active and loop.driver.turn.waiting:
-            return _while_waiting(event, loop, prompt)
-        if loop.active:
-            return _while_working(event, loop, prompt)
-        if prompt.resumes(loop):
-            return resume(event, SUBMIT, approve=False, answer=prompt.text)
+        return ticks.on_tick(event).with_notice(undone)
+    if loop and loop.active and loop.driver.turn.waiting:
+        return _while_waiting(event, loop, prompt)
+    if loop and loop.active:
+        return _while_working(event, loop, prompt)
+    if loop and _resumes(prompt, loop):
+        return resume(event, SUBMIT, approve=False, answer=prompt.text).with_notice(undone)
     if prompt.is_wake:
         return Reply.blocking("the loop is no longer waiting.")
-    removal = "" if loop else stop.report_removal(event)
-    return Reply.telling(user=text.lines(removal, liveness.recover_files(event.project)))
+    recovered = text.lines(undone, liveness.recover_files(event.project))
+    if loop:
+        return _while_paused(event, prompt).with_notice(recovered)
+    return Reply.telling(user=text.lines(stop.report_removal(event), recovered))
 
 
-def _while_waiting(event: Event, loop: Loop, prompt: _Prompt) -> Reply:
+def _resumes(prompt: Prompt, loop: Loop) -> bool:
+    progress = loop.progress
+    if prompt.is_wake:
+        return progress.resumes_on is ResumesOn.RETRY
+    if prompt.is_usage_reset:  # Even if iloop has given up trying.
+        return progress.is_guarded and progress.retries > 0
+    is_asking = progress.resumes_on is ResumesOn.REPLY
+    return is_asking and not prompt.is_command and prompt.is_from_a_person(loop)
+
+
+def _while_paused(event: Event, prompt: Prompt) -> Reply:
+    """Tell the user of the pause once, and keep the model from going on with the task."""
+    with locks.state(event.project) as lock:
+        loop = event.own_loop()
+        if not loop or loop.active or prompt.text.startswith("/iloop"):
+            return Reply()
+        progress = loop.progress
+        notice = ""
+        if progress.is_untold:
+            notice = f"Loop {loop.status}"
+            progress.is_untold = False
+            statefile.save(lock, loop)
+    note = ""
+    if notice or progress.is_guarded or prompt.is_usage_reset:
+        note = prompts.PAUSED
+    if progress.resumes_on is ResumesOn.REPLY and not prompt.is_command:
+        note = f"{prompts.PAUSED} {prompts.NOT_AN_ANSWER}"
+    return Reply.telling(SUBMIT, user=notice, model=note)
+
+
+def _while_waiting(event: Event, loop: Loop, prompt: Prompt) -> Reply:
     if prompt.is_command:
         return Reply()
     try:
         with locks.tree(event.project, locks.FOREVER) as lock:
             result = turns.go_on(lock, event, loop)
     except IloopError as error:
-        return Reply.telling(user=turns.pause(event.project, loop, str(error)))
+        return Reply.telling(user=turns.pause(event.project, loop, Pause(str(error))))
     return Reply.telling(SUBMIT, user=result.message, model=result.prompt)
 
 
-def _while_working(event: Event, loop: Loop, prompt: _Prompt) -> Reply:
+def _while_working(event: Event, loop: Loop, prompt: Prompt) -> Reply:
     if prompt.is_wake:
         return Reply.blocking("the loop has already gone on.")
-    # Esc fires no hook, but only a turn that has ended lets a new prompt begin.
+    # Older hosts have no hook for Esc, but only a turn that has ended lets a new prompt begin.
     is_new_prompt = loop.driver.turn.prompt_id not in ("", event.prompt_id)
-    if not ((is_new_prompt and not prompt.is_from_host) or Transcript(loop).interrupted):
-        return Reply()
-    notice = liveness.reconcile(event.project)
-    turns.pause(event.project, loop, turns.ESC)
-    if prompt.text.startswith("/iloop"):
-        return Reply()
-    if latest := statefile.load(event.project):
-        notice = text.lines(f"Loop {latest.status}", notice)
-    return Reply.telling(SUBMIT, user=notice, model=prompts.PAUSED_BY_ESC)
+    if (is_new_prompt and not prompt.is_from_host) or Transcript(loop).interrupted:
+        notice = liveness.reconcile(event.project)
+        turns.pause(event.project, loop, turns.ESC)
+        return _while_paused(event, prompt).with_notice(notice)
+    if is_new_prompt:  # Or what the user types during this turn would pass for an Esc.
+        with statefile.latest(event.project, loop) as (lock, latest):
+            if latest:
+                latest.driver.turn.prompt_id = event.prompt_id
+                statefile.save(lock, latest)
+    return Reply()
 
 
-def resume(event: Event, hook: str, *, approve: bool, answer: str = "") -> Reply:
+def resume(
+    event: Event, hook: str, *, approve: bool, answer: str = "", options: Values | None = None
+) -> Reply:
     driver = transcript.new_driver(event.transcript, event.prompt_id)
-    result = starting.resume(
-        event.project, event.session_id, driver, LIMITS, approve=approve, answer=answer
+    result = resuming.resume(
+        event.project,
+        event.session_id,
+        driver,
+        LIMITS,
+        approve=approve,
+        answer=answer,
+        options=options,
     )
     if isinstance(result, Continue):
-        return Reply.telling(hook, user=result.message, model=result.prompt)
+        about_mode = permissions.about_mode(event) if approve else ""
+        return Reply.telling(hook, user=text.lines(result.message, about_mode), model=result.prompt)
     if approve:
         return Reply.instead_of_model(result.message)
     return Reply.telling(user=result.message)
@@ -97,7 +130,9 @@ def on_start(event: Event) -> Reply:
     recovered = liveness.reconcile(project)
     loop = statefile.load(project)
     if not loop:
-        return Reply.telling(user=recovered)
+        ending = notices.take_untold_end(project, event.session_id)
+        note = ending and prompts.LAST_LOOP.format(ending=ending)
+        return Reply.telling("SessionStart", user=text.lines(recovered, ending), model=note)
     is_own = loop.belongs_to(event.session_id)
     if event.text("source") == "compact":
         if not (is_own and loop.active):
@@ -118,13 +153,14 @@ def on_start(event: Event) -> Reply:
 
 
 def on_end(event: Event) -> Reply:
-    loop = statefile.load(event.project)
-    if not (loop and loop.belongs_to(event.session_id)):
+    loop = event.own_loop()
+    if not loop:
         return Reply()
     if event.text("reason") == "clear":
-        why = "the conversation was cleared"
+        cause = Pause("the conversation was cleared", by_user=True)
     else:
-        why = liveness.why_closed(loop)
-    if turns.pause(event.project, loop, why) and loop.active:
+        cause = liveness.why_closed(loop)
+    if turns.pause(event.project, loop, cause) and loop.active:
         control.undo_protected(event.project, loop)
+    turns.end_paused_turn(event, loop)
     return Reply()

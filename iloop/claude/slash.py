@@ -2,21 +2,28 @@
 
 from __future__ import annotations
 
-from iloop.claude.event import Event, Reply
+from iloop.claude.event import EXPANSION, Event, Reply
 from iloop.loop import arguments, request
 from iloop.report import manual
 from iloop.system import dependencies
 from iloop.system.errors import IloopError
 
-_NEEDS_HISTORY = ("status", "pause", "cancel", "land")
+_NEEDS_HISTORY = ("status", "pause", "cancel", "hint", "land")
 
 
 def on_command(event: Event) -> Reply:
-    name = event.text("command_name").rpartition(":")[2]
+    reply = _route(event, event.text("command_name").rpartition(":")[2])
+    # Without hooks/mod.js, the host puts "Operation stopped by hook:" in front of an answer.
+    if "stopReason" in reply.fields and event.text("hook_event_name") == EXPANSION:
+        return reply.with_notice("iloop answered this itself, with no call to Claude.")
+    return reply
+
+
+def _route(event: Event, name: str) -> Reply:
     project = event.project
     # These answers need no library, so somebody who only looks around installs nothing.
     if name == "help":
-        return Reply.instead_of_model(manual.slash_help())
+        return Reply.instead_of_model(manual.slash_help(project))
     if name in _NEEDS_HISTORY and not project.has_history:
         return Reply.instead_of_model(manual.NEVER_USED)
     try:

@@ -2,24 +2,24 @@
 
 from __future__ import annotations
 
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
 from iloop import prompts
 from iloop.agents import reviewer
-from iloop.claude import background, screen, turns
+from iloop.claude import background, screen, senders, turns
 from iloop.claude.event import Event, Reply
 from iloop.claude.limits import LIMITS
 from iloop.claude.transcript import Transcript
-from iloop.loop import signals, statefile, step, stopping
+from iloop.loop import control, signals, statefile, step, stopping
 from iloop.loop.driver import DriverKind
 from iloop.loop.kinds import work_of
 from iloop.loop.results import Continue, Ended, StepResult, Wait
-from iloop.loop.state import Loop, ResumesOn
-from iloop.loop.work import Round
+from iloop.loop.state import Loop
+from iloop.loop.work import Pause, Round
 from iloop.record import locks
 from iloop.record.locks import FOREVER, TreeLock
-from iloop.record.project import Project
 from iloop.system import clock, failures, git, text
 
 
@@ -32,8 +32,15 @@ def on_stop(event: Event) -> Reply:
         raise
     if not loop:
         return Reply.telling(user=report_removal(event))
-    if not (loop.active and loop.belongs_to(event.session_id)):
+    if not loop.belongs_to(event.session_id):
         return Reply()
+    _note_jobs(event, loop)
+    if not loop.active:
+        return Reply.telling(user=turns.end_paused_turn(event, loop))
+    if loop.progress.asked_at:
+        from iloop.claude import permissions
+
+        permissions.end_wait(project)
     try:
         with locks.tree(project, FOREVER) as lock:
             result = _drive(lock, event)
@@ -43,11 +50,13 @@ def on_stop(event: Event) -> Reply:
     except Exception as error:
         cause = failures.explain(error)
         turns.journal_any_damage(event)
-        result = Wait(turns.pause(project, loop, cause) or " ".join(cause.split()))
+        result = Wait(turns.pause(project, loop, Pause(cause)) or " ".join(cause.split()))
+        with suppress(Exception):  # The same error may well come again.
+            result = Wait(text.lines(result.message, control.undo_protected(project, loop)))
     if isinstance(result, Continue):
         return screen.go_on(project, result)
     if isinstance(result, Ended) and loop.campaign:
-        return _end_of_run(project, loop.campaign, loop.driver.kind, result.message)
+        return _end_of_run(event, loop.campaign, loop.driver.kind, result.message)
     return Reply.telling(user=result.message)
 
 
@@ -71,11 +80,11 @@ def _drive(lock: TreeLock, event: Event) -> StepResult:
             f"Claude moved to the work tree {elsewhere}, whose files iloop does not check. "
             "Have it come back, or cancel this loop and start one there"
         )
-        return Wait(turns.pause(project, loop, why))
+        return Wait(turns.pause_unjudged(lock, loop, Pause(why)))
     if event.is_in_plan_mode:
         sent = signals.read(transcript.reply(last_message), loop.options.promise)
         if not (sent.promised or sent.leaving):
-            return Wait(turns.pause(project, loop, turns.PLAN_MODE, ResumesOn.REPLY))
+            return Wait(turns.pause_unjudged(lock, loop, turns.PLAN_MODE))
     awaited = background.worth_waiting_for(event, loop, transcript, last_message)
     if awaited and background.wait(lock, loop, transcript):
         return turns.let_end(project, loop)
@@ -92,8 +101,17 @@ def _drive(lock: TreeLock, event: Event) -> StepResult:
     )
     result = step.step(lock, loop, round, LIMITS)
     if event.is_in_plan_mode and isinstance(result, Continue):
-        return Wait(turns.pause(project, loop, turns.PLAN_MODE, ResumesOn.REPLY))
+        return Wait(turns.pause(project, loop, turns.PLAN_MODE))
     return turns.yield_to_slash_command(project, loop, transcript, result)
+
+
+def _note_jobs(event: Event, loop: Loop) -> None:
+    jobs = senders.jobs(event)
+    if jobs != loop.driver.turn.jobs:
+        with statefile.latest(event.project, loop) as (lock, latest):
+            if latest:
+                latest.driver.turn.jobs = jobs
+                statefile.save(lock, latest)
 
 
 def _other_work_tree(event: Event) -> Path | None:
@@ -110,15 +128,15 @@ def _is_duplicate(event: Event, loop: Loop) -> bool:
     return event.launched < loop.progress.counted_at - 0.001 <= clock.now()
 
 
-def _end_of_run(project: Project, name: str, driver: DriverKind, message: str) -> Reply:
+def _end_of_run(event: Event, name: str, driver: DriverKind, message: str) -> Reply:
     from iloop.claude import ticks
     from iloop.optimize.campaign import Campaign
     from iloop.report import views
 
-    campaign = Campaign(project, name)
+    campaign = Campaign(event.project, name)
     views.refresh(campaign)
     if driver is DriverKind.SCHEDULE:
-        return ticks.after_tick(campaign, message)
+        return ticks.after_tick(event, campaign, message)
     return Reply.telling(user=message)
 
 

@@ -51,9 +51,13 @@ def _start_experiment(event: Event, campaign: Campaign, token: str) -> Reply:
     return Reply.telling(SUBMIT, user=started.message, model=started.prompt).with_notice(recovered)
 
 
-def after_tick(campaign: Campaign, message: str) -> Reply:
-    """End the schedule if its experiments keep crashing."""
+def after_tick(event: Event, campaign: Campaign, message: str) -> Reply:
+    """Note the next tick, and end the schedule if its experiments keep crashing."""
     job = schedule.load(campaign.paths.schedule)
+    for listed in event.fields.get("session_crons") or []:
+        if job and listed.get("id") == job.cron_id and listed.get("next_fire_at"):
+            job.fires_at = listed["next_fire_at"] / 1000
+            schedule.save(campaign.paths.schedule, job)
     counts = campaign.counts()
     if not (job and counts.keeps_crashing(counts.experiments - job.experiments_before)):
         return Reply.telling(user=message)

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 
-from iloop.agents.claude_fields import tokens
+from iloop.agents.claude_fields import resets_at, tokens
 from iloop.loop.driver import Driver, TranscriptCursor, Turn
 from iloop.loop.state import Loop
 from iloop.system import processes
@@ -19,17 +19,17 @@ _LONGEST_ROW = 2_000_000
 _LOOK_BACK = 1_000_000
 _ESC = "[Request interrupted by user"
 # Only the rows that hold one of these are worth parsing.
-_SIGNS = (b'"assistant"', b'"queue-operation"', _ESC.encode())
+_SIGNS = (b'"assistant"', b'"queue-operation"', b'"scheduled_task_fire"', _ESC.encode())
 _UNREADABLE_ROW = (ValueError, LookupError, TypeError, AttributeError, RecursionError)
 
 
 def new_driver(path: str, prompt_id: str) -> Driver:
     """This conversation as a loop's driver, with its transcript so far counted as read."""
-    subagents = [f"{_size(file)} {file.name}" for file in _subagent_files(path)]
+    subagents = [f"{size(file)} {file.name}" for file in _subagent_files(path)]
     return Driver(
         pid=int(os.environ.get("CLAUDE_PID") or 0),
         machine=processes.machine(),
-        cursor=TranscriptCursor(path, _size(path), subagents=subagents),
+        cursor=TranscriptCursor(path, size(path), subagents=subagents),
         turn=Turn(prompt_id),
     )
 
@@ -41,9 +41,9 @@ class Transcript:
         self._cursor = loop.driver.cursor
         self._path = path or self._cursor.path
         self._offset = self._cursor.offset
-        size = _size(self._path)
-        if self._path != self._cursor.path or self._offset > size:
-            self._offset = max(size - _LOOK_BACK, 0)
+        end = size(self._path)
+        if self._path != self._cursor.path or self._offset > end:
+            self._offset = max(end - _LOOK_BACK, 0)
         self._marker = f"[{loop.marker} ".encode()
         self._is_past_marker = False
         self._tokens_by_message: dict[str, int] = {}
@@ -51,7 +51,13 @@ class Transcript:
         self.used_tools: bool | None = None
         self.interrupted = False
         self.api_error = ""
+        self.resets_at = 0.0
+        """When the usage limit that ended the last turn resets, if the host says so."""
         self.queued: list[str] = []
+        """An entry is empty if the host has left its words out, as it does once a mod is loaded."""
+        self.fired: list[str] = []
+        """The prompts that cron jobs have sent."""
+        self._last_queued = ""
         self.read()
 
     def read(self) -> None:
@@ -82,8 +88,8 @@ class Transcript:
         """Add the subagents' tokens, and return how far each transcript has been read."""
         offsets = {}
         for entry in self._cursor.subagents:
-            size, _, name = entry.partition(" ")
-            offsets[name] = int(size)
+            length, _, name = entry.partition(" ")
+            offsets[name] = int(length)
         subagents = []
         for file in _subagent_files(self._path):
             offset = offsets.get(file.name, 0)
@@ -99,6 +105,8 @@ class Transcript:
     def _take(self, row: Json) -> None:
         if row["type"] == "queue-operation":
             self._follow_queue(row["operation"], str(row.get("content") or ""))
+        if row.get("subtype") == "scheduled_task_fire":
+            self.fired.append(str(row.get("prompt") or self._last_queued))
         if row["type"] not in ("user", "assistant") or row.get("isSidechain"):
             return
         message = row["message"]
@@ -111,6 +119,7 @@ class Transcript:
                 self.interrupted = True
             return
         self.api_error = " ".join(texts) if row.get("isApiErrorMessage") else ""
+        self.resets_at = resets_at(row.get("quotaLimits") or {})
         if self._is_past_marker:
             self._texts += texts
             self.used_tools = self.used_tools or any(b["type"] == "tool_use" for b in blocks)
@@ -120,12 +129,25 @@ class Transcript:
     def _follow_queue(self, operation: str, content: str) -> None:
         if operation == "enqueue":
             self.queued.append(content)
+            self._last_queued = content
         elif operation == "popAll":
             self.queued.clear()
         elif content in self.queued:
             self.queued.remove(content)
         elif not content:
             del self.queued[:1]
+
+
+def calls_started(path: str, offset: int) -> Iterator[tuple[Json, float]]:
+    """The row of each tool call that has begun to run, and its time of day."""
+    from datetime import datetime
+
+    for line in _lines(path, offset):
+        if line.startswith(b'{"type":"call-started"'):
+            with suppress(*_UNREADABLE_ROW):
+                row = json.loads(line)
+                at = datetime.fromisoformat(row["timestamp"].replace("Z", "+00:00"))
+                yield row, at.timestamp()
 
 
 def _lines(path: str | Path, offset: int) -> Iterator[bytes]:
@@ -136,7 +158,7 @@ def _lines(path: str | Path, offset: int) -> Iterator[bytes]:
             yield line
 
 
-def _size(path: str | Path) -> int:
+def size(path: str | Path) -> int:
     if not os.path.isfile(path):
         return 0
     return os.path.getsize(path)

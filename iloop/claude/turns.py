@@ -1,7 +1,6 @@
 """Turns that end before the loop does, and waking the conversation afterwards.
 
 A turn is ended on purpose to let in a slash command, a message or the result of background work.
-It ends by mishap on Esc or an API error.
 """
 
 from __future__ import annotations
@@ -21,12 +20,13 @@ from iloop.loop.work import Pause
 from iloop.record import locks
 from iloop.record.locks import FOREVER, TreeLock
 from iloop.record.project import Project
-from iloop.system import clock, text
+from iloop.system import text
 from iloop.system.errors import IloopError
 
-ESC = "you interrupted it"
-PLAN_MODE = "Claude Code is in plan mode, where no file can change. Shift+Tab leaves it"
-_TRANSIENT_ERRORS = ("rate_limit", "overloaded", "server_error")
+ESC = Pause("you interrupted it", by_user=True)
+PLAN_MODE = Pause(
+    "Claude Code is in plan mode, where no file can change. Shift+Tab leaves it", ResumesOn.REPLY
+)
 _SECONDS_FOR_COMMAND_TO_START = 1
 
 
@@ -40,6 +40,7 @@ def let_end(project: Project, loop: Loop, held_prompt: str = "") -> StepResult:
             turn.woken = False
             turn.held_prompt = held_prompt
             turn.held_signature = signature
+            latest.progress.is_unbegun |= latest.iteration > loop.iteration
             statefile.save(lock, latest)
             return Wait()
     return step.stopped_meanwhile(project, loop)
@@ -48,11 +49,11 @@ def let_end(project: Project, loop: Loop, held_prompt: str = "") -> StepResult:
 def yield_to_slash_command(
     project: Project, loop: Loop, transcript: Transcript, result: StepResult
 ) -> StepResult:
-    """A slash command runs only between turns. If one is queued, hold the prompt back for it."""
+    """A slash command runs only between turns. If one may be queued, hold the prompt back."""
     if not isinstance(result, Continue) or is_headless():
         return result
     transcript.read()
-    if not any(queued.startswith("/") for queued in transcript.queued):
+    if not any(not queued or queued.startswith("/") for queued in transcript.queued):
         return result
     return Wait(text.lines(result.message, let_end(project, loop, result.prompt).message))
 
@@ -69,26 +70,37 @@ def go_on(lock: TreeLock, event: Event, loop: Loop) -> Continue:
     with statefile.latest(project, loop) as (state_lock, latest):
         if not latest:
             return Continue("")
-        if turn.held_prompt:
+        prompt = turn.held_prompt
+        headline = briefing.headline(latest)
+        if prompt:
             _count_tokens(latest)
+            prompt = text.lines(prompt, briefing.hints(latest))  # The command may have been a hint.
+            latest.progress.hints = []
+        latest.progress.is_unbegun = False
         latest.driver.turn.held_prompt = ""
         latest.driver.turn.waiting = False
         latest.driver.turn.prompt_id = event.prompt_id
         statefile.save(state_lock, latest)
-    return Continue(turn.held_prompt, notice, briefing.headline(latest))
+    return Continue(prompt, notice, headline)
+
+
+def after_other_hook(event: Event) -> Loop | None:
+    """For a background hook: the conversation's loop, once the hook beside it has finished."""
+    for _ in range(2):  # Twice, in case that hook was slow to take the lock.
+        if not event.own_loop():
+            return None
+        with locks.tree(event.project, FOREVER):
+            pass
+        time.sleep(_SECONDS_FOR_COMMAND_TO_START)
+    return event.own_loop()
 
 
 def wake_after_stop(event: Event) -> Reply:
     """A background hook: if the Stop hook let the turn end, start the next one."""
-    project = event.project
-    for _ in range(2):  # Twice, in case the Stop hook was slow to take the lock.
-        if not _own_loop(event):
-            return Reply()
-        with locks.tree(project, FOREVER):
-            pass
-        time.sleep(_SECONDS_FOR_COMMAND_TO_START)
-    with locks.state(project) as lock:
-        loop = _own_loop(event)
+    if not after_other_hook(event):
+        return Reply()
+    with locks.state(event.project) as lock:
+        loop = event.own_loop()
         if not (loop and loop.active and loop.driver.turn.waiting) or loop.driver.turn.woken:
             return Reply()
         loop.driver.turn.woken = True
@@ -96,37 +108,30 @@ def wake_after_stop(event: Event) -> Reply:
     return Reply(wake=prompts.WAKE)
 
 
-def on_api_error(event: Event) -> Reply:
-    """A background hook: pause, and wake the conversation later if the error may pass."""
-    from iloop.run import backoff
-
-    project = event.project
-    loop = _own_loop(event)
-    if not (loop and loop.active):
-        return Reply()
-    kind = event.text("error")
-    why = f"API error ({kind}): {text.one_line(event.text('last_assistant_message'), 120)}"
-    delay = None
-    if kind in _TRANSIENT_ERRORS and not is_headless():
-        delay = backoff.delay(loop.progress.retries)
-    if delay is not None:
-        why += f"; trying again in {clock.span(delay)}"
-    if permit := stopping.permit(project, loop):
-        with suppress(IloopError), locks.tree(project, FOREVER) as lock:
-            work = work_of(project, loop)
-            why += f". {work.discard_unfinished(lock, permit, 'an API error cut it short')}"
-    if delay is None:
-        pause(project, loop, why)
-        return Reply()
-    pause(project, loop, why, ResumesOn.RETRY)
-    if backoff.sleep(project, loop, delay):
-        return Reply(wake=prompts.WAKE)
-    return Reply()
-
-
-def pause(project: Project, loop: Loop, why: str, resumes_on: ResumesOn = ResumesOn.COMMAND) -> str:
+def pause(project: Project, loop: Loop, cause: Pause) -> str:
     """Pause a loop whose turn was cut short, counting the tokens that the turn used."""
-    return control.pause_after_mishap(project, loop, Pause(why, resumes_on), _count_tokens)
+    return control.pause_after_mishap(project, loop, cause, _count_tokens)
+
+
+def pause_unjudged(lock: TreeLock, loop: Loop, cause: Pause) -> str:
+    """Pause in place of a step, so that resuming does not adopt what the step would have undone."""
+    project = lock.project
+    undone = ""
+    if permit := stopping.permit(project, loop):
+        undone = work_of(project, loop).discard_unfinished(lock, permit, "the loop was paused")
+    return text.lines(pause(project, loop, cause), undone)
+
+
+def end_paused_turn(event: Event, loop: Loop) -> str:
+    """Returns what the user should be told of a turn that the model took during a pause."""
+    if not event.project.paths.paused_turn.exists():
+        return ""
+    from iloop.loop import paused_turns
+
+    if not paused_turns.is_open(event.project):
+        return ""
+    with locks.tree(event.project, FOREVER) as lock:
+        return paused_turns.end(lock, loop)
 
 
 def journal_any_damage(event: Event) -> None:
@@ -139,13 +144,6 @@ def journal_any_damage(event: Event) -> None:
             last = statefile.load(project, project.paths.last_state)
             if last and last.belongs_to(event.session_id):
                 history.journal(project).append(DamageRow(last.progress.id, last.iteration))
-
-
-def _own_loop(event: Event) -> Loop | None:
-    loop = statefile.load(event.project)
-    if loop and loop.belongs_to(event.session_id):
-        return loop
-    return None
 
 
 def _count_tokens(loop: Loop) -> None:

@@ -26,6 +26,7 @@ from iloop.optimize import (
     guidance,
     overruling,
     rollback,
+    runfile,
     summary,
 )
 from iloop.optimize.campaign import Campaign
@@ -38,7 +39,7 @@ from iloop.record import locks
 from iloop.record.approvals import Permit
 from iloop.record.locks import TreeLock
 from iloop.report import task, views
-from iloop.system import stored, text
+from iloop.system import files, stored, text
 from iloop.system.errors import IloopError
 
 _EXIT_CODES = {Status.KEEP: 0, Status.DISCARD: 3, Status.CRASH: 4, Status.REWORK: 5}
@@ -59,7 +60,8 @@ def by_hand(campaign: Campaign, *, quiet: bool = False) -> AbstractContextManage
 )
 @click.argument("goal", nargs=-1)
 @declared(request.OPTIMIZE_OPTIONS)
-def optimize(goal: tuple[str, ...], **options: Any) -> None:
+@click.option("--save", is_flag=True, help="Write the options to loop.run.yaml, if there is none.")
+def optimize(goal: tuple[str, ...], save: bool, **options: Any) -> None:
     """Set up a campaign and take its baseline.
 
     Called from Claude's Bash tool, it also starts a loop in that conversation.
@@ -73,14 +75,22 @@ def optimize(goal: tuple[str, ...], **options: Any) -> None:
         )
     say(planned.loaded)
     common.show_progress()
+    if not save:
+        _begin(planned, replace=given.get("replace", False))
+        return
+    with runfile.saved(planned.campaign.project.root, planned.loop.task, given) as notice:
+        _begin(planned, replace=given.get("replace", False))
+    say(notice)
+
+
+def _begin(planned: plan.Plan, *, replace: bool) -> None:
     campaign = planned.campaign
     loop = planned.loop
     if bash.session_id():
         loop.session_id = bash.session_id()
         loop.driver = transcript.new_driver(bash.transcript(), "")
-        started = starting.start(
-            campaign.project, loop, LIMITS, replace=given.get("replace", False)
-        )
+        started = starting.start(campaign.project, loop, LIMITS, replace=replace)
+        files.write(campaign.project.paths.start_notice, started.message, durable=False)
         say(f"{started.message}\n\n{started.prompt}")
     else:
         typed_by_user = Permit(planned.bindings.terms)

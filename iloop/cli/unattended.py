@@ -29,7 +29,7 @@ from iloop.report import audit as audit_view
 from iloop.report import scheduler
 from iloop.run.proposer import Proposer, RunOptions
 from iloop.run.runner import Runner
-from iloop.system import settings
+from iloop.system import desktop, detached, settings
 from iloop.system.errors import IloopError
 from iloop.system.settings import COUNT, NUMBER, SWITCH, TEXT, Option, Values
 
@@ -45,6 +45,7 @@ _RUN_OPTIONS = [
     Option("patience", COUNT, "--patience N", "End after this many misses in a row"),
     *request.TASK_OPTIONS,
 ]
+_SECONDS_FOR_LAST_NOTICE = 3
 _EXIT_LIMIT_REACHED = 3
 _EXIT_FAILED = 4
 _EXIT_PAUSED = 5
@@ -93,9 +94,17 @@ def run(context: click.Context, /, name: str | None, **options: Any) -> None:
     agent_options.flags = context.meta["flags for the agent"]
     agent = registry.AGENTS[registry.DEFAULT](agent_options)
     common.show_progress()
-    runner = Runner(Proposer(here, agent, settings.pick(RunOptions, given)), loop, say)
-    result = runner.run(replace=given.get("replace", False))
+    runner = Runner(Proposer(here, agent, settings.pick(RunOptions, given)), loop, _tell)
+    try:
+        result = runner.run(replace=given.get("replace", False))
+    finally:
+        detached.wait_for_last(_SECONDS_FOR_LAST_NOTICE)
     sys.exit(_exit_code(here, loop, result))
+
+
+def _tell(message: str) -> None:
+    say(message)
+    desktop.send_to_terminal()
 
 
 def _task_loop(here: Project, name: str | None, given: Values) -> Loop:
@@ -140,16 +149,17 @@ def _exit_code(here: Project, loop: Loop, result: StepResult) -> int:
 @click.option(
     "--print",
     "form",
-    type=click.Choice(["cron", "systemd"]),
+    type=click.Choice(list(scheduler.FORMS)),
     default="cron",
     help="Which scheduler (default cron).",
 )
 def schedule(name: str, interval: str, form: str) -> None:
-    """Print an entry that runs one experiment a tick. It installs nothing."""
+    """Print an entry that runs one experiment a tick. It installs nothing, but says how."""
     campaign = Campaign.find(project(), name)
     campaign.require_permit()
-    entry = scheduler.crontab if form == "cron" else scheduler.systemd
-    say(entry(campaign, schedules.cron_for(interval)))
+    entry = scheduler.FORMS[form](campaign, schedules.cron_for(interval))
+    say(entry.text)
+    say(entry.advice, err=True)
 
 
 @click.command(epilog=example("iloop audit parser --remeasure"))

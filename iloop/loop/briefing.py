@@ -42,9 +42,7 @@ def prompt(
 
         taskfile.refresh(project, loop)
     work = work_of(project, loop, unjournaled)
-    parts = [_header(loop), text.clip(feedback, _FEEDBACK)]
-    if hints := text.lines(*loop.progress.hints):
-        parts.append(prompts.HINT.format(hint=text.clip(hints, _HINTS)))
+    parts = [_header(loop), text.clip(feedback, _FEEDBACK), hints(loop)]
     parts.append(text.clip(work.instructions(full=full, advise=not correction), _INSTRUCTIONS))
     if full:
         parts.append(text.clip(_terms(loop), _TERMS))
@@ -59,12 +57,17 @@ def prompt(
     return text.lines(*parts, task, text.clip(notes, room - text.width(task)))
 
 
+def hints(loop: Loop) -> str:
+    if not loop.progress.hints:
+        return ""
+    return prompts.HINT.format(hint=text.clip(text.lines(*loop.progress.hints), _HINTS))
+
+
 def headline(loop: Loop, feedback: str = "", correction: str = "") -> str:
     """What the model must know even if it calls no tool, and so never sees the whole prompt."""
     verdict = text.one_line(feedback.partition("\n")[0], _VERDICT) or prompts.NO_VERDICT
-    hints = [prompts.HINT.format(hint=hint) for hint in loop.progress.hints]
     go_on = prompts.GO_ON.format(task=text.one_line(loop.task, _TASK_IN_A_LINE))
-    return text.lines(f"{verdict} {correction}".strip(), *hints, f"{_header(loop)} {go_on}")
+    return text.lines(f"{verdict} {correction}".strip(), hints(loop), f"{_header(loop)} {go_on}")
 
 
 def correction(loop: Loop, signals: Signals) -> str:

@@ -11,7 +11,7 @@ from iloop.loop.checks import Checks
 from iloop.loop.rows import EndReason, ReviewRow
 from iloop.loop.signals import Signals, name_of_experiment
 from iloop.loop.state import Loop
-from iloop.loop.work import Assessment, Begun, End, Pause, Round
+from iloop.loop.work import Assessment, Begun, End, Guarded, Pause, Round
 from iloop.optimize import baseline, experiment, final_check, guidance, recovery, strategy, summary
 from iloop.optimize.bindings import Bindings
 from iloop.optimize.campaign import Campaign
@@ -62,6 +62,10 @@ class CampaignWork:
         if signals.leaving:
             notice = self.discard_unfinished(lock, permit, "the model stopped the loop")
             return Assessment(notice=notice)
+        if not round.counts:
+            notice = self.discard_unfinished(lock, permit, "its round was cut short")
+            self._campaign.charge(round.tokens, round.cost_usd, round.trouble)
+            return Assessment(status=self._loop.status, notice=notice)
         proposal = Proposal(
             description=name_of_experiment(round.reply),
             driver=self._loop.driver.kind,
@@ -166,6 +170,15 @@ class CampaignWork:
     def held_out_records(self) -> list[Path]:
         paths = self._as_bound().paths
         return [paths.workspaces.parent, paths.journal, paths.page]
+
+    def guarded(self) -> Guarded | None:
+        tree = CampaignTree(self._as_bound())
+        if checkpoint := tree.stored_checkpoint():
+            return Guarded(tree.watch, checkpoint)
+        return None
+
+    def own_notes(self) -> Path:
+        return self._campaign.paths.strategy
 
     def protects(self, path: str) -> bool:
         return CampaignTree(self._as_bound()).scope.is_protected(path)

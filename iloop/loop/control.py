@@ -8,9 +8,9 @@ from contextlib import suppress
 
 from iloop.loop import history, statefile, stopping
 from iloop.loop.kinds import work_of
-from iloop.loop.rows import ChargeRow, EndReason
+from iloop.loop.rows import ChargeRow
 from iloop.loop.state import Loop, ResumesOn
-from iloop.loop.work import End, Pause
+from iloop.loop.work import Pause
 from iloop.record import locks
 from iloop.record.layout import STATE_FILE
 from iloop.record.locks import StateLock
@@ -28,10 +28,11 @@ def pause(project: Project) -> str:
     with locks.state(project) as lock:
         loop = require_loop(project)
         was_active = loop.active
-        if not was_active and loop.progress.resumes_on is ResumesOn.COMMAND:
+        is_lasting = loop.progress.resumes_on is ResumesOn.COMMAND
+        if is_lasting and not (was_active or loop.progress.is_guarded):
             return f"The loop is already {loop.status or 'paused'}"
         loop.progress.paused_by_user = True
-        message = stopping.pause(lock, loop, Pause(_ASKED)).message
+        message = stopping.pause(lock, loop, Pause(_ASKED, by_user=True)).message
     if was_active:
         return text.lines(message, undo_protected(project, loop))
     return message
@@ -85,7 +86,7 @@ def cancel(project: Project) -> str:
             loop = require_loop(project)
         except statefile.Damaged:
             return f"Cancelled. {put_damaged_aside(lock)}"
-        ended = stopping.end(lock, loop, End(EndReason.CANCELLED, _ASKED))
+        ended = stopping.cancel(lock, loop, _ASKED)
     return text.lines(ended.message, work_of(project, loop).on_cancel())
 
 
@@ -93,7 +94,7 @@ def put_damaged_aside(lock: StateLock) -> str:
     kept = f"{STATE_FILE}.damaged-{os.urandom(2).hex()}"
     lock.project.paths.state_file.rename(lock.project.root / kept)
     stopping.end_if_removed(lock)
-    return f"The damaged state file is kept as {kept}."
+    return f"The damaged state file is kept as {lock.project.for_shell(kept)}."
 
 
 def hint(project: Project, words: str) -> str:
@@ -105,10 +106,12 @@ def hint(project: Project, words: str) -> str:
         if not hints[-1].strip() or text.width("\n".join(hints)) > _LONGEST_HINTS:
             raise IloopError(
                 f"The hints for one iteration take 1 to {_LONGEST_HINTS:,} characters in all. "
-                f"For more, edit the task in {STATE_FILE}."
+                f"For more, edit the task in {project.for_shell(STATE_FILE)}."
             )
         statefile.save(lock, loop)
-    return "The next iteration gets your hint."
+    if loop.is_underway:
+        return "The next iteration gets your hint."
+    return "Claude gets your hint when the loop is resumed."
 
 
 def require_loop(project: Project) -> Loop:

@@ -49,6 +49,8 @@ class Turn:
     waits: int = setting("waits", COUNT, 0)
     servers: list[str] = setting("outlived", TEXTS)
     """Background tasks that outlasted a wait."""
+    jobs: list[str] = setting("jobs", TEXTS)
+    """Keys for the prompts of the conversation's cron jobs, which answer no question."""
 
 
 @dataclass

@@ -43,6 +43,21 @@ def denial(project: Project, loop: Loop, seen_as: Project, file: Path) -> str | 
     return work_of(project, loop).denial(path)
 
 
+def denial_in_pause(project: Project, loop: Loop, file: Path) -> str | None:
+    """Why the model may not edit a file during a pause of iloop's own making."""
+    path = project.relative(Path(os.path.realpath(file)))
+    if not path or is_own_notes(project, loop, file):
+        return denial_to_read(project, loop, project, file)
+    if loop.bindings or work_of(project, loop).protects(path):
+        return prompts.DENIED_IN_PAUSE.format(path=path)
+    return None
+
+
+def is_own_notes(project: Project, loop: Loop, file: Path) -> bool:
+    """Not if a link leads from there to some other file."""
+    return Path(os.path.realpath(file)) == work_of(project, loop).own_notes()
+
+
 def denial_to_read(project: Project, loop: Loop, seen_as: Project, file: Path) -> str | None:
     real = Path(os.path.realpath(file))
     if any(real.is_relative_to(each) for each in held_out(project, loop, seen_as)):

@@ -142,7 +142,7 @@ def _options(values: Values, given: Values) -> LoopOptions:
         budgets.add(1)
     if len(budgets) > 1:
         raise IloopError(f"The options ask for different budgets: {sorted(budgets)}. Keep one.")
-    options = settings.pick(LoopOptions, values)
+    options = request.loop_options(values)
     options.max_iterations = min(budgets, default=values.get("budget", DEFAULT_BUDGET))
     return options
 

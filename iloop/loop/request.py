@@ -35,7 +35,7 @@ _LONGEST_PROMISE = 200
 
 def task_loop(task: str, given: Values, project: Project, folder: Path) -> Loop:
     """`folder` is where the user typed it."""
-    options = settings.pick(LoopOptions, held_out.sealed(given))
+    options = loop_options(held_out.sealed(given))
     if not given.get("no_promise"):
         options.promise = options.promise or DEFAULT_PROMISE
     elif options.promise:
@@ -51,6 +51,13 @@ def task_loop(task: str, given: Values, project: Project, folder: Path) -> Loop:
     if len(loop.task.encode(errors="replace")) > taskfile.LONGEST_TASK:
         raise IloopError("The task is too long for the state file. Have it point to a file.")
     return loop
+
+
+def loop_options(values: Values) -> LoopOptions:
+    """ILOOP_NOTIFY is read only here, so that it is shown and approved like a typed command."""
+    options = settings.pick(LoopOptions, values)
+    options.notify = options.notify or os.environ.get("ILOOP_NOTIFY", "").strip()
+    return options
 
 
 def with_rooted_globs(values: Values, project: Project) -> Values:

@@ -23,6 +23,10 @@ class EndReason(stored.StrEnum):
     PATIENCE = "patience"
     CRASHES = "crashes"
 
+    @property
+    def is_a_limit(self) -> bool:
+        return self.value.startswith("max_")
+
 
 @dataclass
 class LoopRow(Row):
@@ -114,6 +118,7 @@ class IterationRow(LoopRow):
     losses: list[str] = stored.key("losses", factory=list, omit_if_empty=True)
     """What the user was told that their answer would accept."""
     vanished_items: list[str] = stored.key("vanished_items", factory=list, omit_if_empty=True)
+    trouble: str = stored.key("trouble", "", omit_if_empty=True)
 
 
 @dataclass

@@ -50,6 +50,8 @@ class Schedule:
     created_at: float = stored.key("created_at", 0)
     expires_at: float | None = stored.key("expires_at", None)
     last_tick_at: float | None = stored.key("last_tick_at", None)
+    fires_at: float | None = stored.key("fires_at", None, omit_if_empty=True)
+    """The next tick, as the host last reported it. It adds a delay of its own to the cron line."""
     pid: int = stored.key("pid", 0)
     machine: str = stored.key("machine", "")
     format: int = stored.key("format", 1)
@@ -61,6 +63,8 @@ class Schedule:
 
     @property
     def next_tick_at(self) -> float:
+        if self.fires_at and self.fires_at > time.time():
+            return self.fires_at
         return self._slot_after(time.time())
 
     @property
@@ -74,7 +78,7 @@ class Schedule:
             return Fault.EXPIRED
         if Driver(pid=self.pid, machine=self.machine).is_dead:
             return Fault.CLOSED
-        due = self._slot_after(self.last_tick_at or self.created_at)
+        due = max(self._slot_after(self.last_tick_at or self.created_at), self.fires_at or 0)
         if time.time() > due + _JITTER:
             return Fault.SILENT
         return None

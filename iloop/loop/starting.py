@@ -1,4 +1,4 @@
-"""Starting and resuming a loop."""
+"""Starting a loop."""
 
 from __future__ import annotations
 
@@ -7,13 +7,11 @@ from collections.abc import Iterator
 from contextlib import suppress
 
 from iloop.loop import briefing, control, first_runs, history, statefile, stopping
-from iloop.loop.driver import Driver, DriverKind, HostLimits
+from iloop.loop.driver import DriverKind, HostLimits
 from iloop.loop.kinds import work_of
-from iloop.loop.results import Continue, Paused
-from iloop.loop.rows import EndReason, ResumeRow, StartRow
+from iloop.loop.results import Continue
+from iloop.loop.rows import EndReason, StartRow
 from iloop.loop.state import Loop, ResumesOn
-from iloop.loop.task import losses
-from iloop.loop.task.past import Past
 from iloop.loop.work import Begun, End, Pause
 from iloop.record import approvals, locks
 from iloop.record.approvals import Permit
@@ -23,10 +21,8 @@ from iloop.record.project import Project
 from iloop.system import clock, text
 from iloop.system.errors import IloopError
 
-_HANDLES = f"Cancel: rm {STATE_FILE}\nMonitor: head -8 {STATE_FILE}"
 # A running check notices a cancel or a pause well within this many seconds.
 WAIT_FOR_CHECK = 15
-_LONGEST_ANSWER = 500
 
 
 def start(project: Project, loop: Loop, host: HostLimits, *, replace: bool = False) -> Continue:
@@ -45,15 +41,20 @@ def start(project: Project, loop: Loop, host: HostLimits, *, replace: bool = Fal
             with locks.state(old_project) as state_lock:
                 about_old = _end_old(state_lock)
         loop.progress.id = os.urandom(3).hex()
-        row = _row(StartRow, loop, begun)
+        row = row_for(StartRow, loop, begun)
         row.checks = tried.runs
         row.holdout_tests = tried.holdout_tests
         row.version = tried.version or begun.version
         with locks.state(project) as state_lock:
-            require_no_loop(project)
-            prompt = _activate(state_lock, loop, host, row, tried.feedback)
-    summary = _summary("Loop started", loop)
-    return Continue(prompt, text.lines(about_old, summary, tried.notice, begun.notice, _HANDLES))
+            require_no_loop(project, loop.session_id)
+            prompt = activate(state_lock, loop, host, row, tried.feedback)
+    parts = [about_old, summary("Loop started", loop), tried.notice, begun.notice, handles(project)]
+    return Continue(prompt, text.lines(*parts))
+
+
+def handles(project: Project) -> str:
+    state_file = project.for_shell(STATE_FILE)
+    return f"Cancel: rm {state_file}\nMonitor: head -8 {state_file}"
 
 
 def _pause_old(project: Project, new: Loop, replace: bool) -> bool:
@@ -64,13 +65,13 @@ def _pause_old(project: Project, new: Loop, replace: bool) -> bool:
             with suppress(statefile.Damaged):
                 old = statefile.load(project)
                 if old and old.is_underway:
-                    stopping.pause(lock, old, Pause("a new loop was to replace it"))
+                    stopping.pause(lock, old, Pause("a new loop was to replace it", by_user=True))
             return project.paths.state_file.exists()
         old = statefile.load(project)
         # A campaign's history is in the record, so nothing is lost when another driver takes over.
         if old and not old.active and new.campaign and old.campaign == new.campaign:
             return True
-        require_no_loop(project)
+        require_no_loop(project, new.session_id)
     return False
 
 
@@ -84,46 +85,7 @@ def _end_old(lock: StateLock) -> str:
     return stopping.end(lock, old, End(EndReason.REPLACED, "a new loop took its place")).message
 
 
-def resume(
-    project: Project,
-    session_id: str,
-    driver: Driver,
-    host: HostLimits,
-    *,
-    approve: bool,
-    answer: str = "",
-) -> Continue | Paused:
-    """Go on with a loop under this driver. Only the user's own command may `approve` new terms."""
-    loop = control.require_loop(project)
-    if loop.active and loop.driver.pid and not loop.belongs_to(session_id):
-        raise IloopError(f"The loop is running {_where(loop)}. /iloop:pause it first to take it.")
-    permit = stopping.permit(project, loop)
-    if approve and stopping.approval(project).was_shown(loop.terms):
-        permit = Permit(loop.terms)
-    if not permit:
-        return stopping.pause_for_approval(project, loop)
-    project.hide_from_git()
-    with locks.tree(project, WAIT_FOR_CHECK) as lock:
-        loop.status = "resumed"
-        begun = work_of(project, loop).begin(lock, permit)
-        with statefile.latest(project, loop) as (state_lock, latest):
-            if not latest or latest.terms != loop.terms:
-                raise IloopError("The state file changed just now. Look at it, then resume again.")
-            latest.session_id = session_id
-            latest.driver = driver
-            latest.status = loop.status
-            latest.progress.accepted = loop.progress.accepted
-            latest.progress.id = latest.progress.id or os.urandom(3).hex()
-            row = _row(ResumeRow if loop.progress.id else StartRow, latest, begun)
-            about_losses = ""
-            if isinstance(row, ResumeRow):
-                about_losses = _take_users_word(project, latest, row, begun, answer)
-            prompt = _activate(state_lock, latest, host, row, create=False)
-    summary = _summary("Loop resumed", latest)
-    return Continue(prompt, text.lines(summary, about_losses, begun.notice, _HANDLES))
-
-
-def _row(kind: type[StartRow], loop: Loop, begun: Begun) -> StartRow:
+def row_for(kind: type[StartRow], loop: Loop, begun: Begun) -> StartRow:
     row = kind(
         loop.progress.id, loop.iteration, text.one_line(loop.task), loop.campaign, loop.terms
     )
@@ -132,27 +94,7 @@ def _row(kind: type[StartRow], loop: Loop, begun: Begun) -> StartRow:
     return row
 
 
-def _take_users_word(
-    project: Project, loop: Loop, row: ResumeRow, begun: Begun, answer: str
-) -> str:
-    """Note what the user said and did during the pause. Returns what follows from it."""
-    if loop.bindings or loop.progress.resumes_on is ResumesOn.RETRY:
-        return ""
-    paused_at = project.paths.state_file.stat().st_mtime_ns
-
-    def was_written_since(path: str) -> bool:
-        file = project.root / path
-        return file.is_file() and file.stat().st_mtime_ns >= paused_at
-
-    row.users_files = list(filter(was_written_since, begun.changed_files))
-    # Where no conversation takes a message, as under `iloop run`, a hint is the answer.
-    row.answer = text.one_line(answer or " ".join(loop.progress.hints), _LONGEST_ANSWER)
-    past = Past(history.rows_of(project, loop.progress.id))
-    edited_list = was_written_since(loop.options.task_file)
-    return losses.take_answer(past, row, begun.vanished_items, edited_list=edited_list)
-
-
-def _activate(
+def activate(
     lock: StateLock,
     loop: Loop,
     host: HostLimits,
@@ -168,14 +110,20 @@ def _activate(
     project.mark_as_latest()
     history.journal(project).append(row)
     stopping.approval(project).grant(loop.terms)
-    if loop.options.protect or loop.bindings or loop.has_holdout:
-        project.paths.guarded_marker.touch()
+    statefile.forget_pause(lock)
+    project.paths.untold_end.unlink(missing_ok=True)
     if loop.has_holdout:
         project.paths.held_out_marker.touch()
     loop.active = True
     progress.counted_at = round(clock.now(), 3)
     progress.resumes_on = ResumesOn.COMMAND
+    progress.asked_at = 0
     progress.paused_by_user = False
+    progress.is_guarded = False
+    progress.is_untold = False
+    progress.is_unbegun = False
+    progress.paused_at = 0
+    progress.retry_at = 0
     progress.idle_rounds = 0
     progress.same_rounds = 0
     prompt = briefing.prompt(project, loop, host, full=True, feedback=feedback)
@@ -184,24 +132,26 @@ def _activate(
     return prompt
 
 
-def require_no_loop(project: Project) -> None:
+def require_no_loop(project: Project, session_id: str = "") -> None:
     if loop := statefile.load(project.with_latest_loop()):
         raise IloopError(
-            f"A loop is already {loop.condition} {_where(loop)}, at "
+            f"A loop is already {loop.condition} {where(loop, session_id)}, at "
             f'{loop.position}: "{text.one_line(loop.task, 60)}". Add --replace to end it and '
             "start this one, or use another git worktree."
         )
 
 
-def _where(loop: Loop) -> str:
-    if loop.driver.kind is DriverKind.RUN:
+def where(loop: Loop, own_session_id: str) -> str:
+    if loop.driver.kind is DriverKind.RUN and loop.is_underway:
         return f"under `iloop run` (process {loop.driver.pid})"
-    if loop.session_id:
-        return f"in conversation {text.one_line(loop.session_id)}"
-    return "here"
+    if loop.belongs_to(own_session_id):
+        return "in this conversation"
+    if loop.session_id and loop.driver.kind is not DriverKind.RUN:
+        return f"in another conversation (claude --resume {text.one_line(loop.session_id)})"
+    return "in this folder"
 
 
-def _summary(opening: str, loop: Loop) -> str:
+def summary(opening: str, loop: Loop) -> str:
     return text.lines(
         f"{opening}: {text.one_line(loop.task, 120)}",
         f"  {', '.join(_limits(loop))}",

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
 from iloop.loop.driver import Driver
-from iloop.record.approvals import Terms
+from iloop.record.approvals import NOTIFY_KEY, Terms
 from iloop.system import clock, stored
 from iloop.system.settings import (
     COUNT,
@@ -82,6 +82,9 @@ class LoopOptions:
     max_wait: float = setting(
         "max_wait", DURATION, 300, "--max-wait TIME", "Wait for background work"
     )
+    notify: str = setting(
+        "notify_cmd", TEXT, "", "--notify CMD", "Gets each ending, pause or wait as JSON"
+    )
     max_budget_usd: float = setting("max_budget_usd", NUMBER, 0)
     """Only `iloop run` learns what a round costs."""
     # Only a task loop has these.
@@ -104,6 +107,8 @@ class Progress:
     seconds: float = setting("seconds", NUMBER, 0.0)
     counted_at: float = setting("counted_at", NUMBER, 0.0)
     """When `seconds` was last brought up to date."""
+    asked_at: float = setting("asked_at", NUMBER, 0.0)
+    """When a permission prompt stopped the clock, if one is up."""
     tokens: int = setting("tokens", COUNT, 0)
     cost_usd: float = setting("cost_usd", NUMBER, 0.0)
     idle_rounds: int = setting("idle_rounds", COUNT, 0)
@@ -113,6 +118,15 @@ class Progress:
     retries: int = setting("retries", COUNT, 0)
     resumes_on: ResumesOn = setting("resumes_on", member_of(ResumesOn), ResumesOn.COMMAND)
     paused_by_user: bool = setting("paused_by_user", SWITCH, False)
+    is_guarded: bool = setting("guarded", SWITCH, False)
+    """The pause is of iloop's own making, so the model may not do what a running loop forbids."""
+    is_untold: bool = setting("untold", SWITCH, False)
+    """No prompt has been met with word of this pause yet."""
+    paused_at: float = setting("paused_at", NUMBER, 0.0)
+    retry_at: float = setting("retry_at", NUMBER, 0.0)
+    """These two are times of day."""
+    is_unbegun: bool = setting("unbegun", SWITCH, False)
+    """The model has not been given this iteration yet."""
     accepted: list[str] = setting("accepted", TEXTS)
     """Protected files that changed during a pause, which the ending recalls."""
     hints: list[str] = setting("hints", TEXTS)
@@ -150,6 +164,7 @@ class Loop:
             "review_promise": options.review,
             "task_file": options.task_file,
             "item_checks": options.item_checks,
+            NOTIFY_KEY: options.notify,
         }
         terms = {key: value for key, value in named.items() if value}
         if self.bindings:
@@ -198,10 +213,12 @@ class Loop:
 
     @property
     def seconds(self) -> float:
-        """Running time so far. Pauses do not count."""
+        """Running time so far. Pauses and permission prompts do not count."""
         progress = self.progress
         if self.active and progress.counted_at:
-            return progress.seconds + max(clock.now() - progress.counted_at, 0)
+            return progress.seconds + max(
+                (progress.asked_at or clock.now()) - progress.counted_at, 0
+            )
         return progress.seconds
 
     @property
@@ -219,6 +236,7 @@ class Loop:
     def count_time(self) -> None:
         self.progress.seconds = round(self.seconds, 3)
         self.progress.counted_at = round(clock.now(), 3)
+        self.progress.asked_at = 0
 
     def belongs_to(self, session_id: str) -> bool:
         return bool(session_id) and self.session_id == session_id

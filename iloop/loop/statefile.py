@@ -37,14 +37,16 @@ _LATER_KEYS = (
     "profile_cmd",
     "holdout_cmd",
     "holdout_metric_cmd",
+    "notify_cmd",
 )
 # Files of version 0.1.0 have no `paused_by_user`, but their status begins like this.
 _OLD_PAUSE_BY_USER = "paused: you asked for it"
 
 
 class Damaged(IloopError):
-    def __init__(self, cause: object) -> None:
-        super().__init__(f"{cause} The file is kept; `rm {STATE_FILE}` ends the loop.")
+    def __init__(self, cause: object, project: Project) -> None:
+        remedy = f"`rm {project.for_shell(STATE_FILE)}` ends the loop"
+        super().__init__(f"{cause} The file is kept; {remedy}.")
 
 
 def parse(content: str) -> Loop:
@@ -134,7 +136,7 @@ def load(project: Project, path: Path | None = None) -> Loop | None:
     except FileNotFoundError:
         return None
     except IloopError as error:
-        raise Damaged(error) from None
+        raise Damaged(error, project) from None
 
 
 def save(lock: StateLock, loop: Loop, *, create: bool = False) -> None:
@@ -148,8 +150,14 @@ def save(lock: StateLock, loop: Loop, *, create: bool = False) -> None:
 def remove(lock: StateLock) -> None:
     paths = lock.project.paths
     # The copy goes after the file: while it exists, the removal can still be reported.
-    markers = (paths.guarded_marker, paths.held_out_marker, paths.hidden_prompt)
-    for path in (paths.state_file, paths.last_state, *markers):
+    for path in (paths.state_file, paths.last_state, paths.held_out_marker, paths.hidden_prompt):
+        path.unlink(missing_ok=True)
+    forget_pause(lock)
+
+
+def forget_pause(lock: StateLock) -> None:
+    paths = lock.project.paths
+    for path in (paths.paused_marker, paths.paused_turn, paths.permission_prompt):
         path.unlink(missing_ok=True)
 
 

@@ -5,14 +5,14 @@ from __future__ import annotations
 from collections.abc import Callable
 from contextlib import suppress
 
-from iloop.loop import briefing, decision, history, signals, statefile, stopping
+from iloop.loop import briefing, decision, history, notices, signals, statefile, stopping
 from iloop.loop.checks import LONGEST_PENDING, Checks
 from iloop.loop.driver import DriverKind, HostLimits
 from iloop.loop.kinds import work_of
 from iloop.loop.results import Continue, Ended, Paused, StepResult
 from iloop.loop.rows import CheckRun, EndReason, EndRow, IterationRow, LoopRow
 from iloop.loop.signals import Signals
-from iloop.loop.state import Loop
+from iloop.loop.state import Loop, Progress
 from iloop.loop.work import Assessment, End, Pause, Round, Work
 from iloop.record import aside, locks
 from iloop.record.approvals import Permit
@@ -48,6 +48,7 @@ def step(lock: TreeLock, loop: Loop, round: Round, host: HostLimits) -> StepResu
             work.check(lock, checks, round, sent, assessment)
     except Cancelled:
         return stopped_meanwhile(project, loop)
+    assessment.counts &= round.counts
     if aside.has_notices(project):
         assessment.notice = text.lines(assessment.notice, aside.take_notices(lock))
     if checks.gave_up_waiting:
@@ -83,16 +84,19 @@ def _act(
         lines = [assessment.notice, ended.message]
         if checks.runs and assessment.status and ended.reason is not EndReason.DONE:
             lines.append(f"Last: {assessment.status}.")
+        if ended.reason.is_a_limit and not loop.bindings:
+            lines.append("To go on, type /iloop:resume. It takes new limits as options.")
         return Ended(ended.reason, text.lines(*lines))
     if decided:
         if decided.counts:
             loop.iteration += 1
+            loop.progress.is_unbegun = True
         paused = stopping.pause(lock, loop, decided, *rows)
         return Paused(text.lines(assessment.notice, paused.message))
     if assessment.counts:
         loop.iteration += 1
     loop.status = assessment.status or "working"
-    correction = briefing.correction(loop, sent) or round.note
+    correction = text.lines(briefing.correction(loop, sent), round.note)
     prompt = briefing.prompt(
         lock.project,
         loop,
@@ -143,17 +147,9 @@ def _count(
     loop.driver = round.driver
     progress.tokens += round.tokens
     progress.cost_usd += round.cost_usd
-    progress.retries = 0
-    if round.used_tools is False:
-        progress.idle_rounds += 1
-    else:
-        progress.idle_rounds = 0
-    signature = round.signature(assessment.signature)
-    if signature == progress.last_round and not assessment.may_hide_work:
-        progress.same_rounds += 1
-    else:
-        progress.same_rounds = 1
-    progress.last_round = signature
+    if round.counts:
+        progress.retries = 0
+        _count_stalls(progress, round, assessment)
     row = IterationRow(
         loop_id=progress.id,
         iteration=loop.iteration,
@@ -167,6 +163,7 @@ def _count(
         new_items=assessment.new_items,
         vanished_items=assessment.vanished_items,
         losses=assessment.losses,
+        trouble=text.one_line(round.trouble, 300),
     )
     if sent.pause is not None:
         row.question = text.one_line(sent.pause, _LONGEST_QUESTION) or "(nothing in particular)"
@@ -177,6 +174,19 @@ def _count(
     progress.tokens += assessment.review.tokens
     progress.cost_usd += assessment.review.cost_usd
     return [assessment.review, row]
+
+
+def _count_stalls(progress: Progress, round: Round, assessment: Assessment) -> None:
+    if round.used_tools is False:
+        progress.idle_rounds += 1
+    else:
+        progress.idle_rounds = 0
+    signature = round.signature(assessment.signature)
+    if signature == progress.last_round and not assessment.may_hide_work:
+        progress.same_rounds += 1
+    else:
+        progress.same_rounds = 1
+    progress.last_round = signature
 
 
 def _closing_words(reply: list[str]) -> str:
@@ -206,13 +216,18 @@ def end_if_spent(lock: TreeLock, loop: Loop) -> Ended | None:
 
 
 def _finish(lock: TreeLock, permit: Permit | None, work: Work, ended: Ended) -> Ended:
-    if permit:
-        closing = work.on_finish(lock, permit)
-    else:
-        skipped = "Its commands are not the ones you approved, so nothing more was run."
-        closing = text.lines(skipped, work.on_cancel())
-    unsaid = [line for line in closing.splitlines() if line not in ended.message.splitlines()]
-    return Ended(ended.reason, text.lines(ended.message, *unsaid))
+    message = ended.message
+    try:
+        if permit:
+            closing = work.on_finish(lock, permit)
+        else:
+            skipped = "Its commands are not the ones you approved, so nothing more was run."
+            closing = text.lines(skipped, work.on_cancel())
+        unsaid = [line for line in closing.splitlines() if line not in message.splitlines()]
+        message = text.lines(message, *unsaid)
+    finally:
+        notices.of_end(lock.project, permit or Permit({}), message)
+    return Ended(ended.reason, message)
 
 
 def cancellation(project: Project, loop: Loop) -> Callable[[], bool]:

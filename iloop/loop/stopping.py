@@ -2,7 +2,10 @@
 
 from __future__ import annotations
 
-from iloop.loop import history, statefile
+import time
+from contextlib import suppress
+
+from iloop.loop import history, notices, statefile
 from iloop.loop.driver import DriverKind
 from iloop.loop.results import Ended, Paused
 from iloop.loop.rows import EndReason, EndRow, LoopRow, PauseRow
@@ -11,17 +14,29 @@ from iloop.loop.work import End, Pause
 from iloop.record.approvals import Approval, Permit
 from iloop.record.locks import StateLock
 from iloop.record.project import Project
-from iloop.system import clock, text
+from iloop.system import clock, files, text
 
 _WAYS_ON = {
-    ResumesOn.COMMAND: "/iloop:resume goes on.",
-    ResumesOn.REPLY: "Your next message in its conversation resumes it.",
-    ResumesOn.RETRY: "/iloop:resume goes on sooner.",
+    ResumesOn.COMMAND: "To resume it, type /iloop:resume.",
+    ResumesOn.REPLY: "Reply in its conversation, and it resumes.",
+    ResumesOn.RETRY: "It resumes by itself, or sooner with /iloop:resume.",
 }
+_RUN_AGAIN = "run the same `iloop run` command again."
+_WAYS_ON_FOR_A_RUN = {
+    ResumesOn.COMMAND: f"To resume it, {_RUN_AGAIN}",
+    ResumesOn.REPLY: f'Answer with `iloop hint "YOUR ANSWER"`, then {_RUN_AGAIN}',
+    ResumesOn.RETRY: "It resumes by itself.",
+}
+# A wait that is shorter than this, and is not the first of its series, calls nobody.
+_LONG_WAIT = 3600
 
 
 def approval(project: Project) -> Approval:
     return Approval(project, "loop")
+
+
+def approval_of_ended(project: Project) -> Approval:
+    return Approval(project, "ended loop")
 
 
 def permit(project: Project, loop: Loop) -> Permit | None:
@@ -30,23 +45,43 @@ def permit(project: Project, loop: Loop) -> Permit | None:
 
 def pause(lock: StateLock, loop: Loop, cause: Pause, *rows: LoopRow) -> Paused:
     """`rows` are journaled first, in the same write."""
+    project = lock.project
+    progress = loop.progress
+    is_run = loop.driver.kind is DriverKind.RUN
     loop.count_time()
+    if loop.active:
+        progress.paused_at = _time_by_the_disk(project)
     loop.active = False
-    loop.progress.resumes_on = cause.resumes_on
+    progress.resumes_on = cause.resumes_on
+    progress.retry_at = round(cause.retry_at, 3)
     if cause.resumes_on is ResumesOn.RETRY:
-        loop.progress.retries += 1
+        progress.retries += 1
+    progress.is_guarded = not (cause.by_user or is_run)
+    progress.is_untold = True
     loop.driver.turn.waiting = False
     loop.driver.turn.held_prompt = ""
-    way_on = _WAYS_ON[cause.resumes_on]
-    if loop.driver.kind is DriverKind.RUN:
-        way_on = "The same command goes on."
-    why = text.one_line(cause.why, 420).rstrip(".")
-    explanation = f"{text.sentence(why)} {way_on}"
+    ways_on = _WAYS_ON_FOR_A_RUN if is_run else _WAYS_ON
+    why = text.one_line(cause.why, 400).rstrip(".")
+    explanation = f"{text.sentence(why)} {ways_on[cause.resumes_on]}"
     loop.status = f"paused: {explanation}"
     statefile.save(lock, loop)
-    history.journal(lock.project).append(*rows, PauseRow(loop.progress.id, loop.iteration, why))
+    history.journal(project).append(*rows, PauseRow(progress.id, loop.iteration, why))
+    if progress.is_guarded:
+        project.paths.paused_marker.touch()
+    else:
+        project.paths.paused_marker.unlink(missing_ok=True)
     spent = clock.span(round(loop.seconds))
-    return Paused(f"Paused at {loop.position}, after {spent}: {explanation}")
+    message = f"Paused at {loop.position}, after {spent}: {explanation}"
+    is_repeat = cause.resumes_on is ResumesOn.RETRY and progress.retries > 1
+    if not is_repeat or cause.retry_at > time.time() + _LONG_WAIT:
+        notices.of_pause(project, approval(project).last_permit(), loop, cause, message)
+    return Paused(message)
+
+
+def _time_by_the_disk(project: Project) -> float:
+    """It is compared with the times of files, whose clock may lag or be another machine's."""
+    project.paths.paused_marker.touch()
+    return project.paths.paused_marker.stat().st_mtime
 
 
 def pause_for_approval(project: Project, loop: Loop) -> Paused:
@@ -56,15 +91,17 @@ def pause_for_approval(project: Project, loop: Loop) -> Paused:
         if latest:
             message = pause(lock, latest, Pause(why)).message
     terms = approval(project).show(loop.terms)
-    return Paused(text.lines(message, "/iloop:resume approves these:", terms))
+    return Paused(text.lines(message, "Resuming approves these:", terms))
 
 
 def end(lock: StateLock, loop: Loop, cause: End, *rows: LoopRow) -> Ended:
     """`rows` are journaled first, in the same write."""
     loop.count_time()
+    if cause.reason.is_a_limit and not loop.bindings:
+        _keep_for_resuming(lock.project, loop)
     row = EndRow(
         loop_id=loop.progress.id,
-        iteration=loop.iteration,
+        iteration=loop.iteration - loop.progress.is_unbegun,
         reason=cause.reason,
         why=cause.why,
         task=text.one_line(loop.task),
@@ -79,7 +116,24 @@ def end(lock: StateLock, loop: Loop, cause: End, *rows: LoopRow) -> Ended:
         history.journal(lock.project).append(*rows, row)
     finally:  # Even a full disk must not keep a loop alive.
         ended = _remove(lock, row)
+    notices.remember_end(lock.project, loop)
     return ended
+
+
+def cancel(lock: StateLock, loop: Loop, why: str) -> Ended:
+    approved = approval(lock.project).last_permit()
+    ended = end(lock, loop, End(EndReason.CANCELLED, why))
+    notices.of_end(lock.project, approved, ended.message)
+    return ended
+
+
+def _keep_for_resuming(project: Project, loop: Loop) -> None:
+    with suppress(OSError):
+        loop.progress.paused_at = _time_by_the_disk(project)
+        files.write(project.paths.ended_state, statefile.render(loop))
+        approval_of_ended(project).withdraw()
+        if permit(project, loop):
+            approval_of_ended(project).grant(loop.terms)
 
 
 def _remove(lock: StateLock, row: EndRow) -> Ended:
@@ -108,7 +162,6 @@ def end_if_removed(lock: StateLock) -> tuple[Loop, Ended] | None:
         loop = None
     if not loop:
         project.paths.last_state.unlink(missing_ok=True)
-        project.paths.guarded_marker.unlink(missing_ok=True)
         return None
-    removed = End(EndReason.CANCELLED, "the state file was removed")
-    return loop, complete_interrupted_end(lock, loop) or end(lock, loop, removed)
+    ended = complete_interrupted_end(lock, loop) or cancel(lock, loop, "the state file was removed")
+    return loop, ended

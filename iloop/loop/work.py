@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import NamedTuple, Protocol
+from typing import TYPE_CHECKING, NamedTuple, Protocol
 
 from iloop.loop.checks import Checks
 from iloop.loop.driver import Driver
@@ -16,6 +16,9 @@ from iloop.readers.opinion import Reviewer
 from iloop.record.approvals import Permit
 from iloop.record.locks import TreeLock
 from iloop.system import places
+
+if TYPE_CHECKING:
+    from iloop.record.watch import Checkpoint, Watch
 
 
 class Round(NamedTuple):
@@ -32,6 +35,10 @@ class Round(NamedTuple):
     """For the next prompt."""
     can_fix: bool = True
     """Whether the same proposer gets to see the verdict, and could act on it."""
+    trouble: str = ""
+    """What went wrong with it, such as a timeout."""
+    counts: bool = True
+    """False if trouble kept it from getting anywhere. Its signals and the checks still hold."""
 
     def signature(self, of_files: str) -> str:
         """The same for two rounds with the same reply and the same files."""
@@ -50,6 +57,16 @@ class Pause(NamedTuple):
     resumes_on: ResumesOn = ResumesOn.COMMAND
     counts: bool = False
     """Whether the round before it uses up an iteration."""
+    by_user: bool = False
+    retry_at: float = 0
+    """The time of day of the next try."""
+
+
+class Guarded(NamedTuple):
+    """The files that the model may not change unjudged, and the loop's version of them."""
+
+    watch: Watch
+    checkpoint: Checkpoint
 
 
 @dataclass
@@ -145,6 +162,11 @@ class Work(Protocol):
 
     def held_out_records(self) -> list[Path]:
         """Those of iloop's own that hold copies of them, or held-out figures."""
+
+    def guarded(self) -> Guarded | None: ...
+
+    def own_notes(self) -> Path:
+        """The file that the model is asked to keep."""
 
     def protects(self, path: str) -> bool: ...
 

@@ -46,6 +46,7 @@ def remove(lock: TreeLock, items: list[Item], campaign: Campaign | None) -> str:
         campaign.journal.append(Cleaned(archived))
         for worktree in campaign.paths.worktrees.glob("*"):
             worktrees.remove(campaign, worktree.name)
+    lock.project.paths.ended_state.unlink(missing_ok=True)  # It needs its snapshots.
     for item in items:
         shutil.rmtree(item.path)
     return notice

@@ -3,11 +3,14 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from iloop.optimize.bindings import NAME, Bindings
+from iloop.record import held_out
 from iloop.system import files, settings, yamlfile
 from iloop.system.settings import COUNT, TEXT, setting
 
@@ -38,6 +41,23 @@ def load(root: Path) -> dict[str, Any]:
     if "metric_cmd" in values:
         values["metric_cmd"] = _replace_missing_script(values["metric_cmd"], root)
     return values
+
+
+@contextmanager
+def saved(root: Path, goal: str, given: dict[str, Any]) -> Iterator[str]:
+    """Write the file before a baseline is taken, and remove it if that fails. Yields a notice."""
+    path = root / FILE
+    if path.exists():
+        yield f"{FILE} exists already, and is left as it is."
+        return
+    keys = [key for key in settings.keys(Bindings, _Extras) if key not in held_out.KEYS]
+    values = {"goal": goal, **{key: given[key] for key in keys if key in given}}
+    files.write(path, yamlfile.dump(values))
+    try:
+        yield f"Saved the options in {FILE}."
+    except BaseException:
+        path.unlink()
+        raise
 
 
 def _replace_missing_script(command: str, root: Path) -> str:

@@ -21,6 +21,7 @@ if TYPE_CHECKING:
 
 # The settings that hold only with the user's approval, by their stored keys.
 Terms = dict[str, Any]
+NOTIFY_KEY = "notify_cmd"
 
 
 class NotApproved(IloopError):
@@ -80,6 +81,13 @@ class Permit:
             env={**processes.user_environment(), **(variables or {})},
         )
 
+    def notify(self, project: Project, event: bytes) -> None:
+        """Start the --notify command, if there is one, and do not wait for it."""
+        if command := self._terms.get(NOTIFY_KEY):
+            from iloop.system import detached
+
+            detached.start(command, project.root, event, project.paths.notify_log)
+
 
 class Approval:
     """The stored approval of one subject: the live loop, or a campaign."""
@@ -94,6 +102,10 @@ class Approval:
         if self._read(self._approved) != terms:
             return None
         return Permit(terms)
+
+    def last_permit(self) -> Permit:
+        """For the terms that were approved, whatever the state file has come to say."""
+        return Permit(self._read(self._approved))
 
     def grant(self, terms: Terms) -> None:
         self._write(self._approved, terms)

@@ -32,9 +32,17 @@ class ProjectPaths:
         # Locks, markers and caches. Nothing is lost if these are deleted.
         self.local = root / LOCAL_FOLDER
         self.state_lock = self.local / "state.lock"
-        # Exists while the live loop restricts edits (guard).
-        self.guarded_marker = self.local / "guarded"
-        # Exists while it restricts reading too (guard).
+        # Exists during a pause that the user did not ask for (guard).
+        self.paused_marker = self.local / "paused"
+        # What the model has done during that pause.
+        self.paused_turn = self.local / "paused-turn.json"
+        # The permission prompt at which the loop waits (guard).
+        self.permission_prompt = self.local / "asking.json"
+        # What a start from the Bash tool has to show the user (guard).
+        self.start_notice = self.local / "started"
+        # Exists until another conversation has heard how the last loop ended (guard).
+        self.untold_end = self.local / "ended"
+        # Exists while the live loop restricts reading (guard).
         self.held_out_marker = self.local / "held-out"
         # The tree at the end of the last iteration.
         self.last_survey = self.local / "files.json"
@@ -73,6 +81,9 @@ class ProjectPaths:
         self.loop_snapshots = loops / "snapshots"
         # A task loop's files at its start and after each iteration.
         self.loop_versions = loops / "versions"
+        # The state file of a task that a limit ended, from which it can be resumed.
+        self.ended_state = loops / "ended.md"
+        self.notify_log = loops / "notify.log"
         # The checkpoint of a task loop's protected files.
         self.protected = loops / "protected.json"
         # Exists while the files on disk may not be the user's version (guard).
@@ -161,6 +172,11 @@ class CampaignPaths:
 
 def own_worktrees() -> Path:
     return places.state() / "worktrees"
+
+
+def schedules() -> Path:
+    """The scripts that printed scheduler entries run."""
+    return places.state() / "schedules"
 
 
 def held_out() -> Path:

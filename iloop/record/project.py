@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import re
+import shlex
 from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
@@ -84,6 +85,27 @@ class Project:
         if not file.is_relative_to(self.top):
             return None
         return os.path.relpath(file, self.root)
+
+    @property
+    def is_where_user_is(self) -> bool:
+        """`claude -w` works in a linked work tree, while the user's shell stays where it was."""
+        is_linked = self.own_git_dir != self.git_dir
+        if "CLAUDE_PROJECT_DIR" in os.environ or "CLAUDECODE" in os.environ:
+            began_in = os.environ.get("CLAUDE_PROJECT_DIR") or "."
+            return not is_linked and Path(began_in).resolve() == self.root
+        return Path.cwd() == self.root
+
+    def for_shell(self, path: str) -> str:
+        """A file of the project, as the user can paste it into their own shell."""
+        if self.is_where_user_is:
+            return shlex.quote(path)
+        return shlex.quote(str(self.root / path))
+
+    def in_shell(self, command: str) -> str:
+        """A command that must run in the project, likewise."""
+        if self.is_where_user_is or self.own_git_dir == self.git_dir:
+            return command
+        return f"cd {shlex.quote(str(self.root))} && {command}"
 
     def with_latest_loop(self) -> Project:
         """The project of this work tree that has the live loop, or else had the last one."""

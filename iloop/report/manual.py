@@ -4,12 +4,14 @@ from __future__ import annotations
 
 from iloop.loop import request
 from iloop.record.layout import STATE_FILE
+from iloop.record.project import Project
 from iloop.system.settings import Option
 
 NEVER_USED = 'No loop has run in this folder. /iloop "TASK" starts one.'
 
 
-def slash_help() -> str:
+def slash_help(project: Project) -> str:
+    state_file = project.for_shell(STATE_FILE)
     task_flags = [option.flag for option in request.TASK_OPTIONS]
     return f"""\
 iloop keeps Claude working until a task is done.
@@ -25,11 +27,13 @@ iloop keeps Claude working until a task is done.
 /iloop:status              the loop, or how the last one ended
 /iloop:report [NAME]       write a page on the campaign or the task loop
 /iloop:land [NAME] [--squash] [--dry-run]   commit the keeps on your branch
-/iloop:pause, /iloop:resume [NAME], /iloop:cancel
+/iloop:hint TEXT           tell the next iteration something
+/iloop:resume [NAME] [limits]   go on after a pause or a limit, or with a campaign
+/iloop:pause, /iloop:cancel
 
 In a terminal: iloop diff, iloop show N, iloop restore N|best|baseline, iloop verify CMD
-Cancel: rm {STATE_FILE}
-Monitor: head -8 {STATE_FILE}"""
+Cancel: rm {state_file}
+Monitor: head -8 {state_file}"""
 
 
 def _table(options: list[Option]) -> str:

@@ -3,31 +3,73 @@
 from __future__ import annotations
 
 import os
+import plistlib
 import shlex
+import shutil
+import sys
+from collections.abc import Callable
+from pathlib import Path
+from typing import NamedTuple
 
 from iloop.optimize.campaign import Campaign
-from iloop.system import launcher
+from iloop.record import layout
+from iloop.system import files, launcher, places, text
 from iloop.system.cron import Cron
+from iloop.system.errors import IloopError
 
 # A scheduler's environment is bare, and these decide which programs and approvals are found.
-_CARRIED = ("PATH", "ILOOP_PYTHON", "XDG_CACHE_HOME", "XDG_STATE_HOME", "CLAUDE_CONFIG_DIR")
+_CARRIED = (
+    "PATH",
+    "ILOOP_PYTHON",
+    "ILOOP_NOTIFY",
+    "XDG_CACHE_HOME",
+    "XDG_STATE_HOME",
+    "CLAUDE_CONFIG_DIR",
+)
+# These hold secrets, or go with them, so iloop copies none of them.
+_LOGIN = (
+    "ANTHROPIC_API_KEY",
+    "ANTHROPIC_AUTH_TOKEN",
+    "ANTHROPIC_BASE_URL",
+    "CLAUDE_CODE_OAUTH_TOKEN",
+    "CLAUDE_CODE_USE_BEDROCK",
+    "CLAUDE_CODE_USE_VERTEX",
+    "CLAUDE_CODE_USE_FOUNDRY",
+)
+_LONGEST_CRON_LINE = 998
 
 
-def crontab(campaign: Campaign, cron: Cron) -> str:
-    root = shlex.quote(str(campaign.project.root))
-    log = shlex.quote(str(campaign.paths.schedule_log))
-    line = f"cd {root} && {shlex.join(_command(campaign))} >>{log} 2>&1"
-    return f"{cron.line} " + line.replace("%", r"\%")
+class Entry(NamedTuple):
+    text: str
+    advice: str
+    """How to install it, and what else it needs."""
 
 
-def systemd(campaign: Campaign, cron: Cron) -> str:
+def crontab(campaign: Campaign, cron: Cron) -> Entry:
+    root = campaign.project.root
+    log = os.path.relpath(campaign.paths.schedule_log, root)
+    command = shlex.join(_command(campaign))
+    line = f"cd {shlex.quote(str(root))} && {command} >>{shlex.quote(log)} 2>&1"
+    line = f"{cron.line} " + line.replace("%", r"\%")
+    if len(os.fsencode(line)) > _LONGEST_CRON_LINE or "\n" in line:
+        raise IloopError(
+            f"A cron entry is one line of up to {_LONGEST_CRON_LINE} bytes, and this project's "
+            "path does not fit in that. Use --print systemd or --print launchd."
+        )
+    advice = ["To install it, add that line with `crontab -e`.", _about_login()]
+    if sys.platform == "darwin":
+        advice.append("On a Mac, cron cannot open the keychain, where Claude Code keeps its login.")
+    return Entry(line, text.lines(*advice))
+
+
+def systemd(campaign: Campaign, cron: Cron) -> Entry:
     def word(value: str) -> str:
         escaped = value.replace("\\", "\\\\").replace('"', '\\"').replace("$", "$$")
         return f'"{escaped}"'
 
-    unit = f"iloop-{campaign.name.replace('/', '-')}"
+    unit = _job_name(campaign)
     events = "\n".join(f"OnCalendar={event}" for event in cron.calendar_events)
-    return f"""\
+    units = f"""\
 # ~/.config/systemd/user/{unit}.service
 [Unit]
 Description=One iloop experiment of {campaign.name}
@@ -45,18 +87,75 @@ Persistent=true
 [Install]
 WantedBy=timers.target
 
-# Then: systemctl --user enable --now {unit}.timer""".replace("%", "%%")
+# Then: systemctl --user enable --now {unit}.timer
+# The timer stops when you log out, unless you turn on lingering: loginctl enable-linger"""
+    return Entry(units.replace("%", "%%"), _about_login())
+
+
+def launchd(campaign: Campaign, cron: Cron) -> Entry:
+    label = f"local.{_job_name(campaign)}"
+    job = {
+        "Label": label,
+        "ProgramArguments": _command(campaign),
+        "WorkingDirectory": str(campaign.project.root),
+        "StartCalendarInterval": cron.calendar_intervals,
+        "StandardOutPath": str(campaign.paths.schedule_log),
+        "StandardErrorPath": str(campaign.paths.schedule_log),
+    }
+    path = f"~/Library/LaunchAgents/{label}.plist"
+    advice = (
+        f"To install it, save that as {path}, then: launchctl bootstrap gui/$(id -u) {path}\n"
+        "It runs while you are logged in."
+    )
+    return Entry(plistlib.dumps(job).decode().rstrip("\n"), text.lines(advice, _about_login()))
+
+
+FORMS: dict[str, Callable[[Campaign, Cron], Entry]] = {
+    "cron": crontab,
+    "systemd": systemd,
+    "launchd": launchd,
+}
+
+
+def _job_name(campaign: Campaign) -> str:
+    return f"iloop-{campaign.name.replace('/', '-')}"
 
 
 def _command(campaign: Campaign) -> list[str]:
-    variables = [f"{name}={os.environ[name]}" for name in _CARRIED if os.environ.get(name)]
-    return [
-        "/usr/bin/env",
-        *variables,
-        str(launcher.stable()),
-        "run",
-        campaign.name,
-        "--max",
-        "1",
-        "--scheduled",
+    return ["/bin/sh", str(_script()), "run", campaign.name, "--max", "1", "--scheduled"]
+
+
+def _script() -> Path:
+    """It runs iloop in today's environment, which may be too long for the entry itself."""
+    carried = [name for name in _CARRIED if os.environ.get(name)]
+    settings = shlex.quote(str(_settings_file()))
+    lines = [
+        *(f"export {name}={shlex.quote(os.environ[name])}" for name in carried),
+        f"[ ! -e {settings} ] || {{ set -a; . {settings}; set +a; }}",
+        f'exec {shlex.quote(str(launcher.stable()))} "$@"',
     ]
+    content = os.fsencode("\n".join(lines) + "\n")
+    # Named by its content, so that printing an entry never changes one that is installed.
+    path = layout.schedules() / f"{places.key(os.fsdecode(content))}.sh"
+    path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+    files.write(path, content)
+    return path
+
+
+def _settings_file() -> Path:
+    return layout.schedules() / "env"
+
+
+def _about_login() -> str:
+    if not shutil.which("claude"):
+        return "Warning: there is no `claude` on this PATH, which the job gets. Mend that first."
+    file = _settings_file()
+    if in_use := [name for name in _LOGIN if os.environ.get(name)]:
+        return (
+            f"Here claude logs in with {', '.join(in_use)}, which the job will not have, since "
+            f"iloop copies no secret. Put NAME=value lines for that in {file}, which the job reads."
+        )
+    return (
+        "claude will log in with what /login has saved. If that is out of reach or expires, run "
+        f"`claude setup-token`, and put CLAUDE_CODE_OAUTH_TOKEN=THE_TOKEN in {file}."
+    )

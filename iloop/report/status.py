@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import json
 
-from iloop.loop import history, statefile
+from iloop.loop import history, notices, statefile
 from iloop.loop.rows import EndRow
 from iloop.loop.state import Loop
 from iloop.optimize import summary
@@ -46,7 +46,7 @@ def show(
     if latest or not overviews:
         opening = describe_loop(project)
     warnings = [line for each in overviews for line in each.warnings(project)]
-    closing = text.lines(*warnings, unjudged)
+    closing = text.lines(*warnings, unjudged, notices.about_failure(project.with_latest_loop()))
     if form == "markdown":
         opening = _as_markdown(opening)
         closing = _as_markdown(closing)

@@ -1,4 +1,4 @@
-"""Waiting out a rate limit or an overload."""
+"""Waiting out a usage limit, an overload or a lost connection."""
 
 from __future__ import annotations
 
@@ -7,31 +7,41 @@ import time
 
 from iloop.loop import statefile
 from iloop.loop.state import Loop, ResumesOn
+from iloop.loop.work import Pause
 from iloop.record.project import Project
-from iloop.system import clock
+from iloop.system import clock, text
 
 _LONGEST = 30 * 60
 _TRIES = 24  # About nine hours in all, which outlasts a five-hour usage window.
 
 
-def delay(failures: int) -> float | None:
-    """Seconds before the next try, or None when it is time to give up."""
-    if failures >= _TRIES:
-        return None
+def pause(why: str, failures: int, resets_at: float = 0) -> Pause:
+    """A pause until the next try, or for good if there have been too many."""
+    why = text.one_line(why, 160).rstrip(".")
     first = float(os.environ.get("ILOOP_RETRY_SECONDS") or 30)
-    return min(first * 2.0**failures, _LONGEST)
+    now = time.time()
+    if resets_at > now:
+        retry_at = resets_at + first  # The two clocks may differ.
+        when = f"{clock.local(resets_at)} (in {clock.span(round(resets_at - now))})"
+        return Pause(f"{why}. The usage limit resets at {when}", ResumesOn.RETRY, retry_at=retry_at)
+    if failures >= _TRIES:
+        return Pause(f"the API was still unavailable after {failures} tries: {why}")
+    delay = min(first * 2.0**failures, _LONGEST)
+    why += f"; trying again in {clock.span(delay)}"
+    return Pause(why, ResumesOn.RETRY, retry_at=now + delay)
 
 
-def sleep(project: Project, loop: Loop, seconds: float) -> bool:
-    """Wait while the loop stays in this same pause. False if the user has stepped in."""
-    deadline = clock.now() + seconds
+def sleep(project: Project, loop: Loop) -> bool:
+    """Wait for a paused loop's next try. False if the user has stepped in."""
     paused = statefile.load(project)
     if not (paused and paused.progress.id == loop.progress.id):
         return False
     while _is_same_pause(paused, statefile.load(project)):
-        if clock.now() >= deadline:
+        # By the time of day, since a limit also runs out while the machine is asleep.
+        left = paused.progress.retry_at - time.time()
+        if left <= 0:
             return True
-        time.sleep(min(seconds, 1))
+        time.sleep(min(left, 1))
     return False
 
 

@@ -44,11 +44,9 @@ class ParallelProposers:
         try:
             while waiting:
                 copy, answer = waiting.pop(0)
-                changes = {} if answer.trouble else copy.changes()
-                answer.trouble = self._users_edit(answer) or answer.trouble
-                if not answer.trouble:
-                    answer.trouble = self._apply(lock, changes, answer)
-                yield Proposed(answer, bool(changes))
+                changes = {} if answer.is_broken_off else copy.changes()
+                obstacle = self._users_edit(answer) or self._apply(lock, changes, answer)
+                yield Proposed(answer, bool(changes), obstacle)
         finally:
             for copy, answer in waiting:
                 why = "the run ended before it was judged"

@@ -29,6 +29,8 @@ class RunOptions:
 class Proposed(NamedTuple):
     answer: Answer
     changed_files: bool
+    obstacle: Trouble | None = None
+    """Why its change could not be put in the project's tree."""
 
 
 class Proposers(Protocol):

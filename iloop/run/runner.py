@@ -3,13 +3,15 @@
 from __future__ import annotations
 
 import os
+from collections import Counter
 from collections.abc import Callable
 from contextlib import closing
 from dataclasses import replace
 
+from iloop import prompts
 from iloop.agents import headless
-from iloop.agents.agent import Answer, Trouble, TroubleKind
-from iloop.loop import briefing, control, starting, statefile, step, stopping
+from iloop.agents.agent import Answer, Denial, Trouble, TroubleKind
+from iloop.loop import control, resuming, starting, statefile, step, stopping
 from iloop.loop.driver import Driver, DriverKind, HostLimits
 from iloop.loop.kinds import work_of
 from iloop.loop.results import Continue, Paused, StepResult
@@ -23,12 +25,14 @@ from iloop.record.locks import FOREVER, TreeLock
 from iloop.report import views
 from iloop.run import authorship, backoff
 from iloop.run.parallel import ParallelProposers
-from iloop.run.proposer import Proposer, Proposers
+from iloop.run.proposer import Proposed, Proposer, Proposers
 from iloop.run.single import SingleProposer
-from iloop.system import clock, failures, processes, text
+from iloop.system import failures, processes, settings, text
 from iloop.system.errors import Cancelled
+from iloop.system.settings import Values
 
-_FAILURES_IN_A_ROW = 3
+# The run pauses after this many rounds that had the same kind of trouble, and no progress.
+_FRUITLESS_ROUNDS = 3
 # No host forces this size, but it keeps each fresh context small.
 _LIMITS = HostLimits(prompt_characters=9600, idle_rounds=0)
 
@@ -44,8 +48,9 @@ class Runner:
         self._proposers: Proposers = SingleProposer(proposer)
         if wanted.campaign and proposer.options.parallel > 1:
             self._proposers = ParallelProposers(proposer, Campaign(self._project, wanted.campaign))
-        self._failures = 0
-        self._waits = 0
+        self._fruitless: Counter[TroubleKind] = Counter()
+        self._denials: list[Denial] = []
+        self._warnings: set[str] = set()
         self._is_in_round = False
 
     def run(self, *, replace: bool = False) -> StepResult:
@@ -80,7 +85,7 @@ class Runner:
                 self._withdraw_edit_of_killed_run(Campaign(self._project, old.campaign))
             taskfile.refresh(self._project, old)
             if _is_same_request(old, wanted):
-                return self._resume()
+                return self._resume(resuming.adjustable(wanted.options))
         wanted.session_id = self._session
         wanted.driver = self._driver
         return starting.start(self._project, wanted, _LIMITS, replace=replace)
@@ -91,8 +96,10 @@ class Runner:
             with locks.tree(self._project, starting.WAIT_FOR_CHECK) as lock:
                 experiment.withdraw(lock, permit, campaign, "its run was killed", DriverKind.RUN)
 
-    def _resume(self) -> StepResult:
-        result = starting.resume(self._project, self._session, self._driver, _LIMITS, approve=False)
+    def _resume(self, options: Values) -> StepResult:
+        result = resuming.resume(
+            self._project, self._session, self._driver, _LIMITS, approve=False, options=options
+        )
         self._loop = statefile.load(self._project) or self._loop
         return result
 
@@ -109,29 +116,53 @@ class Runner:
         if not stopping.permit(project, loop):
             return self._report(stopping.pause_for_approval(project, loop))
         result: StepResult = Continue(prompt)
-        troubles = []
+        troubles: dict[TroubleKind, Trouble] = {}
         self._is_in_round = True
         with locks.tree(project, FOREVER) as lock:
             phase.announce(lock, f"{loop.position}: {self._agent.name} is working")
             cancelled = step.cancellation(project, loop)
             with closing(self._proposers.propose(lock, loop, prompt, cancelled)) as proposals:
-                for answer, changed_files in proposals:
-                    if answer.denials and not (answer.trouble or changed_files):
-                        why = self._agent.describe_denials(answer.denials)
-                        answer.trouble = Trouble(TroubleKind.FATAL, why)
-                    if answer.trouble:
-                        troubles.append(answer.trouble)
-                        self._charge(answer, answer.trouble)
-                        continue
-                    result = self._step(lock, answer)
+                for proposed in proposals:
+                    trouble = self._tell_of_trouble(proposed)
+                    is_fruitless = trouble and not _made_progress(proposed)
+                    if trouble and is_fruitless:
+                        troubles[trouble.kind] = trouble
+                    else:
+                        self._fruitless.clear()
+                        self._denials.clear()
+                    result = self._take(lock, proposed, trouble) or result
                     if not isinstance(result, Continue):
                         return result
         self._is_in_round = False
         return self._handle_troubles(troubles) or result
 
-    def _step(self, lock: TreeLock, answer: Answer) -> StepResult:
-        if answer.denials:
-            self._say(f"Warning: {self._agent.describe_denials(answer.denials)}")
+    def _tell_of_trouble(self, proposed: Proposed) -> Trouble | None:
+        """Returns the worst of what went wrong with a round."""
+        answer = proposed.answer
+        if answer.warning not in self._warnings:
+            self._warnings.add(answer.warning)
+            self._say(answer.warning)
+        if answer.stopped_tasks:
+            self._say(f"Stopped what the round left running: {text.some(answer.stopped_tasks)}")
+        trouble = proposed.obstacle or answer.trouble
+        if trouble and trouble.kind in (TroubleKind.FAILED, TroubleKind.CLASH):
+            self._say(trouble.why)
+        if not answer.denials:
+            return trouble
+        self._denials += answer.denials
+        denied = f"{self._agent.name} was denied {_names(answer.denials)}"
+        self._say(text.lines(f"{denied}.", self._agent.how_to_allow(answer.denials)))
+        return trouble or Trouble(TroubleKind.DENIED, denied)
+
+    def _take(
+        self, lock: TreeLock, proposed: Proposed, trouble: Trouble | None
+    ) -> StepResult | None:
+        """Whatever went wrong, the model may have finished, so signals and checks come first."""
+        answer = proposed.answer
+        never_began = answer.is_broken_off and not (answer.reply or answer.used_tools)
+        if trouble and (proposed.obstacle or never_began):
+            control.charge(self._project, self._loop, answer.tokens, answer.cost_usd, trouble.why)
+            return None
         loop = self._latest()
         round = Round(
             reply=answer.reply,
@@ -140,11 +171,12 @@ class Runner:
             used_tools=answer.used_tools,
             tokens=answer.tokens,
             cost_usd=answer.cost_usd,
+            note=_note_for_next_round(answer),
             can_fix=self._proposers.can_fix,
+            trouble=trouble.why if trouble else "",
+            counts=not trouble or _made_progress(proposed),
         )
         result = step.step(lock, loop, round, _LIMITS)
-        self._failures = 0
-        self._waits = 0
         if isinstance(result, Continue) and not loop.campaign:
             self._say(f"{loop.position}: {self._latest().status}")
         return self._report(result)
@@ -155,47 +187,37 @@ class Runner:
             views.refresh(Campaign(self._project, self._loop.campaign))
         return result
 
-    def _charge(self, answer: Answer, trouble: Trouble) -> None:
-        """A round that led nowhere spends no iteration, but its money is gone."""
-        control.charge(self._project, self._loop, answer.tokens, answer.cost_usd, trouble.why)
-        if trouble.kind is not TroubleKind.FATAL:
-            self._say(trouble.why)
-
-    def _handle_troubles(self, troubles: list[Trouble]) -> StepResult | None:
-        """None if the run can go on as if there had been none."""
-        why = {trouble.kind: trouble.why for trouble in troubles}
-        if not why:
+    def _handle_troubles(self, troubles: dict[TroubleKind, Trouble]) -> StepResult | None:
+        """Those of a round that got nowhere. None if the run goes on as if there had been none."""
+        if not troubles:
             return None
-        if TroubleKind.FATAL in why:
-            return self._pause(why[TroubleKind.FATAL])
-        loop = self._latest()
-        self._discard_unfinished("its round failed")
+        if fatal := troubles.get(TroubleKind.FATAL):
+            return self._pause(fatal.why)
         with locks.tree(self._project, FOREVER) as lock:
-            if ended := step.end_if_spent(lock, loop):
+            if ended := step.end_if_spent(lock, self._latest()):
                 return self._report(ended)
-        if TroubleKind.BUSY in why:
-            return self._wait_out(why[TroubleKind.BUSY])
-        if TroubleKind.FAILED not in why:
-            return None
-        self._failures += 1
-        if self._failures >= _FAILURES_IN_A_ROW:
-            cause = why[TroubleKind.FAILED]
-            return self._pause(f"{self._failures} rounds in a row failed; {cause}")
-        return Continue(briefing.prompt(self._project, loop, _LIMITS, full=True))
+        self._fruitless.update(troubles.keys())
+        if busy := troubles.get(TroubleKind.BUSY):
+            return self._wait_out(busy)
+        for kind in (TroubleKind.DENIED, TroubleKind.FAILED):
+            if self._fruitless[kind] >= _FRUITLESS_ROUNDS:
+                why = f"{self._fruitless[kind]} rounds changed nothing; {troubles[kind].why}"
+                paused = self._pause(why)
+                self._say(self._agent.how_to_allow(self._denials))
+                return paused
+        return None
 
-    def _wait_out(self, why: str) -> StepResult:
+    def _wait_out(self, trouble: Trouble) -> StepResult:
         """The loop is paused meanwhile, so that what the user changes in that time is theirs."""
-        delay = backoff.delay(self._waits)
-        if delay is None:
-            return self._pause(f"the API stayed unavailable: {why}")
-        self._waits += 1
+        earlier_tries = self._fruitless[TroubleKind.BUSY] - 1
+        pause = backoff.pause(trouble.why, earlier_tries, trouble.ends_at)
+        if pause.resumes_on is not ResumesOn.RETRY:
+            return self._pause(pause.why)
         self._proposers.close()
-        waiting = f"{text.one_line(why, 120)}; trying again in {clock.span(delay)}"
-        control.pause_after_mishap(self._project, self._loop, Pause(waiting, ResumesOn.RETRY))
-        self._say(f"Trying again in {clock.span(delay)}.")
-        if not backoff.sleep(self._project, self._loop, delay):
+        self._say(control.pause_after_mishap(self._project, self._loop, pause))
+        if not backoff.sleep(self._project, self._loop):
             raise Cancelled
-        result = self._resume()
+        result = self._resume({})
         if isinstance(result, Continue):
             return result
         return self._report(result)
@@ -220,8 +242,30 @@ class Runner:
         return Paused(message)
 
 
+def _made_progress(proposed: Proposed) -> bool:
+    return proposed.changed_files and not (proposed.obstacle or proposed.answer.is_broken_off)
+
+
+def _names(denials: list[Denial]) -> str:
+    return text.some(dict.fromkeys(map(str, denials)), 3)
+
+
+def _note_for_next_round(answer: Answer) -> str:
+    notes = []
+    if answer.denials:
+        notes.append(prompts.WAS_DENIED.format(calls=_names(answer.denials)))
+    if answer.trouble and answer.trouble.kind is TroubleKind.FAILED:
+        notes.append(prompts.WAS_CUT_SHORT)
+    if answer.stopped_tasks:
+        notes.append(prompts.WAS_STOPPED.format(tasks=text.some(answer.stopped_tasks, 3)))
+    return text.lines(*notes)
+
+
 def _is_same_request(old: Loop, wanted: Loop) -> bool:
     """The old loop may have gained checks since it was started, and its task file new items."""
     verify = old.options.verify[: len(wanted.options.verify)]
     as_started = replace(old.options, verify=verify, item_checks=wanted.options.item_checks)
+    as_started.notify = wanted.options.notify
+    if not old.campaign:  # A campaign loses nothing when a run with other limits takes over.
+        as_started = settings.updated(as_started, resuming.adjustable(wanted.options))
     return (old.task, old.bindings, as_started) == (wanted.task, wanted.bindings, wanted.options)

@@ -6,15 +6,22 @@ import time
 
 
 def now() -> float:
-    """Seconds on a clock that never jumps and that all processes share."""
-    # time.monotonic() starts anew in each process on macOS with Python 3.9.
-    if hasattr(time, "CLOCK_MONOTONIC"):
-        return time.clock_gettime(time.CLOCK_MONOTONIC)
+    """Seconds on a clock that all processes share, that never jumps, and that stops in sleep."""
+    # On macOS, CLOCK_MONOTONIC runs on in sleep, and Python 3.9's time.monotonic() starts anew in
+    # each process.
+    for name in ("CLOCK_UPTIME_RAW", "CLOCK_MONOTONIC"):
+        if hasattr(time, name):
+            return time.clock_gettime(getattr(time, name))
     return time.monotonic()
 
 
 def stamp(epoch: float | None = None) -> str:
     return time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime(epoch))
+
+
+def local(epoch: float) -> str:
+    """Such as `Mon 28 Dec 04:00 CET`."""
+    return time.strftime("%a %d %b %H:%M %Z", time.localtime(epoch))
 
 
 def span(seconds: float) -> str:

@@ -6,12 +6,15 @@ import re
 from collections.abc import Iterator
 from datetime import datetime, timedelta
 from itertools import islice, product
+from math import prod
 
 from iloop.system.errors import IloopError
 
 _RANGES = ((0, 59), (0, 23), (1, 31), (1, 12), (0, 7))
 _MINUTE, _HOUR, _DAY, _MONTH, _WEEKDAY = range(len(_RANGES))
 _WEEKDAY_NAMES = ("Sun", "Mon", "Tue", "Wed", "Thu", "Fri", "Sat")
+_LAUNCHD_NAMES = ("Minute", "Hour", "Day", "Month", "Weekday")
+_MOST_INTERVALS = 5000
 _DAYS_SEARCHED = 8 * 366  # Far enough for the 29th of February.
 _TIMES_SAMPLED = 25
 _SECONDS_PER_DAY = 86400
@@ -62,6 +65,28 @@ class Cron:
         if self._either_day_suffices:
             return [f"{weekdays} *-{month}-* {time}", by_date]
         return [f"{weekdays} {by_date}"]
+
+    @property
+    def calendar_intervals(self) -> list[dict[str, int]]:
+        """The same schedule for launchd's StartCalendarInterval, which has no ranges or lists."""
+        restricted = [index for index, field in enumerate(self._fields) if field != "*"]
+        groups = [restricted]
+        if _DAY in restricted and _WEEKDAY in restricted:
+            if not self._either_day_suffices:
+                raise IloopError(
+                    f"launchd cannot fire on a date and a weekday, as in {self.line!r}."
+                )
+            groups = [[each for each in restricted if each != other] for other in (_DAY, _WEEKDAY)]
+        if any(
+            prod(len(self._values[each]) for each in group) > _MOST_INTERVALS for group in groups
+        ):
+            raise IloopError(f"{self.line!r} is too many entries for launchd. Give a simpler line.")
+        intervals = []
+        for group in groups:
+            names = [_LAUNCHD_NAMES[index] for index in group]
+            for values in product(*(self._values[index] for index in group)):
+                intervals.append(dict(zip(names, values)))
+        return intervals
 
     def _calendar_field(self, index: int) -> str:
         if self._fields[index] == "*":

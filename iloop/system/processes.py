@@ -10,16 +10,19 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import IO
 
-from iloop.system import places
+from iloop.system import clock, places
 
 _TAG = "ILOOP_PROCESS"
+# In less time than this, process ids do not go all the way round.
+_SECONDS_FOR_IDS_TO_WRAP = 5
 # Reads a process id, then waits on a pipe that only we hold. If we die, even by SIGKILL, the pipe
-# closes and it cleans up. If we die before sending the id, it finds the process by its tag (Linux).
+# closes and it cleans up. On Linux, the tag also finds the processes that have left the group.
 _WATCHDOG = """
 read -r pids
 read -r _ && exit
-for pid in ${pids:-$(grep -lsF "$1" /proc/[0-9]*/environ | cut -d/ -f3)}; do
-    kill -s KILL -- "-$pid"
+[ -z "$pids" ] || kill -s KILL -- "-$pids"
+for pid in $(grep -lsF "$1" /proc/[0-9]*/environ | cut -d/ -f3); do
+    kill -s KILL -- "-$pid" "$pid"
 done
 [ -z "$2" ] || : >"$2"
 """
@@ -83,6 +86,7 @@ def supervised(
     )
     assert watchdog.stdin
     process = None
+    started = clock.now()
     try:
         process = subprocess.Popen(
             arguments,
@@ -97,11 +101,11 @@ def supervised(
         yield process
     finally:
         if process:
-            _end(process, tag)
+            _end(process, tag, clock.now() - started)
         watchdog.communicate(b"\n\n")  # Two lines, in case no id was sent.
 
 
-def _end(process: subprocess.Popen[bytes], tag: str) -> None:
+def _end(process: subprocess.Popen[bytes], tag: str, seconds: float) -> None:
     if os.name == "nt":
         subprocess.run(["taskkill", "/T", "/F", "/PID", str(process.pid)], capture_output=True)
         return
@@ -112,17 +116,19 @@ def _end(process: subprocess.Popen[bytes], tag: str) -> None:
             process.wait(0.5)
     with suppress(OSError):
         os.killpg(process.pid, signal.SIGKILL)
-    for pid in _daemons(process.pid, tag):
+    for pid in _daemons(process.pid, tag, seconds):
         with suppress(OSError):
             os.kill(pid, signal.SIGKILL)
     process.wait()
 
 
-def _daemons(leader: int, tag: str) -> Iterator[int]:
+def _daemons(leader: int, tag: str, seconds: float) -> Iterator[int]:
     """Descendants that left the process group, known by the tag they inherited (Linux only)."""
     with suppress(OSError):
+        newest = int(Path("/proc/loadavg").read_text().split()[-1])
+        may_have_wrapped = newest < leader or seconds > _SECONDS_FOR_IDS_TO_WRAP
         for name in os.listdir("/proc"):
-            if name.isdigit() and int(name) > leader:
+            if name.isdigit() and (may_have_wrapped or int(name) > leader):
                 with suppress(OSError):
                     if f"{_TAG}={tag}".encode() in Path(f"/proc/{name}/environ").read_bytes():
                         yield int(name)

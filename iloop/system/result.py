@@ -8,6 +8,13 @@ from typing import NamedTuple
 from iloop.system import clock, text
 
 
+class Redirected(NamedTuple):
+    """A log that a command wrote in place of its output."""
+
+    name: str
+    end: str
+
+
 class CommandResult(NamedTuple):
     command: str
     exit_code: int | None
@@ -25,6 +32,8 @@ class CommandResult(NamedTuple):
     """Of the command, and of all the processes that it waited for."""
     peak_bytes: int = 0
     """Of the largest of them. Unless it was measured exactly, it is at least iloop's own size."""
+    redirected: Redirected | None = None
+    """Looked for only if the command failed or printed nothing."""
 
     @property
     def passed(self) -> bool:

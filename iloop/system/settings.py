@@ -5,9 +5,9 @@ from __future__ import annotations
 import math
 import re
 from collections.abc import Callable, Iterable
-from dataclasses import fields
+from dataclasses import fields, replace
 from enum import Enum
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar, cast
 
 from iloop.system import clock, stored
 
@@ -159,11 +159,17 @@ def options(settings: Any) -> list[Option]:
 
 def pick(settings: type[T], given: Values) -> T:
     """Build settings from whichever of the given values are theirs."""
-    arguments = {}
-    for attribute, option in _by_attribute(settings).items():
-        if option.key in given:
-            arguments[attribute] = given[option.key]
-    return settings(**arguments)
+    return settings(**_arguments(settings, given))
+
+
+def updated(settings: T, given: Values) -> T:
+    """A copy with whichever of the given values are theirs."""
+    return cast(T, replace(cast(Any, settings), **_arguments(settings, given)))
+
+
+def _arguments(settings: Any, given: Values) -> Values:
+    declared = _by_attribute(settings).items()
+    return {attribute: given[option.key] for attribute, option in declared if option.key in given}
 
 
 def read(settings: Any, document: Document) -> Values:

@@ -10,12 +10,13 @@ import shlex
 import shutil
 import subprocess
 import threading
+import time
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack, suppress
 from pathlib import Path
 from typing import IO
 
-from iloop.system import clock, memory, pipelines, places, processes
+from iloop.system import clock, memory, pipelines, places, processes, redirects
 from iloop.system.cores import SharedCore
 from iloop.system.errors import Cancelled
 from iloop.system.files import MEGABYTE
@@ -24,6 +25,9 @@ from iloop.system.result import CommandResult
 _KEPT_IN_MEMORY = MEGABYTE
 _LONGEST_MATCH = 1000
 _KEPT_ON_DISK = 50 * MEGABYTE
+_POLL_SECONDS = 0.2
+# A poll that took longer was suspended, as in a virtual machine whose host was asleep.
+_LONGEST_POLL = 2
 
 
 class _Capture(threading.Thread):
@@ -111,11 +115,15 @@ def run(
     see_through_pipes: bool = False,
     core: SharedCore | None = None,
     exact_memory: bool = False,
+    is_over: Callable[[int], bool] = lambda _: False,
 ) -> CommandResult:
     """Run a shell line, or a list of arguments. A timeout of 0 is no limit.
 
-    `see_through_pipes` is for a command whose exit code is its answer.
+    `see_through_pipes` is for a command whose exit code is its answer. `is_over` is given the
+    process id, and can end the command as a timeout would.
     """
+    is_shell_line = isinstance(command, str)
+    began_at = time.time()
     if isinstance(command, str):
         arguments = _shell_arguments(command, see_through_pipes)
     else:
@@ -139,16 +147,21 @@ def run(
             stdout = _Capture(process.stdout, sink, look_for)
             stderr = _Capture(process.stderr, sink, look_for)
             waiter = _Waiter(process, core)
-            while waiter.is_alive() and not 0 < timeout <= clock.now() - started:
+            awake = 0.0
+            while waiter.is_alive() and not 0 < timeout <= awake:
+                polled_at = clock.now()
                 if core.is_abandoned or cancelled():
                     raise Cancelled
-                waiter.join(0.2)
+                if is_over(process.pid):
+                    break
+                waiter.join(_POLL_SECONDS)
+                awake += min(clock.now() - polled_at, _LONGEST_POLL)
             exit_code = process.returncode
             seconds = (waiter.ended_at or clock.now()) - started
         max_rss = waiter.max_rss
         if exact_memory:
             max_rss = int(report.read() or 0)
-        return CommandResult(
+        result = CommandResult(
             command=command,
             exit_code=exit_code,
             seconds=seconds,
@@ -161,6 +174,9 @@ def run(
             cpu_seconds=waiter.cpu_seconds,
             peak_bytes=memory.in_bytes(max_rss),
         )
+    if is_shell_line and not (result.passed and result.stdout.strip()):
+        return result._replace(redirected=redirects.written_log(command, folder, env, began_at))
+    return result
 
 
 def _shell_arguments(command: str, see_through_pipes: bool) -> list[str]:

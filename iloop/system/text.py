@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+import shlex
 from collections.abc import Iterable
 
 # Terminal escape sequences: a colour such as `ESC[31m`, or a title such as `ESC]0;title BEL`.
@@ -29,6 +30,14 @@ def _printable(char: str) -> str:
     if char.isprintable():
         return char
     return ascii(char).strip("'")
+
+
+def quoted_for_shell(text: str) -> str:
+    """One word that can be pasted into bash or zsh, with nothing in it hidden from the reader."""
+    if text.isprintable():
+        return shlex.quote(text)
+    escaped = text.replace("\\", "\\\\").replace("'", "\\'")
+    return f"$'{visible(escaped)}'"
 
 
 def without_passwords(text: str) -> str:

@@ -94,6 +94,12 @@ class Claude:
             "DISABLE_AUTOUPDATER": "1",
         }
 
+    def subscribe(self):
+        """Only a subscription has usage limits. The host then asks after its account, so this is
+        for tests that are `offline`."""
+        del self.env["ANTHROPIC_API_KEY"]
+        self.env["CLAUDE_CODE_OAUTH_TOKEN"] = "sk-ant-oat01-dummy"
+
     def put_on_path(self, workspace):
         folder = self.home / "bin"
         folder.mkdir()

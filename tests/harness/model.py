@@ -3,7 +3,7 @@
 import json
 import threading
 import uuid
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 USAGE = {"input_tokens": 100, "output_tokens": 10}
@@ -17,6 +17,14 @@ class ApiError:
     status: int
     kind: str
     message: str = "scripted failure"
+    headers: dict = field(default_factory=dict)
+
+
+def usage_limit(resets_at):
+    """As a subscription gets it. See `Claude.subscribe`."""
+    fields = {"status": "rejected", "reset": int(resets_at), "representative-claim": "five_hour"}
+    headers = {f"anthropic-ratelimit-unified-{name}": str(fields[name]) for name in fields}
+    return ApiError(429, "rate_limit_error", headers=headers)
 
 
 def tool(name, **arguments):
@@ -111,16 +119,18 @@ class _Handler(BaseHTTPRequestHandler):
         reply = self.server.model.answer(request)
         if isinstance(reply, ApiError):
             error = {"type": "error", "error": {"type": reply.kind, "message": reply.message}}
-            return self._send(reply.status, "application/json", json.dumps(error))
+            return self._send(reply.status, "application/json", json.dumps(error), reply.headers)
         stream = "".join(f"event: {e['type']}\ndata: {json.dumps(e)}\n\n" for e in _events(reply))
         return self._send(200, "text/event-stream", stream)
 
-    def _send(self, status, content_type, text):
+    def _send(self, status, content_type, text, headers=None):
         body = text.encode()
         try:
             self.send_response(status)
             self.send_header("Content-Type", content_type)
             self.send_header("Content-Length", str(len(body)))
+            for name, value in (headers or {}).items():
+                self.send_header(name, value)
             self.end_headers()
             self.wfile.write(body)
         except ConnectionError:

@@ -38,6 +38,10 @@ class Terminal:
     def coloured_screen(self):
         return self._run("capture-pane", "-p", "-e")
 
+    def record(self, path):
+        """From now on, copy all that the program sends to its terminal, escape sequences too."""
+        self._run("pipe-pane", f"cat >{shlex.quote(str(path))}")
+
     def expect(self, text, seconds=60):
         wanted = " ".join(text.split())
         wait_for(lambda: wanted in " ".join(self.screen.split()), seconds, lambda: self.screen)
@@ -73,5 +77,5 @@ def interactive(claude, *flags):
     (claude.home / ".claude.json").write_text(json.dumps(settings))
     command = [claude.program, *claude.flags, *claude.permissions, *flags]
     terminal = Terminal(command, claude.project, claude.env)
-    terminal.expect("accept edits on")
+    terminal.expect("accept edits on" if "acceptEdits" in command else "manual mode on")
     return terminal

@@ -67,7 +67,7 @@ def test_cancel_typed_mid_loop_runs_when_the_iteration_ends(open_terminal, model
     asked(model, 1)
     terminal.type("/iloop:cancel")
     repo.write({"go": ""})
-    terminal.expect("Cancelled after")
+    terminal.expect("Cancelled after 1 iteration ")
     time.sleep(5)
     assert len(model.requests) == 2
 
@@ -165,7 +165,7 @@ def test_a_loop_whose_host_is_gone_is_not_active(claude, model, repo, how):
     getattr(process, how)()
     process.communicate()
     assert repo.state["active"] is (how == "kill")
-    assert "Claude Code exited. /iloop:resume" in repo.status["loop"]["status"]
+    assert "Claude Code exited. To resume it" in repo.status["loop"]["status"]
     assert repo.state["active"] is False
 
 

@@ -6,7 +6,7 @@ import shutil
 import pytest
 
 from tests.conftest import both_hosts
-from tests.harness.claude import CHECKOUT
+from tests.harness.claude import CHECKOUT, PINNED
 from tests.harness.model import bash, texts, write
 from tests.harness.terminal import wait_for
 from tests.harness.user import DONE, Session
@@ -171,22 +171,29 @@ def test_other_conversations_are_left_alone(claude, model, repo, blank_owner):
 def test_a_second_loop_needs_replace(claude, model, repo):
     owner = Session(repo)
     owner.start("theirs")
-    assert f"already running in conversation {owner.id}" in claude.ask("/iloop mine").shown
+    assert f"another conversation (claude --resume {owner.id})" in claude.ask("/iloop mine").shown
+    assert "already running in this conversation" in owner.start("again").shown
     model.says(DONE)
     assert "Replaced after" in claude.ask("/iloop mine --replace").shown
 
 
 @both_hosts
-def test_code_answers_the_other_commands(claude, model, repo):
+def test_code_answers_the_other_commands(claude, model, repo, host_version):
     Session(repo).start("theirs")
     expected = {
         "status": "Running: theirs",
+        "hint look at $(this) 'one'": "gets your hint",
         "pause": "Paused",
         "cancel": "Cancelled",
         "help": "--verify",
     }
     for name, answer in expected.items():
-        assert answer in claude.ask(f"/iloop:{name}").shown
+        shown = claude.ask(f"/iloop:{name}").shown
+        assert answer in shown
+        if host_version == PINNED:
+            assert "Operation stopped" not in shown
+        else:
+            assert "Operation stopped by hook: iloop answered this itself" in shown
     assert model.requests == []
 
 

@@ -77,7 +77,7 @@ def test_limits_are_waited_out_and_only_result_fields_classify(with_claude, mode
     )
     model.says(*sets_cost(with_claude, 50, "usage limit reached"))
     done = with_claude.iloop("run", "--max", "1", check=True)
-    assert done.stdout.count("Trying again") == 2
+    assert done.stdout.count("trying again") == 2
     assert lab.statuses == ["baseline", "keep"]
 
 
@@ -99,9 +99,12 @@ def test_running_out_of_turns_still_gets_a_verdict(with_claude, model, lab):
     ("script", "flags", "cause"),
     [
         ([ApiError(401, "authentication_error")] * 9, [], "cannot log in"),
-        ([bash("python -c 1"), "I could not."], [], "denied Bash(python -c 1)"),
-        ([], ["--", "--no-such-flag"], "3 rounds in a row failed; claude exited 1 with no result"),
-        ([hang] * 3, ["--round-timeout", "3s"], "3 rounds in a row failed; claude gave no result"),
+        ([ApiError(404, "not_found_error")] * 9, ["--model", "nope"], "selected model (nope)"),
+        ([ApiError(400, "invalid_request_error")] * 9, [], "request was refused"),
+        ([bash("python -c 1"), "No."] * 3, [], "3 rounds changed nothing; Claude was denied Bash("),
+        ([], ["--", "--no-such-flag"], "did not start: error: unknown option"),
+        ([], ["--", "--settings", "nowhere.json"], "did not start"),
+        ([hang] * 3, ["--round-timeout", "3s"], "3 rounds changed nothing; claude reached --round"),
     ],
 )
 def test_what_cannot_pass_stops_the_run_with_the_cause(
@@ -112,6 +115,8 @@ def test_what_cannot_pass_stops_the_run_with_the_cause(
     done = with_claude.iloop("run", "lab", *flags)
     assert (done.returncode, cause in done.stdout) == (5, True), done.stdout
     assert (lab.statuses, with_claude.state["active"]) == (["baseline"], False)
+    rounds = len(list(with_claude.root.glob(".git/iloop/loops/*/output/*.jsonl")))
+    assert rounds == (3 if "3 rounds" in cause else 1)
 
 
 def test_a_missing_claude_is_named(repo, lab):

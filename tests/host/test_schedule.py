@@ -28,7 +28,9 @@ def test_a_real_tick_runs_one_experiment(open_terminal, model, repo, lab):
     terminal.expect("It expires in 30 days")
     job = json.loads(repo.read(LOOP_JSON))
     assert (job["experiment"], job["interval"], bool(job["started"])) == ("lab", "* * * * *", True)
+    assert 0 < job["fires_at"] - job["created_at"] < 120
     terminal.expect("#1 KEEP (Halve it)", seconds=150)
+    assert json.loads(repo.read(LOOP_JSON))["fires_at"] > job["fires_at"] + 30
     model.says(tool("CronDelete", id=job["cron_id"]), "Deleted.")
     terminal.type("/iloop:schedule stop lab")
     terminal.expect("after 1 experiment")

@@ -33,6 +33,11 @@ _OTHER_STEPS = re.compile(
     r"\b(?:install|add|sync|publish|deploy|upload|release|push)\b"
 )
 _TARGETS = ("test", "check", "lint", "typecheck", "type-check")
+_TARGET_RUNNERS = {
+    r"make(?: -[jks]\S*)* (\w[\w-]*)(?![^ ])": "Makefile",
+    r"just (\w[\w-]*)": "justfile",
+    r"(?:npm|pnpm|yarn) (?:run |(?=test\b))(\w[\w:-]*)$": "package.json",
+}
 _LOCK_FILES = {"pnpm-lock.yaml": "pnpm", "yarn.lock": "yarn", "bun.lock*": "bun"}
 _PYTHON_RUNNERS = {"uv.lock": "uv run ", "poetry.lock": "poetry run "}
 _BY_FILE = {
@@ -54,7 +59,8 @@ def find(project: Project) -> dict[str, str]:
     found = dict(_from_manifests(project.root))
     from_ci: dict[str, str] = {}
     for command, source in _from_ci(project.top):
-        if len(from_ci) < _MOST_FROM_CI and len(command) <= _LONGEST_COMMAND:
+        is_usable = len(command) <= _LONGEST_COMMAND and _has_its_targets(project.root, command)
+        if is_usable and len(from_ci) < _MOST_FROM_CI:
             from_ci.setdefault(command, source)
     return {**found, **from_ci}
 
@@ -63,13 +69,10 @@ def _from_manifests(root: Path) -> Iterator[tuple[str, str]]:
     for name, command in _BY_FILE.items():
         if (root / name).exists():
             yield command, name
-    with suppress(ValueError, AttributeError, TypeError):
-        scripts = json.loads(_read(root / "package.json")).get("scripts") or {}
-        manager = _first_present(root, _LOCK_FILES) or "npm"
-        for name in _TARGETS:
-            # `npm init` writes a test script that only fails.
-            if name in scripts and "no test specified" not in scripts[name]:
-                yield f"{manager} run {name}".replace("npm run test", "npm test"), "package.json"
+    manager = _first_present(root, _LOCK_FILES) or "npm"
+    for name in _TARGETS:
+        if name in _targets(root, "package.json"):
+            yield f"{manager} run {name}".replace("npm run test", "npm test"), "package.json"
     for pattern in _SIGNS_OF_PYTEST:
         if sign := next(root.glob(pattern), None):
             yield f"{_first_present(root, _PYTHON_RUNNERS)}pytest -q", str(sign.relative_to(root))
@@ -78,8 +81,27 @@ def _from_manifests(root: Path) -> Iterator[tuple[str, str]]:
         if (root / name).exists():
             yield command, name
     for name, program in (("Makefile", "make"), ("justfile", "just")):
-        targets = re.findall(r"(?m)^([\w-]+) *:(?!=)", _read(root / name))
+        targets = _targets(root, name)
         yield from ((f"{program} {target}", name) for target in _TARGETS if target in targets)
+
+
+def _targets(root: Path, name: str) -> list[str]:
+    content = _read(root / name)
+    if name != "package.json":
+        return re.findall(r"(?m)^([\w-]+) *:(?!:*=)", content)
+    with suppress(ValueError, AttributeError, TypeError):
+        scripts = json.loads(content).get("scripts") or {}
+        # `npm init` writes a test script that only fails.
+        return [each for each in scripts if "no test specified" not in scripts[each]]
+    return []
+
+
+def _has_its_targets(root: Path, command: str) -> bool:
+    """A CI step may run in another folder, or after a step that makes its Makefile."""
+    for pattern, name in _TARGET_RUNNERS.items():
+        if (found := re.match(pattern, command)) and found[1] not in _targets(root, name):
+            return False
+    return True
 
 
 def _from_ci(top: Path) -> Iterator[tuple[str, str]]:

@@ -21,7 +21,7 @@ from iloop.loop.driver import DriverKind
 from iloop.loop.rows import LoopRow
 from iloop.loop.signals import Signals
 from iloop.loop.state import Loop
-from iloop.loop.work import Assessment, Begun, Round
+from iloop.loop.work import Assessment, Begun, Guarded, Round
 from iloop.record import locks
 from iloop.record.approvals import Permit
 from iloop.record.locks import TreeLock
@@ -287,7 +287,7 @@ class TaskWork:
             lines = [*summary.of_files(difference), _about_commit(self._committed_protected(seen))]
             if difference.changes:
                 back_to = "best" if past.trend.has_worsened else "baseline"
-                iloop = launcher.for_terminal()
+                iloop = self._project.in_shell(launcher.for_terminal())
                 lines += [f"See it: {iloop} diff", f"Go back: {iloop} restore {back_to}"]
             return text.lines(*lines)
         return ""
@@ -296,7 +296,7 @@ class TaskWork:
         loop = self._loop
         lines = [prompts.PROTOCOL_BRIEF]
         if full:
-            notes = self._project.paths.task_notes(loop.progress.id).relative_to(self._project.root)
+            notes = self.own_notes().relative_to(self._project.root)
             lines = [prompts.PROTOCOL.format(notes=notes)]
         # Under `iloop run`, nobody is there to allow a command.
         if loop.lacks_a_check and loop.driver.kind is DriverKind.SESSION:
@@ -319,7 +319,7 @@ class TaskWork:
     def notes(self) -> str:
         from iloop.loop.task import memory
 
-        return memory.recall(self._past(), self._project.paths.task_notes(self._loop.progress.id))
+        return memory.recall(self._past(), self.own_notes())
 
     def held_out_files(self) -> list[Path]:
         from iloop.record import held_out_files
@@ -333,6 +333,15 @@ class TaskWork:
 
     def held_out_records(self) -> list[Path]:
         return []
+
+    def guarded(self) -> Guarded | None:
+        checkpoint = self._protection and self._protection.checkpoint()
+        if not (self._protection and checkpoint):
+            return None
+        return Guarded(self._protection.watch, checkpoint)
+
+    def own_notes(self) -> Path:
+        return self._project.paths.task_notes(self._loop.progress.id)
 
     def protects(self, path: str) -> bool:
         return bool(self._protection and path in self._protection.globs)

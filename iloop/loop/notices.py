@@ -1,0 +1,112 @@
+"""Calling the user: a desktop notice, their --notify command, and word to the next conversation."""
+
+from __future__ import annotations
+
+import json
+import os
+from contextlib import suppress
+
+from iloop.loop import history
+from iloop.loop.rows import EndReason, EndRow
+from iloop.loop.state import Loop, ResumesOn
+from iloop.loop.work import Pause
+from iloop.record.approvals import Permit
+from iloop.record.project import Project
+from iloop.system import clock, desktop, files, text
+from iloop.system.errors import IloopError
+from iloop.system.stored import Json
+
+_LONGEST_MESSAGE = 3000
+
+
+def of_pause(project: Project, permit: Permit, loop: Loop, cause: Pause, message: str) -> None:
+    reason = "blocked"
+    if cause.by_user:
+        reason = "user"
+    elif cause.resumes_on is ResumesOn.REPLY:
+        reason = "question"
+    elif cause.resumes_on is ResumesOn.RETRY:
+        reason = "retry"
+    fields = _about(loop)
+    if cause.retry_at:
+        fields["resumes_at"] = clock.stamp(cause.retry_at)
+    _send(project, permit, "pause", reason, message, fields, is_news=not cause.by_user)
+
+
+def of_permission(project: Project, permit: Permit, loop: Loop) -> None:
+    message = f"At {loop.position}, {text.sentence(loop.status)}"
+    _send(project, permit, "permission", "permission", message, _about(loop))
+
+
+def of_end(project: Project, permit: Permit, message: str) -> None:
+    """`permit` is from before the end, which withdraws the approval."""
+    with suppress(OSError, IloopError):
+        if row := history.journal(project).last(EndRow):
+            is_news = row.reason is not EndReason.CANCELLED
+            _send(project, permit, "end", row.reason, message, _about(row), is_news=is_news)
+
+
+def remember_end(project: Project, loop: Loop) -> None:
+    with suppress(OSError):
+        files.write(project.paths.untold_end, loop.session_id, durable=False)
+
+
+def take_untold_end(project: Project, session_id: str) -> str:
+    """How the last loop ended, for the first conversation that is not the loop's own."""
+    marker = project.paths.untold_end
+    with suppress(FileNotFoundError):
+        if marker.read_text("utf-8") == session_id:
+            return ""
+        marker.unlink()  # Of two conversations that start at once, only one gets past this.
+        if row := history.journal(project).last(EndRow):
+            task = text.one_line(row.task, 80)
+            return f'The last loop here, "{task}", ended at {row.at}. {history.describe_end(row)}'
+    return ""
+
+
+def about_failure(project: Project) -> str:
+    """A warning, if the last --notify command failed."""
+    log = project.paths.notify_log
+    with suppress(OSError), log.open("rb") as file:
+        file.seek(max(file.seek(0, os.SEEK_END) - 100, 0))
+        last = file.read().decode(errors="replace").strip().rpartition("[")[2].removesuffix("]")
+        if last.startswith(("exited ", "no result ")) and last != "exited 0":
+            return f"WARNING: the last --notify command failed ({last}). Its output is in {log}"
+    return ""
+
+
+def _about(loop: Loop | EndRow) -> Json:
+    progress = loop.progress if isinstance(loop, Loop) else loop
+    return {
+        "task": text.one_line(loop.task),
+        "campaign": loop.campaign,
+        "iteration": loop.iteration,
+        "seconds": round(loop.seconds, 1),
+        "tokens": progress.tokens,
+        "cost_usd": progress.cost_usd,
+    }
+
+
+def _send(
+    project: Project,
+    permit: Permit,
+    event: str,
+    reason: str,
+    message: str,
+    fields: Json,
+    *,
+    is_news: bool = True,
+) -> None:
+    """What the user has just done is no news to their desktop, but a script may want it."""
+    if is_news:
+        desktop.raise_notice(f"{project.root.name}: {message}")
+    fields = {
+        "event": event,
+        "reason": reason,
+        "message": text.clip(text.plain(message), _LONGEST_MESSAGE),
+        "project": str(project.root),
+        "at": clock.stamp(),
+        **fields,
+    }
+    with suppress(OSError):
+        permit.notify(project, f"{json.dumps(fields)}\n".encode())
