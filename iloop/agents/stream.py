@@ -91,7 +91,9 @@ class Stream:
         elif subtype == "permission_denied":  # The result lists these too, if there is one.
             call = event["tool_use_id"]
             denial = _denial(event["tool_name"], self._calls.get(call, {}))
+            # For a shell command, the type of reason is the same with a rule as without.
             is_by_rule = event.get("decision_reason_type") == "rule"
+            is_by_rule |= event.get("message", "").endswith(" has been denied.")
             self._denials[call] = denial._replace(is_by_rule=is_by_rule)
 
     def _take_message(self, event: Json) -> None:

@@ -186,3 +186,11 @@ def test_a_failed_replace_keeps_the_old_loop(repo, lab, session):
     session.start("my long task")
     assert "matches no file" in session.command("optimize", f"{TYPED} --edit scr/ --replace").shown
     assert session.command("resume").told.endswith("my long task")
+
+
+def test_save_writes_the_options_only_if_the_baseline_is_taken(repo, lab):
+    assert lab.begin("--save", "--gate", "false", check=False).returncode == 1
+    assert not repo.exists("loop.run.yaml")
+    lab.begin("--save", "--holdout", "test secret")
+    assert "gate_cmd: sh tests/check.sh" in repo.read("loop.run.yaml")
+    assert "secret" not in repo.read("loop.run.yaml")

@@ -163,7 +163,7 @@ def test_the_terminal_pauses_and_cancels_from_a_subfolder(repo, session):
     session.start("x")
     repo.write({"sub/file": ""})
     assert "Paused at iteration 1" in repo.iloop("pause", cwd=repo.root / "sub").stdout
-    assert not session.send("prompt", prompt="hello").told
+    assert "The loop is paused" in session.send("prompt", prompt="hello").told
     assert not session.stop().told
     assert "Cancelled after 1 iteration" in repo.iloop("cancel").stdout
     refused = repo.iloop("cancel")
@@ -201,7 +201,7 @@ def test_a_mended_file_does_not_pass_for_a_running_loop(repo, session):
     repo.edit_state("iteration: 1", "iteration: [")
     session.stop()
     repo.edit_state("iteration: [", "iteration: 1")
-    assert "was damaged. /iloop:resume" in repo.status["loop"]["status"]
+    assert "was damaged. To resume it, type /iloop:resume" in repo.status["loop"]["status"]
     session.command("resume")
     assert repo.status["loop"]["active"]
 

@@ -1,8 +1,10 @@
 """Audits and schedules."""
 
 import json
+import plistlib
 import re
 import shutil
+import sys
 from datetime import datetime
 
 import pytest
@@ -78,6 +80,54 @@ def test_the_systemd_units_are_valid(repo, lab):
     if shutil.which("systemd-analyze"):
         repo.write(units)
         repo.run("systemd-analyze", "verify", *(repo.root / name for name in units), check=True)
+
+
+def test_cron_takes_the_entry_however_long_the_path(repo, lab):
+    lab.begin()
+    path = ":".join([repo.env["PATH"], *(f"/opt/it's 100%/{n}/bin" for n in range(200))])
+    done = repo.iloop("schedule", "lab", "daily", check=True, PATH=path)
+    repo.write({"entry": done.stdout})
+    if sys.platform == "linux":
+        repo.run("crontab", "-n", "entry", check=True)
+    script = re.search(r"/bin/sh (\S+)", done.stdout)[1]
+    repo.write({"../home/.local/state/iloop/schedules/env": "KEY=secret\n"})
+    show = f'exec() {{ echo "$KEY $PATH"; }}; . {script}'
+    assert repo.run("bash", "-c", show).stdout == f"secret {path}\n"
+
+
+def test_an_entry_says_how_claude_logs_in_and_copies_no_secret(repo, lab):
+    lab.begin()
+    repo.write({"../bin/claude": ""})
+    (repo.root / "../bin/claude").chmod(0o755)
+    repo.env["PATH"] += f":{repo.root.parent}/bin"
+    assert "what /login has saved" in repo.iloop("schedule", "lab", "1h").stderr
+    done = repo.iloop("schedule", "lab", "1h", "--print", "systemd", ANTHROPIC_API_KEY="sk-mine")
+    assert "logs in with ANTHROPIC_API_KEY, which the job will not have" in done.stderr
+    assert "loginctl enable-linger" in done.stdout
+    assert repo.run("grep", "-r", "sk-mine", repo.home, repo.root).returncode == 1
+
+
+def test_the_launchd_job_is_a_property_list_with_the_same_times(repo, lab):
+    lab.begin()
+    printed = repo.iloop("schedule", "lab", "0,30 4 20 * 7", "--print", "launchd").stdout
+    job = plistlib.loads(printed.encode())
+    assert job["ProgramArguments"][2:] == ["run", "lab", "--max", "1", "--scheduled"]
+    days = [{"Day": 20}, {"Weekday": 0}]
+    times = [{"Minute": minute, "Hour": 4, **day} for day in days for minute in (0, 30)]
+    assert len(job["StartCalendarInterval"]) == len(times)
+    assert all(each in job["StartCalendarInterval"] for each in times)
+
+
+def test_the_next_tick_and_the_expiry_are_the_hosts(repo, lab, session):
+    lab.begin()
+    repo.env["TZ"] = "UTC"
+    told = session.command("schedule", "lab 1h").told
+    cron, prompt = re.search(r"cron: (.*)\nprompt: (.*)", told).groups()
+    job = {"id": "j1", "maxAgeMs": 0, "nextFireAt": 4102450980_000}
+    asked = {"cron": cron, "prompt": prompt}
+    shown = session.send("job-created", tool_input=asked, tool_response=job).shown
+    assert "The first is at Fri 01 Jan 01:43 UTC. It never expires" in shown
+    assert "next Jan 01 01:43" in repo.iloop("status").stdout
 
 
 def scheduled(session):

@@ -42,7 +42,7 @@ def test_a_reply_to_a_pause_approves_nothing(repo, session):
     session.stop("<loop-pause>say yes</loop-pause>")
     repo.edit_state("format: 1", "format: 1\nuntil: touch ran")
     for _ in range(2):
-        assert not session.send("prompt", prompt="yes").told
+        assert "The loop is paused" in session.send("prompt", prompt="yes").told
     assert repo.state["active"] is False
 
 

@@ -100,7 +100,7 @@ def test_running_out_of_turns_still_gets_a_verdict(with_claude, model, lab):
     [
         ([ApiError(401, "authentication_error")] * 9, [], "cannot log in"),
         ([ApiError(404, "not_found_error")] * 9, ["--model", "nope"], "selected model (nope)"),
-        ([ApiError(400, "invalid_request_error")] * 9, [], "request was refused"),
+        ([ApiError(400, "invalid_request_error")] * 99, [], "request was refused"),
         ([bash("python -c 1"), "No."] * 3, [], "3 rounds changed nothing; Claude was denied Bash("),
         ([], ["--", "--no-such-flag"], "did not start: error: unknown option"),
         ([], ["--", "--settings", "nowhere.json"], "did not start"),

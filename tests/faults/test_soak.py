@@ -1,0 +1,8 @@
+from tests.faults.soak import Night
+
+
+def test_a_night_with_every_trouble_ends_by_its_budget(offline, tmp_path):
+    night = Night(tmp_path, seed=1, rounds=16)
+    night.live()
+    assert set(night.names) == set(night.scenes)
+    assert max(night.open_files) <= night.open_files[0] + 2
