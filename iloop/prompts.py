@@ -275,8 +275,8 @@ MAY_RUN = (
     "exactly as written: {commands}"
 )
 IDLE_WORK = (
-    "Once you end your turn, background commands that are idle for {time} are stopped. Run in the "
-    "foreground whatever you need to wait for."
+    "Once you end your turn, servers are stopped, as are background commands that are idle for "
+    "{time}. Run in the foreground whatever you need to wait for."
 )
 WAS_DENIED = (
     "The last round was denied {calls}. Nobody can allow that now, so do without. Run the commands "

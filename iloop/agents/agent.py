@@ -20,7 +20,7 @@ class AgentOptions:
     allowed: list[str] = setting(
         "allow", TEXTS, None, "--allow CMD", "Claude may run exactly this command too"
     )
-    max_wait: float = setting("max_wait", DURATION, 30)
+    max_wait: float | None = setting("max_wait", DURATION, None)
     """How long background work may be idle once the model has finished. A loop has the flag."""
     flags: list[str] = field(default_factory=list)
     """The user's own flags for the agent's program."""
@@ -71,6 +71,8 @@ class Denial(NamedTuple):
     file: str
     is_by_rule: bool = False
     """Whether the user's own settings forbid it."""
+    is_sensitive: bool = False
+    """Whether the agent's program guards the file, whatever it is told to allow."""
 
     def __str__(self) -> str:
         if subject := self.command or self.file:

@@ -13,7 +13,7 @@ from pathlib import Path
 from iloop import prompts
 from iloop.agents import claude_fields
 from iloop.agents.agent import AgentOptions, Answer, Denial, Request
-from iloop.agents.lingering import Lingering
+from iloop.agents.lingering import SECONDS_IDLE, Lingering
 from iloop.agents.stream import Stream
 from iloop.readers.opinion import Opinion
 from iloop.system import clock, files, launcher, places, processes, shell, text
@@ -62,7 +62,8 @@ class HeadlessClaude:
             flags += ["--permission-mode", "acceptEdits"]
             commands = "; ".join([*request.commands, *options.allowed]) or "nothing else"
             prompt += "\n" + prompts.MAY_RUN.format(commands=commands)
-        prompt += "\n" + prompts.IDLE_WORK.format(time=clock.span(options.max_wait))
+        longest_idle = SECONDS_IDLE if options.max_wait is None else options.max_wait
+        prompt += "\n" + prompts.IDLE_WORK.format(time=clock.span(longest_idle))
         variables = {
             claude_fields.ROUND_VARIABLE: str(request.project),
             claude_fields.ALLOWED_VARIABLE: json.dumps(options.allowed),
@@ -77,7 +78,8 @@ class HeadlessClaude:
     def how_to_allow(self, denials: list[Denial]) -> str:
         ours = []
         theirs = []
-        for denial in [each for each in denials if not each.is_by_rule][-_MOST_FLAGS_OFFERED:]:
+        allowable = [each for each in denials if not (each.is_by_rule or each.is_sensitive)]
+        for denial in allowable[-_MOST_FLAGS_OFFERED:]:
             if denial.tool == "Bash":
                 # The host's own rules cannot name a pipeline, a subshell or a redirection.
                 ours.append(f"--allow {text.quoted_for_shell(denial.command)}")
@@ -98,6 +100,9 @@ class HeadlessClaude:
             lines.append(
                 f"Your own permission rules forbid {names}. Only changing those allows it."
             )
+        if sensitive := [str(each) for each in denials if each.is_sensitive]:
+            names = text.some(dict.fromkeys(sensitive), 3)
+            lines.append(f"Claude Code always asks before {names}. Make that change yourself.")
         return text.lines(*lines)
 
 
@@ -110,7 +115,7 @@ def opinion(prompt: str, cancelled: Callable[[], bool] = lambda: False, model: s
         folder = Path(scratch)
         request = Request(prompt, folder, folder, [], 600, None, folder / "log", cancelled)
         try:
-            answer = _run(request, prompt, flags, {}, Stream(request.log), AgentOptions.max_wait)
+            answer = _run(request, prompt, flags, {}, Stream(request.log), None)
         except IloopError as error:
             return Opinion(failure=str(error))
     failure = f"{answer.trouble.why}." if answer.trouble else ""
@@ -146,7 +151,7 @@ def _run(
     flags: list[str],
     variables: dict[str, str],
     stream: Stream,
-    longest_idle: float,
+    longest_idle: float | None,
 ) -> Answer:
     inherited = processes.user_environment().items()
     env = {name: value for name, value in inherited if not name.startswith(_PARENT_VARIABLES)}

@@ -8,13 +8,14 @@ from iloop.system import activity, clock
 _SECONDS_BETWEEN_LOOKS = 1
 # The share of one core from which background work counts as busy.
 _BUSY = 0.1
+SECONDS_IDLE = 30
 _SECONDS_IDLE_FOR_A_SERVER = 4
 
 
 class Lingering:
     """Waits for subagents and for commands that are busy, but not for servers and watchers."""
 
-    def __init__(self, stream: Stream, longest_idle: float) -> None:
+    def __init__(self, stream: Stream, longest_idle: float | None) -> None:
         self._stream = stream
         self._longest_idle = longest_idle
         self._looked_at = clock.now()
@@ -39,8 +40,9 @@ class Lingering:
             self._busy_at = now
         self._cpu_seconds = seen.cpu_seconds
         longest = self._longest_idle
-        if 0 < len(stream.tasks) <= seen.servers:
-            longest = min(longest, _SECONDS_IDLE_FOR_A_SERVER)
+        if longest is None:
+            are_servers = 0 < len(stream.tasks) <= seen.servers
+            longest = _SECONDS_IDLE_FOR_A_SERVER if are_servers else SECONDS_IDLE
         if now - self._busy_at <= longest:
             return False
         self.given_up = [task["description"] for task in stream.tasks]

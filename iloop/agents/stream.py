@@ -94,7 +94,8 @@ class Stream:
             # For a shell command, the type of reason is the same with a rule as without.
             is_by_rule = event.get("decision_reason_type") == "rule"
             is_by_rule |= event.get("message", "").endswith(" has been denied.")
-            self._denials[call] = denial._replace(is_by_rule=is_by_rule)
+            is_sensitive = event.get("decision_reason_type") == "safetyCheck" and bool(denial.file)
+            self._denials[call] = denial._replace(is_by_rule=is_by_rule, is_sensitive=is_sensitive)
 
     def _take_message(self, event: Json) -> None:
         message = event["message"]

@@ -17,6 +17,8 @@ from iloop.record import globs, locks
 from iloop.record.project import Project
 
 _READING_TOOLS = ("Read", "Grep")
+# A subagent's own calls reach the hook one by one.
+_CHANGING_NO_FILE = (*_READING_TOOLS, "Glob", "WebFetch", "WebSearch", "AskUserQuestion", "Agent")
 
 
 def on_tool_call(event: Event) -> Reply:
@@ -24,11 +26,13 @@ def on_tool_call(event: Event) -> Reply:
     project = event.project
     with suppress(statefile.Damaged):
         loop = event.own_loop()
-        if loop and not loop.active and loop.progress.is_guarded:
+        may_write = event.text("tool_name") not in _CHANGING_NO_FILE
+        if loop and not loop.active and loop.progress.is_guarded and may_write:
             from iloop.loop import paused_turns
 
+            in_background = (event.fields.get("tool_input") or {}).get("run_in_background")
             with locks.tree(project, locks.FOREVER) as lock:
-                paused_turns.begin(lock, loop)
+                paused_turns.begin(lock, loop, in_background=bool(in_background))
     return screen.hand_over_prompt(event)
 
 

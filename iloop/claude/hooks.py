@@ -12,6 +12,7 @@ from iloop.system import dependencies, failures, termination
 # Imported on demand, so that each hook pays only for what it uses.
 _HANDLERS = {
     "after-tool": ("permissions", "after_tool"),
+    "batch": ("turns", "after_tool_calls"),
     "command": ("slash", "on_command"),
     "edit": ("edits", "on_edit"),
     "failure": ("mishaps", "on_api_error"),

@@ -26,7 +26,7 @@ def on_prompt(event: Event) -> Reply:
         return Reply()  # The Stop that follows reports it.
     undone = ""
     if loop and not loop.active:  # Older hosts have no hook for a turn that Esc ends.
-        undone = turns.end_paused_turn(event, loop)
+        undone = turns.end_paused_turn(event, loop, is_late=True)
         loop = event.own_loop()
     if prompt.is_tick:
         from iloop.claude import ticks

@@ -75,7 +75,7 @@ def go_on(lock: TreeLock, event: Event, loop: Loop) -> Continue:
         if prompt:
             _count_tokens(latest)
             prompt = text.lines(prompt, briefing.hints(latest))  # The command may have been a hint.
-            latest.progress.hints = []
+            latest.progress.mark_hints_as_sent()
         latest.progress.is_unbegun = False
         latest.driver.turn.held_prompt = ""
         latest.driver.turn.waiting = False
@@ -122,7 +122,17 @@ def pause_unjudged(lock: TreeLock, loop: Loop, cause: Pause) -> str:
     return text.lines(pause(project, loop, cause), undone)
 
 
-def end_paused_turn(event: Event, loop: Loop) -> str:
+def after_tool_calls(event: Event) -> Reply:
+    """PostToolBatch, during a pause: what changes while the model thinks is the user's doing."""
+    from iloop.loop import paused_turns
+
+    loop = event.own_loop()
+    if not loop or loop.active or paused_turns.has_background_work(event.project):
+        return Reply()
+    return Reply.telling(user=end_paused_turn(event, loop))
+
+
+def end_paused_turn(event: Event, loop: Loop, *, is_late: bool = False) -> str:
     """Returns what the user should be told of a turn that the model took during a pause."""
     if not event.project.paths.paused_turn.exists():
         return ""
@@ -131,7 +141,7 @@ def end_paused_turn(event: Event, loop: Loop) -> str:
     if not paused_turns.is_open(event.project):
         return ""
     with locks.tree(event.project, FOREVER) as lock:
-        return paused_turns.end(lock, loop)
+        return paused_turns.end(lock, loop, is_late=is_late)
 
 
 def journal_any_damage(event: Event) -> None:

@@ -31,7 +31,7 @@ from iloop.run.proposer import Proposer, RunOptions
 from iloop.run.runner import Runner
 from iloop.system import desktop, detached, settings
 from iloop.system.errors import IloopError
-from iloop.system.settings import COUNT, NUMBER, SWITCH, TEXT, Option, Values
+from iloop.system.settings import COUNT, DURATION, NUMBER, SWITCH, TEXT, Option, Values
 
 _RUN_OPTIONS = [
     Option("budget", COUNT, "--max N", "This run's budget; 0 is no limit (8, or 20 for a task)"),
@@ -43,7 +43,8 @@ _RUN_OPTIONS = [
     *settings.options(RunOptions),
     *(each for each in settings.options(Bindings) if each.key == "target"),
     Option("patience", COUNT, "--patience N", "End after this many misses in a row"),
-    *request.TASK_OPTIONS,
+    Option("max_wait", DURATION, "--max-wait TIME", "Wait for idle background work (30s)"),
+    *(each for each in request.TASK_OPTIONS if each.key != "max_wait"),
 ]
 _SECONDS_FOR_LAST_NOTICE = 3
 _EXIT_LIMIT_REACHED = 3
@@ -85,6 +86,8 @@ def run(context: click.Context, /, name: str | None, **options: Any) -> None:
     here = project()
     given = request.with_rooted_globs(common.given(options), here)
     if "task" in given or "task_file" in given:
+        if "budget" in given:
+            given["max_iterations"] = given["budget"]
         loop = _task_loop(here, name, given)
     else:
         campaign = _campaign_to_run(here, name, given)
@@ -96,7 +99,7 @@ def run(context: click.Context, /, name: str | None, **options: Any) -> None:
     common.show_progress()
     runner = Runner(Proposer(here, agent, settings.pick(RunOptions, given)), loop, _tell)
     try:
-        result = runner.run(replace=given.get("replace", False))
+        result = runner.run(given.keys())
     finally:
         detached.wait_for_last(_SECONDS_FOR_LAST_NOTICE)
     sys.exit(_exit_code(here, loop, result))
@@ -110,8 +113,6 @@ def _tell(message: str) -> None:
 def _task_loop(here: Project, name: str | None, given: Values) -> Loop:
     if name or given.keys() & {"parallel", "worktree", "patience", "target"}:
         raise IloopError("--task takes no NAME, --parallel, --worktree, --patience or --target.")
-    if "budget" in given:
-        given = {**given, "max_iterations": given["budget"]}
     return request.task_loop(given.get("task", ""), given, here, Path.cwd())
 
 

@@ -10,6 +10,7 @@ from iloop.record.journal import Journal
 from iloop.record.project import Project
 from iloop.system import clock, text
 
+HOW_TO_GO_ON = "To go on, type /iloop:resume in Claude Code. It takes new limits as options."
 _OPENINGS = {
     EndReason.DONE: "Done",
     EndReason.ABORTED: "Aborted",

@@ -60,7 +60,11 @@ def take_untold_end(project: Project, session_id: str) -> str:
         marker.unlink()  # Of two conversations that start at once, only one gets past this.
         if row := history.journal(project).last(EndRow):
             task = text.one_line(row.task, 80)
-            return f'The last loop here, "{task}", ended at {row.at}. {history.describe_end(row)}'
+            when = clock.local(clock.epoch(row.at))
+            ending = f'The last loop here, "{task}", ended at {when}. {history.describe_end(row)}'
+            if row.is_task_loop and row.reason.is_a_limit:
+                return f"{ending} {history.HOW_TO_GO_ON}"
+            return ending
     return ""
 
 

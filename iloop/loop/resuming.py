@@ -62,7 +62,10 @@ def revive(project: Project, options: Values) -> str:
         return ""
     with locks.state(project) as lock:
         loop = statefile.load(project, project.paths.ended_state)
-        if not (loop and isinstance(history.last_row(project, loop), EndRow)):
+        if not loop:
+            return ""
+        end = history.last_row(project, loop)
+        if not (isinstance(end, EndRow) and end.reason.is_a_limit):
             return ""
         last_round = history.journal(project).last(IterationRow)
         if last_round and last_round.iteration == loop.iteration:
@@ -109,7 +112,8 @@ def resume(
     _adjust(loop, options or {})
     project.hide_from_git()
     with locks.tree(project, starting.WAIT_FOR_CHECK) as lock:
-        undone = paused_turns.end(lock, loop)
+        if doubt := paused_turns.end(lock, loop, is_late=True):
+            return Paused(doubt)
         loop.status = "resumed"
         begun = work_of(project, loop).begin(lock, permit)
         with statefile.latest(project, loop) as (state_lock, latest):
@@ -128,7 +132,7 @@ def resume(
             prompt = starting.activate(state_lock, latest, host, row, create=False)
     summary = starting.summary("Loop resumed", latest)
     handles = starting.handles(project)
-    return Continue(prompt, text.lines(undone, summary, about_losses, begun.notice, handles))
+    return Continue(prompt, text.lines(summary, about_losses, begun.notice, handles))
 
 
 def _limits(loop: Loop) -> list[_Limit]:

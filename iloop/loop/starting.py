@@ -126,8 +126,9 @@ def activate(
     progress.retry_at = 0
     progress.idle_rounds = 0
     progress.same_rounds = 0
+    progress.take_back_hints()
     prompt = briefing.prompt(project, loop, host, full=True, feedback=feedback)
-    progress.hints = []
+    progress.mark_hints_as_sent()
     statefile.save(lock, loop, create=create)
     return prompt
 

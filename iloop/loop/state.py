@@ -130,9 +130,19 @@ class Progress:
     accepted: list[str] = setting("accepted", TEXTS)
     """Protected files that changed during a pause, which the ending recalls."""
     hints: list[str] = setting("hints", TEXTS)
+    sent_hints: list[str] = setting("sent_hints", TEXTS)
+    """Those in the latest prompt, which are sent again if its round is broken off."""
     copied_length: int = setting("copied_length", COUNT, 0)
     copied_key: str = setting("copied_key", TEXT, "")
     """These two identify the copy of the task file with which the task ends."""
+
+    def mark_hints_as_sent(self) -> None:
+        self.sent_hints += self.hints
+        self.hints = []
+
+    def take_back_hints(self) -> None:
+        self.hints = self.sent_hints + self.hints
+        self.sent_hints = []
 
 
 @dataclass

@@ -85,7 +85,7 @@ def _act(
         if checks.runs and assessment.status and ended.reason is not EndReason.DONE:
             lines.append(f"Last: {assessment.status}.")
         if ended.reason.is_a_limit and not loop.bindings:
-            lines.append("To go on, type /iloop:resume. It takes new limits as options.")
+            lines.append(history.HOW_TO_GO_ON)
         return Ended(ended.reason, text.lines(*lines))
     if decided:
         if decided.counts:
@@ -107,7 +107,7 @@ def _act(
         unjournaled=rows,
     )
     headline = briefing.headline(loop, assessment.feedback, correction)
-    loop.progress.hints = []
+    loop.progress.mark_hints_as_sent()
     statefile.save(lock, loop)
     history.journal(lock.project).append(*rows)
     return Continue(prompt, assessment.notice, headline)
@@ -149,7 +149,9 @@ def _count(
     progress.cost_usd += round.cost_usd
     if round.counts:
         progress.retries = 0
+        progress.sent_hints = []
         _count_stalls(progress, round, assessment)
+    progress.take_back_hints()
     row = IterationRow(
         loop_id=progress.id,
         iteration=loop.iteration,

@@ -53,8 +53,11 @@ def saved(root: Path, goal: str, given: dict[str, Any]) -> Iterator[str]:
     keys = [key for key in settings.keys(Bindings, _Extras) if key not in held_out.KEYS]
     values = {"goal": goal, **{key: given[key] for key in keys if key in given}}
     files.write(path, yamlfile.dump(values))
+    notice = f"Saved the options in {FILE}."
+    if left_out := sorted(given.keys() - values.keys() - {"campaign", "once", "replace"}):
+        notice += f" It does not hold {', '.join(left_out)}."
     try:
-        yield f"Saved the options in {FILE}."
+        yield notice
     except BaseException:
         path.unlink()
         raise

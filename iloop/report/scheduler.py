@@ -56,7 +56,7 @@ def crontab(campaign: Campaign, cron: Cron) -> Entry:
             f"A cron entry is one line of up to {_LONGEST_CRON_LINE} bytes, and this project's "
             "path does not fit in that. Use --print systemd or --print launchd."
         )
-    advice = ["To install it, add that line with `crontab -e`.", _about_login()]
+    advice = ["To install it, add that line with `crontab -e`.", _about_environment()]
     if sys.platform == "darwin":
         advice.append("On a Mac, cron cannot open the keychain, where Claude Code keeps its login.")
     return Entry(line, text.lines(*advice))
@@ -89,7 +89,7 @@ WantedBy=timers.target
 
 # Then: systemctl --user enable --now {unit}.timer
 # The timer stops when you log out, unless you turn on lingering: loginctl enable-linger"""
-    return Entry(units.replace("%", "%%"), _about_login())
+    return Entry(units.replace("%", "%%"), _about_environment())
 
 
 def launchd(campaign: Campaign, cron: Cron) -> Entry:
@@ -107,7 +107,9 @@ def launchd(campaign: Campaign, cron: Cron) -> Entry:
         f"To install it, save that as {path}, then: launchctl bootstrap gui/$(id -u) {path}\n"
         "It runs while you are logged in."
     )
-    return Entry(plistlib.dumps(job).decode().rstrip("\n"), text.lines(advice, _about_login()))
+    return Entry(
+        plistlib.dumps(job).decode().rstrip("\n"), text.lines(advice, _about_environment())
+    )
 
 
 FORMS: dict[str, Callable[[Campaign, Cron], Entry]] = {
@@ -146,6 +148,16 @@ def _settings_file() -> Path:
     return layout.schedules() / "env"
 
 
+def _about_environment() -> str:
+    about_notify = ""
+    if os.environ.get("ILOOP_NOTIFY"):
+        about_notify = (
+            f"The job gets a copy of ILOOP_NOTIFY. Put the variables that this command needs in "
+            f"{_settings_file()}."
+        )
+    return text.lines(_about_login(), about_notify)
+
+
 def _about_login() -> str:
     if not shutil.which("claude"):
         return "Warning: there is no `claude` on this PATH, which the job gets. Mend that first."
@@ -153,7 +165,7 @@ def _about_login() -> str:
     if in_use := [name for name in _LOGIN if os.environ.get(name)]:
         return (
             f"Here claude logs in with {', '.join(in_use)}, which the job will not have, since "
-            f"iloop copies no secret. Put NAME=value lines for that in {file}, which the job reads."
+            f"iloop does not copy a login. Put NAME=value lines for that in {file}, which the job reads."
         )
     return (
         "claude will log in with what /login has saved. If that is out of reach or expires, run "

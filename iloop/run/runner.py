@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from contextlib import closing
 from dataclasses import replace
 
@@ -53,8 +53,9 @@ class Runner:
         self._warnings: set[str] = set()
         self._is_in_round = False
 
-    def run(self, *, replace: bool = False) -> StepResult:
-        result = self._begin(replace)
+    def run(self, typed: Collection[str]) -> StepResult:
+        """`typed` are the keys of the options that the user gave."""
+        result = self._begin(typed)
         self._say(result.message)
         try:
             while isinstance(result, Continue):
@@ -75,8 +76,9 @@ class Runner:
             self._proposers.close()
         return result
 
-    def _begin(self, replace: bool) -> StepResult:
+    def _begin(self, typed: Collection[str]) -> StepResult:
         wanted = self._loop
+        replace = "replace" in typed
         old = None if replace else statefile.load(self._project)
         if old and old.is_underway:
             starting.require_no_loop(self._project)
@@ -85,7 +87,8 @@ class Runner:
                 self._withdraw_edit_of_killed_run(Campaign(self._project, old.campaign))
             taskfile.refresh(self._project, old)
             if _is_same_request(old, wanted):
-                return self._resume(resuming.adjustable(wanted.options))
+                limits = resuming.adjustable(wanted.options)
+                return self._resume({key: limits[key] for key in limits if key in typed})
         wanted.session_id = self._session
         wanted.driver = self._driver
         return starting.start(self._project, wanted, _LIMITS, replace=replace)

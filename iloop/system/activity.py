@@ -24,10 +24,12 @@ class Activity(NamedTuple):
 class _Process(NamedTuple):
     pid: int
     parent: int
+    group: int
     cpu_seconds: float
 
 
 def below(pid: int) -> Activity:
+    """Only of children that lead a process group, as a host's shells do and its helpers do not."""
     children = defaultdict(list)
     for process in _from_proc() if _PROC.is_dir() else _from_ps():
         children[process.parent].append(process)
@@ -35,6 +37,8 @@ def below(pid: int) -> Activity:
     cpu_seconds = 0.0
     servers = 0
     for child in children[pid]:
+        if child.group != child.pid:
+            continue
         family = [child]
         for member in family:
             family += children[member.pid]
@@ -48,17 +52,17 @@ def _from_proc() -> Iterator[_Process]:
         with suppress(OSError, IndexError):
             fields = stat.read_bytes().rpartition(b") ")[2].split()
             seconds = sum(map(int, fields[11:15])) / os.sysconf("SC_CLK_TCK")
-            yield _Process(int(stat.parent.name), int(fields[1]), seconds)
+            yield _Process(int(stat.parent.name), int(fields[1]), int(fields[2]), seconds)
 
 
 def _from_ps() -> Iterator[_Process]:
     """As macOS prints it, with times such as `12:03.45`."""
-    listing = subprocess.run(["ps", "-AS", "-o", "pid=,ppid=,time="], capture_output=True)
+    listing = subprocess.run(["ps", "-AS", "-o", "pid=,ppid=,pgid=,time="], capture_output=True)
     for line in listing.stdout.splitlines():
-        pid, parent, time = line.split()
+        pid, parent, group, time = line.split()
         parts = reversed(time.split(b":"))
         seconds = sum(float(part) * 60**power for power, part in enumerate(parts))
-        yield _Process(int(pid), int(parent), seconds)
+        yield _Process(int(pid), int(parent), int(group), seconds)
 
 
 def _listening_sockets() -> set[str]:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import time
+from datetime import datetime
 
 
 def now() -> float:
@@ -17,6 +18,10 @@ def now() -> float:
 
 def stamp(epoch: float | None = None) -> str:
     return time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime(epoch))
+
+
+def epoch(stamped: str) -> float:
+    return datetime.fromisoformat(stamped.replace("Z", "+00:00")).timestamp()
 
 
 def local(epoch: float) -> str:

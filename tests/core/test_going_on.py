@@ -37,7 +37,7 @@ def test_a_campaign_never_adopts_what_the_model_did_in_a_pause(repo, lab, sessio
     session.command("optimize", TYPED)
     session.stop(QUESTION)
     session.send("prompt", prompt="<task-notification>done</task-notification>")
-    session.send("edit", tool_name="Bash", tool_input={"command": "sh cheat"})
+    session.send("tool", tool_name="Bash", tool_input={"command": "sh cheat"})
     repo.write({"src/cost.txt": "1\n", "tests/check.sh": "true\n"})
     assert "Undid what Claude changed while the loop was paused" in session.stop().shown
     session.command("resume")
@@ -50,7 +50,38 @@ def test_the_users_own_pause_lifts_the_guard(repo, session):
     session.stop(QUESTION)
     assert "paused" in session.edit("README.md").denied
     session.command("pause")
-    assert not session.edit("README.md").denied
+    edit = {"file_path": str(repo.root / "README.md")}
+    assert not session.send("edit", tool_input=edit, prompt_id="another turn").denied
+
+
+def test_what_the_user_saves_while_the_model_reads_or_thinks_is_theirs(repo, lab, session):
+    session.command("optimize", TYPED)
+    session.stop(QUESTION)
+    session.send("tool", tool_name="Bash", tool_input={"command": "ls"})
+    session.send("batch")
+    session.send("tool", tool_name="Read", tool_input={})
+    repo.write({"src/lib.py": "mine", "notes.txt": "mine"})
+    assert not session.stop().shown
+    assert repo.read("src/lib.py") == "mine"
+
+
+def test_after_a_call_whose_end_nobody_saw_nothing_is_undone_or_adopted_unasked(repo, lab, session):
+    session.command("optimize", TYPED)
+    session.stop(QUESTION)
+    session.send("tool", tool_name="Bash", tool_input={"command": "ls"})
+    repo.write({"src/mine.py": "whose?"})
+    other = Session(repo)
+    assert "src/mine.py changed while Claude was at work" in other.command("resume").shown
+    assert not repo.state["active"]
+    assert other.command("resume").told
+    assert repo.read("src/mine.py") == "whose?"
+
+
+def test_a_ci_step_is_suggested_only_if_its_target_exists(repo, session):
+    steps = "jobs:\n  a:\n    steps:\n      - run: make test\n      - run: make lint\n"
+    repo.commit({".github/workflows/ci.yml": steps, "Makefile": "lint:\n\ttrue\n"})
+    told = session.start("x").told
+    assert ("make lint" in told, "make test" in told) == (True, False)
 
 
 def test_a_spent_limit_is_doubled_and_a_new_one_must_leave_room(repo, session):

@@ -191,6 +191,6 @@ def test_a_failed_replace_keeps_the_old_loop(repo, lab, session):
 def test_save_writes_the_options_only_if_the_baseline_is_taken(repo, lab):
     assert lab.begin("--save", "--gate", "false", check=False).returncode == 1
     assert not repo.exists("loop.run.yaml")
-    lab.begin("--save", "--holdout", "test secret")
+    assert "does not hold holdout_cmd" in lab.begin("--save", "--holdout", "test secret").stdout
     assert "gate_cmd: sh tests/check.sh" in repo.read("loop.run.yaml")
     assert "secret" not in repo.read("loop.run.yaml")

@@ -68,6 +68,38 @@ def test_no_flag_is_offered_for_what_the_users_rules_forbid(with_claude, model):
     assert "--allow" not in done.stdout
 
 
+def test_no_flag_is_offered_for_a_file_that_the_host_guards(with_claude, model):
+    model.says(write(with_claude.root / ".vscode/settings.json", "{}"), DONE)
+    done = with_claude.iloop("run", "--task", "x")
+    assert "Claude Code always asks before Write(" in done.stdout
+    assert "--add-dir" not in done.stdout
+
+
+def test_a_hint_outlasts_a_round_that_is_broken_off(with_claude, model):
+    def hint(_):
+        with_claude.iloop("hint", "use the cache", check=True)
+        return "One."
+
+    model.says(hint, ApiError(529, "overloaded_error"), bash("ls"), "Two.", DONE)
+    with_claude.iloop("run", "--task", "x", check=True)
+    assert ["use the cache" in told for told in model.told] == [False, True, True, False, False]
+
+
+def test_resuming_a_run_changes_only_the_limits_that_are_typed(with_claude, model):
+    model.fallback = "<loop-pause>Which?</loop-pause>"
+    with_claude.iloop("run", "--task", "x", "--max", "50", "--max-budget-usd", "5")
+    with_claude.iloop("run", "--task", "x", "--max", "60")
+    assert (with_claude.state["max_iterations"], with_claude.state["max_budget_usd"]) == (60, 5)
+
+
+def test_an_mcp_server_is_not_taken_for_the_models_own(with_claude, model):
+    listen = "import socket, sys; s = socket.create_server(('127.0.0.1', 0)); sys.stdin.read()"
+    servers = {"mcpServers": {"mine": {"command": "python", "args": ["-c", listen]}}}
+    model.says(bash("sleep 9; touch built", run_in_background=True), "Building.", "Built.")
+    flags = ["--until", "test -e built", "--max", "1", *ANY_COMMAND, "--mcp-config"]
+    with_claude.iloop("run", "--task", "x", *flags, json.dumps(servers), check=True)
+
+
 @pytest.mark.parametrize("trouble", [hang, ApiError(529, "overloaded_error")])
 def test_after_trouble_the_checks_still_run(with_claude, model, trouble):
     model.says(write(with_claude.root / "ok", ""), trouble)
