@@ -165,7 +165,8 @@ def _about_login() -> str:
     if in_use := [name for name in _LOGIN if os.environ.get(name)]:
         return (
             f"Here claude logs in with {', '.join(in_use)}, which the job will not have, since "
-            f"iloop does not copy a login. Put NAME=value lines for that in {file}, which the job reads."
+            f"iloop does not copy a login. Put NAME=value lines for that in {file}, which the "
+            "job reads."
         )
     return (
         "claude will log in with what /login has saved. If that is out of reach or expires, run "
