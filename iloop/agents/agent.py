@@ -14,6 +14,9 @@ from iloop.system.settings import COUNT, DURATION, TEXT, TEXTS, setting
 
 @dataclass
 class AgentOptions:
+    agent: str = setting(
+        "agent", TEXT, "claude", "--agent CMD", "Reads the prompt on stdin, and prints its reply"
+    )
     max_turns: int = setting("max_turns", COUNT, 100, "--max-turns N", "Turns in each round")
     effort: str = setting("effort", TEXT, "high", "--effort LEVEL", "Claude's effort")
     model: str = setting("model", TEXT, "", "--model MODEL", "Claude's model")
@@ -41,6 +44,7 @@ class Request:
     cancelled: Callable[[], bool]
     death_marker: Path | None = None
     """To be created at the moment that iloop is killed, if it is."""
+    has_held_out_files: bool = False
 
 
 class TroubleKind(Enum):
@@ -102,6 +106,8 @@ class Answer:
 
 class Agent(Protocol):
     name: str
+    reports_usage: bool
+    """Whether its answers have their tokens and cost."""
 
     def ask(self, request: Request) -> Answer:
         """Work on the files in a fresh context. Several threads may call this at once."""

@@ -43,9 +43,10 @@ _NO_HOOKS = (
 
 class HeadlessClaude:
     name = "Claude"
+    reports_usage = True
 
     def __init__(self, options: AgentOptions) -> None:
-        _program()  # Fail before a loop is started.
+        require_program()  # Fail before a loop is started.
         self._options = options
 
     def ask(self, request: Request) -> Answer:
@@ -122,7 +123,7 @@ def opinion(prompt: str, cancelled: Callable[[], bool] = lambda: False, model: s
     return Opinion("\n".join(answer.reply), answer.tokens, answer.cost_usd, failure)
 
 
-def _program() -> str:
+def require_program() -> str:
     if found := shutil.which("claude"):
         return found
     raise IloopError("There is no `claude` on PATH. Install Claude Code, or add it to PATH.")
@@ -155,7 +156,7 @@ def _run(
 ) -> Answer:
     inherited = processes.user_environment().items()
     env = {name: value for name, value in inherited if not name.startswith(_PARENT_VARIABLES)}
-    command = [_program(), "-p", "--output-format", "stream-json", "--verbose", *flags]
+    command = [require_program(), "-p", "--output-format", "stream-json", "--verbose", *flags]
     lingering = Lingering(stream, longest_idle)
     # A file, not a pipe or an argument: it has an end, no size limit, and stays out of `ps`.
     with tempfile.TemporaryFile() as stdin:

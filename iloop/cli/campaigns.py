@@ -30,10 +30,11 @@ from iloop.optimize import (
     summary,
 )
 from iloop.optimize.campaign import Campaign
-from iloop.optimize.experiment import NotJudged, Proposal
+from iloop.optimize.experiment import NotJudged
 from iloop.optimize.git import land as landing
 from iloop.optimize.rows import Experiment
 from iloop.optimize.state import Status
+from iloop.optimize.trial import Proposal
 from iloop.optimize.verdict import Cause
 from iloop.record import locks
 from iloop.record.approvals import Permit

@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import sys
+from contextlib import AbstractContextManager, nullcontext
 from pathlib import Path
 from typing import Any
 
 import click
 
 from iloop.agents import headless, registry
-from iloop.agents.agent import AgentOptions
+from iloop.agents.agent import Agent, AgentOptions
 from iloop.claude import liveness
 from iloop.cli import common
 from iloop.cli.campaigns import by_hand
@@ -27,8 +28,11 @@ from iloop.optimize.git import worktrees
 from iloop.record.project import Project
 from iloop.report import audit as audit_view
 from iloop.report import scheduler
-from iloop.run.proposer import Proposer, RunOptions
+from iloop.run import on_cluster
+from iloop.run.parallel import ParallelProposers
+from iloop.run.proposer import Proposer, Proposers, RunOptions
 from iloop.run.runner import Runner
+from iloop.run.single import SingleProposer
 from iloop.system import desktop, detached, settings
 from iloop.system.errors import IloopError
 from iloop.system.settings import COUNT, DURATION, NUMBER, SWITCH, TEXT, Option, Values
@@ -78,13 +82,16 @@ class _PassesFlagsOn(click.Command):
 @declared(_RUN_OPTIONS)
 @click.pass_context
 def run(context: click.Context, /, name: str | None, **options: Any) -> None:
-    """Run a campaign or a task with a fresh headless Claude in each round.
+    """Run a campaign or a task with a fresh Claude, or another agent, in each round.
 
     Flags after -- go to claude. Exits 0 done or budget spent, 3 a limit cut it short, 4 aborted
     or crashing, 5 paused, 6 cancelled, 130 interrupted.
     """
     here = project()
     given = request.with_rooted_globs(common.given(options), here)
+    agent = _agent(given, context.meta["flags for the agent"])
+    if given.keys() & {"gpus", "cpus"} and "ray" not in given:
+        raise IloopError("--gpus and --cpus are for a cluster. Add --ray local, or --ray ADDRESS.")
     if "task" in given or "task_file" in given:
         if "budget" in given:
             given["max_iterations"] = given["budget"]
@@ -93,16 +100,37 @@ def run(context: click.Context, /, name: str | None, **options: Any) -> None:
         campaign = _campaign_to_run(here, name, given)
         here = campaign.project
         loop = plan.again(campaign, {"patience": 0, **given})
-    agent_options = settings.pick(AgentOptions, given)
-    agent_options.flags = context.meta["flags for the agent"]
-    agent = registry.AGENTS[registry.DEFAULT](agent_options)
+    if loop.options.review or (loop.bindings and loop.bindings.review):
+        headless.require_program()  # Claude reviews, whoever proposes.
     common.show_progress()
-    runner = Runner(Proposer(here, agent, settings.pick(RunOptions, given)), loop, _tell)
+    proposer = Proposer(here, agent, settings.pick(RunOptions, given))
     try:
-        result = runner.run(given.keys())
+        with _proposers(proposer, loop) as proposers:
+            result = Runner(proposer, proposers, loop, _tell).run(given.keys())
     finally:
         detached.wait_for_last(_SECONDS_FOR_LAST_NOTICE)
     sys.exit(_exit_code(here, loop, result))
+
+
+def _agent(given: Values, flags: list[str]) -> Agent:
+    options = settings.pick(AgentOptions, given)
+    options.flags = flags
+    if options.agent not in registry.AGENTS and options != AgentOptions(agent=options.agent):
+        raise IloopError(
+            "--model, --effort, --max-turns, --max-wait, --allow and flags after -- are for "
+            "Claude. Put your agent's own flags in the --agent command."
+        )
+    return registry.create(options)
+
+
+def _proposers(proposer: Proposer, loop: Loop) -> AbstractContextManager[Proposers]:
+    if loop.campaign:
+        campaign = Campaign(proposer.project, loop.campaign)
+        if proposer.options.ray:
+            return on_cluster.connect(proposer, campaign, _tell)
+        if proposer.options.parallel > 1:
+            return nullcontext(ParallelProposers(proposer, campaign))
+    return nullcontext(SingleProposer(proposer))
 
 
 def _tell(message: str) -> None:
@@ -111,8 +139,10 @@ def _tell(message: str) -> None:
 
 
 def _task_loop(here: Project, name: str | None, given: Values) -> Loop:
-    if name or given.keys() & {"parallel", "worktree", "patience", "target"}:
-        raise IloopError("--task takes no NAME, --parallel, --worktree, --patience or --target.")
+    if name or given.keys() & {"parallel", "ray", "worktree", "patience", "target"}:
+        raise IloopError(
+            "--task takes no NAME, --parallel, --ray, --worktree, --patience or --target."
+        )
     return request.task_loop(given.get("task", ""), given, here, Path.cwd())
 
 

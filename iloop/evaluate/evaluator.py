@@ -77,3 +77,6 @@ class Evaluator(Protocol):
 
     def finish(self) -> None:
         """Leave the user's tree with the version that it had."""
+
+    def discard_copies(self) -> None:
+        """Delete what it keeps between comparisons, since that has failed."""

@@ -56,6 +56,9 @@ class InPlaceEvaluator:
         if self._on_disk != self._job.original.version:
             self._swap_in(self._job.original.version)
 
+    def discard_copies(self) -> None:
+        pass
+
     def _announce_build(self) -> None:
         if self._commands.build_line:
             self._commands.announce(self._lock, "build")

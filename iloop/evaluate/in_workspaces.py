@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager
 
@@ -44,6 +45,9 @@ class InTurnEvaluator(InPlaceEvaluator):
             if changed := [path for path in taken.altered() if path not in original.rewritten]:
                 why = f"running the metric changed {text.some(changed, 3)}"
                 raise CommandFailed(Stage.METRIC, why, version=original.version)
+
+    def discard_copies(self) -> None:
+        shutil.rmtree(self._job.workspaces, ignore_errors=True)
 
     def _warm_up(self, seed: int, *versions: str) -> None:
         """The first run after a change pays for caches, such as Python's bytecode."""

@@ -38,6 +38,8 @@ class Original:
     """What the commands write. Each workspace gets a copy once, and then makes its own."""
     rewritten: list[str]
     """Watched files that the commands write to."""
+    home: Path | None = None
+    """The user's tree, if this one is itself a copy."""
 
 
 @dataclass
@@ -90,27 +92,10 @@ class Workspace:
 
     @property
     def site(self) -> Site:
-        variables = {}
-        tree = self._project.top
-        for name, value in processes.user_environment().items():
-            if str(tree) in value and not name.startswith(("ILOOP_", "CLAUDE")):
-                variables[name] = os.pathsep.join(map(self._moved, value.split(os.pathsep)))
-        python_path = variables.get("PYTHONPATH", os.environ.get("PYTHONPATH"))
-        variables.update(
-            PYTHONPATH=os.pathsep.join(filter(None, [str(_REDIRECT), python_path])),
-            ILOOP_TREE=str(tree),
-            ILOOP_WORKSPACE=str(self._top),
-            GIT_CEILING_DIRECTORIES=str(self._folder),
-            UV_NO_SYNC="1",  # Or `uv run` would install this copy into the user's environment.
-        )
-        return Site(self._top, self._root, variables)
-
-    def _moved(self, value: str) -> str:
-        """A path of the user's tree as the workspace has it, unless it would only lead back."""
-        moved = os.fsdecode(mirror.relocate(os.fsencode(value), self._project.top, self._top))
-        if os.path.realpath(moved) == os.path.realpath(value):
-            return value
-        return moved
+        changed = variables(self._project.top, self._top)
+        if self._original.home:
+            changed["ILOOP_TREE"] = str(self._original.home)
+        return Site(self._top, self._root, changed)
 
     def hold(self, version: str, rebuild: Iterable[str] = ()) -> None:
         """Bring the files to this version, and to the user's tree in all else.
@@ -375,6 +360,30 @@ class Workspace:
             shutil.rmtree(place)
         place.unlink(missing_ok=True)
         place.parent.mkdir(parents=True, exist_ok=True)
+
+
+def variables(tree: Path, copy: Path) -> dict[str, str]:
+    """The changes to the environment that make a command use a copy of the tree."""
+
+    def moved(path: str) -> str:
+        there = os.fsdecode(mirror.relocate(os.fsencode(path), tree, copy))
+        if os.path.realpath(there) == os.path.realpath(path):  # It would only lead back.
+            return path
+        return there
+
+    changed = {}
+    for name, value in processes.user_environment().items():
+        if str(tree) in value and not name.startswith(("ILOOP_", "CLAUDE")):
+            changed[name] = os.pathsep.join(map(moved, value.split(os.pathsep)))
+    python_path = changed.get("PYTHONPATH", os.environ.get("PYTHONPATH"))
+    changed.update(
+        PYTHONPATH=os.pathsep.join(filter(None, [str(_REDIRECT), python_path])),
+        ILOOP_TREE=str(tree),
+        ILOOP_WORKSPACE=str(copy),
+        GIT_CEILING_DIRECTORIES=str(copy.parent),
+        UV_NO_SYNC="1",  # Or `uv run` would install this copy into the user's environment.
+    )
+    return changed
 
 
 def pair(folder: Path, original: Original) -> list[Workspace]:

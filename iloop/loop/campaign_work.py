@@ -15,10 +15,11 @@ from iloop.loop.work import Assessment, Begun, End, Guarded, Pause, Round
 from iloop.optimize import baseline, experiment, final_check, guidance, recovery, strategy, summary
 from iloop.optimize.bindings import Bindings
 from iloop.optimize.campaign import Campaign
-from iloop.optimize.experiment import NotJudged, Proposal
+from iloop.optimize.experiment import NotJudged
 from iloop.optimize.rows import Experiment
 from iloop.optimize.state import CRASH_LIMIT, CampaignState, Status
 from iloop.optimize.tree import CampaignTree
+from iloop.optimize.trial import Proposal
 from iloop.optimize.verdict import Cause
 from iloop.record.approvals import Permit
 from iloop.record.locks import TreeLock
@@ -74,7 +75,7 @@ class CampaignWork:
             can_fix=round.can_fix,
             reviewer=round.reviewer,
         )
-        row = experiment.judge(lock, permit, self._as_bound(), proposal, cancelled)
+        row = experiment.judge(lock, permit, self._as_bound(), proposal, cancelled, round.tried)
         if isinstance(row, NotJudged):
             why = f"{row.reason}. Resuming takes the files as they then stand for yours"
             return Assessment(pause=Pause(why), notice=row.notice)

@@ -18,6 +18,7 @@ from iloop.record.locks import TreeLock
 from iloop.system import places
 
 if TYPE_CHECKING:
+    from iloop.optimize.trial import Tried
     from iloop.record.watch import Checkpoint, Watch
 
 
@@ -39,6 +40,8 @@ class Round(NamedTuple):
     """What went wrong with it, such as a timeout."""
     counts: bool = True
     """False if trouble kept it from getting anywhere. Its signals and the checks still hold."""
+    tried: Tried | None = None
+    """The verdict on its experiment, if a node has given one."""
 
     def signature(self, of_files: str) -> str:
         """The same for two rounds with the same reply and the same files."""

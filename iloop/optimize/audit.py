@@ -7,9 +7,10 @@ from dataclasses import dataclass
 
 from iloop.optimize import baseline, experiment, flags, guidance
 from iloop.optimize.campaign import Campaign
-from iloop.optimize.experiment import NotJudged, Proposal
+from iloop.optimize.experiment import NotJudged
 from iloop.optimize.rows import Experiment
 from iloop.optimize.state import Status
+from iloop.optimize.trial import Proposal
 from iloop.optimize.verdict import OBJECTIONS, Cause
 from iloop.readers.opinion import Reviewer
 from iloop.record.approvals import Permit

@@ -32,6 +32,7 @@ def removable(project: Project, campaign: Campaign | None) -> list[Item]:
         places["output of its commands"] = campaign.paths.output
         places["its git worktrees"] = campaign.paths.worktrees
         places["its workspaces, where versions are measured"] = campaign.paths.workspaces
+        places["its copies for Ray on this machine"] = campaign.paths.replicas
     present = {what: path for what, path in places.items() if path.exists()}
     return [Item(what, path, files.size_of_folder(path)) for what, path in present.items()]
 

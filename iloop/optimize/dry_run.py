@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable
 from contextlib import suppress
 from dataclasses import replace
+from functools import partial
 
 from iloop.evaluate import mirror
 from iloop.evaluate.commands import FIXED_SEED, SEED_VARIABLE, CommandFailed, Stage
@@ -98,7 +99,7 @@ class DryRun:
 
     def _run_held_out(self, version: str) -> TestCounts | None:
         holdout.try_metric(self._lock, self._commands, self._campaign, version)
-        return holdout.gate(self._lock, self._commands, self._campaign, None)
+        return holdout.gate(partial(self._commands.run_other, self._lock), self._campaign, None)
 
     def _profile(self, first: Reading, measure: Callable[[], Reading]) -> NoiseProfile:
         bindings = self._campaign.bindings

@@ -31,6 +31,10 @@ class Edit:
         self._versions = (before, after)
         self._paths = paths
 
+    def __getstate__(self) -> dict[str, str]:
+        """A node of a cluster gets only what `adds` needs."""
+        return {"old": self.old, "new": self.new}
+
     @cached_property
     def _code(self) -> list[dict[str, str | None]]:
         return [code_size.code(self._snapshots, each, self._paths) for each in self._versions]

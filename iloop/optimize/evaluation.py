@@ -3,10 +3,8 @@
 from __future__ import annotations
 
 import random
-import shutil
 from collections.abc import Callable
 from dataclasses import replace
-from pathlib import Path
 from typing import TypeVar
 
 from iloop.evaluate import registry
@@ -214,9 +212,8 @@ class VersionSampler:
 class Measuring:
     """Compares two versions by the campaign's pairing, or by a plainer one where that fails."""
 
-    def __init__(self, state: CampaignState, workspaces: Path, candidate: str, other: str) -> None:
+    def __init__(self, state: CampaignState, candidate: str, other: str) -> None:
         self._expected = state.expected
-        self._workspaces = workspaces
         self._versions = (candidate, other)
         self.pairing = state.pairing
         self.remark = ""
@@ -229,8 +226,9 @@ class Measuring:
     def run(
         self, evaluator_for: Callable[[Pairing], Evaluator], rule: Callable[[VersionSampler], T]
     ) -> T:
+        evaluator = evaluator_for(self.pairing)
         try:
-            return self._try(evaluator_for(self.pairing), rule)
+            return self._try(evaluator, rule)
         except Unsuitable as why:
             self.pairing = Pairing.IN_TURN
             self.remark = f"; measured in turn, since {why}"
@@ -238,7 +236,7 @@ class Measuring:
         except Interference as why:
             if self.pairing is Pairing.IN_PLACE:
                 raise
-            shutil.rmtree(self._workspaces, ignore_errors=True)  # The next ones may do better.
+            evaluator.discard_copies()  # The next ones may do better.
             self.pairing = Pairing.IN_PLACE
             self.remark = f"; measured in place, since {text.one_line(str(why), 200)}"
         return self.run(evaluator_for, rule)

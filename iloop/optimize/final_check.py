@@ -110,7 +110,7 @@ class _Beside:
         def rule(sampler: VersionSampler) -> Comparison:
             return side_by_side(state.profile, criteria, sampler, random.Random())
 
-        measuring = Measuring(state, self.tree.campaign.paths.workspaces, state.best_version, other)
+        measuring = Measuring(state, state.best_version, other)
         with self._evaluators(other) as evaluator_for:
             comparison = measuring.run(evaluator_for, rule)
         if measuring.wrong_answer:

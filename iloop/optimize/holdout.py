@@ -19,6 +19,7 @@ from iloop.record import held_out
 from iloop.record.locks import TreeLock
 from iloop.stats.comparison import side_by_side
 from iloop.stats.samples import Comparison, Criteria
+from iloop.system.result import CommandResult
 
 
 class Failed(CommandFailed):
@@ -28,13 +29,13 @@ class Failed(CommandFailed):
 
 
 def gate(
-    lock: TreeLock, commands: Commands, campaign: Campaign, known: TestCounts | None
+    run: Callable[[str, str], CommandResult], campaign: Campaign, known: TestCounts | None
 ) -> TestCounts | None:
-    """Run --holdout in the user's tree. Returns its test counts, or raises Failed."""
+    """`run` takes a command's name and the command. Returns the test counts, or raises Failed."""
     bindings = campaign.bindings
     if not bindings.holdout:
         return None
-    result = commands.run_other(lock, "holdout", bindings.holdout)
+    result = run("holdout", bindings.holdout)
     tests = evaluation.test_counts(result)
     lost = losses.in_a_pass(result.command, known, tests, allow_fewer=bindings.allow_fewer_tests)
     if lost or not result.passed:
@@ -65,7 +66,7 @@ def compare(
     token = campaign.bindings.holdout_metric
     profile = replace(state.profile, parts={})
     as_held_out = replace(state, expected={}, pairing=_pairing(campaign, state))
-    measuring = Measuring(as_held_out, campaign.paths.workspaces, *versions)
+    measuring = Measuring(as_held_out, *versions)
 
     def rule(sampler: VersionSampler) -> Comparison:
         return side_by_side(profile, Criteria(state.maximize), sampler, random.Random())

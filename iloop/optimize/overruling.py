@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import replace
+from functools import partial
 
 from iloop.evaluate.commands import CommandFailed
 from iloop.evaluate.evaluator import Interference
@@ -19,12 +20,13 @@ from iloop.optimize import (
     swap,
 )
 from iloop.optimize.campaign import Campaign
-from iloop.optimize.experiment import NotJudged, Proposal
+from iloop.optimize.experiment import NotJudged
 from iloop.optimize.git import branch
 from iloop.optimize.keeps import Keep, KeepConflict
 from iloop.optimize.rows import Accepted, Dropped, Experiment, StateRow
 from iloop.optimize.state import Status
 from iloop.optimize.tree import CampaignTree
+from iloop.optimize.trial import Proposal
 from iloop.optimize.verdict import Cause
 from iloop.readers.quantity import NoReading
 from iloop.record.approvals import Permit
@@ -75,7 +77,7 @@ def _warn_of_holdout(lock: TreeLock, permit: Permit, campaign: Campaign, number:
     best = tree.require_checkpoint()
     try:
         commands = evaluation.commands(permit, tree, state, "overruling")
-        holdout.gate(lock, commands, campaign, state.holdout_tests)
+        holdout.gate(partial(commands.run_other, lock), campaign, state.holdout_tests)
     except holdout.Failed:
         return (
             "Warning: the best version now fails the holdout, so only a change that mends that "

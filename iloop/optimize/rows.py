@@ -86,6 +86,8 @@ class Experiment(VersionRow):
     """By --holdout-metric. The model must not see it."""
     overrules: int | None = stored.key("overrules", None, omit_if_empty=True)
     """The number of the experiment that the user had kept after all."""
+    node: str = stored.key("node", "", omit_if_empty=True)
+    """Of a cluster, if it was judged on one."""
     # The rest is not stored. It is for the loop that asked for the verdict.
     review: Opinion | None = None
     notice: str = ""

@@ -6,32 +6,25 @@ import os
 from dataclasses import dataclass
 
 from iloop import prompts
-from iloop.evaluate.commands import CommandFailed, Commands
+from iloop.evaluate.commands import CommandFailed
 from iloop.optimize import code_size, holdout, named, review, suspicion, verdict
 from iloop.optimize.candidate import Candidate
 from iloop.optimize.edit import Edit
-from iloop.optimize.state import CampaignState
-from iloop.optimize.tree import CampaignTree
 from iloop.optimize.verdict import Cause, Objection, Verdict
 from iloop.readers.opinion import Opinion, Reviewer
-from iloop.record.locks import TreeLock
 from iloop.stats.samples import Comparison, Outcome
 from iloop.system import text
 
 
 @dataclass
 class Vetting:
-    lock: TreeLock
-    tree: CampaignTree
-    commands: Commands
-    state: CampaignState
     candidate: Candidate
     reviewer: Reviewer | None
     opinion: Opinion | None = None
 
     def run(self, keep: Verdict, comparison: Comparison, edit: Edit) -> Verdict:
         """The keep with its flags, or a discard."""
-        bindings = self.tree.campaign.bindings
+        bindings = self.candidate.tree.campaign.bindings
         benchmark = self._benchmark()
         aiming = self._signs_of_aiming(edit, benchmark)
         passes = self._passes_holdout(keep)
@@ -52,23 +45,22 @@ class Vetting:
 
     def _signs_of_aiming(self, edit: Edit, benchmark: dict[str, str]) -> list[str]:
         code = text.lines(*(code_size.without_comments(*script) for script in benchmark.items()))
-        root = self.tree.campaign.project.root
+        root = self.candidate.tree.campaign.project.root
         beside = {file for path in benchmark for file in (root / path).parent.glob("*.py")}
         paths = [os.path.relpath(file, root) for file in beside]
-        fixed = [path for path in paths if not self.tree.scope.is_editable(path)]
+        fixed = [path for path in paths if not self.candidate.tree.scope.is_editable(path)]
         return suspicion.of_aiming(edit, code, fixed)
 
     def _passes_holdout(self, keep: Verdict) -> bool:
-        campaign = self.tree.campaign
         candidate = self.candidate
+        campaign = candidate.tree.campaign
         try:
             if campaign.bindings.holdout:
-                candidate.build_in_tree()
-                holdout.gate(self.lock, self.commands, campaign, self.state.holdout_tests)
+                holdout.gate(candidate.run_on_build, campaign, candidate.state.holdout_tests)
             if campaign.bindings.holdout_metric:
                 versions = (candidate.version, candidate.incumbent)
                 keep.held_out = holdout.compare(
-                    self.commands, campaign, self.state, candidate.evaluator, versions
+                    candidate.commands, campaign, candidate.state, candidate.evaluator, versions
                 )
         except CommandFailed:
             return False
@@ -76,19 +68,19 @@ class Vetting:
 
     def _benchmark(self) -> dict[str, str]:
         """The text of each script that the metric names, and that is not editable."""
-        campaign = self.tree.campaign
-        scripts = named.metric_scripts(campaign.bindings, campaign.project)
-        return {path: scripts[path] for path in scripts if not self.tree.scope.is_editable(path)}
+        tree = self.candidate.tree
+        scripts = named.metric_scripts(tree.campaign.bindings, tree.campaign.project)
+        return {path: scripts[path] for path in scripts if not tree.scope.is_editable(path)}
 
     def _review(self, keep: Verdict, comparison: Comparison, benchmark: dict[str, str]) -> Verdict:
         assert self.reviewer
         candidate = self.candidate
-        self.commands.announce(self.lock, "a fresh Claude is reviewing the change")
-        result = [f"{self.state.metric}: {comparison.reason}", *keep.flags]
+        candidate.announce("a fresh Claude is reviewing the change")
+        result = [f"{candidate.state.metric}: {comparison.reason}", *keep.flags]
         prompt = review.prompt(
-            self.tree.campaign, candidate.patch(), candidate.changed, benchmark, result
+            candidate.tree.campaign, candidate.patch(), candidate.changed, benchmark, result
         )
-        self.opinion = self.reviewer(prompt, self.commands.cancelled)
+        self.opinion = self.reviewer(prompt, candidate.commands.cancelled)
         is_approved, reasons = self.opinion.verdict()
         if is_approved:
             keep.reason += "; the reviewer approved"

@@ -52,6 +52,8 @@ class ProjectPaths:
         self.file_times = self.local / "file-times"
         # The edit that a proposer left on disk.
         self.proposed_edit = self.local / "proposed"
+        # What each proposer of a run on a cluster is doing.
+        self.in_flight = self.local / "in-flight.json"
         # A schedule whose cron job the model has yet to create (guard).
         self.schedule_request = self.local / "schedule-request.json"
 
@@ -130,6 +132,7 @@ class CampaignPaths:
         self.archive = folder / "archive"
         self.patches = folder / "patches"
         self.output = folder / "output"
+        self.ray_log = self.output / "ray.log"
         self.schedule_log = folder / "schedule.log"
         # The top lines of the best version's profile.
         self.profile = folder / "profile.txt"
@@ -149,17 +152,22 @@ class CampaignPaths:
         self.chart = self.views / "progress.png"
         self.page = self.views / "report.html"
 
-        self._key = places.key(folder)
+        self.key = places.key(folder)
 
     @property
     def worktrees(self) -> Path:
         """Outside `.git`, where Claude Code would ask before each edit."""
-        return own_worktrees() / self._key
+        return own_worktrees() / self.key
 
     @property
     def workspaces(self) -> Path:
         """Copies of the work tree, in which versions are built and measured. It can be deleted."""
-        return places.cache() / "workspaces" / self._key
+        return places.cache() / "workspaces" / self.key
+
+    @property
+    def replicas(self) -> Path:
+        """What a node of a cluster keeps, if this machine is one. It can be deleted."""
+        return replicas(self.key)
 
     def patch(self, number: int, attempt: int = 0) -> Path:
         if attempt:
@@ -172,6 +180,11 @@ class CampaignPaths:
 
 def own_worktrees() -> Path:
     return places.state() / "worktrees"
+
+
+def replicas(campaign_key: str) -> Path:
+    """On a node of a cluster: its copies of a campaign's project, with their builds."""
+    return places.cache() / "workspaces" / f"{campaign_key}-replicas"
 
 
 def schedules() -> Path:

@@ -92,12 +92,17 @@ class Snapshots(ObjectStore):
     def compose(self, lock: TreeLock, entries: Entries, base: str | None = None) -> str:
         """A snapshot of entries that are already saved, laid over another if one is given."""
         self.open(lock)
+        return self.overlay(entries, base)
+
+    def overlay(self, entries: Entries, base: str | None) -> str:
+        """The same, in a store that is open. Any thread may call it."""
         if base:
             entries = {**self.files(base), **entries}
         present = {path: entry for path, entry in sorted(entries.items()) if entry}
-        git = self._git_for(self.project.root, self._scratch_index())
-        objects.update_index(git, {_in_tree(path): entry for path, entry in present.items()})
-        return self._write_tree({path: entry.mode for path, entry in present.items()}, git)
+        with tempfile.TemporaryDirectory() as scratch:
+            git = self._git_for(self.project.root, f"{scratch}/index")
+            objects.update_index(git, {_in_tree(path): entry for path, entry in present.items()})
+            return self._write_tree({path: entry.mode for path, entry in present.items()}, git)
 
     def _scratch_index(self) -> str:
         """An empty index, so that the main one keeps what it knows of unchanged files."""
@@ -128,9 +133,27 @@ class Snapshots(ObjectStore):
         assert self._archive
         packs = self._archive / "pack"
         packs.mkdir(mode=0o700, parents=True, exist_ok=True)
-        ids = "".join(f"{each}\n" for snapshot in snapshots for each in snapshot.split("+"))
-        pack = ["pack-objects", "-q", "--revs", "--local", "--window=0", str(packs / "pack")]
-        self.git.raw(*pack, feed=ids.encode())
+        self._pack(packs, _object_ids(snapshots), "--local")
+
+    def pack(self, folder: Path, snapshots: Iterable[str], known: Iterable[str]) -> Path:
+        """A file in that folder, with what the snapshots hold and the known ones do not."""
+        ids = _object_ids(snapshots)
+        ids += [f"^{snapshot.partition('+')[0]}" for snapshot in known]
+        return self._pack(folder, ids)
+
+    def _pack(self, folder: Path, ids: list[str], *flags: str) -> Path:
+        command = ["pack-objects", "-q", "--revs", "--window=0", *flags, str(folder / "pack")]
+        name = self.git.text(*command, feed="".join(f"{each}\n" for each in ids).encode())
+        return folder / f"pack-{name}.pack"
+
+    def add_pack(self, lock: TreeLock, file: Path) -> None:
+        """Move in a file that another store's `pack` made."""
+        self.open(lock)
+        name = self.git.text("index-pack", str(file))
+        packs = self._store / "objects/pack"
+        packs.mkdir(exist_ok=True)
+        for suffix in (".pack", ".idx"):  # Git sees a pack once it has its index.
+            file.with_suffix(suffix).replace(packs / f"pack-{name}{suffix}")
 
     def __contains__(self, snapshot: str) -> bool:
         """False for one that `iloop clean` has removed."""
@@ -208,6 +231,10 @@ class Snapshots(ObjectStore):
         (draft / "config").write_text(_CONFIG)
         (draft / "info/attributes").write_text(_VERBATIM)
         draft.rename(self._store)
+
+
+def _object_ids(snapshots: Iterable[str]) -> list[str]:
+    return [each for snapshot in snapshots for each in snapshot.split("+")]
 
 
 def _index_files(git: Git, paths: Iterable[str]) -> None:

@@ -72,6 +72,8 @@ def _in_full(campaign: Campaign, row: LedgerRow) -> str:
     if isinstance(row, Experiment):
         if row.commit:
             lines.append(f"commit: {row.commit}")
+        if row.node:
+            lines.append(f"judged on: {row.node}")
         lines.append(row.output)
         patch = campaign.paths.patch(row.number, row.attempt)
         if patch.exists():

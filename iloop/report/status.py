@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import json
 
-from iloop.loop import history, notices, statefile
+from iloop.loop import history, in_flight, notices, statefile
 from iloop.loop.rows import EndRow
 from iloop.loop.state import Loop
 from iloop.optimize import summary
@@ -64,9 +64,11 @@ def describe_loop(project: Project, *, terms: bool = True) -> str:
             f"  {history.describe_end(latest)}",
             f"  {latest.tokens:,} tokens; ended {latest.at}",
         )
+    proposers = [f"  {each}" for each in in_flight.load(project.with_latest_loop(), latest)]
+    live = text.lines(_describe_live(latest), *proposers)
     if terms:
-        return text.lines(_describe_live(latest), approvals.describe(latest.terms))
-    return _describe_live(latest)
+        return text.lines(live, approvals.describe(latest.terms))
+    return live
 
 
 def _latest(project: Project) -> Loop | EndRow | None:
@@ -117,6 +119,7 @@ def _as_json(project: Project, latest: Loop | EndRow | None) -> stored.Json:
         "terms": latest.terms,
         "task": latest.task,
         "phase": phase.current(project),
+        "proposers": list(map(stored.dump, in_flight.load(project.with_latest_loop(), latest))),
     }
     return {"loop": loop, "last": None}
 

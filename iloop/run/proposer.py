@@ -10,10 +10,12 @@ from typing import NamedTuple, Protocol
 
 from iloop.agents.agent import Agent, Answer, Request, Trouble, TroubleKind
 from iloop.loop import kinds
-from iloop.loop.state import Loop
+from iloop.loop.state import Loop, LoopOptions
+from iloop.optimize.trial import Tried
 from iloop.record.locks import TreeLock
 from iloop.record.project import Project
-from iloop.system.settings import COUNT, DURATION, setting
+from iloop.system.errors import IloopError
+from iloop.system.settings import AMOUNT, COUNT, DURATION, TEXT, setting
 
 
 @dataclass
@@ -24,6 +26,13 @@ class RunOptions:
     parallel: int = setting(
         "parallel", COUNT, 0, "--parallel K", "Proposers, each in a git worktree"
     )
+    ray: str = setting("ray", TEXT, "", "--ray ADDRESS", "Judge on this Ray cluster, or on local")
+    gpus: float | None = setting(
+        "gpus", AMOUNT, None, "--gpus N", "For each comparison (1, if Ray has any)"
+    )
+    cpus: float | None = setting(
+        "cpus", AMOUNT, None, "--cpus N", "For each comparison (as the baseline used)"
+    )
 
 
 class Proposed(NamedTuple):
@@ -31,6 +40,7 @@ class Proposed(NamedTuple):
     changed_files: bool
     obstacle: Trouble | None = None
     """Why its change could not be put in the project's tree."""
+    tried: Tried | None = None
 
 
 class Proposers(Protocol):
@@ -42,7 +52,7 @@ class Proposers(Protocol):
     def propose(
         self, lock: TreeLock, loop: Loop, prompt: str, cancelled: Callable[[], bool]
     ) -> Generator[Proposed, None, None]:
-        """Yields each answer while its change is in the project's tree."""
+        """Yields each answer while its change is in the project's tree, unless it has lost."""
 
     def made_the_edit_on_disk(self) -> bool: ...
 
@@ -55,6 +65,15 @@ class Proposer:
     agent: Agent
     options: RunOptions
 
+    def require_measurable(self, options: LoopOptions) -> None:
+        limits = {"--max-budget-usd": options.max_budget_usd, "--max-tokens": options.max_tokens}
+        for flag, limit in limits.items():
+            if limit and not self.agent.reports_usage:
+                raise IloopError(
+                    f"{flag} cannot be kept, since iloop cannot see what this agent uses. Give "
+                    f"{flag} 0, and limit the run with --max or --max-time."
+                )
+
     def ask(
         self,
         loop: Loop,
@@ -62,13 +81,10 @@ class Proposer:
         cancelled: Callable[[], bool],
         *,
         folder: Path,
-        sharing: int = 1,
+        max_cost_usd: float | None,
         death_marker: Path | None = None,
     ) -> Answer:
-        """`sharing` is how many proposers divide what is left of the money."""
-        max_cost_usd = None
-        if loop.options.max_budget_usd:
-            max_cost_usd = (loop.options.max_budget_usd - loop.progress.cost_usd) / sharing
+        self.require_measurable(loop.options)
         log_name = f"{loop.progress.id}-{loop.iteration}-{os.urandom(2).hex()}.jsonl"
         commands = loop.commands
         if not loop.bindings:
@@ -83,6 +99,7 @@ class Proposer:
             log=self.project.paths.loop_output / log_name,
             cancelled=cancelled,
             death_marker=death_marker,
+            has_held_out_files=self.project.paths.held_out_marker.exists(),
         )
         answer = self.agent.ask(request)
         if answer.trouble and answer.tokens and not answer.cost_usd:
@@ -94,6 +111,13 @@ class Proposer:
             ):
                 answer.denials.remove(denial)
         return answer
+
+
+def allowance(loop: Loop, sharing: int = 1, promised: float = 0.0) -> float | None:
+    """What each of several proposers may spend, when some money is promised to others."""
+    if not loop.options.max_budget_usd:
+        return None
+    return (loop.options.max_budget_usd - loop.progress.cost_usd - promised) / sharing
 
 
 def _estimate_cost(loop: Loop, answer: Answer, trouble: Trouble) -> None:

@@ -24,9 +24,7 @@ from iloop.record import locks, phase
 from iloop.record.locks import FOREVER, TreeLock
 from iloop.report import views
 from iloop.run import authorship, backoff
-from iloop.run.parallel import ParallelProposers
 from iloop.run.proposer import Proposed, Proposer, Proposers
-from iloop.run.single import SingleProposer
 from iloop.system import failures, processes, settings, text
 from iloop.system.errors import Cancelled
 from iloop.system.settings import Values
@@ -38,16 +36,17 @@ _LIMITS = HostLimits(prompt_characters=9600, idle_rounds=0)
 
 
 class Runner:
-    def __init__(self, proposer: Proposer, wanted: Loop, say: Callable[[str], None]) -> None:
+    def __init__(
+        self, proposer: Proposer, proposers: Proposers, wanted: Loop, say: Callable[[str], None]
+    ) -> None:
+        self._proposer = proposer
+        self._proposers = proposers
         self._project = proposer.project
         self._agent = proposer.agent
         self._loop = wanted
         self._say = say
         self._driver = Driver(DriverKind.RUN, os.getpid(), processes.machine())
         self._session = f"run-{os.urandom(4).hex()}"
-        self._proposers: Proposers = SingleProposer(proposer)
-        if wanted.campaign and proposer.options.parallel > 1:
-            self._proposers = ParallelProposers(proposer, Campaign(self._project, wanted.campaign))
         self._fruitless: Counter[TroubleKind] = Counter()
         self._denials: list[Denial] = []
         self._warnings: set[str] = set()
@@ -78,6 +77,7 @@ class Runner:
 
     def _begin(self, typed: Collection[str]) -> StepResult:
         wanted = self._loop
+        self._proposer.require_measurable(wanted.options)
         replace = "replace" in typed
         old = None if replace else statefile.load(self._project)
         if old and old.is_underway:
@@ -88,7 +88,9 @@ class Runner:
             taskfile.refresh(self._project, old)
             if _is_same_request(old, wanted):
                 limits = resuming.adjustable(wanted.options)
-                return self._resume({key: limits[key] for key in limits if key in typed})
+                limits = {key: limits[key] for key in limits if key in typed}
+                self._proposer.require_measurable(settings.updated(old.options, limits))
+                return self._resume(limits)
         wanted.session_id = self._session
         wanted.driver = self._driver
         return starting.start(self._project, wanted, _LIMITS, replace=replace)
@@ -178,6 +180,7 @@ class Runner:
             can_fix=self._proposers.can_fix,
             trouble=trouble.why if trouble else "",
             counts=not trouble or _made_progress(proposed),
+            tried=proposed.tried,
         )
         result = step.step(lock, loop, round, _LIMITS)
         if isinstance(result, Continue) and not loop.campaign:

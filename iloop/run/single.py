@@ -10,7 +10,7 @@ from iloop.loop.state import Loop
 from iloop.optimize.campaign import Campaign
 from iloop.record.locks import TreeLock
 from iloop.run import authorship
-from iloop.run.proposer import Proposed, Proposer
+from iloop.run.proposer import Proposed, Proposer, allowance
 
 
 class SingleProposer:
@@ -28,7 +28,12 @@ class SingleProposer:
         before = changes.signature(project)
         with nullcontext() if loop.campaign else lock.admitting_guests():
             answer = self._proposer.ask(
-                loop, prompt, cancelled, folder=project.root, death_marker=mark
+                loop,
+                prompt,
+                cancelled,
+                folder=project.root,
+                max_cost_usd=allowance(loop),
+                death_marker=mark,
             )
         if loop.campaign:
             authorship.mark(Campaign(project, loop.campaign))

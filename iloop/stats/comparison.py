@@ -7,8 +7,8 @@ from dataclasses import replace
 from statistics import median
 
 from iloop.stats import few_runs, interval, paired, seeded, together
-from iloop.stats.figures import describe_change, equal, percent
-from iloop.stats.noise import MOST_RUNS, MetricKind, NoiseProfile, agree, values
+from iloop.stats.figures import chained, describe_change, equal, percent
+from iloop.stats.noise import MOST_RUNS, MetricKind, NoiseProfile, agree, require_parts, values
 from iloop.stats.samples import Comparison, Criteria, Outcome, Sampler, Samples, Side
 
 SIDE_BY_SIDE_PAIRS = 8
@@ -21,6 +21,28 @@ def compare(
     profile: NoiseProfile, criteria: Criteria, sampler: Sampler, rng: random.Random
 ) -> tuple[Comparison, NoiseProfile]:
     """Returns the comparison, and the profile of whichever version it leaves as the best."""
+    if not criteria.is_elsewhere:
+        return _compare(profile, criteria, sampler, rng)
+    comparison, after = _compare(
+        _on_this_machine(profile, criteria, sampler), criteria, sampler, rng
+    )
+    if not comparison.keeps:
+        return comparison, profile
+    at_home = after.scaled_to(chained(profile.value, comparison.incumbent, comparison.candidate))
+    return comparison, replace(at_home, age=few_runs.STALE_AGE)
+
+
+def _on_this_machine(profile: NoiseProfile, criteria: Criteria, sampler: Sampler) -> NoiseProfile:
+    """The rule of few runs relies on a remembered figure, which must be this machine's."""
+    if profile.uses_seed or _can_be_paired(Samples(profile, criteria, sampler)):
+        return profile
+    run = require_parts(sampler.measure(Side.INCUMBENT), profile.parts)
+    return profile.scaled_to(run.value).with_figures([run], criteria.tie_breakers)
+
+
+def _compare(
+    profile: NoiseProfile, criteria: Criteria, sampler: Sampler, rng: random.Random
+) -> tuple[Comparison, NoiseProfile]:
     samples = Samples(profile, criteria, sampler)
     if _can_be_paired(samples):
         comparison = paired.compare(samples, rng)
@@ -32,11 +54,12 @@ def compare(
         for runs in (samples.candidates, samples.incumbents):
             if not agree(runs):
                 varying = profile.as_varying().with_deviation(runs)
-                comparison, profile = compare(varying, criteria, sampler, rng)
+                comparison, profile = _compare(varying, criteria, sampler, rng)
                 comparison.reason += "; the metric turns out to vary between runs"
                 return comparison, profile
     fresh = values(samples.incumbents)
-    if fresh and not profile.uses_seed and _has_drifted(profile, fresh):
+    may_drift = fresh and not (profile.uses_seed or criteria.is_elsewhere)
+    if may_drift and _has_drifted(profile, fresh):
         drift = describe_change(profile.value, median(fresh))
         comparison.reason += f"; the incumbent's own figure has moved, {drift}"
     return comparison, _next_profile(samples, comparison.keeps)

@@ -100,6 +100,20 @@ class NoiseProfile:
             part_deviations={name: _deviation(values(runs, name)) for name in self.parts},
         )
 
+    def scaled_to(self, value: float) -> NoiseProfile:
+        """The profile on a machine where the same version gives this figure."""
+        factor = 1.0
+        if min(value, self.value) > 0:
+            factor = value / self.value
+        return replace(
+            self,
+            value=value,
+            deviation=factor * self.deviation,
+            samples=[factor * each for each in self.samples],
+            parts={name: factor * each for name, each in self.parts.items()},
+            part_deviations={name: factor * each for name, each in self.part_deviations.items()},
+        )
+
     def value_of(self, part: str | None) -> float:
         if part is None:
             return self.value

@@ -63,6 +63,8 @@ class Criteria:
     thorough: bool = False
     on_record: float | None = None
     """The incumbent's figure as the user knows it, to which the result is chained."""
+    is_elsewhere: bool = False
+    """Whether the runs are on another machine than the one that gave the profile."""
 
 
 class Outcome(stored.StrEnum):
@@ -274,7 +276,11 @@ class Samples:
         profile = self.profile
         on_record = self.criteria.on_record
         incumbent = median(values(self.incumbents) or [profile.value])
-        if on_record is None or profile.is_deterministic:
+        if on_record is None:
+            return candidate, incumbent
+        if profile.is_deterministic:
+            if self.criteria.is_elsewhere and not equal(incumbent, on_record):
+                return chained(on_record, incumbent, candidate), on_record
             return candidate, incumbent
         is_paired = profile.kind is MetricKind.NOISY or profile.uses_seed
         if is_paired and len(self.incumbents) == len(self.candidates):

@@ -13,6 +13,7 @@ from iloop.system.errors import IloopError
 # The last releases for older Pythons, and the pin for all others.
 _MATPLOTLIB = {(3, 9): "3.9.4", (3, 10): "3.10.9"}.get(sys.version_info[:2], "3.11.2")
 _PSYCOPG = {(3, 9): "3.2.13"}.get(sys.version_info[:2], "3.3.11")
+_RAY = {(3, 9): "2.51.2"}.get(sys.version_info[:2], "2.61.0")
 
 # For each group: the modules that it provides, and the pins that install them.
 GROUPS = {
@@ -24,6 +25,7 @@ GROUPS = {
     "live": (["rich"], ["rich==15.0.0"]),
     "lizard": (["lizard"], ["lizard==1.26.2"]),
     "postgres": (["psycopg"], [f"psycopg[binary]=={_PSYCOPG}"]),
+    "ray": (["ray"], [f"ray[client]=={_RAY}"]),
 }
 
 

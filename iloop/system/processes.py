@@ -17,7 +17,8 @@ _TAG = "ILOOP_PROCESS"
 _SECONDS_FOR_IDS_TO_WRAP = 5
 # Reads a process id, then waits on a pipe that only we hold. If we die, even by SIGKILL, the pipe
 # closes and it cleans up. On Linux, the tag also finds the processes that have left the group.
-_WATCHDOG = """
+# The subshell outlives a Ray worker, which kills its own children as it goes.
+_WATCHDOG = """(
 read -r pids
 read -r _ && exit
 [ -z "$pids" ] || kill -s KILL -- "-$pids"
@@ -25,6 +26,7 @@ for pid in $(grep -lsF "$1" /proc/[0-9]*/environ | cut -d/ -f3); do
     kill -s KILL -- "-$pid" "$pid"
 done
 [ -z "$2" ] || : >"$2"
+); exit
 """
 
 

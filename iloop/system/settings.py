@@ -107,6 +107,7 @@ _TRUTH = {"true": True, "yes": True, "on": True, "false": False, "no": False, "o
 SWITCH = Kind("true or false", lambda text: _TRUTH[text.strip().lower()])
 COUNT = Kind("a whole number, 0 or more", _count)
 NUMBER = Kind("a number such as 1234.5", _number)
+AMOUNT = Kind("a number, 0 or more", lambda text: _not_negative(_number(text)))
 PERCENT = Kind("a percentage such as 2.5", lambda text: _not_negative(_number(text.rstrip("% "))))
 DURATION = Kind("a time such as 90s, 10m or 2h", _duration, show=clock.span)
 TEXT = Kind("some text", _filled)

@@ -1,0 +1,66 @@
+"""Any program as an agent: the prompt goes to its stdin, and its stdout is the reply."""
+
+from __future__ import annotations
+
+import os
+import tempfile
+
+from iloop.agents.agent import AgentOptions, Answer, Denial, Request, Trouble, TroubleKind
+from iloop.system import launcher, processes, shell, text
+from iloop.system.result import CommandResult
+
+# The shell's exit codes for a program that cannot be run, or is not there.
+_CANNOT_RUN = (126, 127)
+_LAST_LINES = 3
+_READS_FREELY = (
+    "Warning: iloop cannot keep this agent from reading held-out files, as it does Claude. Use "
+    "the agent's own sandbox for that."
+)
+
+
+class CommandAgent:
+    name = "The agent"
+    reports_usage = False
+
+    def __init__(self, options: AgentOptions) -> None:
+        self._command = options.agent
+
+    def ask(self, request: Request) -> Answer:
+        env = processes.user_environment()
+        # The prompt offers commands such as `iloop verify`.
+        env["PATH"] = os.pathsep.join([str(launcher.stable().parent), env.get("PATH", "")])
+        with tempfile.TemporaryFile() as stdin:
+            stdin.write(f"{request.prompt}\n".encode(errors="replace"))
+            stdin.seek(0)
+            result = shell.run(
+                self._command,
+                request.folder,
+                request.timeout,
+                log=request.log.with_suffix(".log"),
+                cancelled=request.cancelled,
+                env=env,
+                stdin=stdin,
+                death_marker=request.death_marker,
+            )
+        answer = Answer(trouble=_trouble(result))
+        # Some programs repeat the prompt, whose task or feedback may hold a signal.
+        printed = text.plain(result.stdout.replace("\r\n", "\n"))
+        if reply := printed.replace(text.plain(request.prompt), "").strip():
+            answer.reply = [reply]
+        if request.has_held_out_files:
+            answer.warning = _READS_FREELY
+        return answer
+
+    def how_to_allow(self, denials: list[Denial]) -> str:
+        return ""
+
+
+def _trouble(result: CommandResult) -> Trouble | None:
+    if result.passed:
+        return None
+    why = result.summary
+    if said := text.plain(result.stderr.strip() or result.stdout.strip()):
+        why += f": {text.one_line(' '.join(said.splitlines()[-_LAST_LINES:]), 300).rstrip('.')}"
+    if result.exit_code in _CANNOT_RUN:
+        return Trouble(TroubleKind.FATAL, f"{why}. Check --agent")
+    return Trouble(TroubleKind.FAILED, why)

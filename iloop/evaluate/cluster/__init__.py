@@ -1,0 +1,1 @@
+"""Evaluating on the nodes of a Ray cluster."""

@@ -1,0 +1,124 @@
+"""The only code that imports Ray. It runs as a process of its own, perhaps on another Python.
+
+Ray ends a driver that loses its cluster, takes over signals, and cannot be interrupted while it
+connects. Here none of that can harm a run.
+
+Each connection to the gateway's socket is a lease: one Ray actor, on a node that Ray picks, which
+lives as long as the connection. The first message asks for resources, and each later one is a call
+that the gateway passes on unread.
+"""
+
+from __future__ import annotations
+
+import json
+import os
+import sys
+import threading
+import time
+from contextlib import suppress
+from multiprocessing.connection import Connection, Listener
+from typing import Any
+
+import ray
+
+_POLL_SECONDS = 0.2
+_SECONDS_WITH_NO_NODE = float(os.environ.get("ILOOP_NODE_SECONDS", 120))
+
+
+class Worker:
+    """Ray sends this class to a node, where iloop's package arrives with the job."""
+
+    def arrive(self, own_paths: list[str]) -> dict[str, str]:
+        from iloop.evaluate.cluster.node import Node
+
+        self._node = Node(own_paths)
+        node_id = ray.get_runtime_context().get_node_id()
+        return {"id": node_id, "name": f"{os.uname().nodename} ({node_id[:6]})"}
+
+    def call(self, request: bytes) -> bytes:
+        return self._node.answer(request)
+
+
+class NoNode(Exception):
+    pass
+
+
+def main(settings: dict[str, Any]) -> None:
+    options: dict[str, Any] = {}
+    if settings["address"] == "local":
+        options["include_dashboard"] = False
+    ray.init(
+        settings["address"],
+        runtime_env={"py_modules": settings["packages"]},
+        log_to_driver=False,
+        logging_level="error",
+        **options,
+    )
+    actor_class = ray.remote(Worker)
+    with Listener(settings["socket"], backlog=64) as listener:
+        while True:
+            lease = (listener.accept(), actor_class, settings["own_paths"])
+            threading.Thread(target=_serve, args=lease, daemon=True).start()
+
+
+def _serve(connection: Connection, actor_class: Any, own_paths: list[str]) -> None:
+    with connection, suppress(EOFError, OSError):
+        wanted = json.loads(connection.recv_bytes())
+        if not wanted:
+            _send(connection, nodes=[node["Resources"] for node in _nodes([])])
+            return
+        actor = _create(actor_class, wanted)
+        try:
+            _send(connection, **_placed(connection, actor.arrive.remote(own_paths), wanted))
+            while True:
+                answer = actor.call.remote(connection.recv_bytes())
+                while not _is_ready(connection, answer):
+                    pass
+                connection.send_bytes(ray.get(answer))
+        except NoNode:
+            _send(connection, no_node=True)
+        except ray.exceptions.RayError as error:
+            _send(connection, lost=str(error))
+        finally:
+            ray.kill(actor)
+
+
+def _create(actor_class: Any, wanted: dict[str, Any]) -> Any:
+    options = {"num_cpus": wanted["CPU"], "num_gpus": wanted["GPU"]}
+    if wanted["avoid"]:
+        options["label_selector"] = {"ray.io/node-id": f"!in({','.join(wanted['avoid'])})"}
+    # Comparisons on one node disturb each other.
+    return actor_class.options(scheduling_strategy="SPREAD", **options).remote()
+
+
+def _placed(connection: Connection, arrival: Any, wanted: dict[str, Any]) -> Any:
+    """Ray would wait for ever for a node that the cluster no longer has."""
+    seen_at = time.monotonic()
+    while not _is_ready(connection, arrival):
+        if any(_fits(node["Resources"], wanted) for node in _nodes(wanted["avoid"])):
+            seen_at = time.monotonic()
+        elif wanted["avoid"] or time.monotonic() - seen_at > _SECONDS_WITH_NO_NODE:
+            raise NoNode
+    return ray.get(arrival)
+
+
+def _nodes(avoid: list[str]) -> list[dict[str, Any]]:
+    return [node for node in ray.nodes() if node["Alive"] and node["NodeID"] not in avoid]
+
+
+def _fits(resources: dict[str, float], wanted: dict[str, Any]) -> bool:
+    return all(resources.get(kind, 0) >= wanted[kind] for kind in ("CPU", "GPU"))
+
+
+def _is_ready(connection: Connection, answer: Any) -> bool:
+    if connection.poll():  # While it waits for an answer, the other end can only have hung up.
+        raise EOFError
+    return bool(ray.wait([answer], timeout=_POLL_SECONDS)[0])
+
+
+def _send(connection: Connection, **fields: Any) -> None:
+    connection.send_bytes(json.dumps(fields).encode())
+
+
+if __name__ == "__main__":
+    main(json.loads(sys.argv[1]))

@@ -1,0 +1,139 @@
+"""What runs on a node: iloop's usual evaluators, on a replica of the project."""
+
+from __future__ import annotations
+
+import os
+import pickle
+from collections.abc import Callable
+from contextlib import ExitStack
+from dataclasses import replace
+from typing import Any
+
+from iloop.evaluate import registry, workspace
+from iloop.evaluate.cluster import replica
+from iloop.evaluate.cluster.replica import Source
+from iloop.evaluate.commands import CommandFailed, Commands
+from iloop.evaluate.evaluator import Evaluator, Interference, Job, Pairing
+from iloop.evaluate.leftovers import Leftovers
+from iloop.evaluate.workspace import Original
+from iloop.readers.quantity import NoReading
+from iloop.record import held_out, survey
+from iloop.stats.together import Unsuitable
+from iloop.system import failures, places
+from iloop.system.result import CommandResult
+
+
+class Node:
+    """It serves one lease. Its methods raise what an evaluator's do."""
+
+    _evaluator: Evaluator
+
+    def __init__(self, own_paths: list[str]) -> None:
+        _hide_from_commands(own_paths)
+        self._held = ExitStack()
+
+    def answer(self, request: bytes) -> bytes:
+        method, arguments = pickle.loads(request)
+        try:
+            return pickle.dumps((getattr(self, method)(*arguments), None))
+        except CommandFailed as error:
+            # Whoever reads of an error must look for the file in the user's tree.
+            places_of_tree = (str(self._replica.project.top), str(self._replica.source.top))
+            error.output = error.output.replace(*places_of_tree)
+            failure: Exception = error
+        except (Interference, NoReading, Unsuitable) as error:
+            failure = error
+        except Exception as error:
+            failure = Interference(failures.explain(error))
+        # An exception whose arguments are not its constructor's cannot be pickled as it is.
+        return pickle.dumps((None, (type(failure), failure.args, vars(failure))))
+
+    def open(self, source: Source, secrets: dict[str, str]) -> None:
+        self._replica = self._held.enter_context(replica.claim(source))
+        self._pack = self._replica.folder / "incoming.pack"
+        self._pack.unlink(missing_ok=True)
+        held_out.sealed(secrets)
+        os.environ.update(workspace.variables(source.top, self._replica.project.top))
+
+    def present(self, snapshots: list[str]) -> list[str]:
+        return [each for each in snapshots if each in self._replica.snapshots]
+
+    def receive(self, chunk: bytes) -> None:
+        with self._pack.open("ab") as file:
+            file.write(chunk)
+
+    def unpack(self) -> None:
+        self._replica.snapshots.add_pack(self._replica.lock, self._pack)
+
+    def begin(self, commands: Commands, version: str, could_write: Callable[[str], bool]) -> None:
+        """Put a version in the replica, for its build and gate."""
+        copy = self._replica
+        copy.hold(version)
+        self._commands = replace(commands, log_folder=copy.folder / "output")
+        self._version = version
+        self._survey = survey.take(copy.project)
+        outputs = copy.source.outputs
+        self._leftovers = Leftovers(copy.lock, self._survey, outputs, [], could_write)
+        self._evaluator = self._create(Pairing.IN_PLACE, version)
+
+    def prepare(self, version: str) -> None:
+        self._evaluator.prepare(version)
+        # Workspaces get what the build has fetched, and nothing that the gate leaves.
+        self._survey = self._replica.note_build()
+
+    def written(self) -> dict[str, tuple[int, bytes] | None]:
+        """The files of the version that the build and the gate have changed."""
+        store = self._replica.snapshots
+        found = store.take(self._replica.lock, store.files(self._version))
+        entries = store.entries(found, store.changed(self._version, found))
+        return {
+            path: entry and (entry.mode, store.git.raw("cat-file", "blob", entry.blob))
+            for path, entry in entries.items()
+        }
+
+    def start(
+        self, commands: Commands, pairing: Pairing, version: str, other: str
+    ) -> tuple[bool, float]:
+        """Begin a comparison. The metric may be another by now, and the version reformatted."""
+        self._commands.metric_for = commands.metric_for
+        self._commands.limited = commands.limited
+        self._commands.renews_temporary_folder = commands.renews_temporary_folder
+        self._replica.hold(version)
+        self._version = version
+        self._evaluator = self._create(pairing, other)
+        return self._evaluator.is_together, self._evaluator.swap_seconds
+
+    def evaluate(self, method: str, *arguments: Any) -> Any:
+        return getattr(self._evaluator, method)(*arguments)
+
+    def run_on_build(self, name: str, command: str) -> CommandResult:
+        lock = self._replica.lock
+        if not self._commands.is_tree_built:
+            self._commands.build(lock, self._version)
+        return self._commands.run_other(lock, name, command)
+
+    def _create(self, pairing: Pairing, other: str) -> Evaluator:
+        copy = self._replica
+        store = copy.snapshots
+        watched = {*store.files(self._version), *store.files(other)}
+        original = Original(
+            snapshots=store,
+            version=self._version,
+            survey=self._survey,
+            is_watched=watched.__contains__,
+            outputs=copy.source.outputs,
+            rewritten=copy.source.rewritten,
+            home=copy.source.top,
+        )
+        paths = store.changed(other, self._version)
+        workspaces = copy.folder / "workspaces"
+        job = Job(copy.lock, self._commands, original, other, paths, workspaces, self._leftovers)
+        return registry.EVALUATORS[pairing](job)
+
+
+def _hide_from_commands(own_paths: list[str]) -> None:
+    """The user's Python must not import what was put on the path for Ray and for iloop."""
+    sent = str(places.PACKAGE.parents[1])
+    entries = os.environ.pop("PYTHONPATH", "").split(os.pathsep)
+    if kept := [each for each in entries if each and not each.startswith((sent, *own_paths))]:
+        os.environ["PYTHONPATH"] = os.pathsep.join(kept)

@@ -1,0 +1,223 @@
+"""Trials on the nodes of a cluster. Several threads may hold them at once: none writes a record."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from functools import partial
+from typing import TypeVar
+
+from iloop.evaluate.cluster.client import Cluster, ClusterLost, Lease, NodeLost, Resources
+from iloop.evaluate.cluster.evaluator import RayEvaluator
+from iloop.evaluate.cluster.replica import Source
+from iloop.evaluate.commands import FIXED_SEED, CommandFailed, Stage
+from iloop.evaluate.evaluator import Evaluator, Interference, Pairing
+from iloop.optimize import answers, evaluation, hazards, holdout, suspicion
+from iloop.optimize.campaign import Campaign
+from iloop.optimize.candidate import Candidate
+from iloop.optimize.rows import Reference
+from iloop.optimize.state import CampaignState
+from iloop.optimize.tree import CampaignTree
+from iloop.optimize.trial import Proposal, Trial, Tried
+from iloop.optimize.verdict import Cause, Verdict
+from iloop.readers.quantity import NoReading
+from iloop.record import held_out, merge, survey
+from iloop.record.approvals import Permit
+from iloop.record.locks import TreeLock
+from iloop.record.objects import Change
+from iloop.stats.samples import Comparison
+from iloop.system import clock, text
+from iloop.system.errors import IloopError
+from iloop.system.result import CommandResult
+
+# An experiment that loses this many nodes may be what brings them down.
+_MOST_LOSSES = 3
+_FAILED_COMMANDS = (Cause.BUILD, Cause.GATE, Cause.TESTS, Cause.METRIC, Cause.TIMEOUT)
+
+T = TypeVar("T")
+# Takes what is being done, and the node's name.
+Announce = Callable[[str, str], None]
+
+
+def require_portable(campaign: Campaign, state: CampaignState) -> None:
+    """A node has only a copy, so commands that look elsewhere would judge the wrong files."""
+    if state.pairing is Pairing.IN_PLACE:
+        reference = campaign.journal.last(Reference)
+        raise IloopError(
+            text.lines(
+                f"--ray needs commands that work in a copy of the project, and {campaign.name} is "
+                f"measured in place. Mend that, then: iloop optimize --name {campaign.name} "
+                "--pairing in-turn",
+                reference.method if reference else None,
+            )
+        )
+    if why := hazards.against_gate_in_workspace(campaign.bindings, campaign.project):
+        raise IloopError(f"--ray needs a gate that works in a copy of the project, but {why}.")
+
+
+def take_source(lock: TreeLock, campaign: Campaign) -> Source:
+    """The user's tree holds the best version."""
+    project = campaign.project
+    store = campaign.snapshots
+    setup = campaign.setup
+    scope = CampaignTree(campaign).scope
+    now = survey.take(project)
+    outputs = set(setup.outputs)
+    unwatched = [
+        path
+        for path in {*survey.tracked(project), *now.untracked}
+        if not (scope.includes(path) or survey.is_under(path, outputs))
+    ]
+    return Source(
+        key=campaign.paths.key,
+        top=project.top,
+        prefix=project.prefix,
+        unwatched=store.compose(lock, store.save_files(lock, unwatched)),
+        ignored=sorted({*now.ignored, *outputs}),
+        outputs=setup.outputs,
+        rewritten=setup.rewritten,
+    )
+
+
+class CandidateOnNode(Candidate):
+    """It needs a node only once a command is to run."""
+
+    is_elsewhere = True
+    _node: RayEvaluator
+
+    def place_on(self, lease: Lease, source: Source, announce: Announce) -> None:
+        self._node = RayEvaluator(
+            lease,
+            source,
+            self._snapshots,
+            self.commands,
+            lambda doing: announce(doing, lease.node_name),
+        )
+        tokens = self._campaign.bindings.held_out
+        self._node.open(dict(zip(held_out.KEYS, map(held_out.reveal, tokens))))
+        reference = self.state.reference_version
+        self._node.send(self.incumbent, self.version, likely_there=reference)
+
+    def announce(self, doing: str) -> None:
+        self._node.announce(doing)
+
+    def build_and_gate(self) -> CommandFailed | None:
+        setup = self._campaign.setup
+        self._node.begin(self.version, partial(suspicion.could_write, self.edit()))
+        failure = self._build_and_gate(self._node, self.version, self.state)
+        varying = set(setup.rewritten).difference(setup.derived)
+        derived = {path: file for path, file in self._node.written().items() if path not in varying}
+        if derived:
+            proposed = self.version
+            self.version = self._snapshots.overlay(derived, proposed)
+            self.changed = self.tree.changed(self.incumbent, self.version)
+            self._node.send(self.version, likely_there=proposed)
+        return failure
+
+    def evaluator(self, pairing: Pairing) -> Evaluator:
+        self._node.start(pairing, self.version, self.incumbent)
+        return self._node
+
+    def run_on_build(self, name: str, command: str) -> CommandResult:
+        return self._node.run_on_build(name, command)
+
+    def add_needed_files(self, result: Verdict, comparison: Comparison) -> None:
+        """It has none: a node gets no new file from outside --edit."""
+
+    def require_that_incumbent_passes(self, *, held_out_too: bool) -> None:
+        """Otherwise the node lacks something, and no failure there counts against a candidate."""
+        node = self._node
+        state = self.state
+        node.begin(self.incumbent, partial(suspicion.could_write, self.edit()))
+        try:
+            if failure := self._build_and_gate(node, self.incumbent, state):
+                raise failure
+            if why := answers.why_wrong(node.measure(self.incumbent, FIXED_SEED), state.expected):
+                raise CommandFailed(Stage.METRIC, why)
+            if held_out_too:
+                holdout.gate(node.run_on_build, self._campaign, state.holdout_tests)
+        except CommandFailed as failure:
+            why = text.lines(f"with the best version, {failure}", failure.output)
+            raise Interference(why) from None
+        except NoReading as error:
+            raise Interference(f"with the best version, {error}") from None
+
+
+@dataclass
+class Order:
+    """A change to be judged."""
+
+    campaign: Campaign
+    permit: Permit
+    source: Source
+    changes: dict[str, Change]
+    announce: Announce
+    cancelled: Callable[[], bool]
+
+    def candidate(self) -> CandidateOnNode:
+        """The change, applied to the version that is the best at this moment."""
+        tree = CampaignTree(self.campaign)
+        store = self.campaign.snapshots
+        state = self.campaign.require_state()
+        best = state.best_version
+        merged = merge.merge_all(store, self.changes, store.entries(best, self.changes))
+        commands = evaluation.commands(self.permit, tree, state, "experiment", self.cancelled)
+        return CandidateOnNode(tree, commands, state, best, store.overlay(merged, best))
+
+
+@dataclass
+class Nodes:
+    cluster: Cluster
+    resources: Resources
+    say: Callable[[str], None]
+    _unfit: list[str] = field(default_factory=list)
+
+    def check(self, order: Order) -> None:
+        """See that some node can judge the best version."""
+
+        def check_on(lease: Lease) -> None:
+            candidate = order.candidate()
+            candidate.place_on(lease, order.source, order.announce)
+            candidate.require_that_incumbent_passes(held_out_too=True)
+
+        self._on_some_node(order, check_on)
+
+    def hold_trial(self, order: Order, proposal: Proposal) -> Tried:
+        """Raises merge.Conflict if the change does not apply to the best version."""
+        unplaced = Trial(order.candidate(), proposal)
+        if void := unplaced.without_measuring():
+            return Tried(unplaced, void)
+
+        def try_on(lease: Lease) -> Tried:
+            started = clock.now()
+            candidate = order.candidate()  # The best may have moved on during the wait.
+            trial = Trial(candidate, proposal)
+            result = trial.without_measuring()
+            if not result:
+                candidate.place_on(lease, order.source, order.announce)
+                result = trial.evaluate()
+            if result.cause in (*_FAILED_COMMANDS, Cause.HOLDOUT):
+                candidate.require_that_incumbent_passes(held_out_too=result.cause is Cause.HOLDOUT)
+            return Tried(trial, result, lease.node_name, clock.now() - started)
+
+        return self._on_some_node(order, try_on)
+
+    def _on_some_node(self, order: Order, work: Callable[[Lease], T]) -> T:
+        losses = 0
+        while True:
+            order.announce("waiting for a node", "")
+            try:
+                with self.cluster.lease(self.resources, [*self._unfit], order.cancelled) as lease:
+                    return work(lease)
+            except Interference as why:
+                self._unfit.append(lease.node_id)
+                self.say(f"This run will not use {lease.node_name} again: {why}")
+            except NodeLost as loss:
+                losses += 1
+                if losses == _MOST_LOSSES:
+                    raise
+                self.say(f"{loss}. Its work starts again, and uses no budget.")
+            except ClusterLost:
+                if not self._unfit:
+                    raise
+                raise ClusterLost("no node is left that can run the best version") from None

@@ -1,0 +1,244 @@
+"""`iloop run --ray`, on real clusters in a network namespace that has only loopback."""
+
+import json
+import signal
+import time
+
+import pytest
+
+from tests.harness.cluster import CLIENT_PORT, QUIET, Cluster
+from tests.harness.model import write
+from tests.harness.scripted_agent import ScriptedAgent
+from tests.harness.user import is_running
+
+# Every command notes where it ran, and on what. A node may be slower, or lack something.
+NOTE = 'echo "${NODE:-home} %s $(cat src/cost.txt) $(cat src/more.txt)" >>"$HOME/ran"\n'
+FILES = {
+    "src/cost.txt": "100\n",
+    "src/more.txt": "100\n",
+    "build.sh": NOTE % "build" + "mkdir -p out && cat src/cost.txt src/more.txt >out/both\n",
+    "tests/check.sh": NOTE % "gate" + '! grep -rq BROKEN src && [ -z "$LACKS" ]\n',
+    "bench.sh": NOTE % "metric"
+    + '[ -z "$NODE" ] || [ ! -e src/wait.sh ] || sh src/wait.sh\n'
+    + "echo cost: $(( ($(paste -sd+ out/both)) * $(cat scale.txt) * ${SLOWNESS:-1} ))\n",
+    "scale.txt": "1\n",
+    ".gitignore": "out/\ndata/\n",
+}
+FLAGS = ["--name", "lab", "--edit", "src/**", "--gate", "sh tests/check.sh"]
+FLAGS += ["--build", "sh build.sh", "--metric", "sh bench.sh"]
+# It waits in a grandchild of the node's worker, until it is let go.
+HOLD = """cat >src/wait.sh <<'END'
+[ -e "$HOME/go" ] && exit
+echo $NODE >"$HOME/node"; echo $$ >"$HOME/pid"
+until [ -e "$HOME/go" ]; do sleep 0.1; done
+END
+"""
+
+
+@pytest.fixture
+def folder(tmp_path):
+    """Without the extras, as the gateway finds Ray in the Python that is on PATH."""
+    from tests.harness.user import Workspace
+
+    return Workspace(tmp_path / "project", tmp_path / "home")
+
+
+@pytest.fixture
+def project(repo, offline):
+    repo.env.update(QUIET, ILOOP_NODE_SECONDS="2")
+    repo.commit(FILES)
+    return repo
+
+
+@pytest.fixture
+def start_cluster(project):
+    started = []
+
+    def start(*nodes, **options):
+        started.append(Cluster(project, *nodes, **options))
+        return started[-1]
+
+    yield start
+    for cluster in started:
+        cluster.close()
+
+
+def begin(project, *flags):
+    project.iloop("optimize", "make it cheaper", *FLAGS, *flags, check=True)
+    (project.home / "ran").unlink()
+
+
+def experiments(project):
+    journal = project.read(".git/iloop/campaigns/lab/journal.jsonl")
+    return [row for row in map(json.loads, journal.splitlines()) if row["type"] == "experiment"]
+
+
+def ran(project):
+    return [line.split(maxsplit=2) for line in (project.home / "ran").read_text().splitlines()]
+
+
+def wait_until(condition, process=None):
+    deadline = time.time() + 120
+    while not condition():
+        assert time.time() < deadline
+        assert not process or process.poll() is None, process.stdout.read()
+        time.sleep(0.1)
+
+
+def is_held(project):
+    return (project.home / "pid").exists() and (project.home / "pid").read_text()
+
+
+def test_unlike_nodes_with_no_shared_disk_give_one_line_of_keeps(project, start_cluster):
+    begin(project)
+    cluster = start_cluster({"SLOWNESS": "3"}, {"SLOWNESS": "7"}, hidden=project.root)
+    agent = ScriptedAgent(
+        project,
+        f"{HOLD}echo 80 >src/cost.txt",
+        "sleep 1; echo 90 >src/more.txt",
+        "echo 500 >src/more.txt",
+        "echo BROKEN >src/new.txt",
+        "echo true >tests/check.sh; echo 1 >src/more.txt",
+    )
+    flags = ["--parallel", "2", "--max", "5", "--ray", cluster.address, *agent.flags]
+    run = project.spawn("run", "lab", *flags)
+    wait_until(lambda: len(experiments(project)) == 4, run)  # Nobody waits for the first.
+
+    (held,) = project.status["loop"]["proposers"]
+    assert (held["experiment"], held["doing"]) == ("idea-01", "measuring, run 2")
+    assert f"measuring, run 2 on {held['node']}: idea-01" in project.iloop("status").stdout
+    (project.home / "go").touch()
+    output = run.communicate()[0]
+    assert run.returncode == 0, output
+
+    rows = experiments(project)
+    assert [(row["cause"], row["value"]) for row in rows] == [
+        ("better", 190),
+        ("worse", 600),
+        ("gate", 190),
+        ("protected", None),
+        ("better", 170),
+    ]
+    assert "Judging again, on the new best: idea-01" in output
+    assert rows[4]["before"] == rows[0]["after"]
+    assert project.git("log", "--format=%H", "main..iloop/lab").split() == [
+        rows[4]["commit"],
+        rows[0]["commit"],
+    ]
+    assert project.git("status", "--short").split() == [
+        *("M", "src/cost.txt", "M", "src/more.txt", "??", "src/wait.sh")
+    ]
+    places = {node for node, _, files in ran(project) if files == "100 500"}
+    assert len(places) == 1
+    assert places != {"home"}
+    assert f"judged on: {rows[1]['node']}" in project.iloop("show", "2").stdout
+    assert cluster.busy_cpus() == 0
+
+
+def test_a_lost_node_costs_no_budget_and_gives_no_verdict(project, start_cluster):
+    begin(project)
+    cluster = start_cluster({}, {})
+    agent = ScriptedAgent(project, f"{HOLD}echo 80 >src/cost.txt")
+    run = project.spawn("run", "lab", "--max", "1", "--ray", cluster.address, *agent.flags)
+    wait_until(lambda: is_held(project), run)
+    cluster.kill(int((project.home / "node").read_text()))
+    first = project.home / "first"
+    (project.home / "pid").rename(first)
+    wait_until(lambda: is_held(project), run)
+    wait_until(lambda: not is_running(first))
+    (project.home / "go").touch()
+    output = run.communicate()[0]
+    assert "Its work starts again, and uses no budget" in output
+    assert [row["status"] for row in experiments(project)] == ["keep"]
+    assert len(agent.prompts) == 1
+
+
+def test_a_cluster_that_is_gone_pauses_the_run_and_the_patch_is_saved(project, start_cluster):
+    begin(project)
+    cluster = start_cluster({})
+    agent = ScriptedAgent(project, f"{HOLD}echo 80 >src/cost.txt")
+    run = project.spawn("run", "lab", "--ray", cluster.address, *agent.flags)
+    wait_until(lambda: is_held(project), run)
+    cluster.kill(1)
+    output = run.communicate()[0]
+    assert (run.returncode, experiments(project)) == (5, [])
+    assert "has no node left" in output
+    (patch,) = project.root.glob(".iloop/lab/unjudged-*.patch")
+    assert str(patch) in project.read(".iloop/lab/STRATEGY.md")
+    project.git("apply", "--check", patch)
+
+
+def test_no_way_of_stopping_leaves_a_task_running(project, start_cluster):
+    begin(project)
+    cluster = start_cluster({}, client=True)
+    agent = ScriptedAgent(project, *[f"{HOLD}echo 80 >src/cost.txt"] * 4)
+    for address, stop, exit_code in [
+        (cluster.address, lambda run: project.iloop("cancel"), 6),
+        (cluster.address, lambda run: run.send_signal(signal.SIGINT), 130),
+        (cluster.address, lambda run: run.kill(), -9),
+        (f"ray://127.0.0.1:{CLIENT_PORT}", lambda run: run.kill(), -9),
+    ]:
+        (project.home / "pid").unlink(missing_ok=True)
+        run = project.spawn("run", "lab", "--ray", address, *agent.flags)
+        wait_until(lambda: is_held(project), run)
+        stop(run)
+        output = run.communicate()[0]
+        assert run.returncode == exit_code, output
+        wait_until(lambda: not is_running(project.home / "pid"))
+        wait_until(lambda: cluster.busy_cpus() == 0)
+    assert (experiments(project), project.git("status", "--short")) == ([], "")
+
+
+def test_a_node_that_fails_the_best_version_gives_no_verdict(project, start_cluster):
+    begin(project)
+    cluster = start_cluster({"LACKS": "1"}, {})
+    agent = ScriptedAgent(project, f"{HOLD}echo 80 >src/cost.txt", "echo 80 >src/more.txt")
+    flags = ["--parallel", "2", "--max", "2", "--ray", cluster.address, *agent.flags]
+    (project.home / "go").touch()
+    done = project.iloop("run", "lab", *flags, check=True)
+    assert "again: with the best version, the gate failed" in done.stdout
+    assert [row["status"] for row in experiments(project)] == ["keep", "keep"]
+
+
+def test_what_cannot_work_is_refused_before_any_model_call(project, start_cluster):
+    project.write({"data/rows": "1\n"})
+    project.commit({"bench.sh": f"cat data/rows >/dev/null || exit 1\n{FILES['bench.sh']}"})
+    begin(project)
+    cluster = start_cluster({}, hidden=project.root)
+    agent = ScriptedAgent(project, "true")
+
+    def refusal(*flags, **env):
+        done = project.iloop("run", "lab", *agent.flags, *flags, **env)
+        assert done.returncode
+        return done.stdout + done.stderr
+
+    assert "No Ray cluster answers at 127.0.0.1:9 " in refusal("--ray", "127.0.0.1:9")
+    assert "--ray takes local" in refusal("--ray", "http://127.0.0.1:8265")
+    assert "Add --ray" in refusal("--gpus", "1")
+    assert "The largest has --cpus 1 --gpus 1" in refusal("--ray", cluster.address, "--gpus", "2")
+    # The same Ray, which takes itself for another release.
+    other = project.home / "other"
+    other.mkdir()
+    (other / "sitecustomize.py").write_text("import ray\nray.__version__ = '2.9.0'\n")
+    said = refusal("--ray", cluster.address, PYTHONPATH=str(other))
+    assert "has Ray 2.9.0 on Python 3." in said
+    assert not project.state_file.exists()
+    said = refusal("--ray", cluster.address)
+    assert "data/rows: No such file" in said
+    assert "no node is left that can run the best version" in said
+    assert agent.prompts == []
+
+
+def test_this_machine_serves_as_a_cluster_for_claude(project, with_claude, model):
+    secret = 'test "$(cat src/more.txt)" = 100'
+    project.write({"data/rows": "1\n"})
+    gate = "sed -i 's/ *$//' src/cost.txt; sh tests/check.sh"
+    project.commit({"bench.sh": f"cat data/rows >/dev/null || exit 1\n{FILES['bench.sh']}"})
+    begin(project, "--holdout", secret, "--gate", gate)
+    model.says(write("src/more.txt", "1\n"), "One.", write("src/cost.txt", "50   \n"), "Two.")
+    project.iloop("run", "lab", "--max", "2", "--ray", "local", check=True)
+    rows = experiments(project)
+    assert [row["cause"] for row in rows] == ["holdout", "better"]
+    assert rows[1]["tokens"] > 0
+    assert project.git("show", "iloop/lab:src/cost.txt") == "50"
+    assert project.iloop("clean", "lab", "--yes", check=True).stdout.count("for Ray") == 1
