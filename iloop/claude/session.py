@@ -122,7 +122,7 @@ def resume(
         return Reply.telling(hook, user=text.lines(result.message, about_mode), model=result.prompt)
     if approve:
         return Reply.instead_of_model(result.message)
-    return Reply.telling(user=result.message)
+    return Reply.telling(hook, user=result.message, model=prompts.PAUSED)
 
 
 def on_start(event: Event) -> Reply:

@@ -12,7 +12,7 @@ from hypothesis import HealthCheck, example, given, settings
 from hypothesis import strategies as st
 
 from iloop.claude.limits import LIMITS
-from iloop.loop import arguments, control, request, signals, starting, statefile, step
+from iloop.loop import arguments, control, request, resuming, signals, starting, statefile, step
 from iloop.loop.driver import Driver
 from iloop.loop.results import Continue, Ended
 from iloop.loop.state import Loop, LoopOptions
@@ -155,7 +155,7 @@ def test_any_sequence_of_events_ends_within_its_limits(cap, tokens, events):
             if event == "pause":
                 control.pause(project)
             elif event == "resume":
-                starting.resume(project, "s", Driver(), LIMITS, approve=True)
+                resuming.resume(project, "s", Driver(), LIMITS, approve=True)
             elif event == "hint":
                 control.hint(project, "h")
             elif loop.active:

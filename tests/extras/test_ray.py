@@ -78,7 +78,7 @@ def ran(project):
 
 
 def wait_until(condition, process=None):
-    deadline = time.time() + 120
+    deadline = time.time() + 60
     while not condition():
         assert time.time() < deadline
         assert not process or process.poll() is None, process.stdout.read()
@@ -230,11 +230,11 @@ def test_what_cannot_work_is_refused_before_any_model_call(project, start_cluste
 
 
 def test_this_machine_serves_as_a_cluster_for_claude(project, with_claude, model):
-    secret = 'test "$(cat src/more.txt)" = 100'
     project.write({"data/rows": "1\n"})
-    gate = "sed -i 's/ *$//' src/cost.txt; sh tests/check.sh"
+    project.commit({"secret.sh": "grep -qx 100 src/more.txt\n"})
+    project.commit({"tests/check.sh": "sed -i 's/ *$//' src/*.txt\n"})  # A formatter.
     project.commit({"bench.sh": f"cat data/rows >/dev/null || exit 1\n{FILES['bench.sh']}"})
-    begin(project, "--holdout", secret, "--gate", gate)
+    begin(project, "--holdout", "sh secret.sh")
     model.says(write("src/more.txt", "1\n"), "One.", write("src/cost.txt", "50   \n"), "Two.")
     project.iloop("run", "lab", "--max", "2", "--ray", "local", check=True)
     rows = experiments(project)

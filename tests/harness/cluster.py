@@ -11,6 +11,7 @@ import signal
 import subprocess
 import sys
 import tempfile
+from contextlib import suppress
 
 from tests.harness.claude import CHECKOUT
 
@@ -37,6 +38,7 @@ class Cluster:
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             encoding="utf-8",
+            start_new_session=True,
         )
         self.address = self._answer()
 
@@ -53,7 +55,8 @@ class Cluster:
         try:
             self._process.communicate(timeout=60)
         finally:
-            self._process.kill()
+            with suppress(ProcessLookupError):  # A killed node leaves its agents behind.
+                os.killpg(self._process.pid, signal.SIGKILL)
             shutil.rmtree(self._scratch, ignore_errors=True)
 
     def _answer(self):

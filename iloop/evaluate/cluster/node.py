@@ -20,6 +20,7 @@ from iloop.readers.quantity import NoReading
 from iloop.record import held_out, survey
 from iloop.stats.together import Unsuitable
 from iloop.system import failures, places
+from iloop.system.errors import Cancelled
 from iloop.system.result import CommandResult
 
 
@@ -31,6 +32,7 @@ class Node:
     def __init__(self, own_paths: list[str]) -> None:
         _hide_from_commands(own_paths)
         self._held = ExitStack()
+        self._raylet = os.getppid()
 
     def answer(self, request: bytes) -> bytes:
         method, arguments = pickle.loads(request)
@@ -41,6 +43,8 @@ class Node:
             places_of_tree = (str(self._replica.project.top), str(self._replica.source.top))
             error.output = error.output.replace(*places_of_tree)
             failure: Exception = error
+        except Cancelled:
+            os._exit(1)  # Whoever holds the lease then learns that the node is lost.
         except (Interference, NoReading, Unsuitable) as error:
             failure = error
         except Exception as error:
@@ -69,7 +73,9 @@ class Node:
         """Put a version in the replica, for its build and gate."""
         copy = self._replica
         copy.hold(version)
-        self._commands = replace(commands, log_folder=copy.folder / "output")
+        self._commands = replace(
+            commands, log_folder=copy.folder / "output", cancelled=self._is_orphaned
+        )
         self._version = version
         self._survey = survey.take(copy.project)
         outputs = copy.source.outputs
@@ -111,6 +117,10 @@ class Node:
         if not self._commands.is_tree_built:
             self._commands.build(lock, self._version)
         return self._commands.run_other(lock, name, command)
+
+    def _is_orphaned(self) -> bool:
+        """If Ray dies on this node, it leaves its workers to finish what they are running."""
+        return os.getppid() != self._raylet
 
     def _create(self, pairing: Pairing, other: str) -> Evaluator:
         copy = self._replica
