@@ -22,6 +22,14 @@ _MODULES = {
     "views": ["status", "watch", "statusline", "log", "show", "diff"],
 }
 _MODULE_OF = {command: module for module in _MODULES for command in _MODULES[module]}
+_HELP_SECTIONS = {
+    "Follow and steer a loop": ["status", "watch", "pause", "cancel", "hint", "verify"],
+    "See and take the result": ["log", "show", "diff", "report", "restore", "land"],
+    "Run from the terminal": ["run", "optimize", "step", "check", "schedule", "measure"],
+    "Go over a campaign's verdicts": ["audit", "keep", "drop"],
+    "Set up and tidy up": ["doctor", "clean", "import", "completion", "statusline", "plugin-dir"],
+}
+_LONGEST_SUMMARY = 120
 
 
 class _Commands(click.Group):
@@ -34,6 +42,18 @@ class _Commands(click.Group):
         module = import_module(f"iloop.cli.{_MODULE_OF[cmd_name]}")
         commands = [each for each in vars(module).values() if isinstance(each, click.Command)]
         return next(command for command in commands if command.name == cmd_name)
+
+    def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        width = max(map(len, _MODULE_OF))
+        for title, names in _HELP_SECTIONS.items():
+            commands = {name: self.get_command(ctx, name) for name in names}
+            rows = [
+                (name.ljust(width), command.get_short_help_str(_LONGEST_SUMMARY))
+                for name, command in commands.items()
+                if command
+            ]
+            with formatter.section(title):
+                formatter.write_dl(rows)
 
     def invoke(self, ctx: click.Context) -> Any:
         try:

@@ -89,7 +89,6 @@ def run(context: click.Context, /, name: str | None, **options: Any) -> None:
     """
     here = project()
     given = request.with_rooted_globs(common.given(options), here)
-    agent = _agent(given, context.meta["flags for the agent"])
     if given.keys() & {"gpus", "cpus"} and "ray" not in given:
         raise IloopError("--gpus and --cpus are for a cluster. Add --ray local, or --ray ADDRESS.")
     if "task" in given or "task_file" in given:
@@ -100,6 +99,7 @@ def run(context: click.Context, /, name: str | None, **options: Any) -> None:
         campaign = _campaign_to_run(here, name, given)
         here = campaign.project
         loop = plan.again(campaign, {"patience": 0, **given})
+    agent = _agent(given, context.meta["flags for the agent"])
     if loop.options.review or (loop.bindings and loop.bindings.review):
         headless.require_program()  # Claude reviews, whoever proposes.
     common.show_progress()

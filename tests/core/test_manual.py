@@ -28,6 +28,13 @@ def test_every_command_and_flag_is_in_the_reference():
     assert [name for name in names if name not in REFERENCE] == []
 
 
+def test_help_lists_every_command_once_and_the_everyday_ones_first(folder):
+    shown = folder.iloop("--help", check=True).stdout
+    listed = re.findall(r"(?m)^  ([a-z-]+)  ", shown.partition("Follow and steer")[2])
+    assert (listed[0], sorted(listed)) == ("status", sorted(COMMANDS))
+    assert "..." not in shown.partition("\n")[2]
+
+
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_links_lead_somewhere(page):
     for target, anchor in re.findall(

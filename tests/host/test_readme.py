@@ -18,7 +18,7 @@ PROJECT = {
 
 
 def test_the_readme(claude, model, release, with_claude):
-    install, task, scripts, optimize, campaign = BLOCKS
+    task, install, optimize, campaign, scripts = BLOCKS
     repo, source = with_claude, with_claude.root / "src/parse.py"
     repo.commit(PROJECT)
     for env in (claude.env, repo.env):
