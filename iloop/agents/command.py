@@ -19,7 +19,7 @@ _READS_FREELY = (
 
 
 class CommandAgent:
-    name = "The agent"
+    name = "the agent"
     reports_usage = False
 
     def __init__(self, options: AgentOptions) -> None:

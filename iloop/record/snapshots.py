@@ -11,8 +11,10 @@ import os
 import re
 import shutil
 import tempfile
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
+from typing import IO
 
 from iloop.record import disk, objects
 from iloop.record.locks import TreeLock
@@ -135,11 +137,16 @@ class Snapshots(ObjectStore):
         packs.mkdir(mode=0o700, parents=True, exist_ok=True)
         self._pack(packs, _object_ids(snapshots), "--local")
 
-    def pack(self, folder: Path, snapshots: Iterable[str], known: Iterable[str]) -> Path:
-        """A file in that folder, with what the snapshots hold and the known ones do not."""
+    @contextmanager
+    def pack(self, snapshots: Iterable[str], known: Iterable[str]) -> Iterator[IO[bytes]]:
+        """A file with what the snapshots hold and the known ones do not."""
         ids = _object_ids(snapshots)
         ids += [f"^{snapshot.partition('+')[0]}" for snapshot in known]
-        return self._pack(folder, ids)
+        # Git writes it in the store, and cannot move it to another disk.
+        with tempfile.TemporaryDirectory(dir=self._store) as scratch:
+            file = self._pack(Path(scratch), ids)
+            with file.open("rb") as content:
+                yield content
 
     def _pack(self, folder: Path, ids: list[str], *flags: str) -> Path:
         command = ["pack-objects", "-q", "--revs", "--window=0", *flags, str(folder / "pack")]

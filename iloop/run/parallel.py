@@ -29,6 +29,7 @@ class ParallelProposers:
     def propose(
         self, lock: TreeLock, loop: Loop, prompt: str, cancelled: Callable[[], bool]
     ) -> Generator[Proposed, None, None]:
+        self._proposer.announce(lock, loop)
         team = self._team
         waiting = self._ask_all(loop, prompt, cancelled)
         try:

@@ -12,6 +12,7 @@ from iloop.agents.agent import Agent, Answer, Request, Trouble, TroubleKind
 from iloop.loop import kinds
 from iloop.loop.state import Loop, LoopOptions
 from iloop.optimize.trial import Tried
+from iloop.record import phase
 from iloop.record.locks import TreeLock
 from iloop.record.project import Project
 from iloop.system.errors import IloopError
@@ -73,6 +74,9 @@ class Proposer:
                     f"{flag} cannot be kept, since iloop cannot see what this agent uses. Give "
                     f"{flag} 0, and limit the run with --max or --max-time."
                 )
+
+    def announce(self, lock: TreeLock, loop: Loop) -> None:
+        phase.announce(lock, f"{loop.position}: {self.agent.name} is working")
 
     def ask(
         self,

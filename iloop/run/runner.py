@@ -20,7 +20,7 @@ from iloop.loop.task import taskfile
 from iloop.loop.work import Pause, Round
 from iloop.optimize import experiment, recovery
 from iloop.optimize.campaign import Campaign
-from iloop.record import locks, phase
+from iloop.record import locks
 from iloop.record.locks import FOREVER, TreeLock
 from iloop.report import views
 from iloop.run import authorship, backoff
@@ -124,7 +124,6 @@ class Runner:
         troubles: dict[TroubleKind, Trouble] = {}
         self._is_in_round = True
         with locks.tree(project, FOREVER) as lock:
-            phase.announce(lock, f"{loop.position}: {self._agent.name} is working")
             cancelled = step.cancellation(project, loop)
             with closing(self._proposers.propose(lock, loop, prompt, cancelled)) as proposals:
                 for proposed in proposals:

@@ -22,6 +22,7 @@ class SingleProposer:
     def propose(
         self, lock: TreeLock, loop: Loop, prompt: str, cancelled: Callable[[], bool]
     ) -> Generator[Proposed, None, None]:
+        self._proposer.announce(lock, loop)
         project = lock.project
         mark = project.paths.proposed_edit
         mark.unlink(missing_ok=True)

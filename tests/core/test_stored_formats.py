@@ -6,6 +6,7 @@ from pathlib import Path
 import pytest
 
 from iloop.loop import statefile
+from tests.harness.user import DONE, Session, Workspace
 
 STORED = Path(__file__).parents[1] / "data/format1"
 
@@ -95,3 +96,62 @@ def test_a_damaged_row_is_named(stored):
 def test_a_pause_by_the_user_is_known_from_its_status(why, by_user):
     content = f"---\nactive: false\nstatus: 'paused: {why}.'\nformat: 1\n---\ntask\n"
     assert statefile.parse(content).progress.paused_by_user == by_user
+
+
+@pytest.fixture
+def of_0_2(tmp_path):
+    """Three projects as release 0.2.0 left them, on a machine that has approved nothing."""
+
+    def project(name):
+        space = Workspace(tmp_path / name, tmp_path / "home")
+        space.run("tar", "-xzf", STORED / "0.2.0.tar.gz", "-C", tmp_path, check=True)
+        (space.home / ".local/state/iloop").mkdir(parents=True)
+        (tmp_path / "held-out").rename(space.home / ".local/state/iloop/held-out")
+        return space
+
+    return project
+
+
+def resumed(session):
+    assert "Resuming approves these" in session.command("resume").shown
+    return session.command("resume").told
+
+
+def test_a_campaign_with_limits_holdouts_overruled_verdicts_and_a_node_goes_on(of_0_2):
+    space = of_0_2("campaign")
+    (campaign,) = space.status["campaigns"]
+    assert [campaign[key] for key in ("runs", "kept", "best")] == [6, 4, 180]
+    assert "it failed on held-out data" in space.iloop("show", "2").stdout
+    assert "judged on: node-1" in space.iloop("show", "6").stdout
+    plan = space.iloop("land", "--dry-run", check=True).stdout
+    assert ("add a cache" in plan, "less of the other" in plan) == (True, False)
+    assert "flagged" not in plan
+
+    session = Session(space)
+    told = resumed(session)
+    assert "size<=+10%" in told
+    assert "The user has taken out #3" in told
+    for cost, verdict in (("1", "it failed on held-out data"), ("70", "#8 KEEP")):
+        space.write({"src/cost.txt": f"{cost}\n"})
+        assert verdict in session.stop().shown
+
+
+def test_a_task_with_a_checklist_a_hint_and_a_question_goes_on(of_0_2):
+    space = of_0_2("task")
+    assert space.status["loop"]["terms"]["notify_cmd"] == "cat >/dev/null"
+    assert "+1" in space.iloop("show", "1", check=True).stdout
+    session = Session(space)
+    told = resumed(session)
+    assert "Hint from the user: and the name" in told
+    assert "1/2" in told
+    space.write({"two": "", "TODO.md": space.read("TODO.md").replace("[ ]", "[x]")})
+    assert "Done" in session.stop(DONE).shown
+
+
+def test_a_task_that_a_limit_ended_goes_on(of_0_2):
+    space = of_0_2("ended")
+    assert space.status["last"]["reason"] == "max_iterations"
+    session = Session(space)
+    assert "iteration 2 of 2" in resumed(session)
+    space.iloop("restore", "baseline", check=True)
+    assert not space.exists("half")

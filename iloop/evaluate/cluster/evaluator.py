@@ -2,11 +2,9 @@
 
 from __future__ import annotations
 
-import tempfile
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from itertools import count
-from pathlib import Path
 
 from iloop.evaluate.cluster.client import Lease
 from iloop.evaluate.cluster.replica import Source
@@ -54,11 +52,9 @@ class RayEvaluator:
         if not missing:
             return
         self.announce("sending the files")
-        with tempfile.TemporaryDirectory() as scratch:
-            file = self.snapshots.pack(Path(scratch), missing, known)
-            with file.open("rb") as pack:
-                while chunk := pack.read(_CHUNK):
-                    self.lease.call("receive", chunk)
+        with self.snapshots.pack(missing, known) as pack:
+            while chunk := pack.read(_CHUNK):
+                self.lease.call("receive", chunk)
         self.lease.call("unpack")
 
     def begin(self, version: str, could_write: Callable[[str], bool]) -> None:
