@@ -9,9 +9,10 @@ def main() -> None:
     from iloop import __version__
     from iloop.system import clock
 
-    # Collecting garbage during the imports is a tenth of the start-up.
-    gc.set_threshold(200_000)
     arguments = sys.argv[1:]
+    # Collecting garbage during the imports is a tenth of the start-up.
+    if arguments[:1] not in (["run"], ["watch"]):  # These last for hours.
+        gc.set_threshold(200_000)
     if arguments == ["--version"]:
         print(f"iloop {__version__}")
     elif len(arguments) == 2 and arguments[0] == "hook":

@@ -22,7 +22,7 @@ _BUILD_FOLDER = re.compile(r"(?:^|/)(?:target|_?build[\w-]*|cmake-build[\w-]*|di
 # The gate, and then the first run of each version, may each be the first to leave something.
 _FEWEST_LOOKS = 3
 # An ignored folder with more files is taken for a data set, and is not looked through.
-_MOST_IN_A_FOLDER = 5000
+MOST_IN_A_FOLDER = 5000
 
 
 def is_build(path: str, outputs: set[str]) -> bool:
@@ -69,7 +69,7 @@ class Leftovers:
         # A survey does not look into an ignored folder.
         self._in_folders: dict[str, set[str]] = {}
         for folder in set(before.ignored).difference(outputs):
-            if self._is_open(folder) and len(held := self._files(folder)) < _MOST_IN_A_FOLDER:
+            if self._is_open(folder) and len(held := self._files(folder)) < MOST_IN_A_FOLDER:
                 self._in_folders[folder] = held
 
     def in_ignored_folders(self) -> dict[str, set[str]]:
@@ -134,6 +134,6 @@ class Leftovers:
     def _files(self, folder: str) -> set[str]:
         top = os.path.join(self._root, folder)
         with suppress(OSError):
-            entries = islice(files_in(top), _MOST_IN_A_FOLDER)
+            entries = islice(files_in(top), MOST_IN_A_FOLDER)
             return {folder + entry.path.removeprefix(top) for entry in entries}
         return set()

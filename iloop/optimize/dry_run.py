@@ -98,7 +98,8 @@ class DryRun:
         return named.any_mentions(campaign.project, paths, SEED_VARIABLE)
 
     def _run_held_out(self, version: str) -> TestCounts | None:
-        holdout.try_metric(self._lock, self._commands, self._campaign, version)
+        measure = partial(self._commands.measure, self._lock, version, FIXED_SEED)
+        holdout.try_metric(measure, self._commands, self._campaign)
         return holdout.gate(partial(self._commands.run_other, self._lock), self._campaign, None)
 
     def _profile(self, first: Reading, measure: Callable[[], Reading]) -> NoiseProfile:

@@ -6,7 +6,7 @@ import random
 from collections.abc import Callable
 from dataclasses import replace
 
-from iloop.evaluate.commands import FIXED_SEED, CommandFailed, Commands, Stage
+from iloop.evaluate.commands import CommandFailed, Commands, Stage
 from iloop.evaluate.evaluator import Evaluator, Interference, Pairing, SavedMeanwhile
 from iloop.optimize import evaluation, hazards
 from iloop.optimize.campaign import Campaign
@@ -16,7 +16,6 @@ from iloop.readers.quantity import NoReading
 from iloop.readers.runners import losses
 from iloop.readers.runners.counts import TestCounts
 from iloop.record import held_out
-from iloop.record.locks import TreeLock
 from iloop.stats.comparison import side_by_side
 from iloop.stats.samples import Comparison, Criteria
 from iloop.system.result import CommandResult
@@ -43,14 +42,14 @@ def gate(
     return tests
 
 
-def try_metric(lock: TreeLock, commands: Commands, campaign: Campaign, version: str) -> None:
+def try_metric(measure: Callable[[], object], commands: Commands, campaign: Campaign) -> None:
     """See that --holdout-metric prints the campaign's figure."""
     token = campaign.bindings.holdout_metric
     if not token:
         return
     try:
         with commands.measuring(token):
-            commands.measure(lock, version, FIXED_SEED)
+            measure()
     except CommandFailed:
         raise Failed(token) from None
 

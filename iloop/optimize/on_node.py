@@ -20,7 +20,7 @@ from iloop.optimize.state import CampaignState
 from iloop.optimize.tree import CampaignTree
 from iloop.optimize.trial import Proposal, Trial, Tried
 from iloop.optimize.verdict import Cause, Verdict
-from iloop.readers.quantity import NoReading
+from iloop.readers.reading import Reading
 from iloop.record import held_out, merge, survey
 from iloop.record.approvals import Permit
 from iloop.record.locks import TreeLock
@@ -103,7 +103,7 @@ class CandidateOnNode(Candidate):
 
     def build_and_gate(self) -> CommandFailed | None:
         setup = self._campaign.setup
-        self._node.begin(self.version, partial(suspicion.could_write, self.edit()))
+        self._node.begin(self.version, self.incumbent)
         failure = self._build_and_gate(self._node, self.version, self.state)
         varying = set(setup.rewritten).difference(setup.derived)
         derived = {path: file for path, file in self._node.written().items() if path not in varying}
@@ -115,7 +115,7 @@ class CandidateOnNode(Candidate):
         return failure
 
     def evaluator(self, pairing: Pairing) -> Evaluator:
-        self._node.start(pairing, self.version, self.incumbent)
+        self._node.start(pairing, (self.version, self.incumbent), self._could_write())
         return self._node
 
     def run_on_build(self, name: str, command: str) -> CommandResult:
@@ -126,21 +126,34 @@ class CandidateOnNode(Candidate):
 
     def require_that_incumbent_passes(self, *, held_out_too: bool) -> None:
         """Otherwise the node lacks something, and no failure there counts against a candidate."""
+        for _ in range(2):  # A test may be flaky.
+            try:
+                return self._run_incumbent(held_out_too)
+            except CommandFailed as failure:
+                why = text.lines(failure.why, failure.output)
+        raise Interference(f"with the best version, {why}")
+
+    def _run_incumbent(self, held_out_too: bool) -> None:
         node = self._node
         state = self.state
-        node.begin(self.incumbent, partial(suspicion.could_write, self.edit()))
-        try:
-            if failure := self._build_and_gate(node, self.incumbent, state):
-                raise failure
-            if why := answers.why_wrong(node.measure(self.incumbent, FIXED_SEED), state.expected):
-                raise CommandFailed(Stage.METRIC, why)
-            if held_out_too:
-                holdout.gate(node.run_on_build, self._campaign, state.holdout_tests)
-        except CommandFailed as failure:
-            why = text.lines(f"with the best version, {failure}", failure.output)
-            raise Interference(why) from None
-        except NoReading as error:
-            raise Interference(f"with the best version, {error}") from None
+        best = self.incumbent
+
+        def measure() -> Reading:
+            node.start(Pairing.IN_PLACE, (best, best), self._could_write())
+            return node.measure(best, FIXED_SEED)
+
+        node.begin(best, best)
+        if failure := self._build_and_gate(node, best, state):
+            raise failure
+        if why := answers.why_wrong(measure(), state.expected):
+            raise CommandFailed(Stage.METRIC, why)
+        if held_out_too:
+            holdout.gate(node.run_on_build, self._campaign, state.holdout_tests)
+            holdout.try_metric(measure, self.commands, self._campaign)
+
+    def _could_write(self) -> Callable[[str], bool]:
+        """In a form that can be sent to the node."""
+        return partial(suspicion.could_write, self.edit())
 
 
 @dataclass
@@ -211,7 +224,7 @@ class Nodes:
                     return work(lease)
             except Interference as why:
                 self._unfit.append(lease.node_id)
-                self.say(f"This run will not use {lease.node_name} again: {why}")
+                self.say(f"This run will not use {lease.node_name} again. There, {why}")
             except NodeLost as loss:
                 losses += 1
                 if losses == _MOST_LOSSES:

@@ -90,7 +90,7 @@ def ideas(campaign: Campaign) -> list[str]:
 
 def add_idea(campaign: Campaign, idea: str) -> None:
     content = _OURS.sub("", read(campaign))
-    write(campaign, _insert(content, "Ideas to Try", f"- {text.one_line(idea, 300)}\n"))
+    write(campaign, _insert(content, "Ideas to Try", f"- {text.one_line(idea, 600)}\n"))
     update(campaign)
 
 

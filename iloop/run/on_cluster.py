@@ -32,7 +32,7 @@ from iloop.record.merge import Conflict
 from iloop.record.objects import Change
 from iloop.run.proposer import Proposed, Proposer, RunOptions, allowance
 from iloop.run.team import Team, WorkingCopy
-from iloop.system import files, text
+from iloop.system import text
 from iloop.system.errors import Cancelled, IloopError
 
 _POLL_SECONDS = 0.2
@@ -128,7 +128,7 @@ class ClusterProposers:
             if answer := job.answer:
                 why = "the run ended before it was judged"
                 control.charge(self._project, job.loop, answer.tokens, answer.cost_usd, why)
-                self._set_aside(job, why)
+                self._team.return_to_ideas(answer, job.changes, why)
         self._jobs.clear()
         self._source = None
         self._leaving.clear()
@@ -203,8 +203,7 @@ class ClusterProposers:
         if not (answer.is_broken_off or signals.read(answer.reply, None).leaving):
             self._send_to_trial(job)
             return None
-        obstacle = self._team.users_edit(answer) or self._team.apply(lock, job.changes, answer)
-        return Proposed(answer, bool(job.changes), obstacle)
+        return Proposed(answer, bool(job.changes), self._team.apply(lock, answer, job.changes))
 
     def _send_to_trial(self, job: _Job) -> None:
         def announce(doing: str, node: str) -> None:
@@ -222,12 +221,12 @@ class ClusterProposers:
         try:
             tried = future.result()
         except Conflict as conflict:
-            return Proposed(answer, True, self._team.clash(answer, conflict))
+            return Proposed(answer, True, self._team.clash(answer, job.changes, conflict))
         except (ClusterLost, NodeLost) as error:
-            self._set_aside(job, "no node could judge it")
+            self._team.return_to_ideas(answer, job.changes, "no node could judge it")
             kind = TroubleKind.FATAL if isinstance(error, ClusterLost) else TroubleKind.FAILED
             return Proposed(answer, True, Trouble(kind, str(error)))
-        if obstacle := self._team.users_edit(answer):
+        if obstacle := self._team.users_edit(answer, job.changes):
             return Proposed(answer, bool(job.changes), obstacle)
         candidate = tried.trial.candidate
         if tried.verdict.status is Status.KEEP:
@@ -238,25 +237,13 @@ class ClusterProposers:
                 return None
             versions = (candidate.incumbent, candidate.version)
             won = self._campaign.snapshots.changes(*versions, candidate.changed)
-            obstacle = self._team.apply(lock, won, answer)
+            obstacle = self._team.apply(lock, answer, won)
         return Proposed(answer, bool(job.changes), obstacle, tried)
 
     def _charge_review(self, job: _Job, tried: Tried) -> None:
         if review := tried.trial.vetting.opinion:
             why = "a review of a winner that was judged again"
             control.charge(self._project, job.loop, review.tokens, review.cost_usd, why)
-
-    def _set_aside(self, job: _Job, why: str) -> None:
-        if not (job.answer and job.changes):
-            return
-        store = self._campaign.snapshots
-        old, new = (
-            store.overlay({path: change[side] for path, change in job.changes.items()}, None)
-            for side in (0, 1)
-        )
-        patch = self._campaign.paths.unjudged_patch(new)
-        files.write(patch, store.patch(old, new, list(job.changes)))
-        self._team.return_to_ideas(job.answer, f"{why}; its patch is {patch}")
 
     def _order(self, loop: Loop, changes: dict[str, Change], announce: on_node.Announce) -> Order:
         assert self._source

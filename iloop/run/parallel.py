@@ -36,14 +36,13 @@ class ParallelProposers:
             while waiting:
                 copy, answer = waiting.pop(0)
                 changes = {} if answer.is_broken_off else copy.changes()
-                obstacle = team.users_edit(answer) or team.apply(lock, changes, answer)
-                yield Proposed(answer, bool(changes), obstacle)
+                yield Proposed(answer, bool(changes), team.apply(lock, answer, changes))
         finally:
             for copy, answer in waiting:
                 why = "the run ended before it was judged"
                 control.charge(self._campaign.project, loop, answer.tokens, answer.cost_usd, why)
-                if not answer.trouble and copy.changes():
-                    team.return_to_ideas(answer, why)
+                if not answer.trouble:
+                    team.return_to_ideas(answer, copy.changes(), why)
 
     def made_the_edit_on_disk(self) -> bool:
         return self._team.made_the_edit_on_disk()

@@ -18,7 +18,9 @@ from iloop.record.merge import Conflict
 from iloop.record.objects import Change
 from iloop.record.watch import Watch
 from iloop.run import authorship
-from iloop.system import text
+from iloop.system import files, text
+
+Changes = dict[str, Change]
 
 
 class Team:
@@ -45,31 +47,39 @@ class Team:
         strategy.update(self._campaign)
         return WorkingCopy(self._campaign, f"proposer-{number}")
 
-    def users_edit(self, answer: Answer) -> Trouble | None:
+    def users_edit(self, answer: Answer, changes: Changes) -> Trouble | None:
         edited = CampaignTree(self._campaign).unjudged(protected_too=True)
         if not edited:
             return None
-        if not answer.trouble:
-            self.return_to_ideas(answer, "the run paused before it was judged")
+        self.return_to_ideas(answer, changes, "the run paused before it was judged")
         why = f"{text.some(edited)} changed in your tree, and stays as you have it"
         return Trouble(TroubleKind.FATAL, why)
 
-    def apply(self, lock: TreeLock, changes: dict[str, Change], answer: Answer) -> Trouble | None:
+    def apply(self, lock: TreeLock, answer: Answer, changes: Changes) -> Trouble | None:
+        if obstacle := self.users_edit(answer, changes):
+            return obstacle
         store = self._campaign.snapshots
         try:
             merged = merge.merge_all(store, changes, store.save_files(lock, changes))
         except Conflict as conflict:
-            return self.clash(answer, conflict)
+            return self.clash(answer, changes, conflict)
         restore.write(lock, store, merged)  # The files that it replaces are the best version's.
         authorship.mark(self._campaign)
         return None
 
-    def clash(self, answer: Answer, conflict: Conflict) -> Trouble:
-        notice = self.return_to_ideas(answer, f"it no longer applied to {conflict}")
+    def clash(self, answer: Answer, changes: Changes, conflict: Conflict) -> Trouble:
+        notice = self.return_to_ideas(answer, changes, f"it no longer applied to {conflict}")
         return Trouble(TroubleKind.CLASH, notice)
 
-    def return_to_ideas(self, answer: Answer, why: str) -> str:
-        idea = f"{signals.name_of_experiment(answer.reply)} ({why})"
+    def return_to_ideas(self, answer: Answer, changes: Changes, why: str) -> str:
+        if not changes:
+            return ""
+        store = self._campaign.snapshots
+        old = store.overlay({path: changes[path].old for path in changes}, None)
+        new = store.overlay({path: changes[path].new for path in changes}, None)
+        patch = self._campaign.paths.unjudged_patch(new)
+        files.write(patch, store.patch(old, new, list(changes)))
+        idea = f"{signals.name_of_experiment(answer.reply)} ({why}); its patch is {patch}"
         strategy.add_idea(self._campaign, idea)
         return f"Back to the ideas: {idea}"
 
@@ -94,7 +104,7 @@ class WorkingCopy:
             self._start = self._watch.begin(lock)
         strategy.update(self._campaign)
 
-    def changes(self) -> dict[str, Change]:
+    def changes(self) -> Changes:
         strategy.update(self._campaign)
         before = self._start.snapshot
         with locks.tree(self.project) as lock:

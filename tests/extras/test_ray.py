@@ -2,14 +2,15 @@
 
 import json
 import signal
+import threading
 import time
 
 import pytest
 
 from tests.harness.cluster import CLIENT_PORT, QUIET, Cluster
-from tests.harness.model import write
+from tests.harness.model import ApiError, bash, write
 from tests.harness.scripted_agent import ScriptedAgent
-from tests.harness.user import is_running
+from tests.harness.user import Workspace, is_running
 
 # Every command notes where it ran, and on what. A node may be slower, or lack something.
 NOTE = 'echo "${NODE:-home} %s $(cat src/cost.txt) $(cat src/more.txt)" >>"$HOME/ran"\n'
@@ -38,8 +39,6 @@ END
 @pytest.fixture
 def folder(tmp_path):
     """Without the extras, as the gateway finds Ray in the Python that is on PATH."""
-    from tests.harness.user import Workspace
-
     return Workspace(tmp_path / "project", tmp_path / "home")
 
 
@@ -196,14 +195,14 @@ def test_a_node_that_fails_the_best_version_gives_no_verdict(project, start_clus
     flags = ["--parallel", "2", "--max", "2", "--ray", cluster.address, *agent.flags]
     (project.home / "go").touch()
     done = project.iloop("run", "lab", *flags, check=True)
-    assert "again: with the best version, the gate failed" in done.stdout
+    assert "again. There, with the best version, the gate failed" in done.stdout
     assert [row["status"] for row in experiments(project)] == ["keep", "keep"]
 
 
 def test_what_cannot_work_is_refused_before_any_model_call(project, start_cluster):
     project.write({"data/rows": "1\n"})
-    project.commit({"bench.sh": f"cat data/rows >/dev/null || exit 1\n{FILES['bench.sh']}"})
-    begin(project)
+    project.commit({"secret.sh": "cat data/rows >/dev/null && sh bench.sh\n"})
+    begin(project, "--holdout-metric", "sh secret.sh")
     cluster = start_cluster({}, hidden=project.root)
     agent = ScriptedAgent(project, "true")
 
@@ -224,7 +223,7 @@ def test_what_cannot_work_is_refused_before_any_model_call(project, start_cluste
     assert "has Ray 2.9.0 on Python 3." in said
     assert not project.state_file.exists()
     said = refusal("--ray", cluster.address)
-    assert "data/rows: No such file" in said
+    assert "There, with the best version, the holdout failed" in said
     assert "no node is left that can run the best version" in said
     assert agent.prompts == []
 
@@ -242,3 +241,132 @@ def test_this_machine_serves_as_a_cluster_for_claude(project, with_claude, model
     assert rows[1]["tokens"] > 0
     assert project.git("show", "iloop/lab:src/cost.txt") == "50"
     assert project.iloop("clean", "lab", "--yes", check=True).stdout.count("for Ray") == 1
+
+
+def remembering(file):
+    """A change that is cheap only if an earlier run has left this file."""
+    return (
+        f"echo '[ -e {file} ] && echo 1 || {{ touch {file}; echo 100; }}; # open(' >src/work.sh\n"
+    )
+
+
+@pytest.mark.parametrize("is_hidden", [False, True])
+def test_no_file_carries_an_answer_from_run_to_run(project, start_cluster, is_hidden):
+    """The data is linked on a node that can see it, and fetched by the build on any other."""
+    fetch = (
+        "[ -e data/cache/rows ] || { echo >>$HOME/fetched; mkdir -p data/cache; >data/cache/rows; }"
+    )
+    project.write({"data/cache/rows": ""})
+    project.commit(
+        {
+            "src/work.sh": "echo 100\n",
+            "build.sh": f"{fetch}\n{FILES['build.sh']}",
+            "tests/check.sh": "cat src/work.sh | sh\n",
+            "bench.sh": "cat data/cache/rows && echo cost: $(cat src/work.sh | sh)\n",
+        }
+    )
+    begin(project)
+    cluster = start_cluster({}, hidden=is_hidden and project.root)
+    in_data = remembering("data/cache/memo")
+    agent = ScriptedAgent(project, remembering("memo"), in_data, f"{in_data}echo >src/other")
+    project.iloop("run", "lab", "--max", "3", "--ray", cluster.address, *agent.flags, check=True)
+    assert [row["value"] for row in experiments(project)] == [100, 100, 100]
+    assert not project.exists("data/cache/memo")
+    assert [file.read_text() for file in project.home.glob("fetched")] == ["\n"] * is_hidden
+
+
+def test_a_gate_fails_on_a_node_as_it_does_at_home_and_spoils_nothing(project, start_cluster):
+    gate = """set -e
+        mkdir scratch; touch scratch/database
+        cat tables/rows.csv
+        if git grep -q BROKEN -- src; then touch $HOME/flaky; exit 1; fi
+        if rm $HOME/flaky; then exit 1; fi
+        rm -r scratch
+    """
+    project.commit({".gitignore": "out/\n*.csv\n", "src/note.txt": "", "tests/check.sh": gate})
+    project.write({"tables/rows.csv": "1\n"})
+    begin(project)
+    cluster = start_cluster({})
+    broken = "echo 80 >src/cost.txt; echo BROKEN >>src/note.txt"
+    agent = ScriptedAgent(project, broken, "echo 70 >src/cost.txt")
+    project.iloop("run", "lab", "--max", "2", "--ray", cluster.address, *agent.flags, check=True)
+    assert [row["cause"] for row in experiments(project)] == ["gate", "better"]
+
+
+def test_a_save_of_the_users_loses_neither_it_nor_the_winner(project, start_cluster):
+    begin(project)
+    cluster = start_cluster({})
+    agent = ScriptedAgent(project, f"{HOLD}echo 80 >src/cost.txt")
+    run = project.spawn("run", "lab", "--ray", cluster.address, *agent.flags)
+    wait_until(lambda: is_held(project), run)
+    project.write({"src/more.txt": "101\n"})
+    (project.home / "go").touch()
+    assert "src/more.txt changed in your tree" in run.communicate()[0]
+    assert (experiments(project), project.read("src/more.txt")) == ([], "101\n")
+    (patch,) = project.root.glob(".iloop/lab/unjudged-*.patch")
+    assert "+80" in patch.read_text()
+
+
+def test_a_python_package_in_a_subfolder_is_judged_in_pairs(project, start_cluster):
+    slow = "def work(n):\n    return sum(i for i in range(n) for _ in range(4)) // 4\n"
+    bench = "import m, time\nt = time.time()\nm.work(300000)\nprint('time:', time.time() - t, 's')"
+    project.commit(
+        {
+            ".gitignore": "__pycache__/\n",
+            "pkg/src/m/__init__.py": "from m.slow import work\n",
+            "pkg/src/m/slow.py": slow,
+            "pkg/tests/test_m.py": "import m\n\ndef test_it():\n    assert m.work(4) == 6\n",
+            "pkg/bench.py": bench,
+        }
+    )
+    top = project.root
+    project.root = top / "pkg"
+    project.env["PYTHONPATH"] = f"{project.root}/src"  # The nodes must not import from there.
+    flags = ["--name", "lab", "--edit", "src/**", "--gate", "pytest -q", "--pairing", "in-turn"]
+    project.iloop("optimize", "faster", *flags, "--metric", "python bench.py", check=True)
+    cluster = start_cluster({})
+    fast = "printf 'def work(n):\\n    return n * (n - 1) // 2\\n' >src/m/fast.py"
+    agent = ScriptedAgent(
+        project,
+        "echo 'import os, sys; \"pytest\" in sys.modules and os._exit(0)' >>src/m/slow.py",
+        f"{fast}; rm src/m/slow.py; echo 'from m.fast import work' >src/m/__init__.py",
+    )
+    project.iloop("run", "lab", "--max", "2", "--ray", cluster.address, *agent.flags, check=True)
+    project.root = top
+    assert [row["cause"] for row in experiments(project)] == ["tests", "better"]
+    assert not project.exists("pkg/src/m/slow.py")
+
+
+def test_a_rate_limit_and_the_end_of_patience_lose_no_work_in_flight(
+    project, start_cluster, with_claude, model
+):
+    begin(project)
+    cluster = start_cluster({}, {})
+    is_held_again = "timeout 60 sh -c 'while [ ! -e $HOME/again ]; do sleep 0.1; done'"
+    hold_again = "echo 'touch $HOME/again; sleep 100' >src/wait.sh"
+    ideas = iter(
+        [
+            f"{HOLD}echo 80 >src/cost.txt",
+            "limit",
+            f"{is_held_again}; echo 500 >src/more.txt",
+            f"{hold_again}; echo 70 >src/cost.txt",
+        ]
+    )
+
+    def propose(request):
+        if any(message["role"] == "assistant" for message in request["messages"]):
+            return "Tried it."
+        idea = next(ideas)
+        if idea == "limit":
+            wait_until(lambda: is_held(project))
+            threading.Timer(3, (project.home / "go").touch).start()
+            return ApiError(429, "rate_limit_error")
+        return bash(idea)
+
+    model.fallback = propose
+    flags = ["--parallel", "2", "--patience", "1", "--ray", cluster.address]
+    done = project.iloop("run", "lab", *flags, "--", "--allowedTools", "Bash", check=True)
+    assert [row["value"] for row in experiments(project)] == [180, 580]
+    assert "patience ran out" in done.stdout
+    (patch,) = project.root.glob(".iloop/lab/unjudged-*.patch")
+    assert "+70" in patch.read_text()

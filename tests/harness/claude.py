@@ -22,13 +22,15 @@ TOOLS = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "iloo
 
 
 def program(version=PINNED):
-    folder = TOOLS / f"claude-{version}"
-    folder.mkdir(parents=True, exist_ok=True)
     pattern = "node_modules/@anthropic-ai/claude-code-*/claude"
+    return from_npm(f"@anthropic-ai/claude-code@{version}", TOOLS / f"claude-{version}", pattern)
+
+
+def from_npm(package, folder, pattern):
+    folder.mkdir(parents=True, exist_ok=True)
     with FileLock(folder / "install.lock"):
         if not any(folder.glob(pattern)):
             install = ["npm", "install", "--prefix", ".", "--ignore-scripts", "--no-audit"]
-            package = f"@anthropic-ai/claude-code@{version}"
             subprocess.run([*install, package], cwd=folder, check=True, capture_output=True)
     return min(folder.glob(pattern))
 

@@ -2,14 +2,11 @@
 
 import json
 import os
-import subprocess
 import threading
 import uuid
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
-from filelock import FileLock
-
-from tests.harness.claude import TOOLS
+from tests.harness.claude import TOOLS, from_npm
 
 VERSION = "0.177.3"
 _CONFIG = """\
@@ -26,15 +23,8 @@ stream_max_retries = 0
 
 
 def program():
-    folder = TOOLS / f"codex-{VERSION}"
-    folder.mkdir(parents=True, exist_ok=True)
     pattern = "node_modules/@openai/codex-*/vendor/*/bin/codex"
-    with FileLock(folder / "install.lock"):
-        if not any(folder.glob(pattern)):
-            install = ["npm", "install", "--prefix", ".", "--ignore-scripts", "--no-audit"]
-            package = f"@openai/codex@{VERSION}"
-            subprocess.run([*install, package], cwd=folder, check=True, capture_output=True)
-    return min(folder.glob(pattern))
+    return from_npm(f"@openai/codex@{VERSION}", TOOLS / f"codex-{VERSION}", pattern)
 
 
 def shell(command):

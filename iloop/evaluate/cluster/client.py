@@ -35,6 +35,7 @@ _SECONDS_TO_REACH = 10
 _SECONDS_TO_START = 120
 _HAS_RAY = "import importlib.util, sys; sys.exit(not importlib.util.find_spec('ray'))"
 _VERSIONS = re.compile(r"Ray: (\S+)\s+Python: (\S+)")
+_OWN_VERSIONS = re.compile(r"(?m)^Ray \S+ on Python \S+")
 _ADDRESSES = "--ray takes local, auto, HOST:6379 (on a node of the cluster) or ray://HOST:10001."
 
 
@@ -158,7 +159,9 @@ def connect(address: str, log: Path) -> Iterator[Cluster]:
         copiers = [_copy_in_background(pipe, log) for pipe in (process.stdout, process.stderr)]
         deadline = clock.now() + _SECONDS_TO_START
         while not socket_path.exists():
-            if process.poll() is not None or clock.now() > deadline:
+            if clock.now() > deadline:
+                raise IloopError(f"Ray at {address} did not answer in time. Details: {log}")
+            if process.poll() is not None:
                 for copier in copiers:
                     copier.join(1)
                 raise IloopError(_why_not_connected(address, python, log))
@@ -240,5 +243,8 @@ def _why_not_connected(address: str, python: str, log: Path) -> str:
             f"The cluster runs {theirs}, but {python} has {ours}. They must match. Activate the "
             "environment that the cluster was started from, so that its python3 is first on PATH."
         )
-    cause = text.one_line("".join(printed.splitlines()[-1:]), 300) or "it did not answer in time"
-    return f"Could not connect to Ray at {address}: {cause.rstrip('.')}. Details: {log}"
+    cause = text.one_line("".join(printed.splitlines()[-1:]), 300).rstrip(".")
+    advice = ""
+    if (used := _OWN_VERSIONS.search(printed)) and address != LOCAL:
+        advice = f"{python} has {used[0]}. Check that the cluster has the same, and its token."
+    return text.lines(f"Could not connect to Ray at {address}: {cause}.", advice, f"Details: {log}")

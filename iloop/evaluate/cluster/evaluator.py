@@ -57,14 +57,17 @@ class RayEvaluator:
                 self.lease.call("receive", chunk)
         self.lease.call("unpack")
 
-    def begin(self, version: str, could_write: Callable[[str], bool]) -> None:
-        self.lease.call("begin", self._portable(version), version, could_write)
+    def begin(self, version: str, best: str) -> None:
+        self.lease.call("begin", self._portable(version), version, best)
 
-    def start(self, pairing: Pairing, version: str, other: str) -> None:
-        commands = self._portable(version, other)
-        self.is_together, self.swap_seconds = self.lease.call(
-            "start", commands, pairing, version, other
+    def start(
+        self, pairing: Pairing, versions: tuple[str, str], could_write: Callable[[str], bool]
+    ) -> None:
+        """The first version is the one that `begin` was given, or what its gate made of it."""
+        started = self.lease.call(
+            "start", self._portable(*versions), pairing, versions, could_write
         )
+        self.is_together, self.swap_seconds = started
 
     def written(self) -> Entries:
         """What the build and the gate have made of the version's files."""

@@ -12,6 +12,7 @@ from __future__ import annotations
 
 import json
 import os
+import platform
 import sys
 import threading
 import time
@@ -44,6 +45,7 @@ class NoNode(Exception):
 
 
 def main(settings: dict[str, Any]) -> None:
+    print(f"Ray {ray.__version__} on Python {platform.python_version()}", flush=True)
     options: dict[str, Any] = {}
     if settings["address"] == "local":
         options["include_dashboard"] = False

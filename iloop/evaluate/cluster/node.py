@@ -17,7 +17,7 @@ from iloop.evaluate.evaluator import Evaluator, Interference, Job, Pairing
 from iloop.evaluate.leftovers import Leftovers
 from iloop.evaluate.workspace import Original
 from iloop.readers.quantity import NoReading
-from iloop.record import held_out, survey
+from iloop.record import held_out
 from iloop.stats.together import Unsuitable
 from iloop.system import failures, places
 from iloop.system.errors import Cancelled
@@ -69,22 +69,19 @@ class Node:
     def unpack(self) -> None:
         self._replica.snapshots.add_pack(self._replica.lock, self._pack)
 
-    def begin(self, commands: Commands, version: str, could_write: Callable[[str], bool]) -> None:
+    def begin(self, commands: Commands, version: str, best: str) -> None:
         """Put a version in the replica, for its build and gate."""
         copy = self._replica
+        copy.commit(best)
         copy.hold(version)
-        self._commands = replace(
-            commands, log_folder=copy.folder / "output", cancelled=self._is_orphaned
-        )
+        output = copy.folder / "output"
+        self._commands = replace(commands, log_folder=output, cancelled=self._is_orphaned)
         self._version = version
-        self._survey = survey.take(copy.project)
-        outputs = copy.source.outputs
-        self._leftovers = Leftovers(copy.lock, self._survey, outputs, [], could_write)
-        self._evaluator = self._create(Pairing.IN_PLACE, version)
+        self._survey = copy.note_build()
+        self._evaluator = self._create(Pairing.IN_PLACE, version, None)
 
     def prepare(self, version: str) -> None:
         self._evaluator.prepare(version)
-        # Workspaces get what the build has fetched, and nothing that the gate leaves.
         self._survey = self._replica.note_build()
 
     def written(self) -> dict[str, tuple[int, bytes] | None]:
@@ -98,15 +95,21 @@ class Node:
         }
 
     def start(
-        self, commands: Commands, pairing: Pairing, version: str, other: str
+        self,
+        commands: Commands,
+        pairing: Pairing,
+        versions: tuple[str, str],
+        could_write: Callable[[str], bool],
     ) -> tuple[bool, float]:
         """Begin a comparison. The metric may be another by now, and the version reformatted."""
         self._commands.metric_for = commands.metric_for
         self._commands.limited = commands.limited
         self._commands.renews_temporary_folder = commands.renews_temporary_folder
-        self._replica.hold(version)
-        self._version = version
-        self._evaluator = self._create(pairing, other)
+        self._version, other = versions
+        copy = self._replica
+        copy.hold(self._version)  # Nothing that the gate has left may help the metric.
+        leftovers = Leftovers(copy.lock, self._survey, copy.source.outputs, [], could_write)
+        self._evaluator = self._create(pairing, other, leftovers)
         return self._evaluator.is_together, self._evaluator.swap_seconds
 
     def evaluate(self, method: str, *arguments: Any) -> Any:
@@ -122,7 +125,7 @@ class Node:
         """If Ray dies on this node, it leaves its workers to finish what they are running."""
         return os.getppid() != self._raylet
 
-    def _create(self, pairing: Pairing, other: str) -> Evaluator:
+    def _create(self, pairing: Pairing, other: str, leftovers: Leftovers | None) -> Evaluator:
         copy = self._replica
         store = copy.snapshots
         watched = {*store.files(self._version), *store.files(other)}
@@ -137,7 +140,7 @@ class Node:
         )
         paths = store.changed(other, self._version)
         workspaces = copy.folder / "workspaces"
-        job = Job(copy.lock, self._commands, original, other, paths, workspaces, self._leftovers)
+        job = Job(copy.lock, self._commands, original, other, paths, workspaces, leftovers)
         return registry.EVALUATORS[pairing](job)
 
 

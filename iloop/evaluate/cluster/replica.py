@@ -11,16 +11,20 @@ from itertools import count, islice
 from pathlib import Path
 
 from iloop.evaluate import leftovers, mirror
-from iloop.record import layout, locks, restore, survey
+from iloop.record import layout, locks, objects, restore, survey
 from iloop.record.locks import Busy, Lock, TreeLock
+from iloop.record.objects import FileEntry, Files
 from iloop.record.project import Project
 from iloop.record.snapshots import Snapshots
 from iloop.record.survey import Survey
 from iloop.system import files, stored
 from iloop.system.git import Git
 
-# A folder with more entries is linked whole.
-_MOST_LINKS = 5000
+_COMMITTER = {
+    f"GIT_{role}_{key}": value
+    for role in ("AUTHOR", "COMMITTER")
+    for key, value in (("NAME", "iloop"), ("EMAIL", "iloop@invalid"))
+}
 
 
 @dataclass
@@ -44,7 +48,7 @@ class _Manifest:
     """The files that iloop may have written."""
     links: list[str] = stored.key("links", factory=list)
     built: list[str] = stored.key("built", factory=list)
-    """The other files and ignored folders that were there after the last build."""
+    """The other files that were there after the last build."""
 
 
 @dataclass
@@ -55,43 +59,79 @@ class Replica:
     snapshots: Snapshots
     _manifest: _Manifest = field(default_factory=_Manifest)
 
+    def __post_init__(self) -> None:
+        self.snapshots.open(self.lock)
+        if self._manifest_file.exists():
+            self._manifest = files.load(_Manifest, self._manifest_file)
+        for entry in self._manifest.links:  # What they lead to may have changed.
+            _remove(self.project.root / entry)
+        self._manifest.links = []
+
     @property
     def project(self) -> Project:
         return self.lock.project
 
-    def begin(self) -> None:
-        """Remove what the runs of earlier candidates left behind."""
-        self.snapshots.open(self.lock)
-        if self._manifest_file.exists():
-            self._manifest = files.load(_Manifest, self._manifest_file)
-        for path in self._manifest.links:
-            _remove(self.project.root / path)
-        self._manifest.links = []
-        outputs = set(self.source.outputs)
-        known = {*self._manifest.paths, *self._manifest.built, *outputs}
-        for entry in _loose(survey.take(self.project)) - known:
-            if not (survey.is_tool_cache(entry.rstrip("/")) or leftovers.is_build(entry, outputs)):
-                _remove(self.project.root / entry)
-        self._save()
-
     def hold(self, version: str) -> None:
-        """Bring the files to this version. Builds stay."""
+        """Bring the files to this version. Builds stay, and what other commands left goes."""
         store = self.snapshots
-        wanted = {**store.files(self.source.unwatched), **store.files(version)}
+        wanted = self._files_of(version)
         self._manifest.paths = sorted({*self._manifest.paths, *wanted})
         self._save()
         found = store.files(store.take(self.lock, self._manifest.paths))
         due = [path for path in self._manifest.paths if found.get(path) != wanted.get(path)]
         restore.write(self.lock, store, {path: wanted.get(path) for path in due})
         self._manifest.paths = sorted(wanted)
+        self._remove_leftovers()
         self._bring_ignored()
+        self._save()
+
+    def commit(self, version: str) -> None:
+        """Make this version HEAD. A gate that asks git for the files would otherwise check none."""
+        project = self.project
+        git = Git(project.top, **_COMMITTER)
+        wanted = {
+            project.from_top(path): FileEntry(objects.git_mode(entry.mode), entry.blob)
+            for path, entry in self._files_of(version).items()
+        }
+        listed = objects.read_index(git)
+        due = [path for path in {*listed, *wanted} if listed.get(path) != wanted.get(path)]
+        if due or not git.maybe("rev-parse", "-q", "--verify", "HEAD"):
+            objects.update_index(git, {path: wanted.get(path) for path in due})
+            tree = git.text("write-tree")
+            commit = git.text("commit-tree", "--no-gpg-sign", "-m", "The best version", tree)
+            git.raw("update-ref", "HEAD", commit)
 
     def note_build(self) -> Survey:
         """What a build has made or fetched stays for the next one."""
+        Git(self.project.top).maybe("update-index", "-q", "--refresh")  # For quick surveys.
         now = survey.take(self.project)
-        self._manifest.built = sorted(_loose(now).difference(self._manifest.paths))
+        self._manifest.built = sorted(self._loose(now))
         self._save()
         return now
+
+    def _files_of(self, version: str) -> Files:
+        return {**self.snapshots.files(self.source.unwatched), **self.snapshots.files(version)}
+
+    def _remove_leftovers(self) -> None:
+        outputs = set(self.source.outputs)
+        for entry in self._loose(survey.take(self.project)).difference(self._manifest.built):
+            if not leftovers.is_build(entry, outputs):
+                _remove(self.project.root / entry)
+
+    def _loose(self, now: Survey) -> set[str]:
+        """The files and folders that are in no version, apart from the baseline's outputs."""
+        root = self.project.root
+        outputs = set(self.source.outputs)
+        loose = set()
+        for entry in {*now.untracked, *now.ignored}:
+            if survey.is_under(entry, outputs) or survey.is_tool_cache(entry.rstrip("/")):
+                continue
+            loose.add(entry)
+            if entry.endswith("/") and _is_small(root / entry):
+                inside = leftovers.files_in(root / entry)
+                loose.update(os.path.relpath(file.path, root) for file in inside)
+        folders = {f"{folder}/" for path in self._manifest.paths for folder in Path(path).parents}
+        return loose.difference(self._manifest.paths, folders)
 
     def _bring_ignored(self) -> None:
         source = self.source
@@ -102,16 +142,17 @@ class Replica:
             path = project.from_top(entry)
             theirs = source.top / path
             ours = project.top / path
-            if os.path.lexists(ours) or not (theirs.exists() and ours.parent.is_dir()):
+            if os.path.lexists(ours) or not theirs.exists():
                 continue
+            ours.parent.mkdir(parents=True, exist_ok=True)
             if path in outputs or survey.is_tool_cache(path):
                 with suppress(mirror.TooLarge):
                     copier.copy(path)
                 continue
             self._manifest.links.append(entry)
-            self._save()
+            if theirs.is_dir():
+                self._save()  # Half of a folder must not pass for the whole.
             _link(theirs, ours)
-        self._save()
 
     @property
     def _manifest_file(self) -> Path:
@@ -124,38 +165,54 @@ class Replica:
 @contextmanager
 def claim(source: Source) -> Iterator[Replica]:
     """The first of this node's replicas that no other comparison is using."""
+    all_replicas = layout.replicas(source.key)
+    all_replicas.mkdir(mode=0o700, parents=True, exist_ok=True)  # They may hold secrets.
     for number in count():
-        folder = (layout.replicas(source.key) / os.uname().nodename / str(number)).resolve()
+        folder = all_replicas.resolve() / os.uname().nodename / str(number)
         with ExitStack() as stack:
-            layout.replicas(source.key).mkdir(mode=0o700, parents=True, exist_ok=True)
             try:
                 stack.enter_context(Lock(Project(folder)).held(folder / "lock", wait=0, busy=""))
             except Busy:
                 continue
-            top = folder / "tree" / source.top.name
-            (top / source.prefix).mkdir(parents=True, exist_ok=True)
-            Git(top).raw("init", "-q")  # So that the project's ignore rules hold.
-            project = Project(top / source.prefix)
+            store = folder / "snapshots"
+            project = _repository(folder / "tree" / source.top.name, source.prefix, store)
             lock = stack.enter_context(locks.tree(project))
-            replica = Replica(source, folder, lock, Snapshots(project, folder / "snapshots"))
-            replica.begin()
-            yield replica
+            yield Replica(source, folder, lock, Snapshots(project, store))
             return
 
 
-def _loose(now: Survey) -> set[str]:
-    return {*now.untracked, *now.ignored}
+def _repository(top: Path, prefix: str, store: Path) -> Project:
+    (top / prefix).mkdir(parents=True, exist_ok=True)
+    for stale in top.glob(".git/**/*.lock"):  # The last comparison may have been killed.
+        stale.unlink()
+    Git(top).raw("init", "-q")
+    files.write(top / ".git/objects/info/alternates", f"{store}/objects\n", durable=False)
+    return Project(top / prefix)
+
+
+def _is_small(folder: Path) -> bool:
+    """Any other is taken for a data set or an environment, and is not looked through."""
+    if not folder.is_dir() or mirror.is_environment(folder):
+        return False
+    most = leftovers.MOST_IN_A_FOLDER
+    return len(list(islice(leftovers.files_in(folder), most))) < most
 
 
 def _link(theirs: Path, ours: Path) -> None:
-    """A folder's entries are linked one by one, so that what a run adds stays in the replica."""
-    if theirs.is_dir() and not mirror.is_environment(theirs):
-        with os.scandir(theirs) as entries:
-            is_small = len(list(islice(entries, _MOST_LINKS))) < _MOST_LINKS
-        if is_small:
-            mirror.link_inside(theirs, ours, set())
-            return
-    ours.symlink_to(theirs)
+    """File by file, so that what a run adds stays in the replica."""
+    if _is_small(theirs):
+        _link_files(theirs, ours)
+    else:
+        ours.symlink_to(theirs)
+
+
+def _link_files(theirs: Path, ours: Path) -> None:
+    ours.mkdir()
+    for entry in theirs.iterdir():
+        if entry.is_dir() and not entry.is_symlink():
+            _link_files(entry, ours / entry.name)
+        else:
+            (ours / entry.name).symlink_to(entry)
 
 
 def _remove(place: Path) -> None:
