@@ -120,18 +120,22 @@ class Replica:
 
     def _loose(self, now: Survey) -> set[str]:
         """The files and folders that are in no version, apart from the baseline's outputs."""
-        root = self.project.root
+        project = self.project
+        # Unlike a survey, this lists new folders, even empty ones.
+        new = Git(project.top).records("ls-files", "-zo", "--directory", "--exclude-standard")
+        loose = {*now.untracked, *now.ignored, *map(project.from_root, new)}
+        for entry in [each for each in loose if each.endswith("/")]:
+            if not _is_cache(entry) and _is_small(project.root / entry):
+                inside = leftovers.files_in(project.root / entry)
+                loose.update(os.path.relpath(file.path, project.root) for file in inside)
         outputs = set(self.source.outputs)
-        loose = set()
-        for entry in {*now.untracked, *now.ignored}:
-            if survey.is_under(entry, outputs) or survey.is_tool_cache(entry.rstrip("/")):
-                continue
-            loose.add(entry)
-            if entry.endswith("/") and _is_small(root / entry):
-                inside = leftovers.files_in(root / entry)
-                loose.update(os.path.relpath(file.path, root) for file in inside)
-        folders = {f"{folder}/" for path in self._manifest.paths for folder in Path(path).parents}
-        return loose.difference(self._manifest.paths, folders)
+        needed = {*self._manifest.paths, *outputs}
+        needed |= {f"{folder}/" for path in needed for folder in Path(path).parents}
+        return {
+            entry
+            for entry in loose - needed
+            if not (survey.is_under(entry, outputs) or _is_cache(entry))
+        }
 
     def _bring_ignored(self) -> None:
         source = self.source
@@ -188,6 +192,10 @@ def _repository(top: Path, prefix: str, store: Path) -> Project:
     Git(top).raw("init", "-q")
     files.write(top / ".git/objects/info/alternates", f"{store}/objects\n", durable=False)
     return Project(top / prefix)
+
+
+def _is_cache(entry: str) -> bool:
+    return survey.is_tool_cache(entry.rstrip("/"))
 
 
 def _is_small(folder: Path) -> bool:
