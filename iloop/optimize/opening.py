@@ -5,6 +5,7 @@ from __future__ import annotations
 from iloop.optimize import limits, named, other_figures
 from iloop.optimize.campaign import Campaign
 from iloop.optimize.rows import Reference
+from iloop.optimize.state import CampaignState
 from iloop.optimize.tree import CampaignTree
 from iloop.readers.reading import GENERAL, REGEX, Reading
 from iloop.record import disk, links
@@ -41,10 +42,12 @@ def describe_source(reading: Reading, maximize: bool) -> str:
     return text.lines(*lines)
 
 
-def _about_reference(campaign: Campaign) -> str:
+def _about_reference(campaign: Campaign, state: CampaignState) -> str:
     reference = campaign.journal.last(Reference)
     if not reference:
         return ""
+    if state.best_value != state.reference_value:  # Its figures would pass for the best's.
+        return reference.method
     figures = ""
     if reference.figures:
         figures = text.one_line(f"Other figures: {other_figures.describe(reference.figures)}", 400)
@@ -68,7 +71,7 @@ def describe(campaign: Campaign) -> str:
     lines = [
         f"{opening}: {state.metric} {state.with_unit(state.best_value)} ({direction} is better); "
         f"{describe_noise(state.profile)}.",
-        _about_reference(campaign),
+        _about_reference(campaign, state),
         f"Editable: {text.some(tree.editable(state.best_version), 8)}",
         f"Protected: {text.some(protected, 12) or 'no file yet'}, and any new {new}",
         *_describe_unwatched(tree, state.best_version),
