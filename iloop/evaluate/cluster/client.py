@@ -219,6 +219,8 @@ def _environment(address: str, own_paths: list[str]) -> dict[str, str]:
     if address == LOCAL:
         # Ray then keeps to loopback, and tries no public address to learn its own.
         env["RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER"] = "0"
+        # Or a measurement would give way to every proposer.
+        env.setdefault("RAY_worker_niceness", "0")
     return env
 
 
