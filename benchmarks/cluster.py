@@ -12,7 +12,8 @@ from tests.harness.lab import Lab
 from tests.harness.model import Model, bash
 from tests.harness.user import Workspace
 
-EXPERIMENTS = 32
+# So that both runs take about as long, and start-up weighs alike in them.
+EXPERIMENTS_A_NODE = 8
 PROPOSERS = 8
 
 
@@ -24,6 +25,7 @@ def rate(folder, nodes):
     lab = Lab(space)
     space.commit({"bench.sh": f"sleep 5\n{space.read('bench.sh')}"})
     lab.begin()
+    experiments = EXPERIMENTS_A_NODE * nodes
     model = Model()
     Claude(space.root, space.home, model).put_on_path(space)
     numbers = itertools.count()
@@ -37,15 +39,15 @@ def rate(folder, nodes):
     cluster = Cluster(space, *[{}] * nodes)
     try:
         started = time.perf_counter()
-        options = ["--max", EXPERIMENTS, "--parallel", PROPOSERS, "--ray", cluster.address]
+        options = ["--max", experiments, "--parallel", PROPOSERS, "--ray", cluster.address]
         process = space.spawn("run", *map(str, options), "--", "--allowedTools", "Bash")
         output = process.communicate()[0]
         minutes = (time.perf_counter() - started) / 60
     finally:
         cluster.close()
         model.close()
-    assert lab.statuses.count("discard") == EXPERIMENTS, output
-    return EXPERIMENTS / minutes
+    assert lab.statuses.count("discard") == experiments, output
+    return experiments / minutes
 
 
 def main():

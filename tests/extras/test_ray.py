@@ -131,7 +131,7 @@ def test_unlike_nodes_with_no_shared_disk_give_one_line_of_keeps(project, start_
     assert len(places) == 1
     assert places != {"home"}
     assert f"judged on: {rows[1]['node']}" in project.iloop("show", "2").stdout
-    assert cluster.busy_cpus() == 0
+    wait_until(lambda: cluster.busy_cpus() == 0)
 
 
 def test_a_lost_node_costs_no_budget_and_gives_no_verdict(project, start_cluster):
@@ -191,11 +191,13 @@ def test_no_way_of_stopping_leaves_a_task_running(project, start_cluster):
 def test_a_node_that_fails_the_best_version_gives_no_verdict(project, start_cluster):
     begin(project)
     cluster = start_cluster({"LACKS": "1"}, {})
-    agent = ScriptedAgent(project, f"{HOLD}echo 80 >src/cost.txt", "echo 80 >src/more.txt")
+    agent = ScriptedAgent(project, *(f"{HOLD}echo 80 >src/{name}.txt" for name in ("cost", "more")))
     flags = ["--parallel", "2", "--max", "2", "--ray", cluster.address, *agent.flags]
+    run = project.spawn("run", "lab", *flags)
+    wait_until(lambda: (project.home / "ran").exists(), run)
+    wait_until(lambda: ["1", "gate", "100 100"] in ran(project), run)
     (project.home / "go").touch()
-    done = project.iloop("run", "lab", *flags, check=True)
-    assert "again. There, with the best version, the gate failed" in done.stdout
+    assert "again. There, with the best version, the gate failed" in run.communicate()[0]
     assert [row["status"] for row in experiments(project)] == ["keep", "keep"]
 
 

@@ -128,6 +128,8 @@ class Cluster:
             lease.node_id = node["id"]
             lease.node_name = node["name"]
             yield lease
+            with suppress(OSError):
+                connection.send_bytes(b"")
 
     def _connection(self) -> Connection:
         try:

@@ -4,8 +4,8 @@ Ray ends a driver that loses its cluster, takes over signals, and cannot be inte
 connects. Here none of that can harm a run.
 
 Each connection to the gateway's socket is a lease: one Ray actor, on a node that Ray picks, which
-lives as long as the connection. The first message asks for resources, and each later one is a call
-that the gateway passes on unread.
+is killed if the connection breaks. The first message asks for resources, each later one is a call
+that the gateway passes on unread, and an empty one says that the work is done.
 """
 
 from __future__ import annotations
@@ -16,13 +16,15 @@ import platform
 import sys
 import threading
 import time
-from contextlib import suppress
+from contextlib import ExitStack, suppress
+from dataclasses import dataclass
 from multiprocessing.connection import Connection, Listener
 from typing import Any
 
 import ray
 
 _POLL_SECONDS = 0.2
+_SECONDS_SPARE = 5
 _SECONDS_WITH_NO_NODE = float(os.environ.get("ILOOP_NODE_SECONDS", 120))
 
 
@@ -40,8 +42,19 @@ class Worker:
         return self._node.answer(request)
 
 
+@dataclass(eq=False)
+class Placed:
+    actor: Any
+    node: dict[str, str]
+
+
 class NoNode(Exception):
     pass
+
+
+# Actors whose lease has just ended. All the leases of a run ask for the same resources.
+_spares: list[Placed] = []
+_spares_lock = threading.Lock()
 
 
 def main(settings: dict[str, Any]) -> None:
@@ -69,20 +82,45 @@ def _serve(connection: Connection, actor_class: Any, own_paths: list[str]) -> No
         if not wanted:
             _send(connection, nodes=[node["Resources"] for node in _nodes([])])
             return
-        actor = _create(actor_class, wanted)
+        placed = None
         try:
-            _send(connection, **_placed(connection, actor.arrive.remote(own_paths), wanted))
-            while True:
-                answer = actor.call.remote(connection.recv_bytes())
+            placed = _take_spare(wanted) or _place(connection, actor_class, wanted, own_paths)
+            _send(connection, **placed.node)
+            while request := connection.recv_bytes():
+                answer = placed.actor.call.remote(request)
                 while not _is_ready(connection, answer):
                     pass
                 connection.send_bytes(ray.get(answer))
+            if _hand_on(placed):
+                placed = None
         except NoNode:
             _send(connection, no_node=True)
         except ray.exceptions.RayError as error:
             _send(connection, lost=str(error))
         finally:
-            ray.kill(actor)
+            if placed:
+                ray.kill(placed.actor)
+
+
+def _hand_on(placed: Placed) -> bool:
+    """Starting an actor takes seconds, so the next lease may have this one."""
+    with _spares_lock:
+        _spares.append(placed)
+    time.sleep(_SECONDS_SPARE)
+    with _spares_lock:
+        if placed not in _spares:
+            return True
+        _spares.remove(placed)
+    return False
+
+
+def _take_spare(wanted: dict[str, Any]) -> Placed | None:
+    with _spares_lock:
+        for spare in _spares:
+            if spare.node["id"] not in wanted["avoid"]:
+                _spares.remove(spare)
+                return Placed(spare.actor, spare.node)
+    return None
 
 
 def _create(actor_class: Any, wanted: dict[str, Any]) -> Any:
@@ -93,15 +131,25 @@ def _create(actor_class: Any, wanted: dict[str, Any]) -> Any:
     return actor_class.options(scheduling_strategy="SPREAD", **options).remote()
 
 
-def _placed(connection: Connection, arrival: Any, wanted: dict[str, Any]) -> Any:
-    """Ray would wait for ever for a node that the cluster no longer has."""
-    seen_at = time.monotonic()
-    while not _is_ready(connection, arrival):
-        if any(_fits(node["Resources"], wanted) for node in _nodes(wanted["avoid"])):
-            seen_at = time.monotonic()
-        elif wanted["avoid"] or time.monotonic() - seen_at > _SECONDS_WITH_NO_NODE:
-            raise NoNode
-    return ray.get(arrival)
+def _place(
+    connection: Connection, actor_class: Any, wanted: dict[str, Any], own_paths: list[str]
+) -> Placed:
+    with ExitStack() as unless_placed:
+        actor = _create(actor_class, wanted)
+        unless_placed.callback(ray.kill, actor)
+        arrival = actor.arrive.remote(own_paths)
+        seen_at = time.monotonic()
+        while not _is_ready(connection, arrival):
+            if spare := _take_spare(wanted):
+                return spare
+            # Ray would wait for ever for a node that the cluster no longer has.
+            if any(_fits(node["Resources"], wanted) for node in _nodes(wanted["avoid"])):
+                seen_at = time.monotonic()
+            elif wanted["avoid"] or time.monotonic() - seen_at > _SECONDS_WITH_NO_NODE:
+                raise NoNode
+        placed = Placed(actor, ray.get(arrival))
+        unless_placed.pop_all()
+        return placed
 
 
 def _nodes(avoid: list[str]) -> list[dict[str, Any]]:

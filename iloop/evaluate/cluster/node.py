@@ -25,12 +25,13 @@ from iloop.system.result import CommandResult
 
 
 class Node:
-    """It serves one lease. Its methods raise what an evaluator's do."""
+    """It serves one lease at a time. Its methods raise what an evaluator's do."""
 
     _evaluator: Evaluator
 
     def __init__(self, own_paths: list[str]) -> None:
         _hide_from_commands(own_paths)
+        self._environment = dict(os.environ)
         self._held = ExitStack()
         self._raylet = os.getppid()
 
@@ -53,6 +54,9 @@ class Node:
         return pickle.dumps((None, (type(failure), failure.args, vars(failure))))
 
     def open(self, source: Source, secrets: dict[str, str]) -> None:
+        self._held.close()
+        os.environ.clear()
+        os.environ.update(self._environment)
         self._replica = self._held.enter_context(replica.claim(source))
         self._pack = self._replica.folder / "incoming.pack"
         self._pack.unlink(missing_ok=True)
