@@ -18,7 +18,7 @@ PROJECT = {
 
 
 def test_the_readme(claude, model, release, with_claude):
-    task, install, optimize, campaign, scripts = BLOCKS
+    task, install, scripts, optimize, campaign = BLOCKS
     repo, source = with_claude, with_claude.root / "src/parse.py"
     repo.commit(PROJECT)
     for env in (claude.env, repo.env):
