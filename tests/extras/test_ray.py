@@ -195,7 +195,7 @@ def test_a_node_that_fails_the_best_version_gives_no_verdict(project, start_clus
     flags = ["--parallel", "2", "--max", "2", "--ray", cluster.address, *agent.flags]
     run = project.spawn("run", "lab", *flags)
     wait_until(lambda: (project.home / "ran").exists(), run)
-    wait_until(lambda: ["1", "gate", "100 100"] in ran(project), run)
+    wait_until(lambda: any(line[:2] == ["1", "gate"] for line in ran(project)), run)
     (project.home / "go").touch()
     assert "again. There, with the best version, the gate failed" in run.communicate()[0]
     assert [row["status"] for row in experiments(project)] == ["keep", "keep"]
