@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-import os
-import tempfile
+from dataclasses import replace
 
+from iloop.agents import program
 from iloop.agents.agent import AgentOptions, Answer, Denial, Request, Trouble, TroubleKind
-from iloop.system import launcher, processes, shell, text
+from iloop.system import processes, text
 from iloop.system.result import CommandResult
 
 # The shell's exit codes for a program that cannot be run, or is not there.
@@ -26,22 +26,9 @@ class CommandAgent:
         self._command = options.agent
 
     def ask(self, request: Request) -> Answer:
-        env = processes.user_environment()
-        # The prompt offers commands such as `iloop verify`.
-        env["PATH"] = os.pathsep.join([str(launcher.stable().parent), env.get("PATH", "")])
-        with tempfile.TemporaryFile() as stdin:
-            stdin.write(f"{request.prompt}\n".encode(errors="replace"))
-            stdin.seek(0)
-            result = shell.run(
-                self._command,
-                request.folder,
-                request.timeout,
-                log=request.log.with_suffix(".log"),
-                cancelled=request.cancelled,
-                env=env,
-                stdin=stdin,
-                death_marker=request.death_marker,
-            )
+        env = {**processes.user_environment(), "PATH": program.path_with_iloop()}
+        request = replace(request, log=request.log.with_suffix(".log"))  # Its output is not JSON.
+        result = program.run(self._command, request, f"{request.prompt}\n", env)
         answer = Answer(trouble=_trouble(result))
         # Some programs repeat the prompt, whose task or feedback may hold a signal.
         printed = text.plain(result.stdout.replace("\r\n", "\n"))

@@ -11,12 +11,12 @@ from collections.abc import Callable
 from pathlib import Path
 
 from iloop import prompts
-from iloop.agents import claude_fields
+from iloop.agents import claude_fields, program
 from iloop.agents.agent import AgentOptions, Answer, Denial, Request
 from iloop.agents.lingering import SECONDS_IDLE, Lingering
 from iloop.agents.stream import Stream
 from iloop.readers.opinion import Opinion
-from iloop.system import clock, files, launcher, places, processes, shell, text
+from iloop.system import clock, files, places, processes, text
 from iloop.system.errors import IloopError
 
 # With these, the new conversation would act as a part of the one that started iloop.
@@ -68,7 +68,7 @@ class HeadlessClaude:
         variables = {
             claude_fields.ROUND_VARIABLE: str(request.project),
             claude_fields.ALLOWED_VARIABLE: json.dumps(options.allowed),
-            "PATH": os.pathsep.join([str(launcher.stable().parent), os.environ.get("PATH", "")]),
+            "PATH": program.path_with_iloop(),
         }
         stream = Stream(request.log)
         answer = _run(request, prompt, flags + options.flags, variables, stream, options.max_wait)
@@ -158,21 +158,7 @@ def _run(
     env = {name: value for name, value in inherited if not name.startswith(_PARENT_VARIABLES)}
     command = [require_program(), "-p", "--output-format", "stream-json", "--verbose", *flags]
     lingering = Lingering(stream, longest_idle)
-    # A file, not a pipe or an argument: it has an end, no size limit, and stays out of `ps`.
-    with tempfile.TemporaryFile() as stdin:
-        stdin.write(prompt.encode(errors="replace"))
-        stdin.seek(0)
-        process = shell.run(
-            command,
-            request.folder,
-            request.timeout,
-            log=request.log,
-            cancelled=request.cancelled,
-            env={**env, **variables},
-            stdin=stdin,
-            death_marker=request.death_marker,
-            is_over=lingering.is_over,
-        )
+    process = program.run(command, request, prompt, {**env, **variables}, lingering.is_over)
     if not lingering.given_up:  # As the host stops that work, it may begin a turn about it.
         stream.read()
     answer = stream.answer(process)

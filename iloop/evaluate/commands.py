@@ -111,6 +111,12 @@ class Commands:
         self.announce(lock, name)
         return self._run(lock, name, command, None)
 
+    def run_on_build(self, lock: TreeLock, version: str, name: str, command: str) -> CommandResult:
+        """The same, after building the version on disk if the last build was another's."""
+        if not self.is_tree_built:
+            self.build(lock, version)
+        return self.run_other(lock, name, command)
+
     @contextmanager
     def measuring(self, command: str) -> Iterator[None]:
         """For a while, another command stands for the metric."""

@@ -38,7 +38,7 @@ def save(project: Project, loop: Loop, activities: list[Activity]) -> None:
 
 
 def load(project: Project, loop: Loop) -> list[Activity]:
-    """Nothing of a run that has been killed."""
+    """Empty if the file was left by an earlier run, as after a kill."""
     if not (loop.active and project.paths.in_flight.exists()):
         return []
     board = files.load(_Board, project.paths.in_flight)

@@ -95,9 +95,7 @@ class CandidateOnDisk(Candidate):
         return evaluator
 
     def run_on_build(self, name: str, command: str) -> CommandResult:
-        if not self.commands.is_tree_built:  # Measuring in place may have left the incumbent's.
-            self.commands.build(self._lock, self.version)
-        return self.commands.run_other(self._lock, name, command)
+        return self.commands.run_on_build(self._lock, self.version, name, command)
 
     def _could_write(self, path: str) -> bool:
         return suspicion.could_write(self.edit(), path)

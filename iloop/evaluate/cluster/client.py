@@ -36,6 +36,7 @@ _SECONDS_TO_START = 120
 _HAS_RAY = "import importlib.util, sys; sys.exit(not importlib.util.find_spec('ray'))"
 _VERSIONS = re.compile(r"Ray: (\S+)\s+Python: (\S+)")
 _OWN_VERSIONS = re.compile(r"(?m)^Ray \S+ on Python \S+")
+_DISCONNECTED = "the connection to the Ray cluster was lost"
 _ADDRESSES = "--ray takes local, auto, HOST:6379 (on a node of the cluster) or ray://HOST:10001."
 
 
@@ -44,7 +45,7 @@ class NodeLost(Exception):
 
 
 class ClusterLost(IloopError):
-    pass
+    """No node can be had any more, so the run has to pause."""
 
 
 @dataclass(order=True)
@@ -73,7 +74,7 @@ class Lease:
     def call(self, method: str, *arguments: Any) -> Any:
         """Call a method of `node.Node` there. What it raises is raised here."""
         answer = self._exchange(pickle.dumps((method, arguments)))
-        if answer.startswith(b"{"):
+        if answer.startswith(b"{"):  # The gateway answers in JSON, and a node with a pickle.
             raise self._loss(json.loads(answer))
         result, failure = pickle.loads(answer)
         if not failure:
@@ -98,7 +99,7 @@ class Lease:
                     raise Cancelled
             return self._connection.recv_bytes()
         except (EOFError, OSError):
-            raise ClusterLost("the connection to the Ray cluster was lost") from None
+            raise ClusterLost(_DISCONNECTED) from None
 
     def _loss(self, answer: dict[str, str]) -> NodeLost:
         last_words = text.plain(answer["lost"]).strip().splitlines()[-1:]
@@ -110,7 +111,7 @@ class Cluster:
         self._socket_path = socket_path
 
     def nodes(self) -> list[Resources]:
-        """Of each node that is alive."""
+        """The resources of each node that is alive."""
         with self._connection() as connection:
             nodes = Lease(connection, lambda: False).ask_gateway()["nodes"]
         return [Resources(node.get("GPU", 0), node.get("CPU", 0)) for node in nodes]
@@ -135,14 +136,14 @@ class Cluster:
         try:
             return Client(self._socket_path)
         except OSError:
-            raise ClusterLost("the connection to the Ray cluster was lost") from None
+            raise ClusterLost(_DISCONNECTED) from None
 
 
 @contextmanager
 def connect(address: str, log: Path) -> Iterator[Cluster]:
     """If iloop is killed, the gateway goes too, and Ray then ends its actors."""
     _require_reachable(address)
-    python, own_paths = _python_with_ray()
+    python, ray_folders = _python_with_ray()
     with ExitStack() as stack:
         folder = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="iloop-")))
         socket_path = folder / "gateway"
@@ -150,12 +151,12 @@ def connect(address: str, log: Path) -> Iterator[Cluster]:
             "address": address,
             "socket": str(socket_path),
             "packages": _packages(folder / "packages"),
-            "own_paths": own_paths,
+            "ray_folders": ray_folders,
         }
         # Ray puts the script's folder on every worker's path, so that must hold nothing else.
         script = shutil.copy(_GATEWAY, folder / "iloop_gateway.py")
         command = [python, str(script), json.dumps(settings)]
-        env = _environment(address, own_paths)
+        env = _environment(address, ray_folders)
         files.write(log, "", durable=False)
         process = stack.enter_context(processes.supervised(command, folder, env))
         copiers = [_copy_in_background(pipe, log) for pipe in (process.stdout, process.stderr)]
@@ -211,13 +212,13 @@ def _packages(folder: Path) -> list[str]:
     return [str(shutil.copytree(each, folder / each.name, ignore=unwanted)) for each in sources]
 
 
-def _environment(address: str, own_paths: list[str]) -> dict[str, str]:
+def _environment(address: str, ray_folders: list[str]) -> dict[str, str]:
     env = processes.user_environment()
     env["RAY_USAGE_STATS_ENABLED"] = "0"
     # Under `uv run`, Ray would send the current folder and have every node run uv on it.
     env["RAY_ENABLE_UV_RUN_RUNTIME_ENV"] = "0"
-    if own_paths:
-        env["PYTHONPATH"] = os.pathsep.join(filter(None, [*own_paths, env.get("PYTHONPATH")]))
+    if ray_folders:
+        env["PYTHONPATH"] = os.pathsep.join(filter(None, [*ray_folders, env.get("PYTHONPATH")]))
     if address == LOCAL:
         # Ray then keeps to loopback, and tries no public address to learn its own.
         env["RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER"] = "0"

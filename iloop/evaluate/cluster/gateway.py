@@ -31,10 +31,10 @@ _SECONDS_WITH_NO_NODE = float(os.environ.get("ILOOP_NODE_SECONDS", 120))
 class Worker:
     """Ray sends this class to a node, where iloop's package arrives with the job."""
 
-    def arrive(self, own_paths: list[str]) -> dict[str, str]:
+    def arrive(self, ray_folders: list[str]) -> dict[str, str]:
         from iloop.evaluate.cluster.node import Node
 
-        self._node = Node(own_paths)
+        self._node = Node(ray_folders)
         node_id = ray.get_runtime_context().get_node_id()
         return {"id": node_id, "name": f"{os.uname().nodename} ({node_id[:6]})"}
 
@@ -72,11 +72,11 @@ def main(settings: dict[str, Any]) -> None:
     actor_class = ray.remote(Worker)
     with Listener(settings["socket"], backlog=64) as listener:
         while True:
-            lease = (listener.accept(), actor_class, settings["own_paths"])
+            lease = (listener.accept(), actor_class, settings["ray_folders"])
             threading.Thread(target=_serve, args=lease, daemon=True).start()
 
 
-def _serve(connection: Connection, actor_class: Any, own_paths: list[str]) -> None:
+def _serve(connection: Connection, actor_class: Any, ray_folders: list[str]) -> None:
     with connection, suppress(EOFError, OSError):
         wanted = json.loads(connection.recv_bytes())
         if not wanted:
@@ -84,7 +84,7 @@ def _serve(connection: Connection, actor_class: Any, own_paths: list[str]) -> No
             return
         placed = None
         try:
-            placed = _take_spare(wanted) or _place(connection, actor_class, wanted, own_paths)
+            placed = _take_spare(wanted) or _place(connection, actor_class, wanted, ray_folders)
             _send(connection, **placed.node)
             while request := connection.recv_bytes():
                 answer = placed.actor.call.remote(request)
@@ -103,7 +103,7 @@ def _serve(connection: Connection, actor_class: Any, own_paths: list[str]) -> No
 
 
 def _hand_on(placed: Placed) -> bool:
-    """Starting an actor takes seconds, so the next lease may have this one."""
+    """Starting an actor takes seconds, so offer this one for a while. Says if it was taken."""
     with _spares_lock:
         _spares.append(placed)
     time.sleep(_SECONDS_SPARE)
@@ -119,6 +119,7 @@ def _take_spare(wanted: dict[str, Any]) -> Placed | None:
         for spare in _spares:
             if spare.node["id"] not in wanted["avoid"]:
                 _spares.remove(spare)
+                # A copy, which `_hand_on` cannot mistake for its own if it is offered again.
                 return Placed(spare.actor, spare.node)
     return None
 
@@ -132,12 +133,12 @@ def _create(actor_class: Any, wanted: dict[str, Any]) -> Any:
 
 
 def _place(
-    connection: Connection, actor_class: Any, wanted: dict[str, Any], own_paths: list[str]
+    connection: Connection, actor_class: Any, wanted: dict[str, Any], ray_folders: list[str]
 ) -> Placed:
     with ExitStack() as unless_placed:
         actor = _create(actor_class, wanted)
         unless_placed.callback(ray.kill, actor)
-        arrival = actor.arrive.remote(own_paths)
+        arrival = actor.arrive.remote(ray_folders)
         seen_at = time.monotonic()
         while not _is_ready(connection, arrival):
             if spare := _take_spare(wanted):

@@ -29,8 +29,8 @@ class Node:
 
     _evaluator: Evaluator
 
-    def __init__(self, own_paths: list[str]) -> None:
-        _hide_from_commands(own_paths)
+    def __init__(self, ray_folders: list[str]) -> None:
+        _hide_from_commands(ray_folders)
         self._environment = dict(os.environ)
         self._held = ExitStack()
         self._raylet = os.getppid()
@@ -120,10 +120,7 @@ class Node:
         return getattr(self._evaluator, method)(*arguments)
 
     def run_on_build(self, name: str, command: str) -> CommandResult:
-        lock = self._replica.lock
-        if not self._commands.is_tree_built:
-            self._commands.build(lock, self._version)
-        return self._commands.run_other(lock, name, command)
+        return self._commands.run_on_build(self._replica.lock, self._version, name, command)
 
     def _is_orphaned(self) -> bool:
         """If Ray dies on this node, it leaves its workers to finish what they are running."""
@@ -148,9 +145,9 @@ class Node:
         return registry.EVALUATORS[pairing](job)
 
 
-def _hide_from_commands(own_paths: list[str]) -> None:
+def _hide_from_commands(ray_folders: list[str]) -> None:
     """The user's Python must not import what was put on the path for Ray and for iloop."""
     sent = str(places.PACKAGE.parents[1])
     entries = os.environ.pop("PYTHONPATH", "").split(os.pathsep)
-    if kept := [each for each in entries if each and not each.startswith((sent, *own_paths))]:
+    if kept := [each for each in entries if each and not each.startswith((sent, *ray_folders))]:
         os.environ["PYTHONPATH"] = os.pathsep.join(kept)
