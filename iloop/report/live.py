@@ -15,7 +15,7 @@ from rich.panel import Panel
 from rich.table import Table
 from rich.text import Text
 
-from iloop.loop import history, statefile
+from iloop.loop import history, in_flight, statefile
 from iloop.loop.rows import IterationRow
 from iloop.optimize import chaining, summary
 from iloop.optimize.campaign import Campaign
@@ -54,6 +54,8 @@ def watch(look: Callable[[], tuple[Project, Campaign | None]]) -> None:
         lines = ["  ".join(cells) for cells in _recent(project, campaign)]
         if is_running:
             lines.append(_doing(project))
+            if loop:
+                lines += map(str, in_flight.load(project, loop))
         else:
             lines.append(status.describe_loop(project))
         for line in lines:

@@ -2,6 +2,7 @@
 
 import json
 import signal
+import sys
 import threading
 import time
 
@@ -88,6 +89,15 @@ def is_held(project):
     return (project.home / "pid").exists() and (project.home / "pid").read_text()
 
 
+def run_until_held(project, cluster):
+    """A run whose one experiment, a winner, waits in the middle of its comparison."""
+    begin(project)
+    agent = ScriptedAgent(project, f"{HOLD}echo 80 >src/cost.txt")
+    run = project.spawn("run", "lab", "--ray", cluster.address, *agent.flags)
+    wait_until(lambda: is_held(project), run)
+    return run
+
+
 def test_unlike_nodes_with_no_shared_disk_give_one_line_of_keeps(project, start_cluster):
     begin(project)
     cluster = start_cluster({"SLOWNESS": "3"}, {"SLOWNESS": "7"}, hidden=project.root)
@@ -106,6 +116,10 @@ def test_unlike_nodes_with_no_shared_disk_give_one_line_of_keeps(project, start_
     (held,) = project.status["loop"]["proposers"]
     assert (held["experiment"], held["doing"]) == ("idea-01", "measuring, run 2")
     assert f"measuring, run 2 on {held['node']}: idea-01" in project.iloop("status").stdout
+    watch = project.spawn("watch", ILOOP_PYTHON=sys.executable)  # It needs rich.
+    assert any(f"on {held['node']}: idea-01" in line for line in watch.stdout)
+    watch.kill()
+    watch.communicate()
     (project.home / "go").touch()
     output = run.communicate()[0]
     assert run.returncode == 0, output
@@ -153,11 +167,8 @@ def test_a_lost_node_costs_no_budget_and_gives_no_verdict(project, start_cluster
 
 
 def test_a_cluster_that_is_gone_pauses_the_run_and_the_patch_is_saved(project, start_cluster):
-    begin(project)
     cluster = start_cluster({})
-    agent = ScriptedAgent(project, f"{HOLD}echo 80 >src/cost.txt")
-    run = project.spawn("run", "lab", "--ray", cluster.address, *agent.flags)
-    wait_until(lambda: is_held(project), run)
+    run = run_until_held(project, cluster)
     cluster.kill(1)
     output = run.communicate()[0]
     assert (run.returncode, experiments(project)) == (5, [])
@@ -296,11 +307,8 @@ def test_a_gate_fails_on_a_node_as_it_does_at_home_and_spoils_nothing(project, s
 
 
 def test_a_save_of_the_users_loses_neither_it_nor_the_winner(project, start_cluster):
-    begin(project)
     cluster = start_cluster({})
-    agent = ScriptedAgent(project, f"{HOLD}echo 80 >src/cost.txt")
-    run = project.spawn("run", "lab", "--ray", cluster.address, *agent.flags)
-    wait_until(lambda: is_held(project), run)
+    run = run_until_held(project, cluster)
     project.write({"src/more.txt": "101\n"})
     (project.home / "go").touch()
     assert "src/more.txt changed in your tree" in run.communicate()[0]
