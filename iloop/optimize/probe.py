@@ -9,6 +9,7 @@ import shutil
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
+from functools import partial
 
 from iloop.evaluate import workspace
 from iloop.evaluate.commands import FIXED_SEED, CommandFailed, Commands
@@ -118,7 +119,7 @@ class _Probe:
                 self._set_up(each)
             choice = self._compare_the_two()
             with self._other.spoilt(self._editable):
-                self._require_usual(self._measure(self._one))
+                self._require_like_the_users(self._one)
                 self._require_that_garbage_is_noticed()
         except CommandFailed as failure:
             raise _Refused(f"in a copy of the project, {failure.why}") from None
@@ -132,8 +133,11 @@ class _Probe:
     def _measure(self, copy: Workspace) -> Reading:
         return self._commands.measure(self._lock, self._version, FIXED_SEED, copy.site)
 
-    def _require_usual(self, reading: Reading) -> Reading:
-        if not folders.is_usual(self._profile, reading):
+    def _require_like_the_users(self, copy: Workspace) -> Reading:
+        measure = partial(self._measure, copy)
+        measure_users = partial(self._commands.measure, self._lock, self._version, FIXED_SEED)
+        reading = measure()
+        if folders.stands_apart(self._profile, reading, measure, measure_users):
             raise _Refused(
                 f"a copy of the project measures {figure(reading.value)}, "
                 f"and yours {figure(self._profile.value)}"
@@ -143,7 +147,8 @@ class _Probe:
     def _compare_the_two(self) -> Choice:
         if self._profile.kind is MetricKind.EXPENSIVE:
             return Choice(Pairing.IN_TURN)
-        solo = self._require_usual(self._measure(self._other))
+        solo = self._require_like_the_users(self._other)
+        solo = replace(solo, value=self._profile.value)  # Steadier than one run's.
         if self._profile.is_deterministic:
             return Choice(Pairing.IN_TURN)
         self._measure(self._one)  # Both now have warm caches.
@@ -224,13 +229,17 @@ class _Probe:
             )
 
     def _is_upset(self, *, build: bool) -> bool:
+        measure = partial(self._measure, self._other)
         try:
             if build:
                 self._commands.build(self._lock, self._version, self._other.site)
-            reading = self._measure(self._other)
+            reading = measure()
         except CommandFailed:
             return True
-        return reading.correct is False or not folders.is_usual(self._profile, reading)
+        if reading.correct is False:
+            return True
+        measure_unspoilt = partial(self._measure, self._one)
+        return folders.stands_apart(self._profile, reading, measure, measure_unspoilt)
 
     def _try_gate_on_garbage(self) -> None:
         bindings = self._bindings

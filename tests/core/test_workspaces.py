@@ -29,6 +29,22 @@ def begin_with_build(repo, lab, *flags):
     return lab.begin("--build", BUILD, "--metric", NOISY, *flags).stdout
 
 
+def disturbed(repo, cost_file, slowed_if):
+    """A noisy metric that is six times as high whenever a shell condition holds."""
+    script = f"""\
+set -e
+echo >>~/runs
+touch ~/in-copies
+test -e .git || echo >>~/in-copies
+copies=$(wc -l <~/in-copies)
+cost=$(grep -x '[0-9]*' {cost_file})
+if {slowed_if}; then cost=$((6 * cost)); touch ~/slowed; fi
+echo $((1000 * cost + $(wc -l <~/runs) % 7))
+"""
+    repo.commit({"disturbed.sh": script})
+    return "sh disturbed.sh"
+
+
 def held_step(repo, lab, candidate):
     assert IN_COPIES in lab.begin("--metric", HELD).stdout
     repo.write({**candidate, "../home/hold": ""})
@@ -185,6 +201,33 @@ class TestTheProbe:
             f"echo >>~/runs; echo $(( $(head -1 src/c*) + {lead} )).$(( $(wc -l <~/runs) % 7 ))"
         )
         assert f"{IN_PLACE}two copies of the same files" in lab.begin("--metric", metric).stdout
+
+    @pytest.mark.parametrize(
+        "slowed_if",
+        [
+            "test $copies = 1",
+            "test $copies = 1 -o $copies = 2",
+            "test $copies != 0",
+            "find ~/.cache -name cost.txt -exec grep -vx 100 {} + | grep -q .",
+        ],
+        ids=["one stall", "two stalls", "lasting load", "load while garbage is tried"],
+    )
+    def test_a_busy_machine_does_not_rule_copies_out(self, repo, lab, slowed_if):
+        metric = disturbed(repo, "src/cost.txt", slowed_if)
+        assert IN_COPIES in lab.begin("--metric", metric, "--pairing", "in-turn").stdout
+        assert (repo.home / "slowed").exists()
+
+    @pytest.mark.parametrize("lasts", ["! test -e ~/slowed", "true"], ids=["stall", "load"])
+    def test_a_busy_machine_does_not_pass_for_noticing_garbage(self, repo, lab, lasts):
+        (repo.home / "link").symlink_to(repo.root / "src")
+        spoilt = "! grep -qx 100 src/cost.txt && touch ~/spoilt; test -e ~/spoilt"
+        metric = disturbed(repo, "~/link/cost.txt", f"{spoilt} && {lasts}")
+        assert IN_PLACE + "the metric took no notice" in lab.begin("--metric", metric).stdout
+        assert (repo.home / "slowed").exists()
+
+    def test_copies_that_are_always_slower_are_not_used(self, repo, lab):
+        metric = disturbed(repo, "src/cost.txt", "! test -e .git")
+        assert IN_PLACE + "a copy of the project measures" in lab.begin("--metric", metric).stdout
 
     def test_a_pairing_that_was_asked_for_and_is_not_valid_is_refused(self, repo, lab):
         metric = f"head -1 {repo.root}/src/cost.txt"
