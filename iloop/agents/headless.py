@@ -8,6 +8,7 @@ import shlex
 import shutil
 import tempfile
 from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
 
 from iloop import prompts
@@ -17,7 +18,7 @@ from iloop.agents.lingering import SECONDS_IDLE, Lingering
 from iloop.agents.stream import Stream
 from iloop.readers.opinion import Opinion
 from iloop.system import clock, files, places, processes, text
-from iloop.system.errors import IloopError
+from iloop.system.errors import Cancelled, IloopError
 
 # With these, the new conversation would act as a part of the one that started iloop.
 _PARENT_VARIABLES = (
@@ -158,7 +159,13 @@ def _run(
     env = {name: value for name, value in inherited if not name.startswith(_PARENT_VARIABLES)}
     command = [require_program(), "-p", "--output-format", "stream-json", "--verbose", *flags]
     lingering = Lingering(stream, longest_idle)
-    process = program.run(command, request, prompt, {**env, **variables}, lingering.is_over)
+    try:
+        process = program.run(command, request, prompt, {**env, **variables}, lingering.is_over)
+    except (Cancelled, KeyboardInterrupt):
+        with suppress(FileNotFoundError):  # It had not been started yet.
+            stream.read()
+        request.on_cancel(stream.so_far())
+        raise
     if not lingering.given_up:  # As the host stops that work, it may begin a turn about it.
         stream.read()
     answer = stream.answer(process)

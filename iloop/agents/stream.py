@@ -50,14 +50,18 @@ class Stream:
                     if line.startswith(b"{"):
                         self._take(json.loads(line))
 
-    def answer(self, process: CommandResult) -> Answer:
+    def so_far(self) -> Answer:
         answer = self._answer
         answer.tokens = sum(self._tokens_by_message.values())
         answer.denials = list(self._denials.values())
-        result = self._result
-        if result:
+        if result := self._result:
             answer.tokens = max(answer.tokens, claude_fields.tokens(result.get("usage") or {}))
             answer.cost_usd = result.get("total_cost_usd") or 0.0
+        return answer
+
+    def answer(self, process: CommandResult) -> Answer:
+        answer = self.so_far()
+        result = self._result
         if not (result and self.is_between_turns):
             answer.trouble = self._without_result(process)
         elif result.get("is_error") and result.get("subtype") not in _CUT_SHORT:

@@ -31,6 +31,7 @@ from iloop.record.locks import TreeLock
 from iloop.record.merge import Conflict
 from iloop.record.objects import Change
 from iloop.run.proposer import Proposed, Proposer, RunOptions, allowance
+from iloop.run.spending import UNJUDGED
 from iloop.run.team import Team, WorkingCopy
 from iloop.system import text
 from iloop.system.errors import Cancelled, IloopError
@@ -126,9 +127,8 @@ class ClusterProposers:
             if not (job.answer or future.exception()):
                 self._take_answer(job, future.result())
             if answer := job.answer:
-                why = "the run ended before it was judged"
-                control.charge(self._project, job.loop, answer.tokens, answer.cost_usd, why)
-                self._team.return_to_ideas(answer, job.changes, why)
+                self._proposer.spending.write_off(answer)
+                self._team.return_to_ideas(answer, job.changes, UNJUDGED)
         self._jobs.clear()
         self._source = None
         self._leaving.clear()

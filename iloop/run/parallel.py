@@ -7,14 +7,15 @@ from __future__ import annotations
 
 import threading
 from collections.abc import Callable, Generator
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor
+from functools import partial
 
 from iloop.agents.agent import Answer
-from iloop.loop import control
 from iloop.loop.state import Loop
 from iloop.optimize.campaign import Campaign
 from iloop.record.locks import TreeLock
 from iloop.run.proposer import Proposed, Proposer, allowance
+from iloop.run.spending import UNJUDGED
 from iloop.run.team import Team, WorkingCopy
 
 
@@ -30,19 +31,23 @@ class ParallelProposers:
         self, lock: TreeLock, loop: Loop, prompt: str, cancelled: Callable[[], bool]
     ) -> Generator[Proposed, None, None]:
         self._proposer.announce(lock, loop)
-        team = self._team
-        waiting = self._ask_all(loop, prompt, cancelled)
-        try:
-            while waiting:
-                copy, answer = waiting.pop(0)
-                changes = {} if answer.is_broken_off else copy.changes()
-                yield Proposed(answer, bool(changes), team.apply(lock, answer, changes))
-        finally:
-            for copy, answer in waiting:
-                why = "the run ended before it was judged"
-                control.charge(self._campaign.project, loop, answer.tokens, answer.cost_usd, why)
-                if not answer.trouble:
-                    team.return_to_ideas(answer, copy.changes(), why)
+        leaving = threading.Event()
+        waiting = []
+        with ThreadPoolExecutor(self._team.size) as pool:
+            try:
+                waiting = self._ask_all(pool, loop, prompt, lambda: leaving.is_set() or cancelled())
+                for _, future in waiting:
+                    future.result()
+                while waiting:
+                    copy, future = waiting.pop(0)
+                    answer = future.result()
+                    changes = {} if answer.is_broken_off else copy.changes()
+                    yield Proposed(answer, bool(changes), self._team.apply(lock, answer, changes))
+            finally:
+                leaving.set()
+                for copy, future in waiting:
+                    if not future.exception():
+                        self._leave_unjudged(copy, future.result())
 
     def made_the_edit_on_disk(self) -> bool:
         return self._team.made_the_edit_on_disk()
@@ -51,24 +56,18 @@ class ParallelProposers:
         self._team.close()
 
     def _ask_all(
-        self, loop: Loop, prompt: str, cancelled: Callable[[], bool]
-    ) -> list[tuple[WorkingCopy, Answer]]:
+        self, pool: ThreadPoolExecutor, loop: Loop, prompt: str, cancelled: Callable[[], bool]
+    ) -> list[tuple[WorkingCopy, Future[Answer]]]:
         count = self._team.needed(loop)
         prompts = [self._team.assign(prompt) for _ in range(count)]
         copies = [self._team.working_copy(number) for number in range(count)]
-        leaving = threading.Event()
+        ask = partial(self._proposer.ask, loop, max_cost_usd=allowance(loop, count))
+        return [
+            (copy, pool.submit(ask, assignment, cancelled, folder=copy.project.root))
+            for copy, assignment in zip(copies, prompts)
+        ]
 
-        def ask(copy: WorkingCopy, assignment: str) -> Answer:
-            return self._proposer.ask(
-                loop,
-                assignment,
-                lambda: leaving.is_set() or cancelled(),
-                folder=copy.project.root,
-                max_cost_usd=allowance(loop, count),
-            )
-
-        with ThreadPoolExecutor(count) as pool:
-            try:
-                return list(zip(copies, pool.map(ask, copies, prompts)))
-            finally:
-                leaving.set()
+    def _leave_unjudged(self, copy: WorkingCopy, answer: Answer) -> None:
+        self._proposer.spending.write_off(answer)
+        if not answer.trouble:
+            self._team.return_to_ideas(answer, copy.changes(), UNJUDGED)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Callable, Generator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple, Protocol
 
@@ -15,6 +15,7 @@ from iloop.optimize.trial import Tried
 from iloop.record import phase
 from iloop.record.locks import TreeLock
 from iloop.record.project import Project
+from iloop.run.spending import Spending
 from iloop.system.errors import IloopError
 from iloop.system.settings import AMOUNT, COUNT, DURATION, TEXT, setting
 
@@ -65,6 +66,7 @@ class Proposer:
     project: Project
     agent: Agent
     options: RunOptions
+    spending: Spending = field(default_factory=Spending)
 
     def require_measurable(self, options: LoopOptions) -> None:
         limits = {"--max-budget-usd": options.max_budget_usd, "--max-tokens": options.max_tokens}
@@ -104,10 +106,12 @@ class Proposer:
             cancelled=cancelled,
             death_marker=death_marker,
             has_held_out_files=self.project.paths.held_out_marker.exists(),
+            on_cancel=self.spending.write_off,
         )
         answer = self.agent.ask(request)
+        self.spending.learn_price(answer)
         if answer.trouble and answer.tokens and not answer.cost_usd:
-            _estimate_cost(loop, answer, answer.trouble)
+            self._estimate_cost(loop, answer, answer.trouble)
         # An edit that iloop itself denied is the model's mistake, not a missing permission.
         for denial in list(answer.denials):
             if denial.file and kinds.denial(
@@ -116,19 +120,17 @@ class Proposer:
                 answer.denials.remove(denial)
         return answer
 
+    def _estimate_cost(self, loop: Loop, answer: Answer, trouble: Trouble) -> None:
+        """A round that is cut off reports no cost, and must not slip past the limit on money."""
+        answer.cost_usd = self.spending.estimate(loop, answer.tokens)
+        is_limited = bool(loop.options.max_budget_usd)
+        if is_limited and not answer.cost_usd and trouble.kind is TroubleKind.FAILED:
+            why = f"{trouble.why}. What it cost is unknown, so --max-budget-usd cannot be kept"
+            answer.trouble = Trouble(TroubleKind.FATAL, why)
+
 
 def allowance(loop: Loop, sharing: int = 1, promised: float = 0.0) -> float | None:
     """What each of several proposers may spend, when some money is promised to others."""
     if not loop.options.max_budget_usd:
         return None
     return (loop.options.max_budget_usd - loop.progress.cost_usd - promised) / sharing
-
-
-def _estimate_cost(loop: Loop, answer: Answer, trouble: Trouble) -> None:
-    """A round that is cut off reports no cost, and must not slip past the limit on money."""
-    progress = loop.progress
-    if progress.cost_usd and progress.tokens:
-        answer.cost_usd = answer.tokens * progress.cost_usd / progress.tokens
-    elif loop.options.max_budget_usd and trouble.kind is TroubleKind.FAILED:
-        why = f"{trouble.why}. What it cost is unknown, so --max-budget-usd cannot be kept"
-        answer.trouble = Trouble(TroubleKind.FATAL, why)

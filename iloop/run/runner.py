@@ -72,8 +72,12 @@ class Runner:
             self._pause(failures.explain(error))
             raise
         finally:
-            self._proposers.close()
+            self._stop_proposers()
         return result
+
+    def _stop_proposers(self) -> None:
+        self._proposers.close()
+        self._say(self._proposer.spending.settle(self._project, self._loop))
 
     def _begin(self, typed: Collection[str]) -> StepResult:
         wanted = self._loop
@@ -218,7 +222,7 @@ class Runner:
         pause = backoff.pause(trouble.why, earlier_tries, trouble.ends_at)
         if pause.resumes_on is not ResumesOn.RETRY:
             return self._pause(pause.why)
-        self._proposers.close()
+        self._stop_proposers()
         self._say(control.pause_after_mishap(self._project, self._loop, pause))
         if not backoff.sleep(self._project, self._loop):
             raise Cancelled

@@ -378,5 +378,8 @@ def test_a_rate_limit_and_the_end_of_patience_lose_no_work_in_flight(
     done = project.iloop("run", "lab", *flags, "--", "--allowedTools", "Bash", check=True)
     assert [row["value"] for row in experiments(project)] == [180, 580]
     assert "patience ran out" in done.stdout
+    assert "with no verdict" in done.stdout
+    answered = len(model.requests) - 1
+    assert project.status["campaigns"][0]["tokens"] == 110 * answered
     (patch,) = project.root.glob(".iloop/lab/unjudged-*.patch")
     assert "+70" in patch.read_text()
