@@ -16,7 +16,7 @@ from iloop.cli import common
 from iloop.cli.campaigns import by_hand
 from iloop.cli.common import campaign_name, declared, project, say
 from iloop.cli.help import example
-from iloop.loop import driving, plan, request
+from iloop.loop import driving, notices, plan, request
 from iloop.loop import schedule as schedules
 from iloop.loop.results import Ended, StepResult
 from iloop.loop.rows import EndReason
@@ -87,7 +87,8 @@ def run(context: click.Context, /, name: str | None, **options: Any) -> None:
     Flags after -- go to claude. Exits 0 done or budget spent, 3 a limit cut it short, 4 aborted
     or crashing, 5 paused, 6 cancelled, 130 interrupted.
     """
-    here = project()
+    home = project()
+    here = home
     given = request.with_rooted_globs(common.given(options), here)
     if given.keys() & {"gpus", "cpus"} and "ray" not in given:
         raise IloopError("--gpus and --cpus are for a cluster. Add --ray local, or --ray ADDRESS.")
@@ -109,6 +110,8 @@ def run(context: click.Context, /, name: str | None, **options: Any) -> None:
             result = Runner(proposer, proposers, loop, _tell).run(given.keys())
     finally:
         detached.wait_for_last(_SECONDS_FOR_LAST_NOTICE)
+    if isinstance(result, Ended) and here.key != home.key:
+        notices.remember_end(home, loop, ran_in=here)
     sys.exit(_exit_code(here, loop, result))
 
 

@@ -11,6 +11,7 @@ from iloop.loop.rows import EndReason, EndRow
 from iloop.loop.state import Loop, ResumesOn
 from iloop.loop.work import Pause
 from iloop.record.approvals import Permit
+from iloop.record.journal import Journal
 from iloop.record.project import Project
 from iloop.system import clock, desktop, files, text
 from iloop.system.errors import IloopError
@@ -46,19 +47,21 @@ def of_end(project: Project, permit: Permit, message: str) -> None:
             _send(project, permit, "end", row.reason, message, _about(row), is_news=is_news)
 
 
-def remember_end(project: Project, loop: Loop) -> None:
+def remember_end(project: Project, loop: Loop, ran_in: Project) -> None:
+    """For the next conversation in a project, whose loop may have run in another work tree."""
     with suppress(OSError):
-        files.write(project.paths.untold_end, loop.session_id, durable=False)
+        files.write(project.paths.untold_end, f"{loop.session_id}\n{ran_in.key}", durable=False)
 
 
 def take_untold_end(project: Project, session_id: str) -> str:
     """How the last loop ended, for the first conversation that is not the loop's own."""
     marker = project.paths.untold_end
     with suppress(FileNotFoundError):
-        if marker.read_text("utf-8") == session_id:
+        loops_own, _, key = marker.read_text("utf-8").partition("\n")
+        if loops_own == session_id:
             return ""
         marker.unlink()  # Of two conversations that start at once, only one gets past this.
-        if row := history.journal(project).last(EndRow):
+        if row := Journal(project.paths.loop_journal_of(key or project.key)).last(EndRow):
             task = text.one_line(row.task, 80)
             when = clock.local(clock.epoch(row.at))
             ending = f'The last loop here, "{task}", ended at {when}. {history.describe_end(row)}'

@@ -116,7 +116,7 @@ def end(lock: StateLock, loop: Loop, cause: End, *rows: LoopRow) -> Ended:
         history.journal(lock.project).append(*rows, row)
     finally:  # Even a full disk must not keep a loop alive.
         ended = _remove(lock, row)
-    notices.remember_end(lock.project, loop)
+    notices.remember_end(lock.project, loop, ran_in=lock.project)
     return ended
 
 

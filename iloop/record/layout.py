@@ -78,7 +78,7 @@ class ProjectPaths:
         self.campaigns = self.record / "campaigns"
         loops = self.record / "loops" / key
         self.loops = loops
-        self.loop_journal = loops / "journal.jsonl"
+        self.loop_journal = self.loop_journal_of(key)
         self.loop_output = loops / "output"
         self.loop_snapshots = loops / "snapshots"
         # A task loop's files at its start and after each iteration.
@@ -97,6 +97,10 @@ class ProjectPaths:
             self.last_state = self.record / "last-state.md"
 
         self._views = root / VIEWS_FOLDER
+
+    def loop_journal_of(self, key: str) -> Path:
+        """That of any project which shares this record, such as one in another work tree."""
+        return self.loops.parent / key / "journal.jsonl"
 
     def task_notes(self, loop_id: str) -> Path:
         """The model keeps them, so they lie where it may write."""

@@ -199,6 +199,17 @@ def test_a_campaign_in_a_worktree_leaves_the_users_tree_alone(with_claude, model
     assert (lab.cost, repo.git("status", "--porcelain")) == ("80", "")
 
 
+def test_the_next_conversation_at_home_hears_how_a_worktree_run_ended(
+    with_claude, claude, model, lab
+):
+    lab.begin()
+    model.says(bash("echo 90 >src/cost.txt"), "cheaper")
+    with_claude.iloop("run", "--max", "1", "--worktree", check=True)
+    claude.ask("Hello")
+    claude.ask("Hello again")
+    assert ["make it cheaper" in told for told in model.told[2:]] == [True, False]
+
+
 def test_a_deleted_worktree_loses_no_keep(with_claude, model, lab):
     repo = with_claude
     lab.begin()
@@ -275,6 +286,52 @@ def test_a_pause_in_mid_round_leaves_the_best_version(with_claude, model, lab):
     with_claude.iloop("pause", check=True)
     run.communicate()
     assert (run.returncode, lab.cost) == (5, "100")
+
+
+@pytest.mark.parametrize("how", ["pause", "cancel", "interrupt"])
+def test_a_round_that_is_stopped_is_paid_for(with_claude, model, lab, how):
+    lab.begin()
+    model.says(bash("echo 90 >src/cost.txt"), "cheaper", bash("ls"), hang)
+    run = with_claude.spawn("run")
+    wait_for(lambda: len(model.requests) == 4)
+    (judged,) = with_claude.status["campaigns"]
+    if how == "interrupt":
+        run.terminate()
+    else:
+        with_claude.iloop(how, check=True)
+    assert "Also spent, on 1 round with no verdict: 110 tokens" in run.communicate()[0]
+    (campaign,) = with_claude.status["campaigns"]
+    assert campaign["tokens"] == 330
+    assert campaign["cost_usd"] == pytest.approx(1.5 * judged["cost_usd"])
+    if how != "cancel":
+        assert with_claude.status["loop"]["tokens"] == 330
+
+
+def test_a_pause_keeps_the_patch_of_a_proposer_that_had_finished(with_claude, model, lab):
+    repo = with_claude
+    lab.begin()
+    repo.write({".iloop/lab/STRATEGY.md": "## Ideas to Try\n- slow\n- quick\n"})
+    release = threading.Event()
+
+    def reply(request):
+        if not any(message["role"] == "assistant" for message in request["messages"]):
+            return bash("echo 50 >src/cost.txt")
+        if "Yours: slow" in "".join(texts(request["messages"])):
+            release.wait(60)
+        return "<experiment>halved</experiment>"
+
+    def running():
+        return repo.run("pgrep", "-P", run.pid, "-f", "stream-json").stdout.split()
+
+    model.fallback = reply
+    run = repo.spawn("run", "--parallel", "2")
+    wait_for(lambda: len(model.requests) == 4 and len(running()) == 1)
+    repo.iloop("pause", check=True)
+    output = run.communicate()[0]
+    release.set()
+    assert "on 2 rounds with no verdict: 330 tokens" in output
+    (patch,) = repo.root.glob(".iloop/lab/unjudged-*.patch")
+    assert "+50" in patch.read_text()
 
 
 def test_a_run_that_waits_out_a_limit_keeps_its_campaign(with_claude, model, lab):
