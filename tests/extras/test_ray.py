@@ -241,6 +241,22 @@ def test_what_cannot_work_is_refused_before_any_model_call(project, start_cluste
     assert agent.prompts == []
 
 
+def test_auto_finds_this_machines_cluster_or_says_that_there_is_none(project, start_cluster):
+    begin(project)
+    agent = ScriptedAgent(project, "echo 80 >src/cost.txt")
+    project.env["RAY_TMPDIR"] = str(project.home)
+    run = ["run", "lab", "--max", "1", "--ray", "auto", *agent.flags]
+    no_token = {"RAY_AUTH_MODE": "disabled"}  # There is none before a cluster has been started.
+    assert "`ray start --head`" in project.iloop(*run, **no_token).stderr
+    left_by_ray_start = "../home/ray/ray_current_cluster"
+    project.write({left_by_ray_start: "127.0.0.1:9"})
+    assert "No Ray cluster answers at " in project.iloop(*run, **no_token).stderr
+    assert "run `ray get-auth-token` on the head node" in project.iloop(*run).stderr
+    assert agent.prompts == []
+    project.write({left_by_ray_start: start_cluster({}).address})
+    assert "#1 KEEP" in project.iloop(*run, check=True).stdout
+
+
 def test_this_machine_serves_as_a_cluster_for_claude(project, with_claude, model):
     project.write({"data/rows": "1\n"})
     project.commit({"secret.sh": "grep -qx 100 src/more.txt\n"})

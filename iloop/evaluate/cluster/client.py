@@ -36,6 +36,8 @@ _SECONDS_TO_START = 120
 _HAS_RAY = "import importlib.util, sys; sys.exit(not importlib.util.find_spec('ray'))"
 _VERSIONS = re.compile(r"Ray: (\S+)\s+Python: (\S+)")
 _OWN_VERSIONS = re.compile(r"(?m)^Ray \S+ on Python \S+")
+_NO_ANSWER = re.compile(r"Failed to connect to GCS at address (\S+) within")
+_NONE_RUNNING = "Could not find any running Ray instance"
 _DISCONNECTED = "the connection to the Ray cluster was lost"
 _ADDRESSES = "--ray takes local, auto, HOST:6379 (on a node of the cluster) or ray://HOST:10001."
 
@@ -168,6 +170,9 @@ def connect(address: str, log: Path) -> Iterator[Cluster]:
                 for copier in copiers:
                     copier.join(1)
                 raise IloopError(_why_not_connected(address, python, log))
+            # `auto` may have led Ray to the address that a dead cluster left behind.
+            if address == _AUTOMATIC and (silent := _NO_ANSWER.search(_printed(log))):
+                _require_reachable(silent[1])
             time.sleep(_POLL_SECONDS)
         yield Cluster(str(socket_path))
 
@@ -240,15 +245,24 @@ def _copy_in_background(pipe: IO[bytes] | None, log: Path) -> threading.Thread:
     return thread
 
 
+def _printed(log: Path) -> str:
+    return text.plain(log.read_text("utf-8", "replace")).strip()
+
+
 def _why_not_connected(address: str, python: str, log: Path) -> str:
-    printed = text.plain(log.read_text("utf-8", "replace")).strip()
+    printed = _printed(log)
+    if _NONE_RUNNING in printed:
+        return (
+            "No Ray cluster runs on this machine. Start one with `ray start --head`, give the "
+            "address of another, or give --ray local."
+        )
     if len(versions := _VERSIONS.findall(printed)) >= 2:
         theirs, ours = (f"Ray {ray} on Python {version}" for ray, version in versions[-2:])
         return (
             f"The cluster runs {theirs}, but {python} has {ours}. They must match. Activate the "
             "environment that the cluster was started from, so that its python3 is first on PATH."
         )
-    cause = text.one_line("".join(printed.splitlines()[-1:]), 300).rstrip(".")
+    cause = text.one_line("".join(printed.splitlines()[-1:]), 600).rstrip(".")
     advice = ""
     if (used := _OWN_VERSIONS.search(printed)) and address != LOCAL:
         advice = f"{python} has {used[0]}. Check that the cluster has the same, and its token."
