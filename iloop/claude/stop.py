@@ -21,6 +21,7 @@ from iloop.loop.work import Pause, Round
 from iloop.record import locks
 from iloop.record.locks import FOREVER, TreeLock
 from iloop.system import clock, failures, git, text
+from iloop.system.errors import Cancelled
 
 
 def on_stop(event: Event) -> Reply:
@@ -99,7 +100,10 @@ def _drive(lock: TreeLock, event: Event) -> StepResult:
         tokens=tokens,
         note=prompts.OUTLIVED if awaited else "",
     )
-    result = step.step(lock, loop, round, LIMITS)
+    try:
+        result = step.step(lock, loop, round, LIMITS)
+    except Cancelled:
+        result = step.stopped_meanwhile(project, loop)
     if event.is_in_plan_mode and isinstance(result, Continue):
         return Wait(turns.pause(project, loop, turns.PLAN_MODE))
     return turns.yield_to_slash_command(project, loop, transcript, result)

@@ -65,17 +65,25 @@ def undo_protected(project: Project, loop: Loop) -> str:
 
 def charge(project: Project, loop: Loop, tokens: int, cost_usd: float, why: str) -> None:
     """Count what a round used, though it was no iteration."""
+    try:
+        charge_loop(project, loop, tokens, cost_usd, why)
+    finally:  # The state file may be damaged.
+        if loop.campaign:
+            from iloop.optimize.campaign import Campaign
+
+            Campaign(project, loop.campaign).charge(tokens, cost_usd, why)
+
+
+def charge_loop(project: Project, loop: Loop, tokens: int, cost_usd: float, why: str) -> None:
+    """A loop that has just ended still gets the row."""
     with statefile.latest(project, loop) as (lock, latest):
+        if latest or history.last_row(project, loop):
+            row = ChargeRow(loop.progress.id, (latest or loop).iteration, tokens, cost_usd, why)
+            history.journal(project).append(row)
         if latest:
             latest.progress.tokens += tokens
             latest.progress.cost_usd += cost_usd
-            row = ChargeRow(latest.progress.id, latest.iteration, tokens, cost_usd, why)
-            history.journal(project).append(row)
             statefile.save(lock, latest)
-    if loop.campaign:
-        from iloop.optimize.campaign import Campaign
-
-        Campaign(project, loop.campaign).charge(tokens, cost_usd, why)
 
 
 def cancel(project: Project) -> str:

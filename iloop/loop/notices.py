@@ -65,6 +65,8 @@ def take_untold_end(project: Project, session_id: str) -> str:
             task = text.one_line(row.task, 80)
             when = clock.local(clock.epoch(row.at))
             ending = f'The last loop here, "{task}", ended at {when}. {history.describe_end(row)}'
+            if key not in ("", project.key):
+                return f"{ending} It ran in a worktree. For its keeps: iloop land {row.campaign}"
             if row.is_task_loop and row.reason.is_a_limit:
                 return f"{ending} {history.HOW_TO_GO_ON}"
             return ending

@@ -27,6 +27,7 @@ _LONGEST_CLOSING = 1000
 
 
 def step(lock: TreeLock, loop: Loop, round: Round, host: HostLimits) -> StepResult:
+    """Raises Cancelled if the loop is paused or ended from outside before the round has counted."""
     project = lock.project
     work = work_of(project, loop)
     permit = stopping.permit(project, loop)  # Now, because an end withdraws the approval.
@@ -40,14 +41,11 @@ def step(lock: TreeLock, loop: Loop, round: Round, host: HostLimits) -> StepResu
     sent = signals.read(round.reply, loop.options.promise)
     cancelled = cancellation(project, loop)
     checks = Checks(lock, permit, loop, cancelled)
-    try:
-        assessment = work.assess(lock, permit, round, sent, cancelled)
-        checks.version = assessment.version
-        checks.changed_files = assessment.files
-        if assessment.counts and not assessment.pause:
-            work.check(lock, checks, round, sent, assessment)
-    except Cancelled:
-        return stopped_meanwhile(project, loop)
+    assessment = work.assess(lock, permit, round, sent, cancelled)
+    checks.version = assessment.version
+    checks.changed_files = assessment.files
+    if assessment.counts and not assessment.pause:
+        work.check(lock, checks, round, sent, assessment)
     assessment.counts &= round.counts
     if aside.has_notices(project):
         assessment.notice = text.lines(assessment.notice, aside.take_notices(lock))
@@ -64,7 +62,9 @@ def step(lock: TreeLock, loop: Loop, round: Round, host: HostLimits) -> StepResu
         return stopping.pause_for_approval(project, latest)
     if isinstance(result, Ended):
         return _finish(lock, permit, work, result)
-    return result or stopped_meanwhile(project, loop)
+    if not result:
+        raise Cancelled
+    return result
 
 
 def _act(

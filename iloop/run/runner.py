@@ -76,8 +76,10 @@ class Runner:
         return result
 
     def _stop_proposers(self) -> None:
-        self._proposers.close()
-        self._say(self._proposer.spending.settle(self._project, self._loop))
+        try:
+            self._proposers.close()
+        finally:
+            self._say(self._proposer.spending.settle(self._project, self._loop))
 
     def _begin(self, typed: Collection[str]) -> StepResult:
         wanted = self._loop
@@ -171,7 +173,6 @@ class Runner:
         if trouble and (proposed.obstacle or never_began):
             control.charge(self._project, self._loop, answer.tokens, answer.cost_usd, trouble.why)
             return None
-        loop = self._latest()
         round = Round(
             reply=answer.reply,
             driver=self._driver,
@@ -185,7 +186,9 @@ class Runner:
             counts=not trouble or _made_progress(proposed),
             tried=proposed.tried,
         )
-        result = step.step(lock, loop, round, _LIMITS)
+        with self._proposer.spending.judging(self._project, self._loop, answer):
+            loop = self._latest()
+            result = step.step(lock, loop, round, _LIMITS)
         if isinstance(result, Continue) and not loop.campaign:
             self._say(f"{loop.position}: {self._latest().status}")
         return self._report(result)

@@ -3,6 +3,7 @@
 import pytest
 
 from tests.harness.scripted_agent import ScriptedAgent
+from tests.harness.terminal import wait_for
 from tests.harness.user import DONE, is_running
 
 
@@ -36,6 +37,21 @@ def test_so_is_one_that_a_paused_run_has(repo):
 @pytest.mark.parametrize("flags", [["--model", "x"], ["--", "--verbose"]])
 def test_claudes_options_are_not_dropped_in_silence(repo, flags):
     assert "are for Claude" in repo.iloop("run", "--task", "x", "--agent", "true", *flags).stderr
+
+
+@pytest.mark.parametrize("flags", [[], ["--parallel", "2"]])
+@pytest.mark.parametrize("stage", ["tests/check.sh", "bench.sh"])
+def test_a_pause_while_an_edit_is_judged_does_not_make_it_the_users(repo, lab, stage, flags):
+    hold = "if grep -qx 80 src/cost.txt; then touch ~/held; sleep 99; fi\n"
+    repo.commit({stage: hold + repo.read(stage)})
+    lab.begin()
+    run = repo.spawn("run", "--agent", "echo 80 >src/cost.txt", *flags)
+    wait_for((repo.home / "held").exists)
+    repo.iloop("pause", check=True)
+    assert "`iloop restore 1` brings it back" in run.communicate()[0]
+    assert (run.returncode, lab.cost) == (5, "100")
+    again = repo.iloop("run", "--max", "1", "--agent", "echo 90 >src/cost.txt", check=True)
+    assert "100 → 90" in again.stdout
 
 
 def test_an_agent_that_is_not_there_pauses_the_run_at_once(repo):

@@ -15,6 +15,8 @@ from tests.harness.model import ApiError, bash, news, texts, tool, write
 from tests.harness.terminal import wait_for
 from tests.harness.user import DONE
 
+HOLD_AT_80 = "if grep -qx 80 src/c*; then touch ~/held; sleep 99; fi"
+
 
 def sets_cost(repo, value, name="a change"):
     path = repo.root / "src/cost.txt"
@@ -207,7 +209,7 @@ def test_the_next_conversation_at_home_hears_how_a_worktree_run_ended(
     with_claude.iloop("run", "--max", "1", "--worktree", check=True)
     claude.ask("Hello")
     claude.ask("Hello again")
-    assert ["make it cheaper" in told for told in model.told[2:]] == [True, False]
+    assert ["iloop land lab" in told for told in model.told[2:]] == [True, False]
 
 
 def test_a_deleted_worktree_loses_no_keep(with_claude, model, lab):
@@ -305,6 +307,35 @@ def test_a_round_that_is_stopped_is_paid_for(with_claude, model, lab, how):
     assert campaign["cost_usd"] == pytest.approx(1.5 * judged["cost_usd"])
     if how != "cancel":
         assert with_claude.status["loop"]["tokens"] == 330
+
+
+@pytest.mark.parametrize(
+    ("gate", "until"),
+    [(HOLD_AT_80, "false"), ("true", f"{HOLD_AT_80}; false")],
+    ids=["before", "after"],
+)
+def test_a_round_that_is_paused_before_or_after_its_verdict_is_paid_for_once(
+    with_claude, model, lab, gate, until
+):
+    lab.begin("--gate", gate)
+    model.says(bash("echo 80 >src/cost.txt"), "cheaper")
+    run = with_claude.spawn("run", "--until", until)
+    wait_for((with_claude.home / "held").exists)
+    with_claude.iloop("pause", check=True)
+    run.communicate()
+    status = with_claude.status
+    assert (status["loop"]["tokens"], status["campaigns"][0]["tokens"]) == (220, 220)
+
+
+def test_a_task_that_is_cancelled_in_its_first_round_has_its_tokens_journaled(with_claude, model):
+    model.says(bash("ls"), hang)
+    run = with_claude.spawn("run", "--task", "x")
+    wait_for(lambda: len(model.requests) == 2)
+    with_claude.iloop("cancel", check=True)
+    assert "110 tokens, at an unknown cost" in run.communicate()[0]
+    (journal,) = with_claude.root.glob(".git/iloop/loops/*/journal.jsonl")
+    assert json.loads(journal.read_text().splitlines()[-1])["tokens"] == 110
+    assert with_claude.status["last"]["reason"] == "cancelled"
 
 
 def test_a_pause_keeps_the_patch_of_a_proposer_that_had_finished(with_claude, model, lab):
