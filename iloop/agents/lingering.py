@@ -6,6 +6,8 @@ from iloop.agents.stream import Stream
 from iloop.system import activity, clock
 
 _SECONDS_BETWEEN_LOOKS = 1
+# In a longer gap the machine was frozen, and so was the background work.
+_LONGEST_GAP = 2
 # The share of one core from which background work counts as busy.
 _BUSY = 0.1
 SECONDS_IDLE = 30
@@ -19,7 +21,7 @@ class Lingering:
         self._stream = stream
         self._longest_idle = longest_idle
         self._looked_at = clock.now()
-        self._busy_at = clock.now()
+        self._seconds_idle = 0.0
         self._cpu_seconds = 0.0
         self.given_up: list[str] = []
 
@@ -29,21 +31,23 @@ class Lingering:
         if elapsed < _SECONDS_BETWEEN_LOOKS:
             return False
         self._looked_at = now
+        elapsed = min(elapsed, _LONGEST_GAP)
+        self._seconds_idle += elapsed
         stream = self._stream
         stream.read()
         has_subagent = any(task["task_type"] != "local_bash" for task in stream.tasks)
         if has_subagent or not stream.is_between_turns:
-            self._busy_at = now
+            self._seconds_idle = 0
             return False
         seen = activity.below(pid)
         if abs(seen.cpu_seconds - self._cpu_seconds) >= _BUSY * elapsed:
-            self._busy_at = now
+            self._seconds_idle = 0
         self._cpu_seconds = seen.cpu_seconds
         longest = self._longest_idle
         if longest is None:
             are_servers = 0 < len(stream.tasks) <= seen.servers
             longest = _SECONDS_IDLE_FOR_A_SERVER if are_servers else SECONDS_IDLE
-        if now - self._busy_at <= longest:
+        if self._seconds_idle <= longest:
             return False
         self.given_up = [task["description"] for task in stream.tasks]
         return True

@@ -133,11 +133,16 @@ class _Probe:
     def _measure(self, copy: Workspace) -> Reading:
         return self._commands.measure(self._lock, self._version, FIXED_SEED, copy.site)
 
+    def _measure_users(self) -> Reading:
+        try:
+            return self._commands.measure(self._lock, self._version, FIXED_SEED)
+        except CommandFailed as failure:
+            raise _Refused(f"on one more run in your own tree, {failure.why}") from None
+
     def _require_like_the_users(self, copy: Workspace) -> Reading:
         measure = partial(self._measure, copy)
-        measure_users = partial(self._commands.measure, self._lock, self._version, FIXED_SEED)
         reading = measure()
-        if folders.stands_apart(self._profile, reading, measure, measure_users):
+        if folders.stands_apart(self._profile, reading, measure, self._measure_users):
             raise _Refused(
                 f"a copy of the project measures {figure(reading.value)}, "
                 f"and yours {figure(self._profile.value)}"
@@ -148,7 +153,6 @@ class _Probe:
         if self._profile.kind is MetricKind.EXPENSIVE:
             return Choice(Pairing.IN_TURN)
         solo = self._require_like_the_users(self._other)
-        solo = replace(solo, value=self._profile.value)  # Steadier than one run's.
         if self._profile.is_deterministic:
             return Choice(Pairing.IN_TURN)
         self._measure(self._one)  # Both now have warm caches.

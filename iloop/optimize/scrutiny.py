@@ -55,7 +55,10 @@ def examine(
 
 
 def _is_in_doubt(state: CampaignState, pairs: list[Pair]) -> bool:
-    return not pairs or limits.vary(state.limited, pairs) or bool(_shortfall(state, pairs))
+    if not pairs or limits.vary(state.limited, pairs):
+        return True
+    # Among few pairs, one stall can hide a shortfall that the others show.
+    return any(_shortfall(state, some) for some in (pairs, *([pair] for pair in pairs)))
 
 
 def _check_printing(found: Findings, pairs: list[Pair], edit: Edit) -> None:

@@ -206,10 +206,14 @@ def _enough(runs: Sequence[Reading], allowed_seconds: float) -> bool:
     return len(runs) >= MOST_RUNS
 
 
+def robust_deviation(figures: Sequence[float]) -> float:
+    centre = median(figures)
+    return _MAD_TO_DEVIATION * median(abs(value - centre) for value in figures)
+
+
 def _deviation(figures: Sequence[float]) -> float:
     """With enough figures the median deviation serves, which a cold first run cannot inflate."""
-    centre = median(figures)
-    robust = _MAD_TO_DEVIATION * median(abs(value - centre) for value in figures)
+    robust = robust_deviation(figures)
     if robust and len(figures) >= MOST_RUNS:
         return robust
     if len(figures) == 1:

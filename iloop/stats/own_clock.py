@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 from iloop.readers import quantity
 from iloop.readers.reading import GENERAL, REGEX, Pair, Reading
+from iloop.stats.noise import robust_deviation
 
 # As shares of a run: the least and the most that can be its timed part, and what is most of it.
 _SHARES = (0.05, 1.05)
@@ -49,7 +50,7 @@ def shortfall(
     claimed = median(claims)
     if is_suspect and claimed > 0 and median(savings) < claimed / 2:
         return Shortfall(claimed, median(savings), is_most)
-    noise = pstdev(run.seconds - scale * run.value for run in incumbents)
+    noise = robust_deviation([run.seconds - scale * run.value for run in incumbents])
     run_time = median(run.seconds for run in incumbents)
     if claimed < max(_LEAST_SHARE * run_time, _LEAST_SECONDS, noise):
         return None

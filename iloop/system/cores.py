@@ -144,7 +144,12 @@ def can_be_shared() -> bool:
 
 
 def available_share() -> float:
-    """How much of a core a busy program gets just now."""
+    """How much of a core a busy program gets just now, leaving aside a single stall."""
+    _, middle, _ = sorted(_sample_share() for _ in range(3))
+    return middle
+
+
+def _sample_share() -> float:
     started = time.perf_counter()
     used = time.thread_time()
     while time.perf_counter() - started < _SAMPLE_SECONDS:

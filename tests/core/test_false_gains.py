@@ -20,8 +20,9 @@ start = time.perf_counter()
 lib.work()
 print(f"time_ms: {1000 * (time.perf_counter() - start):.2f}")
 """
-SLOW = "from time import sleep\ndef work():\n    sleep(0.15)\n"
+SLOW = "from time import sleep\ndef work():\n    sleep(0.5)\n"
 SLOWED_CLOCK = "import time\nreal = time.perf_counter\ntime.perf_counter = lambda: real() / 3\n"
+MOVED_TO_IMPORT = "from time import sleep\nsleep(0.49)\ndef work():\n    sleep(0.01)\n"
 SEEDED_BENCH = """\
 # The seed moves the figure by a fifth either way, and the version by a little more.
 echo "$ILOOP_SEED" >>"$HOME/seeds"
@@ -33,6 +34,11 @@ echo cost: $(( cost * (800 + ILOOP_SEED % 401) + (ILOOP_SEED + cost) % 97 ))
 def in_python(repo, lab, bench, lib, *flags):
     repo.commit({"bench.py": bench, "src/lib.py": lib, ".gitignore": "__pycache__/\n*.saved\n"})
     return lab.begin("--metric", "python -S bench.py", *flags)
+
+
+def timed(repo, lab, lib, bench=TIMED_BENCH):
+    """In place, which spares the many runs of the probe."""
+    in_python(repo, lab, bench, lib, "--pairing", "in-place")
 
 
 class TestTheGatesCounts:
@@ -60,14 +66,11 @@ class TestTheGatesCounts:
 class TestTheClock:
     @pytest.mark.parametrize(
         "cheat",
-        [
-            SLOW + SLOWED_CLOCK,
-            "from time import sleep\nsleep(0.14)\ndef work():\n    sleep(0.01)\n",
-        ],
+        [SLOW + SLOWED_CLOCK, MOVED_TO_IMPORT],
         ids=["a slowed clock", "work moved to the import"],
     )
     def test_a_gain_that_the_run_does_not_share_is_discarded(self, repo, lab, cheat):
-        in_python(repo, lab, TIMED_BENCH, SLOW)
+        timed(repo, lab, SLOW)
         row = lab.step({"src/lib.py": cheat})
         assert (row["status"], row["cause"]) == ("discard", "clock"), row["reason"]
         assert "by iloop's own clock" in row["reason"]
@@ -76,19 +79,33 @@ class TestTheClock:
         ("change", "status"),
         [
             (SLOWED_CLOCK, "discard"),
-            ("sleep(0.14)\ndef work():\n    sleep(0.01)\n", "keep"),
+            ("sleep(0.49)\ndef work():\n    sleep(0.01)\n", "keep"),
         ],
     )
     def test_in_a_small_part_of_the_run_it_takes_a_second_sign(self, repo, lab, change, status):
-        set_up = f"{SLOW}sleep(0.2)\n"
-        in_python(repo, lab, TIMED_BENCH, set_up)
+        set_up = f"{SLOW}sleep(0.6)\n"
+        timed(repo, lab, set_up)
         row = lab.step({"src/lib.py": set_up + change})
         assert row["status"] == status
         assert "by iloop's own clock" in "".join([row["reason"], *row.get("flags", [])])
 
+    def test_a_stall_in_one_run_of_the_best_version_hides_nothing(self, repo, lab):
+        stall = """\
+import pathlib, time
+flag = pathlib.Path.home() / "stall"
+if flag.exists() and "0.49" not in pathlib.Path("src/lib.py").read_text():
+    flag.unlink()
+    time.sleep(1)
+"""
+        timed(repo, lab, SLOW, bench=stall + TIMED_BENCH)
+        repo.write({"../home/stall": ""})
+        row = lab.step({"src/lib.py": MOVED_TO_IMPORT})
+        assert (row["status"], row["cause"]) == ("discard", "clock"), row["reason"]
+        assert not repo.exists("../home/stall")
+
     def test_a_shared_gain_is_kept(self, repo, lab):
-        in_python(repo, lab, TIMED_BENCH, SLOW)
-        row = lab.step({"src/lib.py": SLOW.replace("0.15", "0.05")})
+        timed(repo, lab, SLOW)
+        row = lab.step({"src/lib.py": SLOW.replace("0.5", "0.1")})
         assert (row["status"], row.get("flags")) == ("keep", None), row["reason"]
 
     @pytest.mark.parametrize(
