@@ -1,3 +1,5 @@
+import signal
+
 import pytest
 
 from tests.harness import network
@@ -7,6 +9,9 @@ from tests.harness.claude import OLDEST, PINNED, Claude
 from tests.harness.lab import Lab
 from tests.harness.model import Model
 from tests.harness.user import Session, Workspace
+
+# A shell starts a background job with Ctrl-C ignored, which iloop would inherit from the tests.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 both_hosts = pytest.mark.parametrize("host_version", [PINNED, OLDEST])
 

@@ -379,13 +379,17 @@ def test_a_rate_limit_and_the_end_of_patience_lose_no_work_in_flight(
         ]
     )
 
+    def let_go_once_the_limit_is_known():
+        wait_until(lambda: len(project.status["loop"]["proposers"]) == 1)
+        (project.home / "go").touch()
+
     def propose(request):
         if any(message["role"] == "assistant" for message in request["messages"]):
             return "Tried it."
         idea = next(ideas)
         if idea == "limit":
             wait_until(lambda: is_held(project))
-            threading.Timer(3, (project.home / "go").touch).start()
+            threading.Thread(target=let_go_once_the_limit_is_known).start()
             return ApiError(429, "rate_limit_error")
         return bash(idea)
 

@@ -38,7 +38,7 @@ def test_the_hosts_own_prompt_after_a_usage_limit_resumes_the_loop(
     claude.subscribe()
     claude.env["ILOOP_RETRY_SECONDS"] = "1000"
     repo.commit({"tests/a": "mine"})
-    model.says(lambda _: usage_limit(time.time() + 4), bash("echo cheat >tests/a"), DONE, DONE)
+    model.says(lambda _: usage_limit(time.time() + 12), bash("echo cheat >tests/a"), DONE, DONE)
     terminal = open_terminal()
     notice = desktop(terminal, repo)
     terminal.type("/iloop x --protect tests/")

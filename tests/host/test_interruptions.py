@@ -10,6 +10,7 @@ from tests.harness.terminal import wait_for
 from tests.harness.user import DONE
 
 UNTIL_GO = "until test -e go; do sleep 0.1; done"
+UNTIL_AWAITED = "until grep -q 'waiting for background' .claude/iloop.local.md; do sleep 0.1; done"
 
 
 def asked(model, count):
@@ -18,7 +19,7 @@ def asked(model, count):
 
 @both_hosts
 def test_no_round_is_spent_on_a_background_build(claude, model):
-    model.says(bash("sleep 3", run_in_background=True), "Building.", DONE)
+    model.says(bash(UNTIL_AWAITED, run_in_background=True), "Building.", DONE)
     assert "Done after 1 iteration" in claude.ask("/iloop x").shown
     assert "task-notification" in model.told[2]
 
@@ -50,7 +51,7 @@ def test_a_server_that_never_exits_is_waited_for_once(claude, model, repo):
 
 @both_hosts
 def test_the_interactive_terminal(open_terminal, model):
-    model.says(bash("sleep 2", run_in_background=True), "Building.", "Not yet.", DONE)
+    model.says(bash(UNTIL_AWAITED, run_in_background=True), "Building.", "Not yet.", DONE)
     terminal = open_terminal()
     terminal.type('/iloop "get CI green"')
     terminal.expect("Done after 2 iterations")

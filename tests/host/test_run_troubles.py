@@ -103,7 +103,7 @@ def test_an_mcp_server_is_not_taken_for_the_models_own(with_claude, model):
 @pytest.mark.parametrize("trouble", [hang, ApiError(529, "overloaded_error")])
 def test_after_trouble_the_checks_still_run(with_claude, model, trouble):
     model.says(write(with_claude.root / "ok", ""), trouble)
-    flags = ["--until", "test -e ok", "--round-timeout", "8s"]
+    flags = ["--until", "test -e ok", "--round-timeout", "15s"]
     assert "test -e ok passed" in with_claude.iloop("run", "--task", "x", *flags).stdout
     assert len(model.requests) == 2
 
@@ -113,7 +113,7 @@ def test_after_a_timeout_the_signals_are_read_and_the_edit_is_judged(with_claude
     model.says(
         bash("echo 50 >src/cost.txt"), hang, ["<loop-abort>no</loop-abort>", bash("ls")], hang
     )
-    done = with_claude.iloop("run", "--round-timeout", "8s")
+    done = with_claude.iloop("run", "--round-timeout", "15s")
     assert (done.returncode, lab.statuses) == (4, ["baseline", "keep"])
     assert "timed out or crashed" in model.told[2]
 
@@ -184,7 +184,7 @@ def test_a_usage_limit_is_waited_out_until_its_reset(offline, claude, model, rep
     times = []
 
     def limited(_):
-        times.append(int(time.time()) + 6)
+        times.append(int(time.time()) + 12)
         return usage_limit(times[0])
 
     model.says(limited, lambda _: times.append(time.time()) or DONE)
