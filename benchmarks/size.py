@@ -11,10 +11,12 @@ from pathlib import Path
 from benchmarks.views import METER
 from iloop.loop import signals
 from iloop.readers.quantity import NoReading
+from iloop.readers.runners import registry as runners
 from tests.harness.lab import Lab
 from tests.harness.recorded import parse
 from tests.harness.user import Workspace
 
+SIZES = (100_000, 1_000_000)
 AWKWARD_OUTPUT = {
     "A JSON string of spaces": lambda size: '{"note": "' + " " * size + '", "ms": 1}',
     'Lines of `{"loss": nan}`': lambda size: '{"loss": nan}\n' * (size // 14),
@@ -26,6 +28,19 @@ AWKWARD_REPLIES = {
     "A reply of tags": lambda size: "<promise>x</promise>" * (size // 20),
     "A reply of backticks": lambda size: "` `` " * (size // 5) + "</promise>",
 }
+# Each opens something in a test runner's output that is never closed.
+AWKWARD_TEST_LINES = [
+    "= test session starts =",
+    "1 passed in 0.10s",
+    "  1 passing (1ms)",
+    "ok 1 - a\n  ---",
+    "not ok 1 - a.js\n# a",
+    "# duration_ms 1",
+    "running 1 test\n---- a stdout ----",
+    "<testsuite ",
+    "FAIL a\n  ● b",
+    "=== RUN   Test" + "/a" * 30,
+]
 
 
 def metered(space, *arguments):
@@ -75,7 +90,7 @@ def row(case, runs):
 def parsing(cases, read):
     for case, make in cases.items():
         cells = []
-        for size in (100_000, 1_000_000):
+        for size in SIZES:
             text = make(size)
             started = time.perf_counter()
             with suppress(NoReading):
@@ -84,10 +99,27 @@ def parsing(cases, read):
         print(f"| {case} | {' | '.join(cells)} |", flush=True)
 
 
+def counting_tests():
+    every_runner = "\n".join(mark for marks in runners.RUNNERS.values() for mark in marks)
+
+    def seconds(line, size):
+        text = f"{line}\n" * (size // (len(line) + 1))
+        started = time.perf_counter()
+        runners.read(text, every_runner)
+        return time.perf_counter() - started
+
+    cells = []
+    for size in SIZES:
+        slowest = max(seconds(line, size) for line in AWKWARD_TEST_LINES)
+        cells.append(f"{slowest:.2f} s")
+    print(f"| Test output, the slowest | {' | '.join(cells)} |", flush=True)
+
+
 def main():
     print("| Text | 100 kB | 1 MB |\n|---|---|---|")
     parsing(AWKWARD_OUTPUT, parse)
     parsing(AWKWARD_REPLIES, lambda reply: signals.read([reply], "DONE"))
+    counting_tests()
     print("\n| Case | Time | Peak memory |\n|---|---|---|")
     for case in (many_files, large_file):
         with tempfile.TemporaryDirectory() as scratch:

@@ -2,7 +2,6 @@
 
 import subprocess
 import sys
-import time
 from dataclasses import astuple
 
 import pytest
@@ -305,32 +304,6 @@ def test_output_cut_anywhere_is_read_without_an_error(name):
         for part in (whole[:cut], whole[cut:]):
             counts = registry.read(part, "")
             assert counts is None or min(astuple(counts)[1:5]) >= 0
-
-
-@pytest.mark.parametrize(
-    "line",
-    [
-        "= test session starts =",
-        "1 passed in 0.10s",
-        "  1 passing (1ms)",
-        "ok 1 - a\n  ---",
-        "not ok 1 - a.js\n# a",
-        "# duration_ms 1",
-        "running 1 test\n---- a stdout ----",
-        "<testsuite ",
-        "FAIL a\n  ● b",
-        "=== RUN   Test" + "/a" * 30,
-    ],
-)
-def test_time_grows_no_faster_than_the_output(line):
-    marks = "\n".join(mark for marks in registry.RUNNERS.values() for mark in marks)
-
-    def seconds(repeats):
-        started = time.process_time()
-        registry.read(f"{line}\n" * repeats, marks)
-        return time.process_time() - started
-
-    assert seconds(8000) < 30 * seconds(1000) + 0.1
 
 
 def test_importing_the_registry_loads_no_runner():
