@@ -31,7 +31,7 @@ def from_npm(package, folder, pattern):
     with FileLock(folder / "install.lock"):
         if not any(folder.glob(pattern)):
             install = ["npm", "install", "--prefix", ".", "--ignore-scripts", "--no-audit"]
-            subprocess.run([*install, package], cwd=folder, check=True, capture_output=True)
+            subprocess.run([*install, package], cwd=folder, check=True, stdout=subprocess.DEVNULL)
     return min(folder.glob(pattern))
 
 

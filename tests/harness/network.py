@@ -8,6 +8,8 @@ import subprocess
 from contextlib import contextmanager
 from functools import cache
 
+from tests.harness import claude
+
 _CLONE_NEWNET = 0x40000000
 _SIOCSIFFLAGS = 0x8914
 _UP_AND_RUNNING = 0x41
@@ -21,6 +23,9 @@ def can_isolate():
 @contextmanager
 def loopback_only():
     """For this thread, and for the threads and processes that it starts."""
+    # Claude Code is installed on first use, and npm's registry is out of reach inside.
+    for version in (claude.PINNED, claude.OLDEST):
+        claude.program(version)
     libc = ctypes.CDLL(None, use_errno=True)
     with open("/proc/thread-self/ns/net") as usual:
         assert libc.unshare(_CLONE_NEWNET) == 0, ctypes.get_errno()
