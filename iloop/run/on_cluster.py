@@ -46,7 +46,7 @@ def connect(
     options = proposer.options
     state = campaign.require_state()
     on_node.require_portable(campaign, state)
-    with client.connect(options.ray, campaign.paths.ray_log) as cluster:
+    with client.connect(options.ray, campaign.paths.ray_log, say) as cluster:
         alive = cluster.nodes()
         resources = _resources(options, state, max(alive))
         fitting = sum(map(resources.fit, alive))

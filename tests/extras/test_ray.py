@@ -8,7 +8,7 @@ import time
 
 import pytest
 
-from tests.harness.cluster import CLIENT_PORT, QUIET, Cluster
+from tests.harness.cluster import CLIENT_ADDRESS, QUIET, Cluster
 from tests.harness.model import ApiError, bash, write
 from tests.harness.scripted_agent import ScriptedAgent
 from tests.harness.user import Workspace, is_running
@@ -78,7 +78,7 @@ def ran(project):
 
 
 def wait_until(condition, process=None):
-    deadline = time.time() + 60
+    deadline = time.time() + 240  # Room for `ray://` connections that fail, at 40 s each.
     while not condition():
         assert time.time() < deadline
         assert not process or process.poll() is None, process.stdout.read()
@@ -186,7 +186,7 @@ def test_no_way_of_stopping_leaves_a_task_running(project, start_cluster):
         (cluster.address, lambda run: project.iloop("cancel"), 6),
         (cluster.address, lambda run: run.send_signal(signal.SIGINT), 130),
         (cluster.address, lambda run: run.kill(), -9),
-        (f"ray://127.0.0.1:{CLIENT_PORT}", lambda run: run.kill(), -9),
+        (CLIENT_ADDRESS, lambda run: run.kill(), -9),
     ]:
         (project.home / "pid").unlink(missing_ok=True)
         run = project.spawn("run", "lab", "--ray", address, *agent.flags)
@@ -197,6 +197,57 @@ def test_no_way_of_stopping_leaves_a_task_running(project, start_cluster):
         wait_until(lambda: not is_running(project.home / "pid"))
         wait_until(lambda: cluster.busy_cpus() == 0)
     assert (experiments(project), project.git("status", "--short")) == ([], "")
+
+
+# For the head. Each line of $HOME/deaths kills one client server, at the moment that it names.
+DYING_SERVERS = """
+import os, pathlib, sys
+
+def die_if(moment):
+    deaths = pathlib.Path.home() / "deaths"
+    lines = deaths.read_text().split()
+    if lines[:1] == [moment]:
+        deaths.write_text("\\n".join(lines[1:]))
+        os._exit(1)
+
+command = pathlib.Path("/proc/self/cmdline").read_text()
+if "--mode=proxy" in command:
+    os.register_at_fork(after_in_child=lambda: die_if("at-fork"))
+if "--mode=specific-server" in command:
+    die_if("at-start")
+"""
+
+
+def start_cluster_with_dying_servers(project, start_cluster, *deaths, **env):
+    project.write({"../home/head/sitecustomize.py": DYING_SERVERS})
+    project.write({"../home/deaths": "\n".join(deaths)})
+    usual = project.env
+    project.env = {**usual, **env, "PYTHONPATH": str(project.home / "head")}
+    start_cluster({}, client=True)
+    project.env = usual
+
+
+def test_a_client_server_that_dies_at_the_head_costs_only_time(project, start_cluster):
+    begin(project)
+    start_cluster_with_dying_servers(project, start_cluster, "at-fork")
+    agent = ScriptedAgent(project, "echo 80 >src/cost.txt")
+    run = project.spawn("run", "lab", "--max", "1", "--ray", CLIENT_ADDRESS, *agent.flags)
+    output = run.communicate()[0]
+    assert "could not start a server for iloop (attempt 1 of 4)" in output
+    assert [row["status"] for row in experiments(project)] == ["keep"], output
+
+
+def test_a_head_that_never_starts_a_client_server_is_given_up(project, start_cluster):
+    begin(project)
+    deaths = ["at-start", "at-fork"] * 2
+    impatient = {"RAY_CLIENT_SERVER_CHECK_CHANNEL_TIMEOUT_S": "1"}
+    start_cluster_with_dying_servers(project, start_cluster, *deaths, **impatient)
+    agent = ScriptedAgent(project, "true")
+    run = project.spawn("run", "lab", "--ray", CLIENT_ADDRESS, *agent.flags)
+    output = run.communicate()[0]
+    assert "(attempt 4 of 4)" in output
+    assert "ray_client_server*.err" in output
+    assert (run.returncode, agent.prompts) == (1, [])
 
 
 def test_a_node_that_fails_the_best_version_gives_no_verdict(project, start_cluster):

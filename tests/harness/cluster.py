@@ -8,15 +8,18 @@ import os
 import shlex
 import shutil
 import signal
+import socket
 import subprocess
 import sys
 import tempfile
+import time
 from contextlib import suppress
 
 from tests.harness.claude import CHECKOUT
 
 QUIET = {"RAY_USAGE_STATS_ENABLED": "0"}
-CLIENT_PORT = 10001
+_CLIENT_PORT = 10001
+CLIENT_ADDRESS = f"ray://127.0.0.1:{_CLIENT_PORT}"
 
 
 class Cluster:
@@ -66,13 +69,18 @@ class Cluster:
         raise AssertionError("the cluster has died")
 
 
+def _is_listening(port):
+    with socket.socket() as probe:
+        return probe.connect_ex(("127.0.0.1", port)) == 0
+
+
 def _serve(variables_of_nodes, has_client):
     from ray import cluster_utils
 
     small = {"object_store_memory": 80 * 2**20}
     head = {"num_cpus": 0, "include_dashboard": False, **small}
     if has_client:
-        head["ray_client_server_port"] = CLIENT_PORT
+        head["ray_client_server_port"] = _CLIENT_PORT
     cluster = cluster_utils.Cluster(initialize_head=True, head_node_args=head)
     nodes = [cluster.head_node]
     usual = dict(os.environ)
@@ -83,6 +91,10 @@ def _serve(variables_of_nodes, has_client):
         os.environ.clear()
         os.environ.update(usual)
     cluster.wait_for_nodes()
+    deadline = time.time() + 60
+    while has_client and not _is_listening(_CLIENT_PORT):
+        assert time.time() < deadline, "the head takes no clients"
+        time.sleep(0.1)
     print("answer", cluster.address, flush=True)
     for line in sys.stdin:
         answer = "done"

@@ -33,10 +33,12 @@ _GATEWAY = Path(__file__).with_name("gateway.py")
 _POLL_SECONDS = 0.1
 _SECONDS_TO_REACH = 10
 _SECONDS_TO_START = 120
+_ATTEMPTS = 4
 _HAS_RAY = "import importlib.util, sys; sys.exit(not importlib.util.find_spec('ray'))"
 _VERSIONS = re.compile(r"Ray: (\S+)\s+Python: (\S+)")
 _OWN_VERSIONS = re.compile(r"(?m)^Ray \S+ on Python \S+")
 _NO_ANSWER = re.compile(r"Failed to connect to GCS at address (\S+) within")
+_NO_CLIENT_SERVER = re.compile("Starting Ray client server failed|Proxy failed to Connect")
 _NONE_RUNNING = "Could not find any running Ray instance"
 _DISCONNECTED = "the connection to the Ray cluster was lost"
 _ADDRESSES = "--ray takes local, auto, HOST:6379 (on a node of the cluster) or ray://HOST:10001."
@@ -48,6 +50,10 @@ class NodeLost(Exception):
 
 class ClusterLost(IloopError):
     """No node can be had any more, so the run has to pause."""
+
+
+class _ClientServerDied(Exception):
+    """The head forks a server for each `ray://` client, and a race in gRPC sometimes kills it."""
 
 
 @dataclass(order=True)
@@ -142,7 +148,21 @@ class Cluster:
 
 
 @contextmanager
-def connect(address: str, log: Path) -> Iterator[Cluster]:
+def connect(address: str, log: Path, say: Callable[[str], None]) -> Iterator[Cluster]:
+    for attempt in range(1, _ATTEMPTS + 1):
+        with suppress(_ClientServerDied), _gateway(address, log) as cluster:
+            yield cluster
+            return
+        say(f"Ray's head could not start a server for iloop (attempt {attempt} of {_ATTEMPTS}).")
+    raise IloopError(
+        f"Could not connect to Ray at {address}. The head has the cause in its log folder, "
+        "usually /tmp/ray/session_latest/logs, in ray_client_server*.err. On a node of the "
+        f"cluster, --ray HOST:6379 needs no such server. Details: {log}"
+    )
+
+
+@contextmanager
+def _gateway(address: str, log: Path) -> Iterator[Cluster]:
     """If iloop is killed, the gateway goes too, and Ray then ends its actors."""
     _require_reachable(address)
     python, ray_folders = _python_with_ray()
@@ -169,6 +189,8 @@ def connect(address: str, log: Path) -> Iterator[Cluster]:
             if process.poll() is not None:
                 for copier in copiers:
                     copier.join(1)
+                if _NO_CLIENT_SERVER.search(_printed(log)):
+                    raise _ClientServerDied
                 raise IloopError(_why_not_connected(address, python, log))
             # `auto` may have led Ray to the address that a dead cluster left behind.
             if address == _AUTOMATIC and (silent := _NO_ANSWER.search(_printed(log))):
