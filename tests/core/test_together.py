@@ -135,23 +135,28 @@ def test_two_commands_overlap_and_the_longer_never_has_the_core_to_itself(way):
     assert long.seconds > 1.6 * long.cpu_seconds
 
 
-def begin(repo, work, *flags, bench=""):
-    bench += "import time\nstart = time.perf_counter()\nimport work\n"
-    bench += "print('time_ms:', 1000 * (time.perf_counter() - start))\n"
+CLOCKED = "1000 * (time.perf_counter() - start)"
+# Noisy, but by too little for one copy of the project to seem ahead of the other by chance.
+STEADY = "1000 + random.random()"
+
+
+def begin(repo, work, *flags, bench="", figure=CLOCKED):
+    bench += "import random, time\nstart = time.perf_counter()\nimport work\n"
+    bench += f"print('time_ms:', {figure})\n"
     repo.commit({"bench.py": bench, "work.py": work})
     flags = ["--edit", "work.py", "--metric", "python -S bench.py", *flags]
     return repo.iloop("optimize", "faster", *flags, check=True).stdout
 
 
 def test_a_metric_that_waits_is_measured_in_turn(repo):
-    said = begin(repo, "import time\ntime.sleep(0.2)\n")
+    said = begin(repo, "import time\ntime.sleep(0.2)\n", figure=STEADY)
     assert "in turn, in two copies" in said
     assert "since the metric spends much of its time waiting" in said
 
 
 @pytest.mark.parametrize("shared", ["localhost:8000", "/tmp/scratch", "cuda"])
 def test_a_metric_that_may_share_something_is_never_run_twice_at_once(repo, shared):
-    said = begin(repo, "sum(range(4_000_000))\n", bench=f"USES = {shared!r}\n")
+    said = begin(repo, "sum(range(4_000_000))\n", bench=f"USES = {shared!r}\n", figure=STEADY)
     assert "which two runs at once might share" in said
 
 
