@@ -250,6 +250,28 @@ def test_a_head_that_never_starts_a_client_server_is_given_up(project, start_clu
     assert (run.returncode, agent.prompts) == (1, [])
 
 
+SLOW_TO_LISTEN = """
+import socket, time
+
+def listen(self, *backlog, really=socket.socket.listen):
+    if self.family == socket.AF_UNIX:
+        time.sleep(2)
+    really(self, *backlog)
+
+socket.socket.listen = listen
+"""
+
+
+def test_a_gateway_that_is_slow_to_listen_is_waited_for(project, start_cluster):
+    begin(project)
+    cluster = start_cluster({})
+    project.write({"../home/slow/sitecustomize.py": SLOW_TO_LISTEN})
+    agent = ScriptedAgent(project, "echo 80 >src/cost.txt")
+    run = ["run", "lab", "--max", "1", "--ray", cluster.address, *agent.flags]
+    done = project.iloop(*run, PYTHONPATH=str(project.home / "slow"))
+    assert "#1 KEEP" in done.stdout, done.stderr
+
+
 def test_a_node_that_fails_the_best_version_gives_no_verdict(project, start_cluster):
     begin(project)
     cluster = start_cluster({"LACKS": "1"}, {})

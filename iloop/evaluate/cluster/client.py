@@ -38,7 +38,8 @@ _HAS_RAY = "import importlib.util, sys; sys.exit(not importlib.util.find_spec('r
 _VERSIONS = re.compile(r"Ray: (\S+)\s+Python: (\S+)")
 _OWN_VERSIONS = re.compile(r"(?m)^Ray \S+ on Python \S+")
 _NO_ANSWER = re.compile(r"Failed to connect to GCS at address (\S+) within")
-_NO_CLIENT_SERVER = re.compile("Starting Ray client server failed|Proxy failed to Connect")
+# The error depends on when the server died, but its traceback is always from this file.
+_NO_CLIENT_SERVER = "ray/util/client/server/proxier.py"
 _NONE_RUNNING = "Could not find any running Ray instance"
 _DISCONNECTED = "the connection to the Ray cluster was lost"
 _ADDRESSES = "--ray takes local, auto, HOST:6379 (on a node of the cluster) or ray://HOST:10001."
@@ -52,7 +53,7 @@ class ClusterLost(IloopError):
     """No node can be had any more, so the run has to pause."""
 
 
-class _ClientServerDied(Exception):
+class _ClientServerDied(IloopError):
     """The head forks a server for each `ray://` client, and a race in gRPC sometimes kills it."""
 
 
@@ -150,15 +151,18 @@ class Cluster:
 @contextmanager
 def connect(address: str, log: Path, say: Callable[[str], None]) -> Iterator[Cluster]:
     for attempt in range(1, _ATTEMPTS + 1):
-        with suppress(_ClientServerDied), _gateway(address, log) as cluster:
-            yield cluster
+        try:
+            with _gateway(address, log) as cluster:
+                yield cluster
             return
+        except _ClientServerDied as error:
+            failure = str(error)
         say(f"Ray's head could not start a server for iloop (attempt {attempt} of {_ATTEMPTS}).")
-    raise IloopError(
-        f"Could not connect to Ray at {address}. The head has the cause in its log folder, "
-        "usually /tmp/ray/session_latest/logs, in ray_client_server*.err. On a node of the "
-        f"cluster, --ray HOST:6379 needs no such server. Details: {log}"
+    advice = (
+        "The head has more in ray_client_server*.err, usually in /tmp/ray/session_latest/logs. "
+        "On a node of the cluster, --ray HOST:6379 needs no such server."
     )
+    raise IloopError(text.lines(failure, advice))
 
 
 @contextmanager
@@ -169,9 +173,11 @@ def _gateway(address: str, log: Path) -> Iterator[Cluster]:
     with ExitStack() as stack:
         folder = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="iloop-")))
         socket_path = folder / "gateway"
+        ready = folder / "ready"
         settings = {
             "address": address,
             "socket": str(socket_path),
+            "ready": str(ready),
             "packages": _packages(folder / "packages"),
             "ray_folders": ray_folders,
         }
@@ -183,15 +189,14 @@ def _gateway(address: str, log: Path) -> Iterator[Cluster]:
         process = stack.enter_context(processes.supervised(command, folder, env))
         copiers = [_copy_in_background(pipe, log) for pipe in (process.stdout, process.stderr)]
         deadline = clock.now() + _SECONDS_TO_START
-        while not socket_path.exists():
+        while not ready.exists():
             if clock.now() > deadline:
                 raise IloopError(f"Ray at {address} did not answer in time. Details: {log}")
             if process.poll() is not None:
                 for copier in copiers:
                     copier.join(1)
-                if _NO_CLIENT_SERVER.search(_printed(log)):
-                    raise _ClientServerDied
-                raise IloopError(_why_not_connected(address, python, log))
+                kind = _ClientServerDied if _NO_CLIENT_SERVER in _printed(log) else IloopError
+                raise kind(_why_not_connected(address, python, log))
             # `auto` may have led Ray to the address that a dead cluster left behind.
             if address == _AUTOMATIC and (silent := _NO_ANSWER.search(_printed(log))):
                 _require_reachable(silent[1])

@@ -19,6 +19,7 @@ import time
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass
 from multiprocessing.connection import Connection, Listener
+from pathlib import Path
 from typing import Any
 
 import ray
@@ -71,6 +72,8 @@ def main(settings: dict[str, Any]) -> None:
     )
     actor_class = ray.remote(Worker)
     with Listener(settings["socket"], backlog=64) as listener:
+        # The socket's own file is there a moment before it takes connections.
+        Path(settings["ready"]).touch()
         while True:
             lease = (listener.accept(), actor_class, settings["ray_folders"])
             threading.Thread(target=_serve, args=lease, daemon=True).start()
