@@ -131,12 +131,23 @@ def render(loop: Loop) -> str:
 
 
 def load(project: Project, path: Path | None = None) -> Loop | None:
+    paths = project.paths
     try:
-        return parse(files.read_text(path or project.paths.state_file))
+        if not path and paths.last_state.exists():  # So iloop has not removed the file itself.
+            return parse(files.read_once_saved(paths.state_file))
+        return parse(files.read_text(path or paths.state_file))
     except FileNotFoundError:
         return None
     except IloopError as error:
         raise Damaged(error, project) from None
+
+
+def exists(project: Project) -> bool:
+    """True even while an editor has moved the file away to save it."""
+    try:
+        return project.paths.state_file.exists() or load(project) is not None
+    except Damaged:
+        return True
 
 
 def save(lock: StateLock, loop: Loop, *, create: bool = False) -> None:

@@ -241,9 +241,9 @@ def cancellation(project: Project, loop: Loop) -> Callable[[], bool]:
         try:
             written = project.paths.state_file.stat().st_mtime_ns
         except FileNotFoundError:
-            return True
+            return not statefile.exists(project)
         if written != last_read:
-            with suppress(statefile.Damaged):  # Perhaps an editor is halfway through saving it.
+            with suppress(statefile.Damaged):  # The user may yet mend it.
                 latest = statefile.load(project)
                 if not (latest and latest.active and latest.progress.id == loop.progress.id):
                     return True

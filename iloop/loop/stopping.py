@@ -154,7 +154,7 @@ def complete_interrupted_end(lock: StateLock, loop: Loop) -> Ended | None:
 def end_if_removed(lock: StateLock) -> tuple[Loop, Ended] | None:
     """Journal the end of a loop whose state file the user has deleted."""
     project = lock.project
-    if project.paths.state_file.exists():
+    if statefile.exists(project):
         return None
     try:
         loop = statefile.load(project, project.paths.last_state)

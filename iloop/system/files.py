@@ -5,6 +5,7 @@ from __future__ import annotations
 import codecs
 import json
 import os
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -18,6 +19,7 @@ T = TypeVar("T")
 MEGABYTE = 1_000_000
 TEMPORARY = ".iloop-tmp"
 _UTF_16 = {codecs.BOM_UTF16_LE: "utf-16-le", codecs.BOM_UTF16_BE: "utf-16-be"}
+_LONGEST_SAVE = 1  # Seconds.
 
 
 def read_text(path: Path, limit: int = MEGABYTE) -> str:
@@ -30,6 +32,29 @@ def read_text(path: Path, limit: int = MEGABYTE) -> str:
     except UnicodeDecodeError as error:
         line = data.count(b"\n", 0, error.start) + 1
         raise IloopError(f"{path.name}, line {line}: not UTF-8 text. Save it as UTF-8.") from None
+
+
+def read_once_saved(path: Path) -> str:
+    """Read a file that should exist, and that the user may be saving at this moment.
+
+    Editors move a file away, or empty it, before they write it again.
+    """
+    deadline = time.monotonic() + _LONGEST_SAVE
+    while time.monotonic() < deadline:
+        with suppress(FileNotFoundError):
+            if content := read_text(path):
+                return content
+        if time.time() - _changed_at(path) > _LONGEST_SAVE:
+            break
+        time.sleep(0.01)
+    return read_text(path)
+
+
+def _changed_at(path: Path) -> float:
+    try:
+        return path.stat().st_mtime
+    except FileNotFoundError:  # Removing a file changes its folder.
+        return _changed_at(path.parent)
 
 
 def replace_character(path: Path, content: str, position: int, character: str) -> None:
