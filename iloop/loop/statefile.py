@@ -133,8 +133,9 @@ def render(loop: Loop) -> str:
 def load(project: Project, path: Path | None = None) -> Loop | None:
     paths = project.paths
     try:
-        if not path and paths.last_state.exists():  # So iloop has not removed the file itself.
-            return parse(files.read_once_saved(paths.state_file))
+        # While the copy exists the loop has not ended, so a missing file may be in mid-save.
+        if not path and paths.last_state.exists():
+            return parse(files.read_when_saved(paths.state_file))
         return parse(files.read_text(path or paths.state_file))
     except FileNotFoundError:
         return None

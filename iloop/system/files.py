@@ -11,7 +11,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any, TypeVar
 
-from iloop.system import stored
+from iloop.system import clock, stored
 from iloop.system.errors import IloopError
 
 T = TypeVar("T")
@@ -34,13 +34,13 @@ def read_text(path: Path, limit: int = MEGABYTE) -> str:
         raise IloopError(f"{path.name}, line {line}: not UTF-8 text. Save it as UTF-8.") from None
 
 
-def read_once_saved(path: Path) -> str:
+def read_when_saved(path: Path) -> str:
     """Read a file that should exist, and that the user may be saving at this moment.
 
     Editors move a file away, or empty it, before they write it again.
     """
-    deadline = time.monotonic() + _LONGEST_SAVE
-    while time.monotonic() < deadline:
+    deadline = clock.now() + _LONGEST_SAVE
+    while clock.now() < deadline:
         with suppress(FileNotFoundError):
             if content := read_text(path):
                 return content

@@ -20,7 +20,7 @@ def path_of(project: Project, loop: Loop) -> Path:
 
 
 def read_items(path: Path) -> list[Item]:
-    items = checklist.parse(files.read_once_saved(path))
+    items = checklist.parse(files.read_when_saved(path))
     if len(items) > checklist.MOST_ITEMS:
         raise IloopError(f"{path.name} has over {checklist.MOST_ITEMS:,} items. Split it.")
     return items
@@ -29,7 +29,7 @@ def read_items(path: Path) -> list[Item]:
 def copy_into_task(path: Path, loop: Loop) -> None:
     """Have the task end with what the file says now. No edit of the state file is overwritten."""
     progress = loop.progress
-    content = files.read_once_saved(path).replace("\r\n", "\n").strip("\n")
+    content = files.read_when_saved(path).replace("\r\n", "\n").strip("\n")
     if not content.strip() or places.key(content) == progress.copied_key:
         return
     preface = loop.task
@@ -53,7 +53,7 @@ def refresh(project: Project, loop: Loop) -> None:
 
 def tick(path: Path, results: dict[str, bool]) -> None:
     """Tick or open each item whose command has a result. No other byte of the file is written."""
-    content = files.read_once_saved(path)
+    content = files.read_when_saved(path)
     for item in checklist.parse(content):
         passed = results.get(item.command, item.is_ticked)
         if passed != item.is_ticked:
