@@ -22,7 +22,7 @@ def reconcile(project: Project) -> str:
     recovered = recover_files(project)
     project = project.with_latest_loop()
     _remove_state_drafts(project)
-    if project.paths.state_file.exists() or project.paths.last_state.exists():
+    if project.may_have_loop:
         with suppress(statefile.Damaged):
             _pause_if_dead(project)
     return recovered

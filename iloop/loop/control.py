@@ -87,7 +87,7 @@ def charge_loop(project: Project, loop: Loop, tokens: int, cost_usd: float, why:
 
 
 def cancel(project: Project) -> str:
-    if not project.paths.state_file.exists():
+    if not statefile.exists(project):
         raise IloopError(_NO_LOOP)
     with locks.state(project) as lock:
         try:

@@ -50,7 +50,7 @@ def _all_loops(project: Project) -> list[LiveLoop]:
 def project_with_loop(project: Project) -> Project:
     """Where this work tree's loop is; else the one worktree of iloop's own that has a loop."""
     project = project.with_latest_loop()
-    if project.paths.state_file.exists():
+    if statefile.exists(project):
         return project
     own_folder = layout.own_worktrees().resolve()
     found = [each.project for each in _all_loops(project)]

@@ -58,7 +58,7 @@ def adjustable(options: LoopOptions) -> Values:
 
 def revive(project: Project, options: Values) -> str:
     """Make a task that a limit has ended a paused loop again. Returns what to tell the user."""
-    if project.paths.state_file.exists() or not project.paths.ended_state.exists():
+    if statefile.exists(project) or not project.paths.ended_state.exists():
         return ""
     with locks.state(project) as lock:
         loop = statefile.load(project, project.paths.ended_state)

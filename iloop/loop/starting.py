@@ -66,7 +66,7 @@ def _pause_old(project: Project, new: Loop, replace: bool) -> bool:
                 old = statefile.load(project)
                 if old and old.is_underway:
                     stopping.pause(lock, old, Pause("a new loop was to replace it", by_user=True))
-            return project.paths.state_file.exists()
+            return statefile.exists(project)
         old = statefile.load(project)
         # A campaign's history is in the record, so nothing is lost when another driver takes over.
         if old and not old.active and new.campaign and old.campaign == new.campaign:

@@ -23,7 +23,7 @@ class Item(NamedTuple):
 
 def removable(project: Project, campaign: Campaign | None) -> list[Item]:
     places = {}
-    if not project.paths.state_file.exists():
+    if not project.may_have_loop:
         places["output of finished loops"] = project.paths.loop_output
         places["their copies of protected files"] = project.paths.loop_snapshots
         places["their snapshots, which `iloop restore` needs"] = project.paths.loop_versions

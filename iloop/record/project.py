@@ -59,6 +59,11 @@ class Project:
     def has_history(self) -> bool:
         return self.paths.state_file.exists() or self.paths.record.exists()
 
+    @property
+    def may_have_loop(self) -> bool:
+        """Also while an editor saves the state file, and after an `rm` that is not yet reported."""
+        return self.paths.state_file.exists() or self.paths.last_state.exists()
+
     @cached_property
     def ignores_case(self) -> bool:
         return spelling.ignores_case(self.root)

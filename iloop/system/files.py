@@ -19,7 +19,9 @@ T = TypeVar("T")
 MEGABYTE = 1_000_000
 TEMPORARY = ".iloop-tmp"
 _UTF_16 = {codecs.BOM_UTF16_LE: "utf-16-le", codecs.BOM_UTF16_BE: "utf-16-be"}
-_LONGEST_SAVE = 1  # Seconds.
+# In seconds: the longest gap within one save, and the longest series of saves.
+_LONGEST_SAVE = 1
+_LONGEST_SERIES = 10
 
 
 def read_text(path: Path, limit: int = MEGABYTE) -> str:
@@ -37,14 +39,16 @@ def read_text(path: Path, limit: int = MEGABYTE) -> str:
 def read_when_saved(path: Path) -> str:
     """Read a file that should exist, and that the user may be saving at this moment.
 
-    Editors move a file away, or empty it, before they write it again.
+    Editors move a file away, or empty it, before they write it again, and one save may follow
+    another. So it counts as missing or empty only once it has been left that way for a while.
     """
-    deadline = clock.now() + _LONGEST_SAVE
+    deadline = clock.now() + _LONGEST_SERIES
     while clock.now() < deadline:
+        looked_at = time.time()
         with suppress(FileNotFoundError):
             if content := read_text(path):
                 return content
-        if time.time() - _changed_at(path) > _LONGEST_SAVE:
+        if looked_at - _changed_at(path) > _LONGEST_SAVE:
             break
         time.sleep(0.01)
     return read_text(path)
