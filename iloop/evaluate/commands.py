@@ -10,6 +10,7 @@ from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
+from iloop.evaluate import executor
 from iloop.readers import metric
 from iloop.readers.choices import Unclear
 from iloop.readers.excerpt import excerpt
@@ -219,10 +220,11 @@ class Commands:
                 import tempfile
 
                 variables["TMPDIR"] = stack.enter_context(tempfile.TemporaryDirectory())
-            result = self.permit.run(
+            result = executor.current.run(
+                self.permit,
                 lock,
                 command,
-                2 * self.timeout if core else self.timeout,
+                timeout=2 * self.timeout if core else self.timeout,
                 log=log,
                 cancelled=self.cancelled,
                 look_for=metric.WRONG_ANSWER if is_metric else None,

@@ -2,12 +2,11 @@
 
 from __future__ import annotations
 
-import random
 from collections.abc import Callable
 from dataclasses import replace
 from typing import TypeVar
 
-from iloop.evaluate import registry
+from iloop.evaluate import executor, registry
 from iloop.evaluate.commands import CommandFailed, Commands, Stage
 from iloop.evaluate.evaluator import Evaluator, Interference, Job, Pairing
 from iloop.evaluate.leftovers import Leftovers
@@ -38,7 +37,7 @@ class TestsLost(CommandFailed):
 
 
 def fresh_seed() -> int:
-    return random.SystemRandom().randrange(1, _SEEDS)
+    return executor.current.rng.randrange(1, _SEEDS)
 
 
 def commands(

@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-import random
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 
+from iloop.evaluate import executor
 from iloop.evaluate.commands import CommandFailed, Commands, Stage
 from iloop.evaluate.evaluator import Evaluator, Interference, Pairing
 from iloop.optimize import builds, evaluation, holdout, swap
@@ -108,7 +108,7 @@ class _Beside:
         criteria = replace(evaluation.criteria(self.tree, state), on_record=on_record)
 
         def rule(sampler: VersionSampler) -> Comparison:
-            return side_by_side(state.profile, criteria, sampler, random.Random())
+            return side_by_side(state.profile, criteria, sampler, executor.current.rng)
 
         measuring = Measuring(state, state.best_version, other)
         with self._evaluators(other) as evaluator_for:

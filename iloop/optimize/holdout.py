@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-import random
 from collections.abc import Callable
 from dataclasses import replace
 
+from iloop.evaluate import executor
 from iloop.evaluate.commands import CommandFailed, Commands, Stage
 from iloop.evaluate.evaluator import Evaluator, Interference, Pairing, SavedMeanwhile
 from iloop.optimize import evaluation, hazards
@@ -68,7 +68,7 @@ def compare(
     measuring = Measuring(as_held_out, *versions)
 
     def rule(sampler: VersionSampler) -> Comparison:
-        return side_by_side(profile, Criteria(state.maximize), sampler, random.Random())
+        return side_by_side(profile, Criteria(state.maximize), sampler, executor.current.rng)
 
     try:
         with commands.measuring(token):

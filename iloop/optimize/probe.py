@@ -11,7 +11,7 @@ from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import partial
 
-from iloop.evaluate import workspace
+from iloop.evaluate import executor, workspace
 from iloop.evaluate.commands import FIXED_SEED, CommandFailed, Commands
 from iloop.evaluate.evaluator import Pairing
 from iloop.evaluate.workspace import Original, Workspace
@@ -171,7 +171,8 @@ class _Probe:
             raise _Refused("this system cannot have two runs share a core")
         if is_automatic:
             why = hazards.against_together(self._bindings, self._project)
-            why = why or together.why_not_one_core(self._profile, cores.available_share())
+            if not why:
+                why = together.why_not_one_core(self._profile, executor.current.available_share())
             if why:
                 raise _Refused(why)
             if not together.is_time_or_rate(solo, self._together(self._one, self._other)[0]):

@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-import random
 import re
 from dataclasses import dataclass, field
 
+from iloop.evaluate import executor
 from iloop.optimize import limits, suspicion
 from iloop.optimize.edit import Edit
 from iloop.optimize.evaluation import VersionSampler
@@ -42,7 +42,7 @@ def examine(
     pairs = sampler.pairs
     tampers = suspicion.tampers(edit)
     while len(pairs) < wanted and (tampers or _is_in_doubt(state, pairs)):
-        sampler.measure_pair(random.choice(list(Side)))
+        sampler.measure_pair(executor.current.rng.choice(list(Side)))
 
     found = Findings(limited=limits.of_candidate(state.limited, pairs))
     found.flags += suspicion.of_memory(pairs)

@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-import random
 from dataclasses import dataclass, replace
 
+from iloop.evaluate import executor
 from iloop.evaluate.commands import CommandFailed, Stage
 from iloop.evaluate.evaluator import Pairing
 from iloop.optimize import evaluation, modes, scrutiny, suspicion, verdict
@@ -116,7 +116,7 @@ class Trial:
         )
 
         def rule(sampler: VersionSampler) -> tuple[Comparison, NoiseProfile]:
-            comparison, profile = compare(state.profile, criteria, sampler, random.Random())
+            comparison, profile = compare(state.profile, criteria, sampler, executor.current.rng)
             if (comparison.keeps or self._is_overruled) and not red_gate:
                 bounds = self._campaign.bindings.limits
                 self.findings = scrutiny.examine(sampler, state, bounds, edit)
