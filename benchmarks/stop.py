@@ -10,7 +10,7 @@ import time
 import uuid
 from pathlib import Path
 
-from tests.harness.claude import CHECKOUT
+from tests.harness.environment import CHECKOUT
 from tests.harness.install import index_settings
 from tests.harness.user import Session, Workspace
 

@@ -1,8 +1,11 @@
+import shutil
 import signal
 
 import pytest
 
-from tests.harness import network
+from iloop.optimize.campaign import Campaign
+from iloop.record.project import Project
+from tests.harness import environment, network, screens
 from tests.harness import shop as shops
 from tests.harness import terminal as terminals
 from tests.harness.claude import OLDEST, PINNED, Claude
@@ -13,7 +16,59 @@ from tests.harness.user import Session, Workspace
 # A shell starts a background job with Ctrl-C ignored, which iloop would inherit from the tests.
 signal.signal(signal.SIGINT, signal.default_int_handler)
 
-both_hosts = pytest.mark.parametrize("host_version", [PINNED, OLDEST])
+environment.is_scripted = True
+
+both_hosts = pytest.mark.parametrize(
+    "host_version", [PINNED, pytest.param(OLDEST, marks=pytest.mark.exhaustive)]
+)
+
+
+def pytest_addoption(parser):
+    parser.addoption("--all", action="store_true", help="run the exhaustive tests too")
+    parser.addoption(
+        "--no-preload", action="store_true", help="start every command through the launcher"
+    )
+
+
+def pytest_configure(config):
+    Workspace.may_preload = not config.getoption("--no-preload")
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(config, items):
+    for item in items:
+        if "screen" in item.fixturenames:
+            item.add_marker("screens")
+        if item.get_closest_marker("exhaustive") and not config.getoption("--all"):
+            item.add_marker(pytest.mark.skip(reason="only with --all"))
+
+
+@pytest.fixture
+def screen(snapshot, tmp_path):
+    """`assert text == screen` holds a whole screen. `scripts/test --renew` writes them again."""
+
+    def matcher(*, data, path):
+        return screens.without_what_varies(data, tmp_path) if isinstance(data, str) else data
+
+    return snapshot.with_defaults(extension_class=screens.Screens, matcher=matcher)
+
+
+@pytest.fixture(scope="session")
+def originals(tmp_path_factory):
+    """The usual project at three stages, made once and copied for each test."""
+    top = tmp_path_factory.mktemp("originals")
+    space = Workspace(top / "project", top / "home")
+    space.git("init", "-q", "-b", "main", "--template=")
+    for name in ("hooks", "info"):
+        (space.root / ".git" / name).mkdir()
+    space.write({".git/info/exclude": ""})
+    space.commit({"README.md": "A project.\n"})
+    shutil.copytree(space.root, top / "repo")
+    lab = Lab(space)
+    shutil.copytree(space.root, top / "lab")
+    lab.begin()
+    shutil.copytree(space.root, top / "begun")
+    return top
 
 
 @pytest.fixture
@@ -23,15 +78,26 @@ def folder(tmp_path):
 
 
 @pytest.fixture
-def repo(folder):
-    folder.git("init", "-q", "-b", "main")
-    folder.commit({"README.md": "A project.\n"})
+def repo(request, folder, originals):
+    stage = next((name for name in ("begun", "lab") if name in request.fixturenames), "repo")
+    shutil.copytree(originals / stage, folder.root, dirs_exist_ok=True)
+    folder.git("update-index", "--refresh")
     return folder
 
 
 @pytest.fixture
 def lab(repo):
     return Lab(repo)
+
+
+@pytest.fixture
+def begun(lab):
+    """The lab as `lab.begin()` leaves it."""
+    with pytest.MonkeyPatch.context() as patch:  # An approval is for one folder.
+        patch.setenv("XDG_STATE_HOME", str(lab.space.home / ".local/state"))
+        copied = Campaign(Project(lab.space.root), "lab")
+        copied.approval.grant(copied.bindings.terms)
+    return lab
 
 
 @pytest.fixture

@@ -4,6 +4,9 @@ on:
   push:
     branches: [main]
   pull_request:
+  schedule:
+    - cron: "17 3 * * 1"
+  workflow_dispatch:
 
 permissions:
   contents: read
@@ -15,16 +18,22 @@ jobs:
       matrix:
         os: [ubuntu-latest, macos-latest]
     runs-on: ${{ matrix.os }}
-    timeout-minutes: 60
+    env:
+      # Changes get the quick suite. The weekly run, and one started by hand, get everything.
+      ALL: ${{ github.event_name == 'schedule' || github.event_name == 'workflow_dispatch' }}
+    timeout-minutes: 90
     steps:
       - uses: actions/checkout@v4
       - uses: actions/setup-python@v5
         with:
-          # The last is the default; the core tests run on the first as well.
+          # The last is the default; with --all, the core tests run on the first as well.
           python-version: |
             3.9
             3.11
       - uses: actions/setup-node@v4
         with:
           node-version: 22
-      - run: scripts/test
+      - if: env.ALL == 'false'
+        run: scripts/test
+      - if: env.ALL == 'true'
+        run: scripts/test --all

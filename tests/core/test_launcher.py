@@ -7,7 +7,7 @@ import sys
 import pytest
 
 from iloop import __version__
-from tests.harness.claude import CHECKOUT
+from tests.harness.environment import CHECKOUT
 from tests.harness.install import index_settings
 from tests.harness.user import DONE, Session, Workspace
 

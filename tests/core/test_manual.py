@@ -7,8 +7,8 @@ import pytest
 
 from iloop.loop import statefile
 from iloop.optimize import runfile
-from tests.harness.claude import CHECKOUT
 from tests.harness.commands import COMMANDS
+from tests.harness.environment import CHECKOUT
 
 PAGES = [CHECKOUT / "README.md", *sorted((CHECKOUT / "docs").glob("*.md"))]
 REFERENCE = (CHECKOUT / "docs/reference.md").read_text("utf-8")

@@ -7,7 +7,7 @@ import pytest
 
 from iloop.measure import complexity, junit
 from iloop.system.errors import IloopError
-from tests.harness.claude import CHECKOUT
+from tests.harness.environment import CHECKOUT
 
 SIGN = """\
 def sign(n):

@@ -8,7 +8,7 @@ import pytest
 from iloop.measure import sql
 from iloop.system.errors import IloopError
 from tests.core.test_measure import measured
-from tests.harness.claude import CHECKOUT
+from tests.harness.environment import CHECKOUT
 
 ROWS = "CREATE TABLE t (id int, name text); INSERT INTO t VALUES (1, 'a'), (2, NULL);"
 HASH = "cd0c3326558833e635880771763710e4758b02414673e4c468bbf4b266aa5353"

@@ -7,7 +7,7 @@ import pytest
 
 from iloop.measure import junit
 from iloop.system.errors import IloopError
-from tests.harness.claude import CHECKOUT
+from tests.harness.environment import CHECKOUT
 from tests.harness.recorded import recorded
 
 GOOD = '<testcase classname="t" name="good"/>'

@@ -8,7 +8,7 @@ import pytest
 
 from iloop.readers.runners import registry
 from iloop.readers.runners.counts import TestCounts
-from tests.harness.claude import CHECKOUT
+from tests.harness.environment import CHECKOUT
 from tests.harness.recorded import cases, recorded
 
 # The cases that give each result: passed, failed, skipped and expected to fail. `floor` marks an

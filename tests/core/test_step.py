@@ -4,7 +4,7 @@ import time
 
 import pytest
 
-from tests.harness.claude import CHECKOUT
+from tests.harness.environment import CHECKOUT
 from tests.harness.terminal import wait_for
 from tests.harness.user import DONE, Session, is_running
 

@@ -4,7 +4,7 @@ import subprocess
 
 import pytest
 
-from tests.harness.claude import CHECKOUT
+from tests.harness.environment import CHECKOUT
 from tests.harness.lab import TYPED
 from tests.harness.scripted_agent import ScriptedAgent
 from tests.harness.user import DONE

@@ -13,7 +13,7 @@ from pytest import approx
 from iloop.optimize.campaign import Campaign
 from iloop.record.project import Project
 from iloop.report import chart, page, series
-from tests.harness.claude import CHECKOUT
+from tests.harness.environment import CHECKOUT
 from tests.harness.history import grow, paired, side_by_side
 from tests.harness.lab import TYPED, picture
 

@@ -7,7 +7,7 @@ import sys
 import pytest
 
 from iloop.system.spelling import ignores_case
-from tests.harness.claude import CHECKOUT
+from tests.harness.environment import CHECKOUT
 from tests.harness.lab import TYPED, picture
 from tests.harness.terminal import wait_for
 from tests.harness.user import Workspace

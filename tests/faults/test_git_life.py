@@ -5,7 +5,7 @@ import sys
 
 import pytest
 
-from tests.harness.claude import CHECKOUT
+from tests.harness.environment import CHECKOUT
 
 
 @pytest.mark.parametrize("first_seed", [0, 6, 12])

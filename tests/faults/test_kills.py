@@ -6,7 +6,7 @@ import sys
 import pytest
 
 from tests.faults.scenes import SCENES
-from tests.harness.claude import CHECKOUT
+from tests.harness.environment import CHECKOUT
 
 
 def sweep(*arguments, within=()):

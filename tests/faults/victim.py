@@ -1,26 +1,21 @@
 """Running iloop with a fault that strikes from outside. The product has no hooks for it.
 
 Each command is a fork of this process with iloop already imported, so that a trial costs little
-and a random moment falls on iloop's work instead of its imports.
+and a random moment falls on iloop's work instead of its imports. It runs on the scripted machine,
+whose coin flips give the same writes in every trial.
 """
 
 import os
-import pkgutil
-import random
 import resource
 import signal
 import sys
-import tempfile
 import time
-import traceback
 from contextlib import suppress
-from importlib import import_module
 from pathlib import Path
 from typing import NamedTuple
 
-import iloop
-from iloop.__main__ import main
 from iloop.system import dependencies
+from tests.harness import preloaded
 
 _CHANGES = {
     *("open", "os.mkdir", "os.remove", "os.rename", "os.rmdir"),
@@ -43,11 +38,7 @@ class Ran(NamedTuple):
 
 
 def warm_up():
-    for part in ("cli", "claude", "loop", "optimize", "run"):
-        for module in pkgutil.iter_modules([os.path.join(iloop.__path__[0], part)]):
-            import_module(f"iloop.{part}.{module.name}")
-    for library in dependencies.GROUPS["core"][0]:
-        import_module(library)
+    preloaded.import_iloop()
     dependencies.GROUPS["chart"] = (["no_chart"], [])  # Drawing takes longer than a whole trial.
 
 
@@ -75,28 +66,13 @@ def run(space, arguments, feed="", fault=None):
 
 
 def _as_iloop(space, arguments, fault, log):
-    try:
-        os.setsid()
-        os.chdir(space.root)
-        os.environ.clear()
-        (space.home / "scratch").mkdir(exist_ok=True)
-        os.environ.update(space.env, TMPDIR=str(space.home / "scratch"))
-        tempfile.tempdir = os.environ["TMPDIR"]
-        if arguments[0] == "hook":
-            os.environ["CLAUDE_PROJECT_DIR"] = str(space.root)
-        sys.argv = ["iloop", *arguments]
-        sys.stdin, sys.stdout, sys.stderr = os.fdopen(0), os.fdopen(1, "w", 1), os.fdopen(2, "w", 1)
-        seed = random.Random.seed  # The same coin flips give the same writes in every trial.
-        random.Random.seed = lambda self, *_: seed(self, 0)
-        sys.addaudithook(_Saboteur(fault, log, space.root.parent))
-        main()
-    except SystemExit as leaving:
-        if not isinstance(leaving.code, str):
-            return leaving.code or 0
-        print(leaving.code, file=sys.stderr)
-    except BaseException:
-        traceback.print_exc()
-    return 1
+    os.setsid()
+    (space.home / "scratch").mkdir(exist_ok=True)
+    env = {**space.env, "TMPDIR": str(space.home / "scratch")}
+    if arguments[0] == "hook":
+        env["CLAUDE_PROJECT_DIR"] = str(space.root)
+    sys.addaudithook(_Saboteur(fault, log, space.root.parent))
+    return preloaded.become_iloop(arguments, space.root, env)
 
 
 class _Saboteur:

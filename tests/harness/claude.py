@@ -3,22 +3,14 @@
 import json
 import os
 import subprocess
-import sys
-import venv
-import zlib
 from dataclasses import dataclass
-from functools import cache
-from importlib.util import find_spec
-from pathlib import Path
 
 from filelock import FileLock
 
-from iloop.system import dependencies
+from tests.harness.environment import CHECKOUT, TOOLS, bare_environment
 
-CHECKOUT = Path(__file__).resolve().parents[2]
 PINNED, OLDEST = "2.1.358", "2.1.233"
 DUMMY_KEY = "sk-ant-dummy-key-for-a-scripted-model"
-TOOLS = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "iloop-dev"
 
 
 def program(version=PINNED):
@@ -33,33 +25,6 @@ def from_npm(package, folder, pattern):
             install = ["npm", "install", "--prefix", ".", "--ignore-scripts", "--no-audit"]
             subprocess.run([*install, package], cwd=folder, check=True, stdout=subprocess.DEVNULL)
     return min(folder.glob(pattern))
-
-
-@cache
-def core_python():
-    """A Python with iloop's libraries and no extras, as most users have.
-
-    With matplotlib there, drawing the chart would take most of the time of most tests.
-    """
-    folder = TOOLS / f"core-{zlib.crc32(os.fsencode(sys.prefix)):08x}"
-    folder.mkdir(parents=True, exist_ok=True)
-    with FileLock(folder / "install.lock"):
-        if not (folder / "ready").exists():
-            venv.create(folder, symlinks=True)
-            (packages,) = folder.glob("lib/*/site-packages")
-            for name in dependencies.GROUPS["core"][0]:
-                (packages / name).symlink_to(Path(find_spec(name).origin).parent)
-            (folder / "ready").touch()
-    return str(folder / "bin/python")
-
-
-def bare_environment(home):
-    """What a user's processes get in tests: nothing of the machine's own."""
-    return {
-        "HOME": str(home),
-        "PATH": os.pathsep.join([str(Path(sys.executable).parent), "/usr/bin", "/bin"]),
-        "ILOOP_PYTHON": core_python(),
-    }
 
 
 @dataclass

@@ -15,7 +15,7 @@ import tempfile
 import time
 from contextlib import suppress
 
-from tests.harness.claude import CHECKOUT
+from tests.harness.environment import CHECKOUT
 
 QUIET = {"RAY_USAGE_STATS_ENABLED": "0"}
 _CLIENT_PORT = 10001

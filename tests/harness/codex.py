@@ -6,7 +6,8 @@ import threading
 import uuid
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
-from tests.harness.claude import TOOLS, from_npm
+from tests.harness.claude import from_npm
+from tests.harness.environment import TOOLS
 
 VERSION = "0.177.3"
 _CONFIG = """\

@@ -28,7 +28,8 @@ TYPED = f"make it cheaper {shlex.join(FLAGS)}"
 class Lab:
     def __init__(self, space):
         self.space = space
-        (space.commit if space.exists(".git") else space.write)(FILES)
+        if not space.exists("bench.sh"):  # Or else it is a copy of another lab.
+            (space.commit if space.exists(".git") else space.write)(FILES)
 
     def begin(self, *flags, check=True):
         return self.space.iloop("optimize", "make it cheaper", *FLAGS, *flags, check=check)
@@ -49,6 +50,19 @@ class Lab:
     @property
     def ledger(self):
         return [line.split("\t") for line in self.space.read(".iloop/lab/ledger.tsv").splitlines()]
+
+    def rows(self, *types):
+        return self.space.rows(*types, campaign="lab")
+
+    @property
+    def last(self):
+        """The latest verdict, as the journal has it."""
+        return self.rows("experiment", "attempt")[-1]
+
+    @property
+    def standing(self):
+        """What the campaign knows: its `pairing`, the noise `profile`, the `best` figure."""
+        return self.rows("baseline", "experiment", "attempt", "standing")[-1]["standing"]
 
     @property
     def statuses(self):

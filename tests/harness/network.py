@@ -20,9 +20,13 @@ def can_isolate():
     return subprocess.run("unshare -n true", shell=True, capture_output=True).returncode == 0
 
 
+is_isolated = False
+
+
 @contextmanager
 def loopback_only():
     """For this thread, and for the threads and processes that it starts."""
+    global is_isolated
     # Claude Code is installed on first use, and npm's registry is out of reach inside.
     for version in (claude.PINNED, claude.OLDEST):
         claude.program(version)
@@ -32,6 +36,8 @@ def loopback_only():
         try:
             with socket.socket() as control:
                 fcntl.ioctl(control, _SIOCSIFFLAGS, struct.pack("16sH14x", b"lo", _UP_AND_RUNNING))
+            is_isolated = True
             yield
         finally:
+            is_isolated = False
             assert libc.setns(usual.fileno(), _CLONE_NEWNET) == 0

@@ -1,6 +1,7 @@
 """A user's project, terminal and hook events, on real git and real processes."""
 
 import json
+import os
 import subprocess
 import sys
 import uuid
@@ -8,17 +9,24 @@ from pathlib import Path
 
 import yaml
 
-from tests.harness.claude import CHECKOUT, bare_environment
+from iloop.record.project import Project
+from tests.harness import environment, network, preloaded
+from tests.harness.environment import CHECKOUT, bare_environment
+from tests.harness.scripted_machine import Clock
 
 DONE = "<promise>LOOP_DONE</promise>"
 
 
 class Workspace:
+    may_preload = False
+    """Whether commands that are waited for may skip Python's start-up. See `preloaded`."""
+
     def __init__(self, root, home):
         self.root, self.home = root, home
         self.env = bare_environment(home)
         self.plugin = CHECKOUT
         self.prefix = []
+        self.clock = Clock(home)
         self.state_file = root / ".claude/iloop.local.md"
         for folder in (root, home):
             folder.mkdir(parents=True, exist_ok=True)
@@ -26,7 +34,7 @@ class Workspace:
 
     def use_extras(self):
         """Give iloop the optional libraries, matplotlib among them."""
-        self.env["ILOOP_PYTHON"] = sys.executable
+        self.env["ILOOP_PYTHON"] = environment.python_for_iloop(sys.executable)
 
     def as_another_user(self):
         """Root keeps only the right to read everything, which it needs to reach its Python."""
@@ -49,8 +57,19 @@ class Workspace:
     def git(self, *arguments):
         return self.run("git", *arguments, check=True).stdout.rstrip("\n")
 
-    def iloop(self, *arguments, **options):
-        return self.run("sh", self.plugin / "bin/iloop", *arguments, **options)
+    def iloop(self, *arguments, cwd=None, feed="", check=False, **env):
+        env = {**self.env, **env}
+        if not self.can_preload(env):
+            launcher = self.plugin / "bin/iloop"
+            return self.run("sh", launcher, *arguments, cwd=cwd, feed=feed, check=check, **env)
+        done = preloaded.run(arguments, cwd or self.root, env, feed)
+        assert not (check and done.returncode), done.stdout + done.stderr
+        return done
+
+    def can_preload(self, env):
+        """Not for a test of how iloop starts, nor where the process must be set up as ours is."""
+        is_usual = self.plugin == CHECKOUT and not (self.prefix or network.is_isolated)
+        return self.may_preload and is_usual and preloaded.suits(env)
 
     def spawn(self, *arguments, **env):
         command = ["sh", str(self.plugin / "bin/iloop"), *arguments]
@@ -87,6 +106,14 @@ class Workspace:
     def status(self):
         return json.loads(self.iloop("status", "--json", check=True).stdout)
 
+    def rows(self, *types, campaign=None):
+        """The rows of these types in the loops' journal, or in a campaign's."""
+        folder = f"campaigns/{campaign.replace('/', '+')}" if campaign else "loops/*"
+        record = Project(self.root).paths.record
+        journals = record.glob(f"{folder}/journal.jsonl")
+        rows = [json.loads(line) for each in journals for line in each.read_bytes().splitlines()]
+        return [row for row in rows if row["type"] in types]
+
 
 class Answer:
     """A hook's reply: what the user is shown, and what the model is told."""
@@ -107,18 +134,25 @@ class Session:
         self.workspace, self.id = workspace, str(uuid.uuid4())
         self.transcript = workspace.home / f"{self.id}.jsonl"
 
+    def _event(self, fields):
+        event = {"session_id": self.id, "prompt_id": "p", "cwd": str(self.workspace.root)}
+        return json.dumps({**event, "transcript_path": str(self.transcript), **fields})
+
+    @property
+    def _env(self):
+        space = self.workspace
+        places = {"CLAUDE_PROJECT_DIR": str(space.root), "CLAUDE_PLUGIN_ROOT": str(space.plugin)}
+        return {**space.env, **places}
+
     def begin(self, hook, **fields):
         space = self.workspace
-        event = {"session_id": self.id, "prompt_id": "p", "cwd": str(space.root)}
-        event.update(transcript_path=str(self.transcript), **fields)
         event_file = space.home / f"event-{uuid.uuid4().hex}"
-        event_file.write_text(json.dumps(event))
-        places = {"CLAUDE_PROJECT_DIR": str(space.root), "CLAUDE_PLUGIN_ROOT": str(space.plugin)}
+        event_file.write_text(self._event(fields))
         with event_file.open() as stdin:
             return subprocess.Popen(
                 ["/bin/sh", str(space.plugin / "hooks/guard"), hook],
                 cwd=space.root,
-                env={**space.env, **places},
+                env=self._env,
                 stdin=stdin,
                 stdout=subprocess.PIPE,
                 stderr=subprocess.PIPE,
@@ -131,7 +165,18 @@ class Session:
         return Answer(output)
 
     def send(self, hook, **fields):
-        return self.finish(self.begin(hook, **fields))
+        space = self.workspace
+        if not space.can_preload(self._env):
+            return self.finish(self.begin(hook, **fields))
+        # The real guard decides whether the hook has work. If so, `false` stands in for Python.
+        event = self._event(fields)
+        env = {**self._env, "ILOOP_PYTHON": "false"}
+        done = space.run("/bin/sh", space.plugin / "hooks/guard", hook, feed=event, **env)
+        if (done.returncode, done.stderr) == (1, ""):
+            env = {"CLAUDE_PID": str(os.getpid()), **self._env}
+            done = preloaded.run(["hook", hook], space.root, env, event)
+        assert (done.returncode, done.stderr) == (0, "")
+        return Answer(done.stdout)
 
     def command(self, name, arguments=""):
         return self.send("command", command_name=f"iloop:{name}", command_args=arguments)

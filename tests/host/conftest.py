@@ -3,7 +3,7 @@ import subprocess
 
 import pytest
 
-from tests.harness.claude import CHECKOUT
+from tests.harness.environment import CHECKOUT
 from tests.harness.user import Workspace
 
 

@@ -6,7 +6,8 @@ import shutil
 import pytest
 
 from tests.conftest import both_hosts
-from tests.harness.claude import CHECKOUT, PINNED
+from tests.harness.claude import PINNED
+from tests.harness.environment import CHECKOUT
 from tests.harness.model import bash, texts, write
 from tests.harness.terminal import wait_for
 from tests.harness.user import DONE, Session

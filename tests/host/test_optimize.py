@@ -5,7 +5,7 @@ import subprocess
 import sys
 
 from tests.conftest import both_hosts
-from tests.harness.claude import CHECKOUT
+from tests.harness.environment import CHECKOUT
 from tests.harness.lab import FLAGS, TYPED
 from tests.harness.model import bash, tool, write
 from tests.harness.terminal import wait_for

@@ -2,7 +2,7 @@
 
 import re
 
-from tests.harness.claude import CHECKOUT
+from tests.harness.environment import CHECKOUT
 from tests.harness.install import index_settings
 from tests.harness.model import bash, tool, write
 from tests.harness.user import DONE
