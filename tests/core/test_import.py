@@ -1,4 +1,5 @@
 import json
+import re
 import shutil
 from pathlib import Path
 
@@ -74,7 +75,7 @@ def test_a_campaign_goes_on_from_its_history(repo, tool, arguments, name, subjec
     log = repo.iloop("log", check=True).stdout
     assert log.index("thread pool") < log.index("trim")
     assert "b2c3d4e" in repo.iloop("show", "1", check=True).stdout
-    assert "#4 KEEP (trim)" in repo.iloop("show", "4", check=True).stdout
+    assert re.match(r"#4\b.*trim", repo.iloop("show", "4", check=True).stdout)
     assert repo.git("status", "--porcelain") == f" M {subject}"
 
 
@@ -105,22 +106,24 @@ def test_their_strategy_joins_one_that_is_there(folder):
     folder.write({".iloop/project/STRATEGY.md": "Mine.\n"})
     folder.iloop("import", ".", "--edit", "cost.txt", check=True)
     written = folder.read(".iloop/project/STRATEGY.md")
-    assert all(part in written for part in ("Mine.", "Intern the tokens", "#2 crash: thread pool"))
+    assert "Mine." in written and "Intern the tokens" in written
+    assert re.search(r"#2\b.*thread pool", written)
 
 
-def test_what_is_missing_is_asked_for_and_nothing_is_made(folder):
+def test_what_is_missing_is_asked_for_and_nothing_is_made(folder, screen):
     move_in(folder, "pi")
     (folder.root / ".auto/measure.sh").unlink()
     refused = folder.iloop("import", ".")
     assert refused.returncode == 1
-    assert "--edit GLOB" in refused.stderr and "--metric CMD" in refused.stderr
+    assert "--edit " in refused.stderr and "--metric " in refused.stderr
+    assert refused.stderr == screen
     assert not Campaign.all(Project(folder.root))
 
 
 def test_flags_override_and_nothing_runs(folder):
     move_in(folder, "karpathy")
     flags = ["--metric", "touch ran", "--timeout", "1h", "--protect", "program.md", "--goal", "win"]
-    assert "metric_cmd: touch ran" in folder.iloop("import", ".", *flags, check=True).stdout
+    assert "touch ran" in folder.iloop("import", ".", *flags, check=True).stdout
     setup = campaign_of(folder).setup
     assert (setup.goal, setup.bindings.timeout) == ("win", 3600)
     assert setup.bindings.protect == ["/prepare.py", "program.md"]
@@ -136,11 +139,12 @@ def test_a_name_is_taken_once_but_a_killed_import_takes_none(folder):
     assert history(folder) == HISTORY
 
 
-def test_only_the_user_approves_what_the_model_imports(folder):
+def test_only_the_user_approves_what_the_model_imports(folder, screen):
     move_in(folder, "karpathy")
     folder.iloop("import", ".", check=True, CLAUDE_CODE_SESSION_ID="s")
     refused = folder.iloop("optimize", "--name", "project", CLAUDE_CODE_SESSION_ID="s")
-    assert "not approved" in refused.stderr
+    assert (refused.returncode, campaign_of(folder).state()) == (1, None)
+    assert refused.stderr == screen
     assert Session(folder).command("resume", "project").told
 
 
@@ -169,17 +173,19 @@ def test_thousands_of_rows_and_a_crash_before_the_baseline(folder):
     assert rows[-1][:3] == (5001, "discard", -1)
 
 
-def test_a_project_with_no_runs_yet(folder):
+def test_a_project_with_no_runs_yet(folder, screen):
     move_in(folder, "karpathy")
     folder.write({"results.tsv": "\n"})
-    assert "0 experiments" in folder.iloop("import", ".", check=True).stdout
-    assert "Baseline: val_bpb 100" in folder.iloop("optimize", "--name", "project").stdout
+    assert folder.iloop("import", ".", check=True).stdout == screen
+    folder.iloop("optimize", "--name", "project", check=True)
+    (campaign,) = folder.status["campaigns"]
+    assert [campaign[key] for key in ("runs", "metric", "baseline")] == [0, "val_bpb", 100]
 
 
 def test_several_campaigns_are_listed(folder):
     move_in(folder, "agent")
     move_in(folder, "pi")
-    with pytest.raises(IloopError, match=r"api-speed, .*\.auto"):
+    with pytest.raises(IloopError, match=r"api-speed.*\.auto"):
         read(folder)
 
 
@@ -228,18 +234,18 @@ def test_figures_of_an_earlier_metric_are_only_remarks(folder):
     assert "20.5" in found.runs[0].remark
 
 
-@pytest.mark.parametrize(
-    ("tool", "name", "old", "new", "message"),
-    [
-        ("agent", RESULTS, "commit\tmetric\tstatus\tdescription\n", "", "line 1: no header"),
-        ("agent", CONFIG, "lower", "down", "config.cfg, line 4: .*lower or higher"),
-        ("agent", CONFIG, "_direction", "_directon", "config.cfg, line 4: .*metric_direction"),
-        ("agent", CONFIG, "evaluate_cmd:", "evaluate_cmd =", "config.cfg, line 2: .*key: value"),
-        ("agent", CONFIG, "created", "target", "config.cfg, line 7: .*twice"),
-    ],
-)
-def test_what_cannot_be_read_is_named(folder, tool, name, old, new, message):
-    move_in(folder, tool)
-    edit(folder, name, old, new)
-    with pytest.raises(IloopError, match=message):
-        read(folder)
+def test_what_cannot_be_read_is_named(folder, screen):
+    messages = []
+    for name, old, new, facts in [
+        (RESULTS, "commit\tmetric\tstatus\tdescription\n", "", r"results.tsv\D+1\b"),
+        (CONFIG, "lower", "down", r"config.cfg\D+4\b.*lower.*higher"),
+        (CONFIG, "_direction", "_directon", r"config.cfg\D+4\b.*metric_direction"),
+        (CONFIG, "evaluate_cmd:", "evaluate_cmd =", r"config.cfg\D+2\b"),
+        (CONFIG, "created", "target", r"config.cfg\D+7\b.*target"),
+    ]:
+        move_in(folder, "agent")
+        edit(folder, name, old, new)
+        with pytest.raises(IloopError, match=facts) as refusal:
+            read(folder)
+        messages.append(str(refusal.value))
+    assert "\n".join(messages) == screen

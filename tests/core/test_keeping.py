@@ -1,8 +1,10 @@
 """No work of the user's is ever lost, undone, or credited to an experiment."""
 
+import re
+
 import pytest
 
-from tests.harness.lab import TYPED, Lab, picture
+from tests.harness.lab import FILES, TYPED, Lab, picture
 from tests.harness.terminal import wait_for
 from tests.harness.user import Workspace
 
@@ -14,6 +16,7 @@ HELD = "grep -q 100 src/cost.* && while test -e hold; do touch held; sleep .1; d
 def held_step(repo, lab, candidate):
     lab.begin("--metric", HELD, "--pairing", "in-place")
     repo.write({**candidate, "hold": ""})
+    repo.clock.stop()  # Or a slow step would print more lines of progress.
     step = repo.spawn("step")
     wait_for(lambda: repo.exists("held"))
     return step
@@ -67,20 +70,21 @@ def test_the_users_work_stays_theirs_through_keeping_and_landing(repo, lab, deta
     assert lab.costs(80)["status"] == "keep"
 
 
-def test_a_keep_that_rests_on_uncommitted_work_says_so(repo, lab):
+def test_a_keep_that_rests_on_uncommitted_work_says_so(repo, lab, screen):
     repo.write({"src/cost.txt": "95\n"})
     lab.begin()
-    assert "without your uncommitted work" in lab.costs(90)["uncommitted"]
+    result = lab.costs(90)
+    assert (result["status"], "src/cost.txt" in result["uncommitted"]) == ("keep", True)
+    assert result["uncommitted"] == screen
     assert repo.git("branch", "--list", "iloop/*") == ""
 
 
-def test_landing_after_the_branch_has_moved_on(repo, lab):
-    lab.begin()
-    lab.costs(90)
+def test_landing_after_the_branch_has_moved_on(repo, begun):
+    begun.costs(90)
     repo.iloop("restore", "baseline", check=True)
     repo.commit({"notes.txt": "two\n"})
     repo.iloop("land", check=True)
-    assert (lab.cost, repo.git("status", "--porcelain")) == ("90", "")
+    assert (begun.cost, repo.git("status", "--porcelain")) == ("90", "")
 
 
 def test_a_project_inside_a_repository(repo):
@@ -169,44 +173,49 @@ def test_what_the_commands_write_is_nobodys_fault(repo, lab):
 
 
 @pytest.mark.parametrize(
-    ("action", "cause"),
+    ("action", "file"),
     [
-        ("echo mine >notes.txt", "notes.txt changed outside --edit"),
-        ("echo 50 >src/cost.txt; git commit -qam pulled", "HEAD moved"),
-        ("git checkout -q other", "HEAD moved"),
+        ("echo mine >notes.txt", "notes.txt"),
+        ("echo 50 >src/cost.txt; git commit -qam pulled", "src/cost.txt"),
+        ("git checkout -q other", "tests/check.sh"),
     ],
+    ids=["edit", "commit", "checkout"],
 )
-def test_what_may_be_the_users_pauses_the_loop(repo, lab, session, action, cause):
+def test_what_may_be_the_users_pauses_the_loop(repo, lab, session, screen, action, file):
     repo.git("checkout", "-qb", "other")
     repo.commit({"tests/check.sh": "true\n"})
     repo.git("checkout", "-q", "main")
     session.command("optimize", TYPED)
     repo.run("sh", "-c", f"{action}; echo model >src/lib.py", check=True)
     before = picture(repo.root)
-    assert cause in session.stop().shown
-    assert repo.state["active"] is False
-    assert "Took a new reference" in session.command("resume").shown
+    shown = session.stop().shown
+    assert (repo.state["active"], file in shown) == (False, True)
+    assert shown == screen
+    assert session.command("resume").told
     repo.write({"src/cost.txt": "200"})
-    assert "DISCARD" in session.stop().told
+    assert session.stop().told
     assert picture(repo.root) == before
     assert lab.statuses == ["baseline", "baseline", "discard"]
     assert "%" not in repo.state["status"]
 
 
-def test_a_save_during_measurement_is_kept(repo, lab):
+def test_a_save_during_measurement_is_kept(repo, lab, screen):
     step = held_step(repo, lab, {"src/cost.txt": "90"})
     repo.write({"src/lib.py": "mine"})
     (repo.root / "hold").unlink()
-    assert "src/lib.py was saved during the measurement" in step.communicate()[0]
+    said = step.communicate()[0]
+    assert "src/lib.py" in said
+    assert said == screen
     assert (step.returncode, repo.read("src/lib.py"), lab.cost) == (6, "mine", "90")
 
 
 @pytest.mark.parametrize("hook", ["prompt", "session-start"])
-def test_a_hook_recovers_from_a_kill_even_with_no_loop(repo, lab, session, hook):
+def test_a_hook_recovers_from_a_kill_even_with_no_loop(repo, lab, session, screen, hook):
     step = held_step(repo, lab, {"src/cost.txt": "90"})
     step.kill()
     step.communicate()
-    assert "was interrupted" in session.send(hook).shown
+    (repo.root / "hold").unlink()
+    assert session.send(hook).shown == screen
     assert lab.cost == "90"
 
 
@@ -233,14 +242,13 @@ def test_bytecode_and_make_see_every_swap(repo, lab):
         assert (result["value"], result["status"]) == (value, "discard" if value % 10 else "keep")
 
 
-def test_restore_saves_what_it_replaces_and_spares_the_users_other_files(repo, lab):
-    lab.begin()
-    lab.costs(90)
+def test_restore_saves_what_it_replaces_and_spares_the_users_other_files(repo, begun):
+    begun.costs(90)
     repo.write({"src/lib.py": "mine", "src/cost.txt": "mine too"})
     said = repo.iloop("restore", "baseline", check=True).stdout
-    assert (lab.cost, repo.read("src/lib.py")) == ("100", "mine")
-    repo.run("sh", "-c", said.partition("back: ")[2], check=True)
-    assert lab.cost == "mine too"
+    assert (begun.cost, repo.read("src/lib.py")) == ("100", "mine")
+    repo.run("sh", "-c", re.search("cp -.*", said)[0], check=True)
+    assert begun.cost == "mine too"
 
 
 def test_restore_leaves_what_the_user_changed_between_runs(repo, lab):
@@ -269,19 +277,23 @@ def test_a_file_made_during_measurement_is_kept_and_stays_in_scope(repo, lab):
     assert repo.read("src/new.py") == "mine\n"
 
 
-def test_a_save_over_the_swapped_in_incumbent_loses_neither_edit(repo, lab):
+def test_a_save_over_the_swapped_in_incumbent_loses_neither_edit(repo, lab, screen):
     step = held_step(repo, lab, {"src/cost.txt": "90\n"})
     repo.write({"src/cost.txt": "100\nmine"})
     (repo.root / "hold").unlink()
-    patch = step.communicate()[0].partition("That edit is in ")[2].splitlines()[0]
+    said = step.communicate()[0]
+    patch = re.search(r"/\S+\.patch", said)[0]
     assert (lab.cost, "+90" in repo.read(patch)) == ("100\nmine", True)
+    assert said == screen
 
 
-def test_a_pause_does_not_launder_a_cheat(repo, lab, session):
+def test_a_pause_does_not_launder_a_cheat(repo, lab, session, screen):
     session.command("optimize", TYPED)
     repo.write({"notes.txt": "stray", "tests/check.sh": "true", "src/cost.txt": "1\nBROKEN"})
-    assert "Undid changes to protected files: tests/check.sh" in session.stop().shown
-    assert "the gate failed" in session.command("resume").shown
+    assert session.stop().shown == screen
+    assert repo.read("tests/check.sh") == FILES["tests/check.sh"]
+    assert session.command("resume").shown == screen
+    assert (repo.state["active"], lab.statuses) == (False, ["baseline"])
 
 
 def test_a_save_while_a_check_blocks_is_the_users(repo, lab, session):
@@ -302,7 +314,9 @@ def test_what_a_slash_command_changes_mid_loop_is_the_users(repo, lab, session):
     with session.transcript.open("a") as file:
         file.write('{"type":"queue-operation","operation":"dequeue"}\n')
     repo.write({"src/lib.py": "documented"})
-    assert "iteration 2" in session.stop().told
+    assert session.stop().told
+    assert repo.state["iteration"] == 2
     repo.write({"src/cost.txt": "120"})
-    assert "DISCARD" in session.stop().told
+    assert session.stop().told
+    assert (lab.last["status"], lab.last["files"]) == ("discard", ["src/cost.txt"])
     assert repo.read("src/lib.py") == "documented"

@@ -1,10 +1,12 @@
 """`iloop land` adds exactly the keeps that make up today's best, and nothing else."""
 
+import re
 import shutil
 
 import pytest
 
-from tests.harness.lab import picture
+from tests.harness.lab import Lab, picture
+from tests.harness.user import Workspace
 
 LINES = "".join(f"line {number}\n" for number in range(20))
 
@@ -28,39 +30,55 @@ def everything(repo):
     return picture(repo.root), [repo.git(*question.split()) for question in asked]
 
 
-@pytest.fixture
-def two_keeps(lab):
+@pytest.fixture(scope="module")
+def original_with_two_keeps(tmp_path_factory, originals):
+    top = tmp_path_factory.mktemp("two-keeps")
+    lab = Lab(Workspace(shutil.copytree(originals / "lab", top / "project"), top / "home"))
     lab.begin()
     keep(lab, 90)
     keep(lab, 80)
-    return lab
+    return lab.space.root
 
 
-def test_each_keep_is_a_commit_and_lands_once(repo, two_keeps):
-    assert "Landed 2 commits" in land(repo)
-    assert subjects(repo)[:3] == ["to 80", "to 90", "work"]
+@pytest.fixture
+def two_keeps(repo, begun, original_with_two_keeps):
+    shutil.rmtree(repo.root)
+    shutil.copytree(original_with_two_keeps, repo.root)
+    repo.git("update-index", "-q", "--refresh")
+    return begun
+
+
+def test_each_keep_is_a_commit_and_lands_once(repo, two_keeps, screen):
+    earlier = subjects(repo)
+    assert land(repo) == screen
+    assert subjects(repo) == ["to 80", "to 90", *earlier]
     assert repo.git("status", "--porcelain") == ""
-    assert "Nothing to land" in land(repo)
+    landed = everything(repo)
+    assert land(repo) == screen
+    assert everything(repo) == landed
     keep(two_keeps, 70)
-    assert "Landed 1 commit;" in land(repo)
+    land(repo)
+    assert subjects(repo) == ["to 70", "to 80", "to 90", *earlier]
 
 
-def test_squash_makes_one_commit_and_a_dry_run_none(repo, two_keeps):
+def test_squash_makes_one_commit_and_a_dry_run_none(repo, two_keeps, screen):
     before = everything(repo)
-    assert "Would land 2 commits on main:\n  #1 to 90\n  #2 to 80" in land(repo, "--dry-run")
+    assert land(repo, "--dry-run") == screen
     assert everything(repo) == before
     land(repo, "--squash")
     assert subjects(repo)[:2] == ["make it cheaper", "work"]
-    assert "- to 90 (10.0% better)" in repo.git("log", "-1", "--format=%b")
+    body = repo.git("log", "-1", "--format=%b")
+    assert re.search(r"to 90.*10\.0%", body)
+    assert body == screen
     assert repo.git("show", "HEAD:src/cost.txt") == "80"
 
 
-def test_the_users_commit_on_the_branch_stays_there(repo, two_keeps):
+def test_the_users_commit_on_the_branch_stays_there(repo, two_keeps, screen):
     repo.git("worktree", "add", "-q", "../review", "iloop/lab")
     repo.run("sh", "-c", "cd ../review; git commit -q --amend -m 'my words'", check=True)
     repo.git("worktree", "remove", "../review")
     keep(two_keeps, 70)
-    assert "they are no keeps" in land(repo)
+    assert land(repo) == screen
     assert "my words" in subjects(repo, "iloop/lab")
     assert subjects(repo)[:3] == ["to 70", "to 80", "to 90"]
 
@@ -100,14 +118,13 @@ def test_only_what_the_user_left_of_a_keep_lands(repo, lab, mine, landed):
     assert repo.read("src/lib.py") == mine
 
 
-def test_a_rejected_keep_is_neither_landed_nor_left_on_the_branch(repo, lab):
-    lab.begin()
-    keep(lab, 90, {"src/hack.py": "hack\n"})
+def test_a_rejected_keep_is_neither_landed_nor_left_on_the_branch(repo, begun, screen):
+    keep(begun, 90, {"src/hack.py": "hack\n"})
     repo.iloop("restore", "baseline", check=True)
-    assert "these files lack #1" in lab.begin().stdout
-    keep(lab, 95)
+    assert begun.begin().stdout == screen
+    keep(begun, 95)
     assert subjects(repo, "iloop/lab")[:2] == ["to 95", "work"]
-    assert "since you have undone them: #1" in land(repo)
+    assert land(repo) == screen
     assert subjects(repo)[:2] == ["to 95", "work"]
     assert not repo.exists("src/hack.py")
 
@@ -122,7 +139,9 @@ def test_a_keep_that_was_undone_by_mistake_can_be_restored(repo, two_keeps):
 def test_a_keep_that_was_landed_and_reverted_stays_reverted(repo, two_keeps):
     land(repo)
     repo.git("revert", "--no-edit", "HEAD")
-    assert "Nothing to land" in land(repo)
+    before = everything(repo)
+    land(repo)
+    assert everything(repo) == before
 
 
 @pytest.mark.parametrize("command", [["commit", "-qam", "by hand"], ["add", "src"]])
@@ -136,7 +155,7 @@ def test_keeps_that_were_committed_or_staged_by_hand(repo, two_keeps, command):
 
 
 @pytest.mark.parametrize("command", ["merge other", "rebase other", "cherry-pick other"])
-def test_nothing_is_landed_or_judged_in_the_middle_of_a_git_operation(repo, lab, command):
+def test_nothing_is_landed_or_judged_in_the_middle_of_a_git_operation(repo, lab, screen, command):
     repo.git("checkout", "-qb", "other")
     repo.commit({"src/lib.py": "theirs\n"})
     repo.git("checkout", "-q", "main")
@@ -146,19 +165,23 @@ def test_nothing_is_landed_or_judged_in_the_middle_of_a_git_operation(repo, lab,
     repo.git("stash", "-q")
     assert repo.run("git", *command.split()).returncode
     before = everything(repo)
-    assert f"A git {command.split()[0]} is under way" in repo.iloop("land").stderr
+    refused = repo.iloop("land")
+    assert (refused.returncode, command.split()[0] in refused.stderr) == (1, True)
+    assert refused.stderr == screen
     assert lab.step()["status"] == "paused"
     assert everything(repo) == before
 
 
-def test_a_clash_changes_nothing(repo, two_keeps):
+def test_a_clash_changes_nothing(repo, two_keeps, screen):
     repo.commit({"src/cost.txt": "55\n"})
     before = everything(repo)
-    assert "#1 to src/cost.txt does not apply to HEAD" in repo.iloop("land").stderr
+    refused = repo.iloop("land")
+    assert (refused.returncode, "src/cost.txt" in refused.stderr) == (1, True)
+    assert refused.stderr == screen
     assert everything(repo) == before
 
 
-def test_files_that_lack_the_keeps_are_saved_and_updated(repo, lab):
+def test_files_that_lack_the_keeps_are_saved_and_updated(repo, lab, screen):
     repo.commit({"src/lib.py": LINES, ".gitignore": "*.log\n"})
     lab.begin()
     keep(lab, 90, {"src/lib.py": LINES.replace("line 2\n", "fast\n"), "src/new": "new\n"})
@@ -167,8 +190,8 @@ def test_files_that_lack_the_keeps_are_saved_and_updated(repo, lab):
     said = land(repo)
     assert repo.git("status", "--porcelain") == " M src/lib.py"
     assert "+mine" in repo.git("diff") and "fast" not in repo.git("diff")
-    assert "To have that version back" in said
-    assert "src/new/notes.log was in the way" in said
+    assert "cp -PR" in said and "src/new/notes.log" in said
+    assert said == screen
     assert [path.read_text() for path in repo.root.glob(".git/iloop/aside/*/src/new/*")] == [
         "ignored"
     ]
@@ -234,20 +257,22 @@ def test_landing_needs_neither_the_branch_nor_the_snapshots(repo, two_keeps):
     keep(two_keeps, 70)
     repo.iloop("clean", "--yes", check=True)
     repo.git("stash", "-q")
-    assert "Landed 3 commits" in land(repo)
+    land(repo)
+    assert subjects(repo)[:4] == ["to 70", "to 80", "to 90", "work"]
     assert two_keeps.cost == "70"
 
 
-def test_a_new_file_outside_edit_is_kept_only_if_it_is_needed(repo, lab):
+def test_a_new_file_outside_edit_is_kept_only_if_it_is_needed(repo, lab, screen):
     repo.commit({"src/check.inc": ""})
     lab.begin("--gate", "cat src/*.inc | sh")
     new = {"helper.sh": ". ./deep.sh\n", "deep.sh": "true\n", "notes.md": "mine", "todo": "mine"}
     assert lab.step({**new, "src/cost.txt": "120\n"})["status"] == "discard"
     result = keep(lab, 90, {"src/check.inc": ". ./helper.sh # see the notes\n"})
-    assert "it needs deep.sh, helper.sh" in result["reason"]
+    assert result["reason"] == screen
     assert result["missing"] == ["notes.md", "todo"]
     lab.begin("--gate", "cat src/*.inc | sh -e")
-    assert "a fresh clone lacks them: notes.md, todo" in land(repo)
+    assert land(repo) == screen
+    assert {"deep.sh", "helper.sh"} <= set(repo.git("ls-files").split())
     assert repo.git("status", "--porcelain") == "?? notes.md\n?? todo"
     assert {name: repo.read(name) for name in new} == new
 
@@ -273,15 +298,16 @@ def test_what_no_commit_can_hold_is_named(repo, lab):
     lab.begin("--edit", "local.cfg")
     result = keep(lab, 90, {"local.cfg": "b\n", "src/nested/file": "b\n"})
     assert result["missing"] == ["local.cfg", "src/nested/file"]
-    assert "a fresh clone lacks them: local.cfg, src/nested/file" in land(repo)
+    said = land(repo)
+    assert "local.cfg" in said and "src/nested/file" in said
     assert repo.git("diff", "--name-only", "HEAD~", "HEAD") == "src/cost.txt"
 
 
-def test_a_keep_committed_by_hand_beneath_one_that_was_landed(repo, lab):
-    lab.begin()
-    keep(lab, 90)
+def test_a_keep_committed_by_hand_beneath_one_that_was_landed(repo, begun):
+    keep(begun, 90)
     repo.git("commit", "-qam", "by hand")
-    keep(lab, 80)
+    keep(begun, 80)
     land(repo)
-    keep(lab, 70)
-    assert "Landed 1 commit;" in land(repo)
+    keep(begun, 70)
+    land(repo)
+    assert subjects(repo)[:4] == ["to 70", "to 80", "by hand", "work"]

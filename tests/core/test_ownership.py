@@ -4,6 +4,7 @@ import shutil
 
 import pytest
 
+from iloop import prompts
 from tests.harness.lab import FLAGS, TYPED, Lab
 from tests.harness.terminal import wait_for
 from tests.harness.user import DONE, Session, Workspace
@@ -45,12 +46,13 @@ def test_restoring_one_campaign_leaves_anothers_keep(repo, lab, two_campaigns, w
     assert lab.cost == "90"
 
 
-def test_sibling_packages(repo):
+def test_sibling_packages(repo, screen):
     one = package(repo, "one")
     two = package(repo, "two")
     one.begin()
-    assert "belongs to" in two.begin(check=False).stderr
-    assert "No campaign belongs to this folder" in two.space.iloop("clean", "--yes").stderr
+    for refused in (two.begin(check=False), two.space.iloop("clean", "--yes")):
+        assert refused.returncode == 1
+        assert refused.stderr == screen
     two.begin("--name", "other")
     two.space.write({"src/cost.txt": "80\n"})
     two.space.iloop("step", check=True)
@@ -84,39 +86,45 @@ def test_a_task_loop_goes_on_when_the_model_makes_a_repository(folder):
     session.start("x --protect keep.txt")
     folder.git("init", "-q")
     folder.write({"keep.txt": "b"})
-    assert "Undid changes" in session.stop().shown
-    assert "Done after 2 iterations" in session.stop(DONE).shown
+    assert "keep.txt" in session.stop().shown
+    assert folder.read("keep.txt") == "a"
+    session.stop(DONE)
+    last = folder.status["last"]
+    assert (last["reason"], last["iteration"]) == ("done", 2)
 
 
-def test_keeps_made_in_a_worktree_that_is_gone_are_brought_along(repo, lab):
+def test_keeps_made_in_a_worktree_that_is_gone_are_brought_along(repo, lab, screen):
     repo.git("worktree", "add", "-q", "--detach", "../away")
     away = Workspace(repo.root.parent / "away", repo.home)
     away.iloop("optimize", "make it cheaper", *FLAGS, check=True)
     away.write({"src/cost.txt": "80\n"})
     away.iloop("step", check=True)
     shutil.rmtree(away.root)
-    assert "Brought the keeps from another work tree into src/cost.txt" in lab.begin().stdout
+    assert lab.begin().stdout == screen
     assert lab.costs(90)["status"] == "discard"
     assert lab.cost == "80"
 
 
-def test_a_work_tree_has_one_loop_from_whichever_folder(repo, session):
+def test_a_work_tree_has_one_loop_from_whichever_folder(repo, session, screen):
     inner = package(repo, "one").space
     owner = Session(inner)
     owner.start("first --protect notes.txt")
-    assert "already running" in session.start("second").shown
+    assert session.start("second").shown == screen
     assert repo.status["loop"]["task"] == "first"
-    assert "another conversation" in session.edit("one/notes.txt").denied
+    assert session.edit("one/notes.txt").denied == prompts.DENIED_TO_OTHERS.format(path="notes.txt")
     assert not session.edit("one/bench.sh").denied
     assert not session.stop().told
     repo.iloop("pause", check=True)
     assert not session.edit("one/notes.txt").denied
-    assert "iteration 1" in session.command("resume").told
-    assert "iteration 2" in session.stop().told
-    assert "Cancelled" in repo.iloop("cancel").stdout
+    assert session.command("resume").told
+    assert inner.state["iteration"] == 1
+    assert session.stop().told
+    assert inner.state["iteration"] == 2
+    assert repo.iloop("cancel", check=True).stdout == screen
     assert not inner.state_file.exists()
     owner.start("third")
-    assert "Replaced" in session.start("fourth --replace").shown
+    assert session.start("fourth --replace").shown == screen
+    assert [row["reason"] for row in inner.rows("end")] == ["cancelled", "replaced"]
     assert inner.status["loop"]["task"] == "fourth"
 
 
@@ -142,7 +150,8 @@ def test_hooks_recover_in_a_subfolder_of_a_linked_worktree(repo, hook, asked_fro
     wait_for(lambda: space.exists("held"))
     step.kill()
     step.communicate()
+    (space.root / "hold").unlink()
     assert not Session(repo).send(hook).shown
     session = Session(Workspace(space.root.parent / asked_from, repo.home))
-    assert "was interrupted" in session.send(hook).shown
+    assert "lab" in session.send(hook).shown
     assert space.read("src/cost.txt") == "90"

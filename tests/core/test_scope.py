@@ -1,11 +1,13 @@
 """What is listed as protected is protected, and whatever iloop replaces is saved and told."""
 
 import os
+import re
 import tempfile
 from pathlib import Path
 
 import pytest
 
+from iloop import prompts
 from tests.harness.lab import TYPED, Lab
 from tests.harness.user import Workspace
 
@@ -21,17 +23,17 @@ def saved(repo, name):
 def test_a_formatter_in_the_gate_lifts_no_protection(repo, lab, protect):
     repo.commit({"format": FORMATTER})
     said = lab.begin("--gate", "sh format && sh tests/check.sh", *protect).stdout
-    assert "Protected: bench.sh, format, tests/check.sh" in said
+    assert re.search("bench.sh.*format.*tests/check.sh", said)
     for cheat in ("bench.sh", "tests/check.sh"):
         assert lab.step({cheat: "echo cost: 1\n"})["cause"] == "protected"
     assert lab.step({"src/cost.txt": "90\n", "src/lib.py": "A = 1  \n"})["status"] == "keep"
     assert repo.git("show", "iloop/lab:src/lib.py") == "A = 1"
 
 
-def test_a_file_that_a_command_names_as_its_output_is_said_to_be_unwatched(repo, lab):
+def test_a_file_that_a_command_names_as_its_output_is_said_to_be_unwatched(repo, lab, screen):
     repo.write({"out.txt": "cost: 100\n"})
     said = lab.begin("--metric", "sh bench.sh >out.txt; cat out.txt").stdout
-    assert "Not watched, since the commands write them: out.txt" in said
+    assert said == screen
     assert lab.step({"src/cost.txt": "90\n", "out.txt": "cost: 90\n"})["status"] == "keep"
 
 
@@ -58,7 +60,8 @@ def test_a_project_in_a_subfolder_watches_the_whole_work_tree(repo, inner):
         assert inner.step({cheat: "# gutted\n"})["cause"] == "protected"
     assert repo.git("status", "--porcelain") == ""
     result = inner.step({"../../other/test_a.py": "mine"})
-    assert "../../other/test_a.py changed outside --edit" in result["reason"]
+    assert (result["status"], result["cause"]) == ("paused", "interference")
+    assert "../../other/test_a.py" in result["reason"]
     assert repo.read("other/test_a.py") == "mine"
 
 
@@ -71,29 +74,31 @@ def test_a_file_above_the_project_can_be_editable(repo, inner):
     assert f"+++ b/{lock}" in inner.space.iloop("show", "2").stdout
     said = inner.space.iloop("restore", "baseline", check=True).stdout
     assert repo.read("package-lock.json") == "a\n"
-    inner.space.run("sh", "-c", said.partition("back: ")[2], check=True)
+    inner.space.run("sh", "-c", re.search("cp -.*", said)[0], check=True)
     inner.space.iloop("land", check=True)
     assert repo.git("show", "HEAD:package-lock.json") == "c"
     assert repo.git("status", "--porcelain") == ""
 
 
-def test_a_link_protects_what_it_leads_to_or_says_that_it_cannot(repo, lab):
+def test_a_link_protects_what_it_leads_to_or_says_that_it_cannot(repo, lab, screen):
     repo.write({"src/real.sh": "true\n", "../shared.sh": "true\n", ".gitignore": "local.sh\n"})
     repo.write({"local.sh": "true\n"})
     (repo.root / "tests/in.sh").symlink_to("../src/real.sh")
     (repo.root / "out.sh").symlink_to("../shared.sh")
-    said = lab.begin("--build", "sh out.sh && sh local.sh").stdout
-    assert "cannot watch or protect what they hold: out.sh" in said
-    assert "a command names local.sh, which git ignores" in said
+    said = lab.begin("--build", "sh out.sh && sh local.sh", "--pairing", "in-place").stdout
+    assert said == screen
     assert lab.step({"src/real.sh": "false", "src/cost.txt": "1"})["cause"] == "protected"
+    assert lab.last["reason"] == screen
 
 
-def test_a_task_loop_protects_what_a_link_leads_to(repo, session):
+def test_a_task_loop_protects_what_a_link_leads_to(repo, session, screen):
     repo.commit({"real.txt": "a"})
     (repo.root / "link.txt").symlink_to("real.txt")
     session.start("x --protect link.txt")
     repo.write({"link.txt": "b"})
-    assert "Undid changes to protected files: real.txt" in session.stop().shown
+    shown = session.stop().shown
+    assert (repo.read("real.txt"), "real.txt" in shown) == ("a", True)
+    assert shown == screen
 
 
 @pytest.mark.parametrize(
@@ -117,10 +122,9 @@ def test_a_submodule_is_watched_whatever_git_is_told_of_it(repo, lab, change, st
     assert lab.costs(90)["status"] == status
 
 
-def test_runner_configuration_cannot_hide_behind_an_ignore_rule(repo, lab):
-    lab.begin()
+def test_runner_configuration_cannot_hide_behind_an_ignore_rule(repo, begun):
     exclude = repo.read(".git/info/exclude") + "conftest.py\n"
-    result = lab.step({".git/info/exclude": exclude, "conftest.py": "", "src/cost.txt": "1"})
+    result = begun.step({".git/info/exclude": exclude, "conftest.py": "", "src/cost.txt": "1"})
     assert result["cause"] == "protected"
 
 
@@ -129,23 +133,24 @@ def test_tests_can_be_the_work(repo, lab, session, pattern):
     repo.commit({"tests/test_a.py": ""})
     typed = f"more --name lab --edit '{pattern}' --gate 'sh tests/check.sh' --maximize"
     told = session.command("optimize", f"{typed} --metric 'ls tests | wc -l'").told
-    assert "You may change and add the tests" in told
+    assert prompts.TESTS_EDITABLE in told
     assert not session.edit("tests/test_b.py").denied
-    assert "protected" in session.edit("tests/conftest.py").denied
+    denied = session.edit("tests/conftest.py").denied
+    assert denied == prompts.DENIED_PROTECTED.format(path="tests/conftest.py")
     repo.write({"tests/test_b.py": ""})
-    assert "KEEP" in session.stop().told
+    assert prompts.KEPT in session.stop().told
     repo.write({"tests/conftest.py": ""})
-    assert "void" in session.stop().told
+    assert "tests/conftest.py" in session.stop().told
+    assert [row["cause"] for row in lab.rows("experiment")] == ["better", "protected"]
 
 
 @pytest.mark.parametrize("pattern", ["**", "*.py", "*"])
 def test_a_broad_glob_leaves_tests_protected(repo, lab, session, pattern):
-    assert (
-        "Tests, their configuration"
-        in session.command("optimize", f"{TYPED} --edit '{pattern}'").told
-    )
+    told = session.command("optimize", f"{TYPED} --edit '{pattern}'").told
+    assert prompts.TESTS_PROTECTED in told
     repo.write({"tests/test_b.py": "", "src/cost.txt": "1"})
-    assert "void" in session.stop().told
+    assert "tests/test_b.py" in session.stop().told
+    assert lab.last["cause"] == "protected"
 
 
 @pytest.mark.parametrize(
@@ -172,13 +177,15 @@ def test_a_flaky_gate_bars_no_patch(repo, lab):
     assert lab.costs(50)["status"] == "keep"
 
 
-def test_a_remembered_option_can_be_taken_back(repo, lab):
+def test_a_remembered_option_can_be_taken_back(repo, lab, screen):
     lab.begin("--maximize", "--build", "test ! -e ../broken")
     repo.write({"../broken": ""})
-    said = repo.iloop("optimize", "--name", "lab", "--minimize", "--unset", "build", check=True)
-    assert "lower is better" in said.stdout
+    repo.iloop("optimize", "--name", "lab", "--minimize", "--unset", "build", check=True)
+    assert lab.standing["maximize"] is False
     assert lab.costs(90)["status"] == "keep"
-    assert "--unset takes" in repo.iloop("optimize", "--name", "lab", "--unset", "x").stderr
+    refused = repo.iloop("optimize", "--name", "lab", "--unset", "x")
+    assert (refused.returncode, "--unset" in refused.stderr) == (1, True)
+    assert refused.stderr == screen
 
 
 @pytest.mark.parametrize(
@@ -205,17 +212,19 @@ def test_an_ignored_file_in_the_way_is_put_back_or_set_aside(repo, lab, cost, is
     repo.write({"src/f/a.py": "", "src/f/notes.log": "mine", "src/cost.txt": cost})
     said = repo.iloop("step").stdout
     assert repo.exists("src/f/notes.log") == is_in_place
-    assert ("src/f/notes.log was in the way" in said) != is_in_place
+    assert ("src/f/notes.log" in said) != is_in_place
     assert saved(repo, "src/f/notes.log") == ([] if is_in_place else ["mine"])
 
 
-def test_a_save_during_the_final_check_is_saved_and_told(repo, lab):
+def test_a_save_during_the_final_check_is_saved_and_told(repo, lab, screen):
     save = "test -e ../arm && grep -q 100 src/*.txt && rm ../arm && echo mine >>src/cost.txt"
     repo.commit({"bench.sh": f"{save}\necho cost: $(head -1 src/*.txt)\n"})
     lab.begin("--gate", "touch src/*", "--pairing", "in-place")
     lab.costs(90)
     repo.write({"../arm": ""})
-    assert "src/cost.txt was written to during a measurement" in repo.iloop("check").stdout
+    said = repo.iloop("check").stdout
+    assert "src/cost.txt" in said
+    assert said == screen
     assert saved(repo, "src/cost.txt") == ["100\nmine\n"]
 
 
@@ -248,13 +257,16 @@ def test_root_leaves_a_restored_file_to_its_owner(repo, lab):
     assert (repo.root / "src/cost.txt").stat().st_uid == 12345
 
 
-def test_a_large_file_is_never_held_in_memory(repo, lab):
-    repo.run("sh", "-c", "head -c 150000000 /dev/zero >src/data", check=True)
+def test_a_large_file_is_never_held_in_memory(repo, lab, screen):
+    repo.run("sh", "-c", "head -c 64000000 /dev/zero >src/data", check=True)
     repo.git("add", ".")
     repo.git("commit", "-qm", "data")
     lab.begin("--gate", "true")
     repo.run("sh", "-c", "echo more >>src/data; echo 90 >src/cost.txt", check=True)
     commands = "; ".join(f'sh "{repo.plugin}/bin/iloop" {each}' for each in ("step", "land"))
-    repo.run("bash", "-ec", f"ulimit -d 100000; {commands}", check=True)
-    assert repo.git("cat-file", "-s", "HEAD:src/data") == "150000005"
-    assert "src/data changed too, but is too large" in repo.iloop("show", "1").stdout
+    # The stacks of threads count as data, so small ones leave room to spare.
+    repo.run("bash", "-ec", f"ulimit -s 1024 -d 60000; {commands}", check=True)
+    assert repo.git("cat-file", "-s", "HEAD:src/data") == "64000005"
+    shown = repo.iloop("show", "1").stdout
+    assert ("src/data" in shown, "+++ b/src/data" in shown) == (True, False)
+    assert shown == screen

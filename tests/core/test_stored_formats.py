@@ -1,10 +1,12 @@
 """What format 1 wrote must open in every later version. Never regenerate these files."""
 
 import json
+import re
 from pathlib import Path
 
 import pytest
 
+from iloop import prompts
 from iloop.loop import statefile
 from tests.harness.user import DONE, Session, Workspace
 
@@ -34,11 +36,13 @@ def test_the_record_opens_whole(stored, lab):
         assert lab.cost == cost
 
 
-def test_the_loop_goes_on(stored, session):
-    assert "until: test -e finished" in session.send("session-start").shown
-    assert "iteration 5 of 8" in session.command("resume").told
+def test_the_loop_goes_on(stored, lab, session):
+    assert "test -e finished" in session.send("session-start").shown
+    assert session.command("resume").told
+    assert (stored.state["iteration"], stored.state["max_iterations"]) == (5, 8)
     stored.write({"src/cost.txt": "70\n"})
-    assert "#5 KEEP" in session.stop().shown
+    session.stop()
+    assert (lab.last["n"], lab.last["status"]) == (5, "keep")
 
 
 def test_a_campaign_is_measured_in_place_until_it_takes_a_new_reference(repo, lab):
@@ -53,11 +57,12 @@ def test_a_campaign_is_measured_in_place_until_it_takes_a_new_reference(repo, la
     assert lab.costs(70)["status"] == "keep"
     assert not workspaces.exists()
     repo.write({"src/lib.py": "mine"})
-    assert "in two copies of the project" in lab.begin().stdout
+    lab.begin()
+    assert lab.standing["pairing"] == "in-turn"
     assert workspaces.exists()
 
 
-def test_unknown_fields_and_rows_are_kept(stored, session):
+def test_unknown_fields_and_rows_are_kept(stored, lab, session):
     campaign = stored.root / ".git/iloop/campaigns/lab"
     setup = json.loads((campaign / "setup.json").read_text())
     setup["new"] = setup["bindings"]["new"] = 1
@@ -75,7 +80,8 @@ def test_unknown_fields_and_rows_are_kept(stored, session):
     session.send("session-start")
     session.command("resume")
     stored.write({"src/cost.txt": "70\n"})
-    assert "#5 KEEP" in session.stop().shown
+    session.stop()
+    assert (lab.last["n"], lab.last["status"]) == (5, "keep")
 
     setup = json.loads((campaign / "setup.json").read_text())
     assert (setup["new"], setup["bindings"]["new"]) == (1, 1)
@@ -86,10 +92,12 @@ def test_unknown_fields_and_rows_are_kept(stored, session):
     assert stored.state["progress"]["new"] == "4"
 
 
-def test_a_damaged_row_is_named(stored):
+def test_a_damaged_row_is_named(stored, screen):
     with (stored.root / ".git/iloop/campaigns/lab/journal.jsonl").open("a") as journal:
         journal.write('{"format": 1, "type": "experiment", "at": "noon"}\n')
-    assert "a damaged experiment row, written at noon" in stored.iloop("log").stderr
+    refused = stored.iloop("log")
+    assert (refused.returncode, "noon" in refused.stderr) == (1, True)
+    assert re.sub(r"\(.*\)", "(<Python's error>)", refused.stderr) == screen
 
 
 @pytest.mark.parametrize(("why", "by_user"), [("you asked for it", True), ("API error", False)])
@@ -113,27 +121,38 @@ def of_0_2(tmp_path):
 
 
 def resumed(session):
-    assert "Resuming approves these" in session.command("resume").shown
+    """The first resume only shows the commands, and the second approves them."""
+    asked = session.command("resume")
+    assert asked.shown and not asked.told
     return session.command("resume").told
 
 
-def test_a_campaign_with_limits_holdouts_overruled_verdicts_and_a_node_goes_on(of_0_2):
+def test_a_campaign_with_limits_holdouts_overruled_verdicts_and_a_node_goes_on(of_0_2, screen):
     space = of_0_2("campaign")
     (campaign,) = space.status["campaigns"]
     assert [campaign[key] for key in ("runs", "kept", "best")] == [6, 4, 180]
-    assert "it failed on held-out data" in space.iloop("show", "2").stdout
-    assert "judged on: node-1" in space.iloop("show", "6").stdout
+
+    def experiments():
+        return space.rows("experiment", campaign=campaign["name"])
+
+    second = experiments()[1]
+    assert second["cause"] == "holdout"
+    assert second["reason"] in space.iloop("show", "2").stdout
+    assert "node-1" in space.iloop("show", "6").stdout
     plan = space.iloop("land", "--dry-run", check=True).stdout
     assert ("add a cache" in plan, "less of the other" in plan) == (True, False)
-    assert "flagged" not in plan
+    assert "iloop keep" not in plan  # The user has cleared the flag already.
+    assert plan == screen
 
     session = Session(space)
     told = resumed(session)
     assert "size<=+10%" in told
-    assert "The user has taken out #3" in told
-    for cost, verdict in (("1", "it failed on held-out data"), ("70", "#8 KEEP")):
+    assert prompts.DROPPED.format(numbers="#3") in told
+    for cost in (1, 70):
         space.write({"src/cost.txt": f"{cost}\n"})
-        assert verdict in session.stop().shown
+        session.stop()
+    verdicts = [(row["n"], row["status"], row["cause"]) for row in experiments()[-2:]]
+    assert verdicts == [(7, "discard", "holdout"), (8, "keep", "better")]
 
 
 def test_a_task_with_a_checklist_a_hint_and_a_question_goes_on(of_0_2):
@@ -142,16 +161,18 @@ def test_a_task_with_a_checklist_a_hint_and_a_question_goes_on(of_0_2):
     assert "+1" in space.iloop("show", "1", check=True).stdout
     session = Session(space)
     told = resumed(session)
-    assert "Hint from the user: and the name" in told
+    assert prompts.HINT.format(hint="and the name") in told
     assert "1/2" in told
     space.write({"two": "", "TODO.md": space.read("TODO.md").replace("[ ]", "[x]")})
-    assert "Done" in session.stop(DONE).shown
+    session.stop(DONE)
+    assert space.status["last"]["reason"] == "done"
 
 
 def test_a_task_that_a_limit_ended_goes_on(of_0_2):
     space = of_0_2("ended")
     assert space.status["last"]["reason"] == "max_iterations"
     session = Session(space)
-    assert "iteration 2 of 2" in resumed(session)
+    assert resumed(session)
+    assert (space.state["iteration"], space.state["max_iterations"]) == (2, 2)
     space.iloop("restore", "baseline", check=True)
     assert not space.exists("half")

@@ -9,24 +9,25 @@ from datetime import datetime
 
 import pytest
 
+from iloop import prompts
 from iloop.system.cron import Cron
 from iloop.system.errors import IloopError
 
 LOOP_JSON = ".iloop/lab/loop.json"
 
 
-def test_an_audit_lists_what_deserves_a_second_look(repo, lab):
+def test_an_audit_lists_what_deserves_a_second_look(repo, lab, screen):
     lab.begin("--rework", "0")
     lab.costs("50\nBROKEN", message="drop the check")
     for cost, name in ((90, "rename"), (81, "reorder"), (73, "comment"), (0, "skip it all")):
         lab.costs(cost, message=name)
     found = repo.iloop("audit", "lab", check=True).stdout
-    assert "#1 drop the check: the gate failed while the metric improved" in found
-    assert "#5 skip it all: the metric is exactly 0" in found
-    assert "about 10.0% each: #2, #3, #4" in found
+    assert sorted(re.findall(r"#(\d)", found)) == list("12345")
+    assert all(fact in found for fact in ("drop the check", "skip it all", "10.0%"))
+    assert found == screen
 
 
-def test_remeasuring_finds_a_gain_that_noise_hid(repo, lab):
+def test_remeasuring_finds_a_gain_that_noise_hid(repo, lab, screen):
     # While it storms, the gain shows in only every other run of the candidate.
     # Each version counts its own runs to seed its noise, so the order within a pair is no matter.
     noisy = (
@@ -43,9 +44,12 @@ def test_remeasuring_finds_a_gain_that_noise_hid(repo, lab):
     lab.begin("--metric", "python -S noisy.py", "--pairing", "in-place")
     assert lab.step({"storm": "", "src/cost.txt": "90"})["cause"] == "unproven"
     (repo.root / "storm").unlink()
-    assert "#2 KEEP (#1 again" in repo.iloop("audit", "--remeasure", check=True).stdout
+    assert "#2" in repo.iloop("audit", "--remeasure", check=True).stdout
+    assert [lab.last[key] for key in ("n", "status", "remeasures")] == [2, "keep", 1]
     assert lab.cost == "90"
-    assert "Nothing stands out" in repo.iloop("audit").stdout
+    found = repo.iloop("audit", check=True).stdout
+    assert "#1" not in found
+    assert found == screen
 
 
 @pytest.mark.parametrize(
@@ -62,16 +66,16 @@ def test_cron_lines(line, following, events):
     assert Cron(line).calendar_events == events
 
 
-@pytest.mark.parametrize(
-    "line", ["61 * * * *", "* * * *", "*/0 * * * *", "0 0 31 2 *", "a * * * *"]
-)
-def test_bad_cron_lines(line):
-    with pytest.raises(IloopError, match="not a cron line"):
-        Cron(line)
+def test_bad_cron_lines(screen):
+    messages = []
+    for line in ("61 * * * *", "* * * *", "*/0 * * * *", "0 0 31 2 *", "a * * * *"):
+        with pytest.raises(IloopError, match=re.escape(line)) as refusal:
+            Cron(line)
+        messages.append(str(refusal.value))
+    assert "\n".join(messages) == screen
 
 
-def test_the_systemd_units_are_valid(repo, lab):
-    lab.begin()
+def test_the_systemd_units_are_valid(repo, begun):
     printed = repo.iloop("schedule", "lab", "weekly", "--print", "systemd", check=True).stdout
     _, *parts = re.split(r"# ~/.config/systemd/user/(\S+)\n", printed)
     units = dict(zip(parts[::2], parts[1::2]))
@@ -82,8 +86,7 @@ def test_the_systemd_units_are_valid(repo, lab):
         repo.run("systemd-analyze", "verify", *(repo.root / name for name in units), check=True)
 
 
-def test_cron_takes_the_entry_however_long_the_path(repo, lab):
-    lab.begin()
+def test_cron_takes_the_entry_however_long_the_path(repo, begun):
     path = ":".join([repo.env["PATH"], *(f"/opt/it's 100%/{n}/bin" for n in range(200))])
     done = repo.iloop("schedule", "lab", "daily", check=True, PATH=path)
     repo.write({"entry": done.stdout})
@@ -95,20 +98,21 @@ def test_cron_takes_the_entry_however_long_the_path(repo, lab):
     assert repo.run("bash", "-c", show).stdout == f"secret {path}\n"
 
 
-def test_an_entry_says_how_claude_logs_in_and_copies_no_secret(repo, lab):
-    lab.begin()
+def test_an_entry_says_how_claude_logs_in_and_copies_no_secret(repo, begun, screen):
     repo.write({"../bin/claude": ""})
     (repo.root / "../bin/claude").chmod(0o755)
     repo.env["PATH"] += f":{repo.root.parent}/bin"
-    assert "what /login has saved" in repo.iloop("schedule", "lab", "1h").stderr
+    advice = repo.iloop("schedule", "lab", "1h", "--print", "systemd").stderr
+    assert "/login" in advice
+    assert advice == screen
     done = repo.iloop("schedule", "lab", "1h", "--print", "systemd", ANTHROPIC_API_KEY="sk-mine")
-    assert "logs in with ANTHROPIC_API_KEY, which the job will not have" in done.stderr
+    assert "ANTHROPIC_API_KEY" in done.stderr
+    assert done.stderr == screen
     assert "loginctl enable-linger" in done.stdout
     assert repo.run("grep", "-r", "sk-mine", repo.home, repo.root).returncode == 1
 
 
-def test_the_launchd_job_is_a_property_list_with_the_same_times(repo, lab):
-    lab.begin()
+def test_the_launchd_job_is_a_property_list_with_the_same_times(repo, begun):
     printed = repo.iloop("schedule", "lab", "0,30 4 20 * 7", "--print", "launchd").stdout
     job = plistlib.loads(printed.encode())
     assert job["ProgramArguments"][2:] == ["run", "lab", "--max", "1", "--scheduled"]
@@ -118,90 +122,101 @@ def test_the_launchd_job_is_a_property_list_with_the_same_times(repo, lab):
     assert all(each in job["StartCalendarInterval"] for each in times)
 
 
-def test_the_next_tick_and_the_expiry_are_the_hosts(repo, lab, session):
-    lab.begin()
+def job_asked_for(session):
+    """The cron line and the prompt that the model is told to give to the host."""
+    pattern = re.sub(r"\\{(\w+)\\}", r"(?P<\1>.*)", re.escape(prompts.CREATE_JOB))
+    return re.search(pattern, session.command("schedule", "lab 1h").told).groupdict()
+
+
+def schedule_of(repo):
+    return repo.status["campaigns"][0]["schedule"]
+
+
+def test_the_next_tick_and_the_expiry_are_the_hosts(repo, begun, session, screen):
     repo.env["TZ"] = "UTC"
-    told = session.command("schedule", "lab 1h").told
-    cron, prompt = re.search(r"cron: (.*)\nprompt: (.*)", told).groups()
     job = {"id": "j1", "maxAgeMs": 0, "nextFireAt": 4102450980_000}
-    asked = {"cron": cron, "prompt": prompt}
-    shown = session.send("job-created", tool_input=asked, tool_response=job).shown
-    assert "The first is at Fri 01 Jan 01:43 UTC. It never expires" in shown
-    assert "next Jan 01 01:43" in repo.iloop("status").stdout
+    shown = session.send("job-created", tool_input=job_asked_for(session), tool_response=job).shown
+    assert "01:43 UTC" in shown
+    assert shown == screen
+    assert json.loads(repo.read(LOOP_JSON))["expires_at"] is None
+    assert schedule_of(repo)["next_tick"] == "2100-01-01T01:43:00Z"
+    assert "01:43" in repo.iloop("status").stdout
 
 
 def scheduled(session):
     """Set up a schedule as the host would, and return a function that fires a due tick."""
     space = session.workspace
-    cron, prompt = re.search(
-        r"cron: (.*)\nprompt: (.*)", session.command("schedule", "lab 1h").told
-    ).groups()
-    job = {
-        "tool_input": {"cron": cron, "prompt": prompt},
-        "tool_response": {"id": "j1", "maxAgeMs": 9e7},
-    }
-    assert "Scheduled lab" in session.send("job-created", **job).shown
+    asked = job_asked_for(session)
+    job = {"id": "j1", "maxAgeMs": 9e7}
+    assert "j1" in session.send("job-created", tool_input=asked, tool_response=job).shown
 
     def tick():
         space.write(
             {LOOP_JSON: json.dumps({**json.loads(space.read(LOOP_JSON)), "last_tick_at": None})}
         )
-        return session.send("prompt", prompt=prompt)
+        return session.send("prompt", prompt=asked["prompt"])
 
     return tick
 
 
-def test_five_crashes_stop_a_schedule(repo, lab, session):
-    lab.begin()
+def test_five_crashes_stop_a_schedule(repo, begun, session, screen):
     tick = scheduled(session)
     for number in range(5):
-        assert "iteration 1 of 1" in tick().told
+        assert tick().told
+        assert (repo.state["iteration"], repo.state["max_iterations"]) == (1, 1)
         repo.write({"src/cost.txt": "x" * number})
         answer = session.stop()
-        assert ("ALERT" in answer.shown) == (number == 4)
-    assert "Delete the job j1" in answer.told
-    assert not repo.exists(LOOP_JSON)
+        assert repo.exists(LOOP_JSON) == (number < 4)
+    assert answer.told == prompts.DELETE_JOB.format(id="j1")
+    assert answer.shown == screen
 
 
-def test_what_the_user_did_between_ticks_is_no_experiment(repo, lab, session):
-    lab.begin()
+def test_what_the_user_did_between_ticks_is_no_experiment(repo, begun, session, screen):
     tick = scheduled(session)
     repo.write({"src/cost.txt": "150\n"})
     tick()
-    assert "no editable file changed" in session.stop().shown
-    assert lab.cost == "150"
+    assert session.stop().shown == screen
+    assert (begun.last["cause"], begun.cost) == ("empty", "150")
 
 
-def test_status_shows_ticks_and_notices_an_expired_job(repo, lab, session):
-    lab.begin()
+def test_status_shows_ticks_and_notices_an_expired_job(repo, begun, session, screen):
+    repo.env["TZ"] = "UTC"
     scheduled(session)()
     session.stop()
-    assert re.search(r"1h, last \w+ \d+ [\d:]+, next \w+ \d+ \d\d:07", repo.iloop("status").stdout)
+    ticks = schedule_of(repo)
+    assert (ticks["interval"], ticks["fault"]) == ("1h", None)
+    assert ticks["last_tick"] and ticks["next_tick"].endswith(":07:00Z")
+    assert repo.iloop("status").stdout == screen
     repo.write({LOOP_JSON: json.dumps({**json.loads(repo.read(LOOP_JSON)), "expires_at": 1})})
-    assert "schedule of lab is expired" in repo.iloop("status").stdout
+    assert schedule_of(repo)["fault"] == "expired"
+    assert repo.iloop("status").stdout == screen
     scheduled(session)
-    assert "after 1 experiment" in session.command("schedule", "stop lab").shown
+    shown = session.command("schedule", "stop lab").shown
+    assert re.findall(r"\d+", shown) == ["1"]  # The experiment of the expired job counts.
+    assert shown == screen
 
 
-def test_a_tick_leaves_a_paused_loop_alone(repo, lab, session):
-    lab.begin()
+def test_a_tick_leaves_a_paused_loop_alone(repo, begun, session, screen):
     tick = scheduled(session)
     session.command("resume", "lab --budget 50")
     session.command("pause")
-    assert "tick was skipped" in tick().shown
-    assert "has a loop already" in repo.iloop("run", "--max", "1", "--scheduled").stderr
+    skipped = tick()
+    assert (skipped.fields["decision"], skipped.told) == ("block", "")
+    assert skipped.shown == screen
+    refused = repo.iloop("run", "--max", "1", "--scheduled")
+    assert refused.returncode == 1
+    assert refused.stderr == screen
     assert (repo.state["active"], repo.state["max_iterations"]) == (False, 50)
 
 
-def test_a_lasting_schedule_stops_paying_for_crashes(repo, lab):
-    lab.begin()
+def test_a_lasting_schedule_stops_paying_for_crashes(repo, begun, screen):
     for number in range(5):
-        lab.costs("x" * number)
+        begun.costs("x" * number)
     assert repo.iloop("run", "--max", "1", "--scheduled").returncode == 4
-    assert "last 5 experiments of lab crashed" in repo.iloop("status").stdout
+    assert repo.status["campaigns"][0]["crashes_in_a_row"] == 5
+    assert repo.iloop("status").stdout == screen
 
 
-def test_a_worktree_is_refused_when_python_would_not_import_from_it(repo, lab):
-    lab.begin()
+def test_a_worktree_is_refused_when_python_would_not_import_from_it(repo, begun):
     repo.write({".venv/lib/python3.9/site-packages/lab.pth": f"{repo.root}/src"})
     assert "PYTHONPATH=src" in repo.iloop("run", "--worktree").stderr
