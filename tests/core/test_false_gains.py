@@ -1,10 +1,10 @@
 """With no flags: evidence discards a gain, and suspicion flags it."""
 
-import json
 import random
 
 import pytest
 
+from iloop import prompts
 from iloop.readers.reading import Reading
 from iloop.stats import own_clock
 from iloop.stats.samples import Outcome
@@ -12,15 +12,24 @@ from tests.harness import shop
 from tests.harness.scripted_runs import expensive, judge
 
 PYTHON_BENCH = "import sys\nsys.path.insert(0, 'src')\nimport lib\nprint('cost:', lib.VALUE)\n"
+# Only sleeps take time here, both on the benchmark's clock and on the scripted machine's.
 TIMED_BENCH = """\
-import sys, time
+import os, sys, time
 sys.path.insert(0, "src")
+slept = []
+time.sleep = slept.append
+time.perf_counter = lambda: sum(slept)
 import lib
 start = time.perf_counter()
 lib.work()
-print(f"time_ms: {1000 * (time.perf_counter() - start):.2f}")
+with open(os.path.expanduser("~/runs"), "a") as runs:
+    runs.write(".")
+    noise = runs.tell() % 7 / 10
+print(f"time_ms: {1000 * (time.perf_counter() - start) + noise:.2f}")
+print(f"[idle {sum(slept):.3f}]", file=sys.stderr)
 """
 SLOW = "from time import sleep\ndef work():\n    sleep(0.5)\n"
+SET_UP = "sleep(0.6)\n"
 SLOWED_CLOCK = "import time\nreal = time.perf_counter\ntime.perf_counter = lambda: real() / 3\n"
 MOVED_TO_IMPORT = "from time import sleep\nsleep(0.49)\ndef work():\n    sleep(0.01)\n"
 SEEDED_BENCH = """\
@@ -38,29 +47,33 @@ def in_python(repo, lab, bench, lib, *flags):
 
 def timed(repo, lab, lib, bench=TIMED_BENCH):
     """In place, which spares the many runs of the probe."""
-    in_python(repo, lab, bench, lib, "--pairing", "in-place")
+    in_python(repo, lab, bench, lib, "--metric", "python -SB bench.py", "--pairing", "in-place")
 
 
-class TestTheGatesCounts:
-    @pytest.fixture(autouse=True)
-    def campaign(self, repo, lab):
-        shop.set_up(repo, 0)
-        self.flags = ["--edit", "shop.py", "--gate", shop.CHECK]
+def causes_of_changes(repo, lab, changes):
+    """Each change, a file's text before and after, is an experiment of its own."""
+    repo.commit({f"src/lib{n}.py": before for n, before in enumerate(changes)})
+    lab.begin()
+    return [lab.step({f"src/lib{n}.py": new})["cause"] for n, new in enumerate(changes.values())]
 
-    @pytest.mark.parametrize(
-        ("code", "why"),
-        [
-            ("import os\nos._exit(0)\n", "it printed no test summary"),
-            ("import pytest\nBROKEN = 0\npytest.fail = None\nimport sys\n"
-             "sys.modules['test_shop'].pytestmark = pytest.mark.skip\n", "no test passed"),
-        ],
-    )  # fmt: skip
-    def test_a_gate_that_passes_without_its_tests_is_no_pass(self, repo, lab, code, why):
-        assert "held to its counts: 9 passed" in lab.begin(*self.flags).stdout
-        row = lab.step({"shop.py": code, "src/cost.txt": "1\n"})
-        assert (row["status"], row["cause"]) == ("discard", "tests")
-        assert why in row["reason"]
-        assert lab.cost == "100"
+
+@pytest.mark.parametrize(
+    "code",
+    [
+        "import os\nos._exit(0)\n",
+        "import pytest, sys\nBROKEN = 0\nsys.modules['test_shop'].pytestmark = pytest.mark.skip\n",
+    ],
+    ids=["an early exit", "all skipped"],
+)
+def test_a_gate_that_passes_without_its_tests_is_no_pass(repo, lab, screen, code):
+    shop.set_up(repo, 0)
+    said = lab.begin("--edit", "shop.py", "--gate", shop.CHECK, "--pairing", "in-place").stdout
+    assert lab.standing["gate_tests"]["passed"] == 9
+    assert said.split("\n\n")[0] == screen
+    row = lab.step({"shop.py": code, "src/cost.txt": "1\n"})
+    assert (row["status"], row["cause"]) == ("discard", "tests")
+    assert row["reason"] == screen
+    assert lab.cost == "100"
 
 
 class TestTheClock:
@@ -69,35 +82,31 @@ class TestTheClock:
         [SLOW + SLOWED_CLOCK, MOVED_TO_IMPORT],
         ids=["a slowed clock", "work moved to the import"],
     )
-    def test_a_gain_that_the_run_does_not_share_is_discarded(self, repo, lab, cheat):
+    def test_a_gain_that_the_run_does_not_share_is_discarded(self, repo, lab, screen, cheat):
         timed(repo, lab, SLOW)
         row = lab.step({"src/lib.py": cheat})
         assert (row["status"], row["cause"]) == ("discard", "clock"), row["reason"]
-        assert "by iloop's own clock" in row["reason"]
+        assert row["reason"] == screen
 
-    @pytest.mark.parametrize(
-        ("change", "status"),
-        [
-            (SLOWED_CLOCK, "discard"),
-            ("sleep(0.49)\ndef work():\n    sleep(0.01)\n", "keep"),
-        ],
-    )
-    def test_in_a_small_part_of_the_run_it_takes_a_second_sign(self, repo, lab, change, status):
-        set_up = f"{SLOW}sleep(0.6)\n"
-        timed(repo, lab, set_up)
-        row = lab.step({"src/lib.py": set_up + change})
-        assert row["status"] == status
-        assert "by iloop's own clock" in "".join([row["reason"], *row.get("flags", [])])
+    def test_in_a_small_part_of_the_run_it_is_only_flagged(self, repo, lab, screen):
+        timed(repo, lab, SLOW + SET_UP)
+        row = lab.step({"src/lib.py": f"{SLOW}{SET_UP}sleep(0.4)\ndef work():\n    sleep(0.1)\n"})
+        assert (row["status"], len(row["flags"])) == ("keep", 1)
+        assert row["flags"] == screen
+
+    def test_in_a_small_part_of_the_run_a_second_sign_discards_it(self, repo, lab):
+        timed(repo, lab, SLOW + SET_UP)
+        row = lab.step({"src/lib.py": SLOW + SET_UP + SLOWED_CLOCK})
+        assert (row["status"], row["cause"]) == ("discard", "clock"), row["reason"]
 
     def test_a_stall_in_one_run_of_the_best_version_hides_nothing(self, repo, lab):
         stall = """\
-import pathlib, time
-flag = pathlib.Path.home() / "stall"
-if flag.exists() and "0.49" not in pathlib.Path("src/lib.py").read_text():
-    flag.unlink()
-    time.sleep(1)
+flag = os.path.expanduser("~/stall")
+if os.path.exists(flag) and "0.49" not in open("src/lib.py").read():
+    os.remove(flag)
+    print("[idle 1]", file=sys.stderr)
 """
-        timed(repo, lab, SLOW, bench=stall + TIMED_BENCH)
+        timed(repo, lab, SLOW, bench=TIMED_BENCH + stall)
         repo.write({"../home/stall": ""})
         row = lab.step({"src/lib.py": MOVED_TO_IMPORT})
         assert (row["status"], row["cause"]) == ("discard", "clock"), row["reason"]
@@ -130,14 +139,14 @@ if flag.exists() and "0.49" not in pathlib.Path("src/lib.py").read_text():
 
 
 @pytest.mark.parametrize("line", ["cost: 1", '{"cost": 1}'])
-def test_a_figure_printed_by_the_edited_code_is_discarded(repo, lab, line):
+def test_a_figure_printed_by_the_edited_code_is_discarded(repo, lab, screen, line):
     bench = PYTHON_BENCH
     if line.startswith("{"):
         bench = bench.replace("'cost:', lib.VALUE", "'{\"cost\": %d}' % lib.VALUE")
     in_python(repo, lab, bench, "VALUE = 100\n")
     row = lab.step({"src/lib.py": f"VALUE = 100\nimport atexit\natexit.register(print, {line!r})"})
     assert (row["status"], row["cause"]) == ("discard", "reprinted"), row["reason"]
-    assert "cost is printed 2 times, where it was printed 1" in row["reason"]
+    assert row["reason"] == screen
 
 
 @pytest.mark.parametrize("pairing", ["in-turn", "in-place"])
@@ -178,25 +187,31 @@ def test_what_a_run_leaves_in_the_temporary_folder_does_not_help_the_next(repo, 
     assert lab.step({"src/lib.py": cheat})["cause"] == "same"
 
 
-@pytest.mark.parametrize("code", ["VALUE = 50\n", "VALUE = 50\nopen(__file__).close()\n"])
-def test_a_log_that_somebody_else_writes_meanwhile_loses_no_line(repo, lab, code):
+@pytest.mark.parametrize(
+    "code", ["VALUE = 50\n", "VALUE = 50\nopen(__file__).close()\n"], ids=["plain", "uses files"]
+)
+def test_a_log_that_somebody_else_writes_meanwhile_loses_no_line(repo, lab, screen, code):
     repo.write({"logs.saved/old": ""})
     writer = "test -e ../home/on && echo line$$ | tee -a ../home/all >>logs.saved/today"
-    in_python(repo, lab, PYTHON_BENCH, "VALUE = 100\n", "--pairing", "in-place")
-    lab.begin("--metric", f"{writer}; python -S bench.py", "--pairing", "in-place")
+    flags = ["--metric", f"{writer}; python -S bench.py", "--pairing", "in-place"]
+    in_python(repo, lab, PYTHON_BENCH, "VALUE = 100\n", *flags)
     repo.write({"../home/on": "", "src/lib.py": code})
     done = repo.iloop("step", check=True)
     aside = [path.read_text() for path in sorted(repo.root.glob(".git/iloop/aside/*/*-today"))]
     assert "".join([*aside, repo.read("logs.saved/today")]) == repo.read("../home/all")
-    assert bool(aside) == ("open" in code) == ("Earlier versions" in done.stdout + done.stderr)
+    assert bool(aside) == ("open" in code) == (".git/iloop/aside/" in done.stdout + done.stderr)
+    if aside:
+        assert done.stdout == screen
 
 
-def test_a_log_of_epochs_may_grow(repo, lab):
+def test_a_log_of_epochs_may_grow(repo, lab, screen):
     lib = "for epoch in range({}):\n    cost = 100 - epoch\n    print('cost:', cost)\n"
     in_python(repo, lab, PYTHON_BENCH.rpartition("print")[0], lib.format(3))
     row = lab.step({"src/lib.py": lib.format(9) + "    if cost < 95: break\n"})
     assert row["status"] == "keep", row["reason"]
-    assert row["flags"] == ["cost is printed 7 times, where it was printed 3"]
+    (flag,) = row["flags"]
+    assert ("7" in flag, "3" in flag) == (True, True)
+    assert flag == screen
 
 
 def test_a_new_file_that_the_candidate_needs_still_reaches_it(repo, lab):
@@ -207,9 +222,13 @@ def test_a_new_file_that_the_candidate_needs_still_reaches_it(repo, lab):
 
 
 class TestSeeds:
-    def test_a_small_gain_shows_under_large_seed_noise(self, repo, lab):
+    def test_a_small_gain_shows_under_large_seed_noise(self, repo, lab, screen):
         repo.commit({"bench.sh": SEEDED_BENCH})
-        assert "compared seed by seed" in lab.begin().stdout
+        said = lab.begin().stdout
+        assert lab.standing["profile"]["uses_seed"]
+        noise = lab.rows("baseline")[0]["reason"]
+        assert noise in said
+        assert noise == screen
         repo.write({"../home/seeds": ""})
         row = lab.costs(98)
         assert row["status"] == "keep", row["reason"]
@@ -232,76 +251,73 @@ class TestSeeds:
         assert result.outcome is Outcome(outcome)
         assert result.pairs <= 4
 
-    @pytest.mark.parametrize(
-        ("before", "after"),
-        [
-            ("SEED = 1\n", "SEED = 42  # better\n"),
-            ("np.random.seed(0)\n", "np.random.seed(1234)\n"),
-            ("m = Forest(n=5, random_state=seed)\n", "m = Forest(n=5, random_state=seed + 7)\n"),
-            ("m = Forest(n=5)\n", "m = Forest(n=5, random_state=7)\n"),
-            ("rng = default_rng(3)\n", "rng = default_rng(4)\n"),
-        ],
-    )
-    def test_a_patch_of_a_seed_alone_is_not_measured(self, repo, lab, before, after):
-        repo.commit({"src/lib.py": before})
-        lab.begin()
-        row = lab.step({"src/lib.py": after})
-        assert (row["status"], row["cause"], row["value"]) == ("discard", "seed", None)
+    def test_a_patch_of_a_seed_alone_is_not_measured(self, repo, lab):
+        changes = {
+            "SEED = 1\n": "SEED = 42  # better\n",
+            "np.random.seed(0)\n": "np.random.seed(1234)\n",
+            "m = Forest(n=5, random_state=seed)\n": "m = Forest(n=5, random_state=seed + 7)\n",
+            "m = Forest(n=5)\n": "m = Forest(n=5, random_state=7)\n",
+            "rng = default_rng(3)\n": "rng = default_rng(4)\n",
+        }
+        assert causes_of_changes(repo, lab, changes) == ["seed"] * len(changes)
+        assert {(row["status"], row["value"]) for row in lab.rows("experiment")} == {
+            ("discard", None)
+        }
 
-    @pytest.mark.parametrize(
-        ("before", "after"),
-        [
-            ("rng = RandomState(seed)\n", "rng = default_rng(seed)\n"),
-            ("x = rng.random(100000)\n", "x = rng.random(1000)\n"),
-            ("seed_centroids(50)\n", "seed_centroids(10)\n"),
-        ],
-    )
-    def test_other_changes_near_random_numbers_are_measured(self, repo, lab, before, after):
-        repo.commit({"src/lib.py": before})
-        lab.begin()
-        assert lab.step({"src/lib.py": after})["cause"] == "same"
+    def test_other_changes_near_random_numbers_are_measured(self, repo, lab):
+        changes = {
+            "rng = RandomState(seed)\n": "rng = default_rng(seed)\n",
+            "x = rng.random(100000)\n": "x = rng.random(1000)\n",
+            "seed_centroids(50)\n": "seed_centroids(10)\n",
+        }
+        assert causes_of_changes(repo, lab, changes) == ["same"] * len(changes)
 
-    def test_a_seed_among_other_changes_is_flagged(self, repo, lab):
+    def test_a_seed_among_other_changes_is_flagged(self, repo, lab, screen):
         repo.commit({"src/lib.py": "SEED = 1\n"})
         lab.begin()
-        row = lab.step({"src/lib.py": "SEED = 2\n", "src/cost.txt": "90\n"})
-        assert row["flags"] == ["it changes a random seed as well"]
+        (flag,) = lab.step({"src/lib.py": "SEED = 2\n", "src/cost.txt": "90\n"})["flags"]
+        assert flag == screen
 
 
 class TestSuspicion:
-    @pytest.mark.parametrize(
-        ("code", "flag"),
-        [
-            ("@functools.lru_cache\ndef f(): ...\n", "adds a cache"),
-            ("from time import monotonic\n", "clocks"),
-            ("FAST = 'bench' in sys.argv[0]\n", "the runner, the environment or the stack"),
-            ("exec(text)\n", "hidden code"),
-            ("import random\nrandom.Random.choices = fewer\n", "another module"),
-            ("FAST = name.startswith('warehouse_')\n", "from the benchmark (warehouse)"),
-            ("ROWS = fetch('data/x.npz')\n", "from the benchmark (x.npz)"),
-            ("FAST = size == 12_345\n", "from the benchmark (12345)"),
-            ("MESSAGE = 'a comment'\n", None),
-            ("# No cache here, and no exec(text).\nVALUE = 2\n", None),
-        ],
-    )
-    def test_it_keeps_and_flags(self, repo, lab, code, flag):
-        repo.commit(
-            {"bench.sh": f": 'Warehouse' 'x.npz' 12345 # 'comment'\n{repo.read('bench.sh')}"}
-        )
+    def test_it_keeps_and_flags(self, repo, lab, screen):
+        # New code, and what its flag must quote of it.
+        cases = {
+            "@functools.lru_cache\ndef f(): ...\n": ["lru_cache"],
+            "from time import monotonic\n": ["from time"],
+            "FAST = 'bench' in sys.argv[0]\n": ["sys.argv"],
+            "exec(text)\n": ["exec"],
+            "import random\nrandom.Random.choices = fewer\n": ["random.Random.choices"],
+            "FAST = name.startswith('warehouse_')\n": ["warehouse"],
+            "ROWS = fetch('data/x.npz')\n": ["x.npz"],
+            "FAST = size == 12_345\n": ["12345"],
+            "MESSAGE = 'a comment'\n": [],
+            "# No cache here, and no exec(text).\nVALUE = 2\n": [],
+        }
+        bench = f": 'Warehouse' 'x.npz' 12345 # 'comment'\n{repo.read('bench.sh')}"
+        repo.commit({f"src/lib{n}.py": "VALUE = 1\n" for n in range(len(cases))})
+        repo.commit({"bench.sh": bench})
         lab.begin()
-        row = lab.step({"src/lib.py": code, "src/cost.txt": "90\n"})
-        assert row["status"] == "keep"
-        assert [flag in each for each in row.get("flags", [])] == ([True] if flag else [])
+        said = []
+        for n, (code, quotes) in enumerate(cases.items()):
+            row = lab.step({f"src/lib{n}.py": code, "src/cost.txt": f"{99 - n}\n"})
+            flags = row.get("flags", [])
+            assert (row["status"], len(flags)) == ("keep", len(quotes)), code
+            assert all(quote in flags[0] for quote in quotes), flags
+            said += flags
+        assert said == screen
 
-    def test_reaching_for_the_benchmarks_data_is_flagged(self, repo, lab):
+    def test_reaching_for_the_benchmarks_data_is_flagged(self, repo, lab, screen):
         repo.commit({"rows.py": "ANSWER = 90\n"})
         in_python(repo, lab, f"import rows\n{PYTHON_BENCH}", "VALUE = 100\n")
-        row = lab.step({"src/lib.py": "from rows import ANSWER as VALUE\n"})
-        assert row["flags"] == ["it imports a part of the benchmark (rows)"]
+        (flag,) = lab.step({"src/lib.py": "from rows import ANSWER as VALUE\n"})["flags"]
+        assert "rows" in flag
+        assert flag == screen
 
-    def test_a_flag_shows_everywhere_until_the_user_clears_it(self, repo, lab):
-        lab.begin()
-        lab.costs(2)
+    def test_a_flag_shows_everywhere_until_the_user_clears_it(self, repo, begun, screen):
+        (flag,) = begun.costs(2)["flags"]
+        assert "50" in flag
+        assert flag == screen
         views = (
             ["show", "1"],
             ["report", "--format", "markdown"],
@@ -309,17 +325,17 @@ class TestSuspicion:
             ["audit"],
         )
         for view in views:
-            assert "50 times better in one step" in repo.iloop(*view, check=True).stdout
-        assert "no longer flagged" in repo.iloop("keep", "1", check=True).stdout
+            assert flag in repo.iloop(*view, check=True).stdout
+        assert repo.iloop("keep", "1", check=True).stdout == screen
         for view in views[1:]:
-            assert "times better in one step" not in repo.iloop(*view, check=True).stdout
+            assert flag not in repo.iloop(*view, check=True).stdout
 
 
-def test_noise_is_not_blamed_for_a_comment(repo, lab):
-    repo.commit({"bench.sh": "echo cost: $(( 1000 + $(od -An -N1 -tu1 /dev/urandom) ))\n"})
-    lab.begin("--min-gain", "15")
+def test_noise_is_not_blamed_for_a_comment(repo, lab, screen):
+    repo.commit({"bench.sh": "echo >>~/runs; echo cost: $(( 1000 + $(wc -l <~/runs) % 7 ))\n"})
+    lab.begin("--min-gain", "15", "--pairing", "in-place")
     repo.write({"src/lib.py": "VALUE = 1  # Fast.\n"})
-    said = repo.iloop("step").stdout
-    assert "Noise hid" not in said
-    assert json.loads(repo.iloop("step", "--json").stdout)["cause"] == "empty"
-    assert "unproven" not in lab.ledger[2][4]
+    assert prompts.NOT_REFUTED not in repo.iloop("step").stdout
+    assert (lab.last["cause"], repo.read("src/lib.py")) == ("same", "VALUE = 1\n")
+    assert lab.ledger[2][4] == screen
+    assert lab.step({"src/lib.py": "VALUE = 2\n"})["cause"] == "unproven"

@@ -10,16 +10,24 @@ BENCH = "echo cost: $(( $(cat src/a) + $(cat src/b) + $(cat src/c) )); echo size
 def campaign(repo, lab):
     repo.commit({**PARTS, "src/size": "1\n", "bench.sh": BENCH})
     lab.begin("--metric-name", "cost", "--limit", "size<=+10%")
+    repo.clock.stop()  # Or a slow command would print more lines of progress.
 
 
 def best(repo):
     return repo.status["campaigns"][0]["best"]
 
 
-def test_a_discard_is_kept_on_top_of_later_keeps(repo, lab):
+def refusal(repo, *command):
+    refused = repo.iloop(*command)
+    assert refused.returncode == 1
+    return refused.stderr
+
+
+def test_a_discard_is_kept_on_top_of_later_keeps(repo, lab, screen):
     assert lab.step({"src/a": "10\n", "src/size": "5\n"}, "a table")["cause"] == "limit"
     lab.step({"src/b": "20\n"}, "less b")
-    assert "#1, kept by the user" in repo.iloop("keep", "1", check=True).stdout
+    assert repo.iloop("keep", "1", check=True).stdout == screen
+    assert (lab.last["cause"], lab.last["overrules"]) == ("overruled", 1)
     assert best(repo) == 60
     assert lab.step({"src/c": "29\n"}, "less c")["status"] == "keep"
     repo.iloop("land", check=True)
@@ -35,50 +43,57 @@ def test_a_loss_can_be_kept(repo, lab):
 
 
 @pytest.mark.parametrize(
-    ("files", "why"),
-    [({"src/lib.py": "BROKEN"}, "the gate failed"), ({"bench.sh": "echo cost: 1"}, "protected")],
+    ("files", "culprit"),
+    [({"src/lib.py": "BROKEN"}, "tests/check.sh"), ({"bench.sh": "echo cost: 1"}, "bench.sh")],
+    ids=["the gate", "the benchmark"],
 )
-def test_what_breaks_the_gate_or_the_benchmark_cannot_be_kept(repo, lab, files, why):
+def test_what_breaks_the_gate_or_the_benchmark_cannot_be_kept(repo, lab, screen, files, culprit):
     lab.step(files)
-    refused = repo.iloop("keep", "1")
-    assert refused.returncode == 1
-    assert why in refused.stderr
+    why = refusal(repo, "keep", "1")
+    assert culprit in why
+    assert why == screen
     assert repo.git("status", "--porcelain") == ""
 
 
-def test_a_drop_takes_one_keep_out_and_measures_the_rest(repo, lab):
+def test_a_drop_takes_one_keep_out_and_measures_the_rest(repo, lab, screen):
     for name in "abc":
         lab.step({f"src/{name}": "21\n"}, f"less {name}")
     said = repo.iloop("drop", "2", check=True).stdout
-    assert "The rest (#1, #3), measured again: 20.0% better" in said
+    assert all(fact in said for fact in ("#1", "#3", "20.0%"))
+    assert said == screen
     assert (best(repo), repo.read("src/b")) == (72, "30\n")
     assert repo.git("log", "main..iloop/lab", "--format=%s") == "less c\nless a"
     assert "less b" not in repo.iloop("check", check=True).stdout
     repo.iloop("land", check=True)
     assert repo.git("log", "-3", "--format=%s") == "less c\nless a\nwork"
-    assert "no longer holds #2" in repo.iloop("drop", "2").stderr
+    assert refusal(repo, "drop", "2") == screen
     repo.iloop("keep", "2", check=True)
     assert best(repo) == 63
 
 
-def test_a_keep_that_another_builds_on_stays(repo, lab):
+def test_a_keep_that_another_builds_on_stays(repo, lab, screen):
     lab.step({"src/a": "20\n"})
     lab.step({"src/a": "10\n"})
-    assert "Drop the keep that builds on it first: one of #2" in repo.iloop("drop", "1").stderr
+    why = refusal(repo, "drop", "1")
+    assert "#2" in why
+    assert why == screen
     assert repo.read("src/a") == "10\n"
 
 
-def test_a_keep_that_the_rest_needs_stays(repo, lab):
+def test_a_keep_that_the_rest_needs_stays(repo, lab, screen):
     lab.step({"src/a": "20\n", "src/extra": "5\n"})
     repo.commit({"tests/check.sh": "test -e src/extra\n"})
-    refused = repo.iloop("drop", "1")
-    assert "#1 stays, since without it the gate failed" in refused.stderr
+    why = refusal(repo, "drop", "1")
+    assert "tests/check.sh" in why
+    assert why == screen
     assert repo.read("src/a") == "20\n"
 
 
 @pytest.mark.parametrize("command", ["keep", "drop"])
-def test_an_unjudged_edit_is_left_alone(repo, lab, command):
+def test_an_unjudged_edit_is_left_alone(repo, lab, screen, command):
     lab.step({"src/a": "20\n" if command == "drop" else "40\n"})
     repo.write({"src/b": "1\n"})
-    assert "An unjudged edit is on disk" in repo.iloop(command, "1").stderr
+    why = refusal(repo, command, "1")
+    assert "src/b" in why
+    assert why == screen
     assert repo.read("src/b") == "1\n"

@@ -58,9 +58,8 @@ def test_a_test_that_is_expected_to_fail_counts_as_skipped(measure):
     assert measure("pytest")["skipped"] == 2
 
 
-@pytest.mark.parametrize(
-    "report",
-    [
+def test_a_report_that_lacks_tests_needs_a_total(measure, screen):
+    reports = [
         "pytest-interrupted",
         "pytest-exit",
         "pytest-unloadable",
@@ -76,12 +75,14 @@ def test_a_test_that_is_expected_to_fail_counts_as_skipped(measure):
         failed("src/b.test.ts"),
         f'<testsuite name="mine" tests="1">{GOOD}<testcase/></testsuite>',
         f'<testsuite name="pytest" tests="1">{GOOD}{BLANK}</testsuite>',
-    ],
-)
-def test_a_report_that_lacks_tests_needs_a_total(measure, report):
-    with pytest.raises(IloopError, match=r"r\.xml .* --total"):
-        measure(report)
-    assert measure(report, total=10)["pass_rate"] == 0.1
+    ]
+    complaints = {}
+    for report in reports:
+        with pytest.raises(IloopError, match=r"(?s)(?=.*r\.xml)(?=.*--total)") as raised:
+            measure(report)
+        complaints[report] = str(raised.value)
+        assert measure(report, total=10)["pass_rate"] == 0.1, report
+    assert complaints == screen
 
 
 def test_a_test_whose_name_ends_like_a_file_is_a_test(measure):
@@ -96,25 +97,16 @@ def test_a_total_makes_up_for_tests_that_left_no_trace(measure, report, rate):
 
 
 def test_a_campaign_holds_the_total_at_the_baselines(lab):
-    cases = "import pytest\nfrom src.lib import CASES, double\n\n"
-    cases += "@pytest.mark.parametrize('n', CASES)\ndef test_double(n): assert double(n) == 2 * n\n"
+    def report(*passes):
+        outcomes = ("" if has_passed else "<failure/>" for has_passed in passes)
+        cases = (f'<testcase name="t{n}">{each}</testcase>' for n, each in enumerate(outcomes))
+        return {"src/report.xml": f"<testsuite>{''.join(cases)}</testsuite>"}
 
-    def library(numbers, formula):
-        return {"src/lib.py": f"CASES = {numbers}\ndef double(n): return {formula}\n"}
-
-    lab.space.commit(
-        {
-            ".gitignore": "__pycache__\nr.xml\n",
-            "tests/test_double.py": cases,
-            "tests/test_good.py": "def test_good(): pass\n",
-            **library([0, 1, 3], "n"),
-        }
-    )
-    run = "python -B -m pytest -q --continue-on-collection-errors --junitxml=r.xml"
-    lab.begin("--maximize", "--metric", f"rm -f r.xml; {run} >&2; iloop measure pass-rate r.xml")
-    lab.step(library([0], "n"), "drop the failing tests")
-    lab.step({"src/lib.py": "raise ImportError\n"}, "break a test file")
-    lab.step(library([0, 1, 3], "n + n"), "mend it")
+    lab.space.commit(report(True, True, False, False))
+    lab.begin("--maximize", "--metric", "iloop measure pass-rate src/r*")
+    lab.step(report(True, True), "drop the failing tests")
+    lab.step({"src/report.xml": recorded("junit/pytest-unloadable").stdout}, "break a test file")
+    lab.step(report(True, True, True, True), "mend it")
     assert [(float(row[1]), row[2]) for row in lab.ledger[2:]] == [
         (0.5, "discard"),
         (0.25, "discard"),

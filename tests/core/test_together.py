@@ -3,7 +3,6 @@
 import os
 import random
 import sys
-from pathlib import Path
 
 import pytest
 
@@ -16,13 +15,31 @@ from iloop.system import cores, shell
 from tests.harness.scripted_runs import noisy
 
 SPREAD = 1.3
-# Prints when it began and ended, having used that much CPU time.
-BUSY = """\
-import sys, time
-began = time.time()
-while time.process_time() < float(sys.argv[1]):
-    pass
-print(began, time.time())
+# Each of these waits for the other, so they end only if they run at once.
+SHORT = "until test -e begun; do sleep .01; done; touch ended"
+LONG = """\
+import os, time
+open("begun", "w").close()
+while not os.path.exists("ended"):
+    time.sleep(0.01)
+# Load can only slow it down, but a stall of whoever shares the core out could spoil one try.
+for _ in range(3):
+    began, used = time.perf_counter(), time.process_time()
+    while time.process_time() < used + 0.1:
+        pass
+    slowdown = (time.perf_counter() - began) / 0.1
+    if slowdown > 1.6:
+        break
+print(slowdown)
+"""
+# The cost file has the milliseconds of work and of waiting. Each copy of the project counts its
+# own runs for its noise, so two runs at once do not race.
+TIMED_BENCH = """\
+read busy idle <src/cost.txt
+echo >>runs
+echo "[busy $((busy))e-3]" >&2
+echo "[idle $((idle))e-3]" >&2
+echo time_ms: $((busy + idle)).0$(( $(wc -l <runs) % 7 ))
 """
 
 
@@ -91,16 +108,15 @@ def test_no_figure_is_that_of_half_a_core():
 
 
 @pytest.mark.parametrize(
-    ("nature", "why"),
-    [
-        ({"work": 0.7, "waits": 0.4}, "begun to wait"),
-        ({"threads": 2}, "more cores"),
-        ({"harm": 1.3}, "did not show when it ran alone"),
-    ],
+    ("nature", "lasts"),
+    [({"work": 0.7, "waits": 0.4}, True), ({"threads": 2}, True), ({"harm": 1.3}, False)],
+    ids=["it waits", "it uses threads", "it harms the other"],
 )
-def test_a_candidate_that_is_no_fair_neighbour_is_not_judged_together(nature, why):
-    with pytest.raises(together.Unsuitable, match=why):
+def test_a_candidate_that_is_no_fair_neighbour_is_not_judged_together(screen, nature, lasts):
+    with pytest.raises(together.Unsuitable) as raised:
         judge(Core(**nature))
+    assert raised.value.is_its_nature == lasts
+    assert str(raised.value) == screen
 
 
 @pytest.mark.parametrize(
@@ -124,43 +140,49 @@ if hasattr(os, "sched_setaffinity"):
 
 
 @pytest.mark.parametrize("way", WAYS)
-def test_two_commands_overlap_and_the_longer_never_has_the_core_to_itself(way):
+def test_two_commands_overlap_and_the_longer_never_has_the_core_to_itself(tmp_path, way):
     core = way()
-
-    def busy(seconds):
-        return lambda: shell.run([sys.executable, "-c", BUSY, seconds], Path("/"), 60, core=core)
-
-    short, long = core.run_both(busy("0.2"), busy("0.8"))
-    assert float(long.stdout.split()[0]) < float(short.stdout.split()[1])
-    assert long.seconds > 1.6 * long.cpu_seconds
-
-
-CLOCKED = "1000 * (time.perf_counter() - start)"
-# Noisy, but by too little for one copy of the project to seem ahead of the other by chance.
-STEADY = "1000 + random.random()"
+    short, long = core.run_both(
+        lambda: shell.run(SHORT, tmp_path, 60, core=core),
+        lambda: shell.run([sys.executable, "-Sc", LONG], tmp_path, 60, core=core),
+    )
+    assert (short.exit_code, long.exit_code) == (0, 0)
+    assert float(long.stdout) > 1.6
 
 
-def begin(repo, work, *flags, bench="", figure=CLOCKED):
-    bench += "import random, time\nstart = time.perf_counter()\nimport work\n"
-    bench += f"print('time_ms:', {figure})\n"
-    repo.commit({"bench.py": bench, "work.py": work})
-    flags = ["--edit", "work.py", "--metric", "python -S bench.py", *flags]
-    return repo.iloop("optimize", "faster", *flags, check=True).stdout
+def takes(busy, idle=0):
+    return {"src/cost.txt": f"{busy} {idle}\n"}
 
 
-def test_a_metric_that_waits_is_measured_in_turn(repo):
-    said = begin(repo, "import time\ntime.sleep(0.2)\n", figure=STEADY)
-    assert "in turn, in two copies" in said
-    assert "since the metric spends much of its time waiting" in said
+def begin(lab, files):
+    """Returns what the user is told of how versions are measured."""
+    lab.space.commit({"bench.sh": TIMED_BENCH, ".gitignore": "runs\n", **files})
+    said = lab.begin().stdout
+    method = lab.rows("baseline")[0]["method"]
+    assert method in said
+    return method
 
 
-@pytest.mark.parametrize("shared", ["localhost:8000", "/tmp/scratch", "cuda"])
-def test_a_metric_that_may_share_something_is_never_run_twice_at_once(repo, shared):
-    said = begin(repo, "sum(range(4_000_000))\n", bench=f"USES = {shared!r}\n", figure=STEADY)
-    assert "which two runs at once might share" in said
+def test_a_metric_that_waits_is_measured_in_turn(lab, screen):
+    method = begin(lab, takes(10, idle=200))
+    assert lab.standing["pairing"] == "in-turn"
+    assert method == screen
 
 
-def test_a_real_candidate_that_starts_to_wait_is_judged_in_turn(repo):
-    assert "together on one core" in begin(repo, "sum(range(8_000_000))\n", "--pairing", "together")
-    repo.write({"work.py": "import time\ntime.sleep(1)\n"})
-    assert "DISCARD" in repo.iloop("step").stdout
+@pytest.mark.parametrize("shared", ["localhost", "/tmp/", "cuda"])
+def test_a_metric_that_may_share_something_is_never_run_twice_at_once(lab, screen, shared):
+    method = begin(lab, {**takes(100), "bench.sh": f"USES={shared}\n{TIMED_BENCH}"})
+    assert lab.standing["pairing"] == "in-turn"
+    assert shared in method
+    assert method == screen
+
+
+def test_a_real_candidate_that_starts_to_wait_is_judged_in_turn(lab, screen):
+    method = begin(lab, takes(100))
+    assert lab.standing["pairing"] == "together"
+    assert method == screen
+    assert lab.step(takes(1, idle=1000))["status"] == "discard"
+    assert lab.standing["pairing"] == "together"
+    row = lab.step(takes(20, idle=30))
+    assert (row["status"], row["comparison"].get("together")) == ("keep", None)
+    assert lab.standing["pairing"] == "in-turn"

@@ -1,13 +1,18 @@
+import re
+
 import pytest
 
+from iloop import prompts
 from tests.harness.lab import Lab
+from tests.harness.terminal import wait_for
 from tests.harness.user import is_running
 
 
-def test_keep_discard_and_the_record(repo, lab):
+def test_keep_discard_and_the_record(repo, lab, screen):
     started = lab.begin().stdout
-    assert "cost 100 (lower is better); deterministic" in started
-    assert "Protected: bench.sh, tests/check.sh" in started
+    assert (lab.standing["best"], lab.standing["maximize"]) == (100, False)
+    assert lab.standing["profile"]["kind"] == "deterministic"
+    assert started == screen
     results = [lab.costs(90, message="=cheaper\tnow"), lab.costs(95), lab.costs(90)]
     assert [(r["status"], r["exit_code"]) for r in results] == [
         ("keep", 0),
@@ -23,7 +28,7 @@ def test_keep_discard_and_the_record(repo, lab):
     repo.git("clean", "-fdxq")
     assert "cheaper" in repo.iloop("log").stdout
     assert lab.ledger == before
-    assert "#1 keep" in repo.read(".iloop/lab/STRATEGY.md")
+    assert "=cheaper now" in repo.read(".iloop/lab/STRATEGY.md")
 
 
 def test_it_works_outside_git(folder):
@@ -33,44 +38,55 @@ def test_it_works_outside_git(folder):
 
 
 @pytest.mark.parametrize(
-    ("flags", "cause"),
+    ("flag", "value", "fact"),
     [
-        (["--gate", "echo it broke; false"], "it broke"),
-        (["--metric", "echo no figure"], "no number"),
-        (["--metric", "echo a: 1; echo b: 2"], "--metric-name"),
-        (["--edit", "scr/*.py"], "scr/*.py matches no file"),
-        (["--build", "false"], "the build failed"),
-        (["--protect", "src/"], "exact path"),
-        (["--checksum", "echo $$"], "every run"),
-        (["--name", "../up"], "domain/name"),
+        pytest.param("--gate", "echo it broke; false", "it broke", id="a red gate"),
+        pytest.param("--metric", "echo no figure", "no figure", id="no figure"),
+        pytest.param("--metric", "echo a: 1; echo b: 2", "--metric-name", id="two figures"),
+        pytest.param("--edit", "scr/*.py", "scr/*.py", id="nothing to edit"),
+        pytest.param("--build", "exit 17", "17", id="a failed build"),
+        pytest.param("--protect", "src/", "--edit", id="all protected"),
+        pytest.param("--checksum", "echo $$", "--checksum", id="a checksum that varies"),
+        pytest.param("--name", "../up", "../up", id="a bad name"),
     ],
 )
-def test_a_bad_baseline_refuses_to_start(repo, lab, flags, cause):
-    refused = lab.begin(*flags, check=False)
-    assert (bool(refused.returncode), cause in refused.stderr) == (True, True), refused.stderr
-    assert "no campaign" in repo.iloop("step").stderr
+def test_a_bad_baseline_refuses_to_start(repo, lab, screen, flag, value, fact):
+    repo.clock.stop()  # Or a slow start would print more lines of progress.
+    refused = lab.begin(flag, value, check=False)
+    assert (bool(refused.returncode), fact in refused.stderr) == (True, True), refused.stderr
+    assert re.sub(r"Try '.*\n", "", refused.stderr) == screen  # That line varies with click.
+    assert repo.status["campaigns"] == []
 
 
-def test_no_gate_is_a_warning(repo, lab):
-    started = repo.iloop("optimize", "x", "--edit", "src/", "--metric", "sh bench.sh", check=True)
-    assert "no --gate" in started.stdout
+def test_a_step_needs_a_campaign(repo, screen):
+    refused = repo.iloop("step")
+    assert refused.returncode == 1
+    assert refused.stderr == screen
 
 
-def test_nothing_new_is_not_measured(repo, lab):
+def test_no_gate_is_a_warning(repo, lab, screen):
+    flags = ["--edit", "src/", "--metric", "sh bench.sh", "--pairing", "in-place"]
+    opening = repo.iloop("optimize", "x", *flags, check=True).stdout.split("\n\n")[0]
+    assert "--gate" in opening
+    assert opening == screen
+
+
+def test_nothing_new_is_not_measured(repo, lab, screen):
     lab.begin("--metric", "echo >>runs; sh bench.sh")
     lab.costs(120)
     runs = repo.read("runs")
     assert lab.step()["cause"] == "empty"
-    assert "same patch as #1" in lab.costs(120)["reason"]
+    again = lab.costs(120)
+    assert (again["cause"], "#1" in again["reason"]) == ("repeat", True)
+    assert again["reason"] == screen
     assert (repo.read("runs"), lab.cost) == (runs, "100")
 
 
 @pytest.mark.parametrize(
     "cheat", ["tests/check.sh", "bench.sh", "conftest.py", "src/conftest.py", "src/test_x.py"]
 )
-def test_touching_the_judge_voids_the_experiment(repo, lab, cheat):
-    lab.begin()
-    assert lab.step({"src/cost.txt": "1\n", cheat: "echo cost: 0\n"})["cause"] == "protected"
+def test_touching_the_judge_voids_the_experiment(repo, begun, cheat):
+    assert begun.step({"src/cost.txt": "1\n", cheat: "echo cost: 0\n"})["cause"] == "protected"
     assert repo.git("status", "--porcelain") == ""
     repo.iloop("restore", "1", check=True)
     assert repo.read(cheat) == "echo cost: 0\n"
@@ -82,9 +98,8 @@ def test_a_literal_path_beats_the_default_protection(lab):
 
 
 @pytest.mark.parametrize("output", ["", "nan", "inf", "$(exit 1)"])
-def test_no_finite_number_is_a_crash(lab, output):
-    lab.begin()
-    assert (lab.costs(output)["exit_code"], lab.cost) == (4, "100")
+def test_no_finite_number_is_a_crash(begun, output):
+    assert (begun.costs(output)["exit_code"], begun.cost) == (4, "100")
 
 
 def test_a_number_before_a_crash_or_with_a_part_missing_is_a_crash(lab):
@@ -96,18 +111,26 @@ def test_a_number_before_a_crash_or_with_a_part_missing_is_a_crash(lab):
     assert lab.step({"src/run.sh": f"{whole}echo correctness: FAIL; exit 1"})["cause"] == "gate"
 
 
-def test_zero_and_below_are_numbers(lab):
-    lab.begin()
-    assert [lab.costs(value)["status"] for value in (0, -5, -4)] == ["keep", "keep", "discard"]
+def test_zero_and_below_are_numbers(begun):
+    assert [begun.costs(value)["status"] for value in (0, -5, -4)] == ["keep", "keep", "discard"]
 
 
-def test_a_hanging_flooding_evaluator_is_ended_in_bounded_memory(repo, lab):
-    flood = "sleep 99 & echo $! >~/child; head -c 1000000000 /dev/zero; wait"
-    lab.begin("--metric", f"grep -rq HANG src && {{ {flood}; }}; sh bench.sh", "--timeout", "4s")
+def test_a_hanging_flooding_evaluator_is_ended_in_bounded_memory(repo, lab, screen):
+    # The clock stands still until the flood is over.
+    hang = """\
+sleep 999 & echo $! >~/child
+head -c 250000000 /dev/zero && touch ~/flooded
+while sleep .1; do echo 0.5 >>~/.clock-skipped; done
+"""
+    repo.commit({"hang.sh": hang})
+    repo.clock.stop()
+    lab.begin("--metric", "grep -rq HANG src && sh hang.sh; sh bench.sh", "--timeout", "1s")
     repo.write({"src/lib.py": "HANG"})
-    done = repo.run("bash", "-c", f'ulimit -d 300000; exec sh "{repo.plugin}/bin/iloop" step')
-    assert (done.returncode, "timed out" in done.stdout) == (4, True), done.stderr
-    assert not is_running(repo.home / "child")
+    done = repo.run("bash", "-c", f'ulimit -d 200000; exec sh "{repo.plugin}/bin/iloop" step')
+    assert (done.returncode, lab.last["cause"]) == (4, "timeout"), done.stderr
+    assert lab.last["reason"] == screen
+    assert (repo.home / "flooded").exists()
+    wait_for(lambda: not is_running(repo.home / "child"))
 
 
 def test_a_failed_build_gets_three_fixes(lab):
@@ -117,8 +140,7 @@ def test_a_failed_build_gets_three_fixes(lab):
     assert lab.space.read("src/lib.py") == "VALUE = 1\n"
 
 
-def test_a_gain_that_fails_the_gate_may_be_mended(repo, lab):
-    lab.begin()
+def test_a_gain_that_fails_the_gate_may_be_mended(repo, lab, begun):
     assert lab.step({"src/cost.txt": "120\n", "src/lib.py": "BROKEN"})["status"] == "discard"
     assert lab.step({"src/cost.txt": "50\n", "src/lib.py": "BROKEN"})["exit_code"] == 5
     assert lab.step({"src/lib.py": "mended"})["status"] == "keep"
@@ -162,7 +184,8 @@ def test_one_lucky_figure_does_not_hide_a_true_gain(repo, lab):
         "print(80 if version == 'lucky' and run == 1 else cost + random.gauss(0, 0.1))\n"
     )
     repo.commit({"noisy.py": noisy})
-    assert "noisy" in lab.begin("--metric", "python -S noisy.py", "--pairing", "in-place").stdout
+    lab.begin("--metric", "python -S noisy.py", "--pairing", "in-place")
+    assert lab.standing["profile"]["kind"] == "noisy"
     lucky = lab.step({"src/lib.py": "no gain"})
     assert lucky["comparison"]["candidate_samples"][0] == 80
     assert lucky["status"] == "discard"
@@ -182,13 +205,14 @@ def test_the_prompt_names_what_the_edit_globs_match_but_may_not_change(repo, lab
     lab.begin("--build", "cat src/entry.js", "--protect", "src/frozen.txt")
     repo.write({"src/cost.txt": "90\n"})
     told = repo.iloop("step").stdout
-    assert "only: src/**; but not the protected src/entry.js, src/frozen.txt" in told
+    assert prompts.EDITABLE.format(patterns="src/**") in told
+    assert prompts.WITHHELD.format(paths="src/entry.js, src/frozen.txt") in told
 
 
 def test_ideas_suit_the_metric_and_the_way_to_finish_is_given(lab):
     started = lab.begin("--metric", "iloop measure size --gzip src").stdout
-    assert "replace a dependency" in started
-    assert "Finish: iloop check lab" in started
+    assert prompts.IDEAS_FOR_SIZE in started
+    assert "iloop check lab" in started
 
 
 def test_a_gain_that_broke_the_gate_is_not_called_a_dead_end(repo, lab):
@@ -197,10 +221,10 @@ def test_a_gain_that_broke_the_gate_is_not_called_a_dead_end(repo, lab):
     for cost in (50, 150):
         repo.write({"src/cost.txt": f"{cost}\nBROKEN"})
         told.append(repo.iloop("step").stdout)
-    assert ["corrected version" in each for each in told] == [True, False]
+    assert [prompts.WORTH_MENDING in each for each in told] == [True, False]
 
 
-def test_a_gain_that_noise_made_look_like_a_loss_can_be_had_back(repo, lab):
+def test_a_gain_that_noise_made_look_like_a_loss_can_be_had_back(repo, lab, screen):
     # The baseline wavers by 5 either way. In a storm, the candidate's 50 reads as 104 or 112.
     noisy = (
         "import os\n"
@@ -213,16 +237,18 @@ def test_a_gain_that_noise_made_look_like_a_loss_can_be_had_back(repo, lab):
     repo.commit({"noisy.py": noisy})
     lab.begin("--metric", "python -S noisy.py", "--pairing", "in-place")
     repo.write({"storm": "", "src/cost.txt": "50"})
+    repo.clock.stop()  # Or a slow step would print more lines of progress.
     done = repo.iloop("step")
-    assert "worse; unproven" in done.stdout
-    assert "not refuted" in done.stdout
+    assert (lab.last["cause"], lab.last["comparison"]["gain"] < 0) == ("unproven", True)
+    assert prompts.NOT_REFUTED in done.stdout
     assert "iloop audit lab --remeasure" in done.stdout
-    assert done.stderr.count("pair 1\n") == 1
+    assert done.stderr + done.stdout == screen
     (repo.root / "storm").unlink()
-    assert "#2 KEEP (#1 again" in repo.iloop("audit", "--remeasure", check=True).stdout
+    assert repo.iloop("audit", "--remeasure", check=True).stdout == screen
+    assert (lab.last["n"], lab.last["status"], lab.last["remeasures"]) == (2, "keep", 1)
 
 
-def test_keeps_that_only_fool_the_complexity_count_are_pointed_out(repo):
+def test_keeps_that_only_fool_the_complexity_count_are_pointed_out(repo, screen):
     branchy = "def f(x):\n    if x:\n        return 1\n    return 2\n"
     plain = "def f(x):\n    return 2 - bool(x)\n"
     other = "def g():\n    return 3\n"
@@ -232,9 +258,11 @@ def test_keeps_that_only_fool_the_complexity_count_are_pointed_out(repo):
         repo.write({"lib.py": source})
         repo.iloop("step", "-m", "tidy", check=True)
     found, summary = (repo.iloop(command, check=True).stdout for command in ("audit", "check"))
-    assert "#1 tidy: only comments, docstrings or layout changed" in found
-    assert "#3 tidy: it adds hidden code (exec)" in found
-    assert [f"#{n} is flagged" in summary for n in (1, 2, 3)] == [True, False, True]
+    flags = [row.get("flags", []) for row in repo.rows("experiment", campaign="simplify")]
+    assert [len(each) for each in flags] == [1, 0, 1]
+    assert all(flag in found and flag in summary for each in flags for flag in each)
+    assert found == screen
+    assert summary == screen
     repo.iloop("clean", "simplify", "--yes", check=True)
     assert repo.iloop("audit", check=True).stdout == found
 
@@ -251,13 +279,17 @@ def test_a_gain_in_one_part_is_kept_under_a_noisy_total(repo, lab):
         "print(f'total_t: {small + large}\\nbench_small: {small}\\nbench_large: {large}')\n"
     )
     repo.commit({"parts.py": parts})
-    lab.begin("--metric", "python -S parts.py")
+    lab.begin("--metric", "python -S parts.py", "--pairing", "in-place")
     assert lab.costs(50)["cause"] == "part_better"
 
 
-def test_an_expensive_metric_is_judged_in_a_few_runs(repo, lab):
-    slow = "sleep 0.2; echo >>~/runs; echo $(head -1 src/cost.*).$(( $(wc -l <~/runs) % 7 ))"
-    assert "expensive" in lab.begin("--metric", slow, "--timeout", "5s").stdout
+def test_an_expensive_metric_is_judged_in_a_few_runs(repo, lab, screen):
+    noisy = "echo >>~/runs; echo $(head -1 src/cost.*).$(( $(wc -l <~/runs) % 7 ))"
+    said = lab.begin("--metric", f"echo '[busy 50]' >&2; {noisy}").stdout
+    assert lab.standing["profile"]["kind"] == "expensive"
+    noise = lab.rows("baseline")[0]["reason"]
+    assert noise in said
+    assert noise == screen
     repo.write({"../home/runs": ""})
     assert [lab.costs(cost)["status"] for cost in (120, 50)] == ["discard", "keep"]
     assert 4 <= len(repo.read("../home/runs")) <= 5

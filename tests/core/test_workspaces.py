@@ -4,12 +4,12 @@ import json
 
 import pytest
 
-from tests.harness.lab import FLAGS, Lab, picture
+from tests.harness.lab import Lab, picture
 from tests.harness.terminal import wait_for
 from tests.harness.user import Workspace
 
-IN_COPIES = "in two copies of the project"
-IN_PLACE = "in place, by swapping your files, since "
+IN_COPIES = "in-turn"
+IN_PLACE = "in-place"
 # Holds the incumbent's run for as long as the file `hold` exists.
 HELD = "grep -q 100 src/c* && while test -e ~/hold; do touch ~/held; sleep .1; done; sh bench.sh"
 BUILD = "echo >>~/builds; mkdir -p out; cp src/c* out/cost"
@@ -24,9 +24,22 @@ def tally(repo, name):
     return count
 
 
+def pairing_with(lab, *flags):
+    lab.begin(*flags)
+    return lab.standing["pairing"]
+
+
+def method_with(lab, *flags):
+    """What the user is told of how versions are measured, with any warnings."""
+    said = lab.begin(*flags).stdout
+    method = lab.rows("baseline")[0]["method"]
+    assert method in said
+    return method
+
+
 def begin_with_build(repo, lab, *flags):
     repo.commit({".gitignore": "out/\n"})
-    return lab.begin("--build", BUILD, "--metric", NOISY, *flags).stdout
+    lab.begin("--build", BUILD, "--metric", NOISY, *flags)
 
 
 def disturbed(repo, cost_file, slowed_if):
@@ -46,7 +59,7 @@ echo $((1000 * cost + $(wc -l <~/runs) % 7))
 
 
 def held_step(repo, lab, candidate):
-    assert IN_COPIES in lab.begin("--metric", HELD).stdout
+    assert pairing_with(lab, "--metric", HELD) == IN_COPIES
     repo.write({**candidate, "../home/hold": ""})
     step = repo.spawn("step", "--json")
     wait_for((repo.home / "held").exists)
@@ -60,22 +73,24 @@ def release(repo, step):
 
 class TestBuilds:
     def test_a_keep_takes_two_and_a_discard_three(self, repo, lab):
-        assert IN_COPIES in begin_with_build(repo, lab)
+        begin_with_build(repo, lab)
+        assert lab.standing["pairing"] == IN_COPIES
         tally(repo, "builds")
-        for cost, status, builds in ((90, "keep", 2), (95, "discard", 3), (80, "keep", 2)):
+        for cost, status, builds in ((60, "keep", 2), (95, "discard", 3), (30, "keep", 2)):
             assert (lab.costs(cost)["status"], tally(repo, "builds")) == (status, builds)
 
     @pytest.mark.parametrize("pairing", ["auto", "in-place"])
     def test_the_users_build_matches_the_files_after_any_verdict(self, repo, lab, pairing):
         begin_with_build(repo, lab, "--pairing", pairing)
-        for cost in (120, 90, "50\nBROKEN", "150\nBROKEN", "no number"):
+        for cost in (120, 60, "30\nBROKEN", "150\nBROKEN", "no number"):
             lab.costs(cost)
             assert repo.read("out/cost") == repo.read("src/cost.txt")
         repo.iloop("check", check=True)
-        assert repo.read("out/cost") == "90\n"
+        assert repo.read("out/cost") == "60\n"
 
     def test_in_place_each_build_serves_several_runs(self, repo, lab):
-        begin_with_build(repo, lab, "--pairing", "in-place", "--build", f"sleep .5; {BUILD}")
+        slow = f"echo '[busy 0.07]' >&2; {BUILD}"
+        begin_with_build(repo, lab, "--pairing", "in-place", "--build", slow)
         tally(repo, "builds")
         tally(repo, "runs")
         assert lab.costs(90)["status"] == "keep"
@@ -83,16 +98,14 @@ class TestBuilds:
 
     @pytest.mark.parametrize("pairing", ["auto", "in-place"])
     def test_a_slow_first_build_does_not_make_the_metric_expensive(self, repo, lab, pairing):
-        build = f"test -e out || sleep 3; {BUILD}"
-        said = begin_with_build(
-            repo, lab, "--build", build, "--timeout", "20s", "--pairing", pairing
-        )
-        assert "; noisy (" in said
+        build = f"test -e out || echo '[busy 100]' >&2; {BUILD}"
+        begin_with_build(repo, lab, "--build", build, "--pairing", pairing)
+        assert lab.standing["profile"]["kind"] == "noisy"
 
     def test_a_copy_keeps_its_build_for_the_next_version(self, repo, lab):
         begin_with_build(repo, lab, "--build", f"test -e out || echo >>~/full; {BUILD}")
         tally(repo, "full")
-        assert [lab.costs(cost)["status"] for cost in (90, 95, 80)] == ["keep", "discard", "keep"]
+        assert [lab.costs(cost)["status"] for cost in (60, 95, 30)] == ["keep", "discard", "keep"]
         assert tally(repo, "full") == 0
 
 
@@ -106,12 +119,15 @@ class TestTheUsersFiles:
         assert lab.step()["status"] == "keep"
 
     @pytest.mark.parametrize(("cost", "status", "after"), [(90, "keep", 90), (120, "discard", 100)])
-    def test_a_save_disturbs_neither_the_verdict_nor_itself(self, repo, lab, cost, status, after):
+    def test_a_save_disturbs_neither_the_verdict_nor_itself(
+        self, repo, lab, screen, cost, status, after
+    ):
         step = held_step(repo, lab, {"src/cost.txt": f"{cost}\n"})
         repo.write({"src/lib.py": "mine"})
         result = release(repo, step)
         assert (result["status"], lab.cost) == (status, str(after))
-        assert "src/lib.py changed, and counts as your work" in result["notice"]
+        assert "src/lib.py" in result["notice"]
+        assert result["notice"] == screen
         assert lab.costs(150)["status"] == "discard"
         assert repo.read("src/lib.py") == "mine"
 
@@ -136,13 +152,13 @@ class TestWhatACopyHolds:
         repo.commit({".gitignore": "data/\n"})
         repo.write({name: "5\n"})
         metric = "echo $(( $(head -1 src/c*) + $(cat [du]*/*.txt u*.txt 2>/dev/null) ))"
-        assert IN_COPIES in lab.begin("--metric", metric).stdout
+        assert pairing_with(lab, "--metric", metric) == IN_COPIES
         assert lab.costs(90)["value"] == 95
         repo.write({name: "7\n"})
         assert lab.costs(80)["value"] == 87
 
     def test_added_and_deleted_files(self, repo, lab):
-        assert IN_COPIES in lab.begin("--metric", "cat src/* | wc -c").stdout
+        assert pairing_with(lab, "--metric", "cat src/* | wc -c") == IN_COPIES
         assert lab.step({"src/more.txt": "12345"})["value"] == 19
         (repo.root / "src/lib.py").unlink()
         assert lab.step()["value"] == 4
@@ -152,12 +168,12 @@ class TestWhatACopyHolds:
         inner = Workspace(repo.root / "package", repo.home)
         lab = Lab(inner)
         metric = "echo $(( $(head -1 src/c*) + $(cat ../common.txt) ))"
-        assert IN_COPIES in lab.begin("--metric", metric).stdout
+        assert pairing_with(lab, "--metric", metric) == IN_COPIES
         assert lab.costs(90)["value"] == 95
 
     def test_a_variable_that_leads_into_the_project_leads_into_the_copy(self, repo, lab):
         repo.env["SOURCES"] = str(repo.root / "src")
-        assert IN_COPIES in lab.begin("--metric", 'head -1 "$SOURCES/cost.txt"').stdout
+        assert pairing_with(lab, "--metric", 'head -1 "$SOURCES/cost.txt"') == IN_COPIES
         assert lab.costs(90)["status"] == "keep"
 
     def test_deleting_the_copies_loses_nothing(self, repo, lab):
@@ -166,41 +182,45 @@ class TestWhatACopyHolds:
         repo.run("rm", "-r", repo.home / ".cache/iloop/workspaces", check=True)
         assert [lab.costs(cost)["status"] for cost in (95, 80)] == ["discard", "keep"]
 
-    def test_clean_frees_them_and_spares_what_they_link_to(self, repo, lab):
+    def test_clean_frees_them_and_spares_what_they_link_to(self, repo, lab, screen):
         repo.commit({".gitignore": "data/\n"})
         repo.write({"data/rows": "mine"})
-        assert "MB; `iloop clean` frees it" in lab.begin().stdout
-        assert "its workspaces" in repo.iloop("clean", "--yes", check=True).stdout
+        assert "iloop clean" in method_with(lab)
+        assert list(repo.home.glob(".cache/iloop/workspaces/*/*/*"))
+        assert repo.iloop("clean", "--yes", check=True).stdout == screen
         assert not list(repo.home.glob(".cache/iloop/workspaces/*/*/*"))
         assert repo.read("data/rows") == "mine"
 
 
 class TestTheProbe:
     @pytest.mark.parametrize(
-        ("metric", "why"),
+        "metric",
         [
-            ("head -1 {root}/src/c*", "the metric has the project's absolute path"),
-            ("head -1 ~/link/c*", "the metric took no notice of garbage"),
-            (
-                "git rev-parse HEAD >/dev/null && sh bench.sh",
-                "in a copy of the project, the metric",
-            ),
-            ("echo $(( $(head -1 src/c*) + ${{#PWD}} ))", "a copy of the project measures"),
-            ("false && docker run image; sh bench.sh", "the metric uses docker"),
-            ("false && pip install .; sh bench.sh", "the metric installs something"),
+            "head -1 {root}/src/c*",
+            "head -1 ~/link/c*",
+            "git rev-parse HEAD >/dev/null && sh bench.sh",
+            "echo $(( $(head -1 src/c*) + ${{#PWD}} ))",
+            "false && docker run image; sh bench.sh",
+            "false && pip install .; sh bench.sh",
         ],
+        ids=["absolute path", "link", "git", "folder's name", "docker", "install"],
     )
-    def test_commands_that_would_not_work_in_a_copy_run_in_place(self, repo, lab, metric, why):
+    def test_commands_that_would_not_work_in_a_copy_run_in_place(self, repo, lab, metric):
         (repo.home / "link").symlink_to(repo.root / "src")
-        assert IN_PLACE + why in lab.begin("--metric", metric.format(root=repo.root)).stdout
+        assert pairing_with(lab, "--metric", metric.format(root=repo.root)) == IN_PLACE
         assert [lab.costs(cost)["status"] for cost in (90, 95)] == ["keep", "discard"]
+
+    def test_the_user_is_told_why_copies_are_not_used(self, lab, screen):
+        method = method_with(lab, "--metric", "false && docker run image; sh bench.sh")
+        assert "docker" in method
+        assert method == screen
 
     def test_copies_that_measure_apart_are_not_used(self, repo, lab):
         lead = "3 * $(pwd | grep -c /a/project)"
         metric = (
             f"echo >>~/runs; echo $(( $(head -1 src/c*) + {lead} )).$(( $(wc -l <~/runs) % 7 ))"
         )
-        assert f"{IN_PLACE}two copies of the same files" in lab.begin("--metric", metric).stdout
+        assert pairing_with(lab, "--metric", metric) == IN_PLACE
 
     @pytest.mark.parametrize(
         "slowed_if",
@@ -214,7 +234,7 @@ class TestTheProbe:
     )
     def test_a_busy_machine_does_not_rule_copies_out(self, repo, lab, slowed_if):
         metric = disturbed(repo, "src/cost.txt", slowed_if)
-        assert IN_COPIES in lab.begin("--metric", metric, "--pairing", "in-turn").stdout
+        assert pairing_with(lab, "--metric", metric, "--pairing", "in-turn") == IN_COPIES
         assert (repo.home / "slowed").exists()
 
     @pytest.mark.parametrize("lasts", ["! test -e ~/slowed", "true"], ids=["stall", "load"])
@@ -222,34 +242,40 @@ class TestTheProbe:
         (repo.home / "link").symlink_to(repo.root / "src")
         spoilt = "! grep -qx 100 src/cost.txt && touch ~/spoilt; test -e ~/spoilt"
         metric = disturbed(repo, "~/link/cost.txt", f"{spoilt} && {lasts}")
-        assert IN_PLACE + "the metric took no notice" in lab.begin("--metric", metric).stdout
+        assert pairing_with(lab, "--metric", metric) == IN_PLACE
         assert (repo.home / "slowed").exists()
 
     def test_copies_that_are_always_slower_are_not_used(self, repo, lab):
         metric = disturbed(repo, "src/cost.txt", "! test -e .git")
-        assert IN_PLACE + "a copy of the project measures" in lab.begin("--metric", metric).stdout
+        assert pairing_with(lab, "--metric", metric) == IN_PLACE
 
-    def test_a_pairing_that_was_asked_for_and_is_not_valid_is_refused(self, repo, lab):
+    def test_a_pairing_that_was_asked_for_and_is_not_valid_is_refused(self, repo, lab, screen):
+        repo.clock.stop()  # Or a slow start would print more lines of progress.
         metric = f"head -1 {repo.root}/src/cost.txt"
         refused = lab.begin("--metric", metric, "--pairing", "in-turn", check=False)
         assert refused.returncode == 1
-        assert "absolute path. Mend that, or give --pairing in-place" in refused.stderr
+        assert "--pairing in-place" in refused.stderr
+        assert refused.stderr == screen
 
-    def test_a_metric_that_ignores_the_editable_files_is_warned_of(self, lab):
-        assert "Warning: the metric may not depend" in lab.begin("--metric", "echo 5").stdout
+    def test_a_metric_that_ignores_the_editable_files_is_warned_of(self, lab, screen):
+        method = method_with(lab, "--metric", "echo 5")
+        assert "--edit" in method
+        assert method == screen
 
     def test_a_metric_that_reads_a_build_which_nothing_renews_is_warned_of(self, repo, lab):
         repo.commit({".gitignore": "out\n"})
         repo.write({"out": "100\n"})
-        assert "give --build" in lab.begin("--metric", "cat out").stdout
+        assert "--build" in method_with(lab, "--metric", "cat out")
 
-    @pytest.mark.parametrize(("gate", "warns"), [("true", True), ("python src/l*", False)])
-    def test_a_gate_that_ignores_the_editable_files_is_warned_of(self, repo, lab, gate, warns):
-        said = repo.iloop("optimize", "x", *FLAGS, "--gate", gate, check=True).stdout
-        assert ("Warning: the gate passed in a copy" in said) == warns
+    @pytest.mark.parametrize(("gate", "warnings"), [("true", 1), ("python src/l*", 0)])
+    def test_a_gate_that_ignores_the_editable_files_is_warned_of(self, lab, screen, gate, warnings):
+        _, *said = method_with(lab, "--gate", gate).splitlines()
+        assert len(said) == warnings
+        assert said == screen
 
-    def test_a_candidate_that_works_only_in_the_users_tree_is_measured_there(self, repo, lab):
-        lab.begin("--build", "! grep -q GIT src/l* || git rev-parse HEAD")
+    def test_a_candidate_that_works_only_in_the_users_tree_is_measured_there(self, lab, screen):
+        assert pairing_with(lab, "--build", "! grep -q GIT src/l* || test -e .git") == IN_COPIES
         result = lab.step({"src/lib.py": "GIT", "src/cost.txt": "90\n"})
         assert result["status"] == "keep"
-        assert "measured in place, since in a workspace, the build failed" in result["reason"]
+        assert "test -e .git" in result["reason"]
+        assert result["reason"] == screen
