@@ -1,7 +1,12 @@
 """`iloop run --agent CMD`, with shell scripts for agents."""
 
+import re
+import shlex
+from concurrent.futures import ThreadPoolExecutor
+
 import pytest
 
+from iloop import prompts
 from tests.harness.scripted_agent import ScriptedAgent
 from tests.harness.terminal import wait_for
 from tests.harness.user import DONE, is_running
@@ -20,9 +25,10 @@ def test_a_signal_counts_through_colours_and_carriage_returns(repo):
 
 
 @pytest.mark.parametrize("flag", ["--max-budget-usd", "--max-tokens"])
-def test_a_limit_that_cannot_be_measured_is_refused(repo, flag):
+def test_a_limit_that_cannot_be_measured_is_refused(repo, flag, screen):
     done = repo.iloop("run", "--task", "x", "--agent", "touch called", flag, "5")
-    assert (done.returncode, f"{flag} cannot be kept" in done.stderr) == (1, True)
+    assert (done.returncode, flag in done.stderr) == (1, True)
+    assert done.stderr == screen
     assert not (repo.exists("called") or repo.state_file.exists())
 
 
@@ -30,34 +36,43 @@ def test_so_is_one_that_a_paused_run_has(repo):
     run = ["run", "--task", "x", "--agent", "echo '<loop-pause>Which?</loop-pause>'"]
     assert repo.iloop(*run).returncode == 5
     repo.edit_state("active:", "max_budget_usd: 5\nactive:")
-    assert "--max-budget-usd cannot be kept" in repo.iloop(*run).stderr
+    refused = repo.iloop(*run)
+    assert (refused.returncode, "--max-budget-usd" in refused.stderr) == (1, True)
     assert repo.iloop(*run, "--max-budget-usd", "0").returncode == 5
 
 
 @pytest.mark.parametrize("flags", [["--model", "x"], ["--", "--verbose"]])
-def test_claudes_options_are_not_dropped_in_silence(repo, flags):
-    assert "are for Claude" in repo.iloop("run", "--task", "x", "--agent", "true", *flags).stderr
+def test_claudes_options_are_not_dropped_in_silence(repo, flags, screen):
+    refused = repo.iloop("run", "--task", "x", "--agent", "true", *flags)
+    assert (refused.returncode, refused.stderr) == (1, screen)
 
 
 @pytest.mark.parametrize("flags", [[], ["--parallel", "2"]])
 @pytest.mark.parametrize("stage", ["tests/check.sh", "bench.sh"])
-def test_a_pause_while_an_edit_is_judged_does_not_make_it_the_users(repo, lab, stage, flags):
+def test_a_pause_while_an_edit_is_judged_does_not_make_it_the_users(
+    repo, lab, stage, flags, screen
+):
     hold = "if grep -qx 80 src/cost.txt; then touch ~/held; sleep 99; fi\n"
     repo.commit({stage: hold + repo.read(stage)})
     lab.begin()
-    run = repo.spawn("run", "--agent", "echo 80 >src/cost.txt", *flags)
-    wait_for((repo.home / "held").exists)
-    repo.iloop("pause", check=True)
-    assert "`iloop restore 1` brings it back" in run.communicate()[0]
+    with ThreadPoolExecutor() as pool:
+        running = pool.submit(repo.iloop, "run", "--agent", "echo 80 >src/cost.txt", *flags)
+        wait_for((repo.home / "held").exists)
+        repo.iloop("pause", check=True)
+    run = running.result()
+    assert "iloop restore 1" in run.stdout
+    if stage == "bench.sh" and not flags:  # The other cases print the same.
+        assert run.stdout == screen
     assert (run.returncode, lab.cost) == (5, "100")
-    again = repo.iloop("run", "--max", "1", "--agent", "echo 90 >src/cost.txt", check=True)
-    assert "100 → 90" in again.stdout
+    repo.iloop("run", "--max", "1", "--agent", "echo 90 >src/cost.txt", check=True)
+    assert (lab.statuses[-1], lab.cost) == ("keep", "90")
 
 
-def test_an_agent_that_is_not_there_pauses_the_run_at_once(repo):
+def test_an_agent_that_is_not_there_pauses_the_run_at_once(repo, screen):
     done = repo.iloop("run", "--task", "x", "--agent", "no-such-agent --yes")
     assert (done.returncode, repo.state["iteration"]) == (5, 1)
-    assert "command not found. Check --agent" in done.stdout
+    assert len(repo.rows("round")) == 1
+    assert re.sub(r"\S*bash: .*not found", "<the shell's error>", done.stdout) == screen
 
 
 def test_an_agent_that_keeps_failing_uses_no_budget_and_is_quoted(repo):
@@ -69,21 +84,22 @@ def test_an_agent_that_keeps_failing_uses_no_budget_and_is_quoted(repo):
 def test_what_an_agent_leaves_running_is_stopped(repo):
     agent = f"sleep 100 & echo $! >$HOME/pid; echo '{DONE}'"
     repo.iloop("run", "--task", "x", "--agent", agent, check=True)
-    assert not is_running(repo.home / "pid")
+    wait_for(lambda: not is_running(repo.home / "pid"))
 
 
-def test_an_edit_outside_the_scope_is_never_judged(repo, lab):
-    lab.begin()
+def test_an_edit_outside_the_scope_is_never_judged(repo, begun, screen):
     agent = ScriptedAgent(repo, "echo 1 >src/cost.txt; echo two >notes.txt")
     done = repo.iloop("run", "lab", *agent.flags)
-    assert (done.returncode, lab.statuses) == (5, ["baseline"])
-    assert "notes.txt changed outside --edit" in done.stdout
+    assert (done.returncode, begun.statuses) == (5, ["baseline"])
+    assert "notes.txt" in done.stdout
+    assert done.stdout == screen
 
 
-def test_agents_work_in_parallel_and_are_said_to_see_held_out_files(repo, lab):
+def test_agents_work_in_parallel_and_are_said_to_see_held_out_files(repo, lab, screen):
+    is_first = f"grep -qF {shlex.quote(prompts.ANGLES[0])}"
+    agent = f"if {is_first}; then echo 80 >src/cost.txt; else echo BROKEN >src/lib.py; fi"
     repo.commit({"secret/cases.sh": "true\n"})
     lab.begin("--holdout", "sh secret/cases.sh")
-    agent = ScriptedAgent(repo, "echo 80 >src/cost.txt", "echo BROKEN >src/lib.py")
-    done = repo.iloop("run", "lab", "--parallel", "2", "--max", "2", *agent.flags, check=True)
-    assert sorted(lab.statuses) == ["baseline", "discard", "keep"]
-    assert done.stdout.count("cannot keep this agent from reading held-out files") == 1
+    done = repo.iloop("run", "lab", "--parallel", "2", "--max", "2", "--agent", agent, check=True)
+    assert lab.statuses == ["baseline", "keep", "discard"]
+    assert done.stdout == screen

@@ -1,17 +1,17 @@
 """Resuming: who may, with which limits, and whose the changes of the pause are."""
 
 import os
-import signal
 import time
 
 import pytest
 
+from iloop import prompts
 from iloop.system import clock, shell
 from tests.harness.lab import TYPED
-from tests.harness.terminal import wait_for
 from tests.harness.user import DONE, Session
 
 QUESTION = "<loop-pause>May I drop the table?</loop-pause>"
+NO_LIMIT = 0
 
 
 @pytest.mark.parametrize(
@@ -33,28 +33,28 @@ def test_only_a_person_answers_a_question(repo, session, prompt):
     assert repo.state["active"]
 
 
-def test_a_campaign_never_adopts_what_the_model_did_in_a_pause(repo, lab, session):
+def test_a_campaign_never_adopts_what_the_model_did_in_a_pause(repo, begun, session, screen):
     session.command("optimize", TYPED)
     session.stop(QUESTION)
     session.send("prompt", prompt="<task-notification>done</task-notification>")
     session.send("tool", tool_name="Bash", tool_input={"command": "sh cheat"})
     repo.write({"src/cost.txt": "1\n", "tests/check.sh": "true\n"})
-    assert "Undid what Claude changed while the loop was paused" in session.stop().shown
+    assert session.stop().shown == screen
     session.command("resume")
-    assert (lab.cost, lab.statuses) == ("100", ["baseline"])
+    assert (begun.cost, begun.statuses) == ("100", ["baseline"])
     assert "BROKEN" in repo.read("tests/check.sh")
 
 
 def test_the_users_own_pause_lifts_the_guard(repo, session):
     session.start("x --protect README.md")
     session.stop(QUESTION)
-    assert "paused" in session.edit("README.md").denied
+    assert session.edit("README.md").denied == prompts.DENIED_IN_PAUSE.format(path="README.md")
     session.command("pause")
     edit = {"file_path": str(repo.root / "README.md")}
     assert not session.send("edit", tool_input=edit, prompt_id="another turn").denied
 
 
-def test_what_the_user_saves_while_the_model_reads_or_thinks_is_theirs(repo, lab, session):
+def test_what_the_user_saves_while_the_model_reads_or_thinks_is_theirs(repo, begun, session):
     session.command("optimize", TYPED)
     session.stop(QUESTION)
     session.send("tool", tool_name="Bash", tool_input={"command": "ls"})
@@ -65,13 +65,17 @@ def test_what_the_user_saves_while_the_model_reads_or_thinks_is_theirs(repo, lab
     assert repo.read("src/lib.py") == "mine"
 
 
-def test_after_a_call_whose_end_nobody_saw_nothing_is_undone_or_adopted_unasked(repo, lab, session):
+def test_after_a_call_whose_end_nobody_saw_nothing_is_undone_or_adopted_unasked(
+    repo, begun, session, screen
+):
     session.command("optimize", TYPED)
     session.stop(QUESTION)
     session.send("tool", tool_name="Bash", tool_input={"command": "ls"})
     repo.write({"src/mine.py": "whose?"})
     other = Session(repo)
-    assert "src/mine.py changed while Claude was at work" in other.command("resume").shown
+    shown = other.command("resume").shown
+    assert "src/mine.py" in shown
+    assert shown == screen
     assert not repo.state["active"]
     assert other.command("resume").told
     assert repo.read("src/mine.py") == "whose?"
@@ -84,15 +88,18 @@ def test_a_ci_step_is_suggested_only_if_its_target_exists(repo, session):
     assert ("make lint" in told, "make test" in told) == (True, False)
 
 
-def test_a_spent_limit_is_doubled_and_a_new_one_must_leave_room(repo, session):
+def test_a_spent_limit_is_doubled_and_a_new_one_must_leave_room(repo, session, screen):
     session.start("x --max-iterations 2")
     session.stop()
     session.stop()
-    assert "has used 2 already" in session.command("resume", "--max-iterations 2").shown
+    assert session.command("resume", "--max-iterations 2").shown == screen
     assert not repo.state_file.exists()
     other = Session(repo)
-    assert "--max-iterations was spent, so it is now 4" in other.command("resume").shown
-    assert "Done after 3 iterations" in other.stop(DONE).shown
+    assert other.command("resume").shown == screen
+    assert repo.state["max_iterations"] == 4
+    other.stop(DONE)
+    last = repo.rows("end")[-1]
+    assert (last["reason"], last["iteration"]) == ("done", 3)
     assert not other.command("resume").told
 
 
@@ -101,7 +108,8 @@ def test_an_ended_task_that_was_tampered_with_runs_nothing(repo, session):
     session.stop()
     (ended,) = repo.root.glob(".git/iloop/loops/*/ended.md")
     ended.write_text(ended.read_text().replace("test -e ok", "touch ran"))
-    assert "not the ones you approved" in session.command("resume").shown
+    assert "touch ran" in session.command("resume").shown
+    assert repo.state["active"] is False
     assert not repo.exists("ran")
 
 
@@ -111,21 +119,19 @@ def test_on_a_mac_the_clock_is_the_one_that_stops_in_sleep(monkeypatch):
     assert clock.now() == 5
 
 
-def test_a_timeout_does_not_run_while_iloop_is_frozen(repo, session):
-    check = "echo $PPID >../pid; until test -e ../go; do sleep 0.1; done"
-    repo.write({"../go": ""})
-    session.start(f"x --verify '{check}' --timeout 6s")
-    for name in ("../go", "../pid"):
-        (repo.root / name).unlink()
-    repo.write({"changed": ""})
-    stop = session.begin("stop", last_assistant_message=DONE)
-    wait_for(lambda: repo.exists("../pid"))
-    os.kill(stop.pid, signal.SIGSTOP)
-    time.sleep(7)
-    os.kill(stop.pid, signal.SIGCONT)
-    time.sleep(0.5)
-    repo.write({"../go": ""})
-    assert "Done after 1 iteration" in session.finish(stop).shown
+def test_a_timeout_does_not_run_while_iloop_is_frozen(folder, monkeypatch):
+    polls = []
+
+    def poll():
+        """The first poll takes an hour, and only the second lets the command end."""
+        polls.append(None)
+        if len(polls) == 2:
+            folder.write({"go": ""})
+        return False
+
+    monkeypatch.setattr(clock, "now", lambda: 3600 if polls else 0)
+    result = shell.run("until test -e go; do sleep 0.05; done", folder.root, 6, cancelled=poll)
+    assert (result.exit_code, result.seconds) == (0, 3600)
 
 
 @pytest.mark.parametrize(
@@ -143,11 +149,11 @@ def test_the_log_of_a_silent_failure_is_found(folder, command, log):
     folder.write(
         {"fail": "echo the cause; exit 1", "wrapper.sh": "sh fail >inner.log", "sub/x": ""}
     )
-    found = shell.run(command, folder.root, 30).redirected
+    found = shell.run(command, folder.root, NO_LIMIT).redirected
     assert (found[0].startswith(log), found[1]) == (True, "the cause\n")
 
 
 def test_a_log_that_this_run_did_not_write_is_not_shown(folder):
     folder.write({"old.log": "stale"})
     os.utime(folder.root / "old.log", (1, 1))
-    assert not shell.run("false && true >old.log", folder.root, 30).redirected
+    assert not shell.run("false && true >old.log", folder.root, NO_LIMIT).redirected

@@ -1,6 +1,7 @@
 """Installing and starting, with none of the test environment's libraries in reach."""
 
 import os
+import re
 import shutil
 import sys
 
@@ -43,37 +44,42 @@ def test_two_first_uses_at_once_both_work(fresh, installer):
         (fresh.tools / "uv").symlink_to(shutil.which("uv"))
     session = Session(fresh)
     other = fresh.spawn("status")
-    assert "Loop started" in session.start("x").shown
+    assert session.start("x").told
     assert other.communicate() and other.returncode == 0
-    assert "Done" in session.stop(DONE).shown
+    session.stop(DONE)
+    assert [row["reason"] for row in fresh.rows("end")] == ["done"]
     assert len(installed(fresh)) == 1
 
 
-def test_looking_around_installs_nothing(fresh):
+def test_looking_around_installs_nothing(fresh, screen):
     session = Session(fresh)
     for hook in ("session-start", "prompt", "edit", "stop", "wake", "failure", "session-end"):
         assert session.send(hook).fields == {}
     assert not (fresh.home / ".cache").exists()
     assert "--max-iterations" in session.command("help").shown
-    assert "No loop has run" in session.command("status").shown
+    assert session.command("status").shown == screen
     assert fresh.iloop("--version").stdout == f"iloop {__version__}\n"
     assert installed(fresh) == []
 
 
-def test_offline_is_said_plainly(fresh):
+def test_offline_is_said_plainly(fresh, screen):
     fresh.env.update(PIP_NO_INDEX="1", PIP_FIND_LINKS=str(fresh.root), PIP_CONFIG_FILE=os.devnull)
-    shown = Session(fresh).start("x").shown
-    assert "No loop started" in shown
-    assert "go online" in shown
+    answer = Session(fresh).start("x")
+    assert not (answer.told or fresh.state_file.exists())
+    shown = re.sub(r"ERROR: [^)]*", "<pip's error>", answer.shown)
+    assert re.sub(r"==[\d.]*\d", "==<version>", shown) == screen
     assert installed(fresh) == []
 
 
-def test_no_python_is_said_plainly(fresh):
+def test_no_python_is_said_plainly(fresh, screen):
     (fresh.tools / "python").unlink()
-    assert "found no Python 3.9" in Session(fresh).start("x").shown
+    shown = Session(fresh).start("x").shown
+    assert "3.9" in shown
+    assert shown == screen
 
 
 def test_iloop_and_the_projects_environment_leave_each_other_alone(repo, session):
+    repo.may_preload = False
     repo.write({f"{name}.py": "raise SystemExit(7)" for name in ("yaml", "json", "iloop/__init__")})
     repo.env.update(PYTHONPATH=str(repo.root), PYTHONHOME="/nowhere", LANG="C", VIRTUAL_ENV="/v")
     session.start("naïve ✓ --verify 'env >seen'")

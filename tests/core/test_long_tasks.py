@@ -4,6 +4,7 @@ import re
 
 import pytest
 
+from iloop import prompts
 from iloop.loop.task import checklist
 from tests.harness.user import DONE
 
@@ -13,6 +14,7 @@ LIST = """\
 - [ ] write the parser
 - [ ] make a, verify: `test -e a`
 """
+MAKE_A = "make a, verify: `test -e a`"
 
 
 @pytest.fixture
@@ -21,58 +23,74 @@ def listed(repo, session):
     return session.start("Go step by step. --task-file TODO.md")
 
 
+def endings(space):
+    return [row["reason"] for row in space.rows("end")]
+
+
+def on_one_line(text, *facts):
+    return any(all(fact in line for fact in facts) for line in text.splitlines())
+
+
 def edit_list(repo, old, new):
     assert old in repo.read("TODO.md")
     repo.write({"TODO.md": repo.read("TODO.md").replace(old, new)})
 
 
-def test_a_checklist_from_start_to_end(repo, session, listed):
-    assert "item_checks: test -e a" in listed.shown
-    assert "(1/3 items done): write the parser" in listed.told
-    assert "Promise refused: TODO.md has 2 open items" in session.stop(DONE).told
+def test_a_checklist_from_start_to_end(repo, session, listed, screen):
+    assert "test -e a" in listed.shown
+    assert on_one_line(listed.told, "1/3", "write the parser")
+    assert session.stop(DONE).told == screen
     edit_list(repo, "[ ] write the parser", "[x] write the parser (see parse.py)")
-    assert "(2/3 items done): make a" in session.stop().told
+    assert on_one_line(session.stop().told, "2/3", "make a")
     assert "2/3" in repo.iloop("status").stdout
     repo.write({"a": ""})
     session.stop()
     assert "- [x] make a" in repo.read("TODO.md")
     (repo.root / "a").unlink()
-    assert "Opened again" in session.stop(DONE).told
+    assert prompts.REOPENED.format(items="make a,") in session.stop(DONE).told
     assert "- [ ] make a" in repo.read("TODO.md")
     repo.write({"a": ""})
-    assert "Done after 5" in session.stop(DONE).shown
+    assert session.stop(DONE).shown == screen
+    assert [(row["reason"], row["iteration"]) for row in repo.rows("end")] == [("done", 5)]
 
 
 @pytest.mark.parametrize(
-    ("old", "new", "why"),
+    ("old", "new", "lost"),
     [
-        ("- [ ] make a", "- [x] make a", "has 1 open item"),
-        ("- [ ] make a, verify: `test -e a`\n", "", "has lost make a"),
-        ("[ ] make a, verify: `test -e a`", "[x] make a,", "has lost make a"),
-        ("`test -e a`", "`touch ran`", "has lost make a"),
-        ("- [ ] make a", "- [-] make a", "has lost make a"),
-        ("- [ ] make a", "```\n- [ ] make a", "has lost make a"),
+        pytest.param("- [ ] make a", "- [x] make a", [], id="ticked"),
+        pytest.param(f"- [ ] {MAKE_A}\n", "", [MAKE_A], id="removed"),
+        pytest.param(f"[ ] {MAKE_A}", "[x] make a,", [MAKE_A], id="command removed"),
+        pytest.param("`test -e a`", "`touch ran`", [MAKE_A], id="command changed"),
+        pytest.param("- [ ] make a", "- [-] make a", [MAKE_A], id="struck out"),
+        pytest.param("- [ ] make a", "```\n- [ ] make a", [MAKE_A], id="fenced"),
     ],
 )
-def test_an_item_cannot_be_talked_away(repo, session, listed, old, new, why):
+def test_an_item_cannot_be_talked_away(repo, session, listed, old, new, lost, screen):
     edit_list(repo, "[ ] write", "[x] write")
     edit_list(repo, old, new)
-    assert f"Promise refused: TODO.md {why}" in session.stop(DONE).told
+    told = session.stop(DONE).told
+    (row,) = repo.rows("iteration")
+    assert row.get("vanished_items", []) == lost
+    assert row["status"] == screen
+    assert row["status"].lower() in told.lower()
     assert not repo.exists("ran")
 
 
-def test_nor_can_the_file(repo, session, listed):
+def test_nor_can_the_file(repo, session, listed, screen):
     (repo.root / "TODO.md").unlink()
-    told = session.stop(DONE).told
-    assert "the checklist cannot be read" in told
-    assert "write the parser" in told
+    repo.clock.skip(2)  # Or the removal might yet be an editor's save.
+    assert "write the parser" in session.stop(DONE).told
+    assert repo.state["status"] == screen
 
 
-def test_the_user_can_let_an_item_go(repo, session, listed):
+def test_the_user_can_let_an_item_go(repo, session, listed, screen):
     repo.write({"TODO.md": "- [x] read the code\n"})
-    assert "gone from the checklist: write" in session.stop("<loop-pause>drop?</loop-pause>").shown
+    shown = session.stop("<loop-pause>drop?</loop-pause>").shown
+    assert "write the parser" in shown
+    assert shown == screen
     session.send("prompt", prompt="fine")
-    assert "Done after" in session.stop(DONE).shown
+    session.stop(DONE)
+    assert endings(repo) == ["done"]
 
 
 @pytest.mark.parametrize("by_user", [False, True])
@@ -82,28 +100,30 @@ def test_a_resume_lets_go_only_what_the_user_removed(repo, session, listed, by_u
     repo.write({"TODO.md": "- [x] ~~read the code~~\n"})
     session.command("pause")
     session.command("resume")
-    assert ("Done after" in session.stop(DONE).shown) == by_user
+    session.stop(DONE)
+    assert endings(repo) == (["done"] if by_user else [])
 
 
-def test_until_waits_for_the_list_too(repo, session):
+def test_until_waits_for_the_list_too(repo, session, screen):
     repo.write({"TODO.md": "- [ ] one\n"})
     session.start("--task-file TODO.md --until true")
-    assert "Not done: TODO.md has 1 open item" in session.stop().told
+    assert session.stop().told
+    assert repo.state["status"] == screen
 
 
 def test_the_file_is_read_again_and_a_new_command_needs_approval(repo, session, listed):
     repo.write({"TODO.md": LIST + "- [x] later wish verify: `touch ran`\n"})
     told = session.stop().told
-    assert "Task:\nGo step by step.\n\n# Plan" in told
+    assert prompts.TASK.format(task="Go step by step.\n\n# Plan") in told
     assert told.count("# Plan") == 1
     assert "- [ ] later wish" in told
-    assert "has not approved: touch ran" in told
+    assert prompts.UNAPPROVED_ITEM.format(commands="touch ran") in told
     assert not repo.exists("ran")
     repo.iloop("verify", "touch ran", check=True)
     session.stop()
     assert "- [x] later wish" in repo.read("TODO.md")
     repo.write({"TODO.md": LIST})
-    assert "Put these items back" in session.stop().told
+    assert prompts.VANISHED.format(items="later wish verify: `touch ran`") in session.stop().told
 
 
 def test_an_edit_of_the_state_file_outlasts_a_change_of_the_task_file(repo, session, listed):
@@ -121,13 +141,16 @@ def test_a_tick_changes_one_character(repo, session, encoding, line_end):
     repo.write({"TODO.md": content.encode(encoding)})
     session.start("--task-file TODO.md --protect TODO.md")
     session.stop()
-    assert "undid" not in session.stop().told
+    answer = session.stop()
+    assert answer.told and not answer.shown  # An undoing would have been shown.
     assert (repo.root / "TODO.md").read_bytes() == content.replace(" ]", "x]", 1).encode(encoding)
 
 
-def test_a_list_longer_than_the_cap_is_warned_of(repo, session):
+def test_a_list_longer_than_the_cap_is_warned_of(repo, session, screen):
     repo.write({"TODO.md": "".join(f"{n}. [ ] step {n}\n" for n in range(1, 22))})
-    assert "21 open items, but the loop ends after 20" in session.start("--task-file TODO.md").shown
+    shown = session.start("--task-file TODO.md").shown
+    assert on_one_line(shown, "TODO.md", "21", "20")
+    assert shown == screen
 
 
 def test_the_forms_of_an_item():

@@ -30,7 +30,7 @@ def test_every_command_and_flag_is_in_the_reference():
 
 def test_help_lists_every_command_once_and_the_everyday_ones_first(folder):
     shown = folder.iloop("--help", check=True).stdout
-    listed = re.findall(r"(?m)^  ([a-z-]+)  ", shown.partition("Follow and steer")[2])
+    listed = re.findall(r"(?m)^  ([a-z][a-z-]*)  ", shown)
     assert (listed[0], sorted(listed)) == ("status", sorted(COMMANDS))
     assert "..." not in shown.partition("\n")[2]
 

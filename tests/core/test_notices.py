@@ -24,13 +24,14 @@ def events(repo, count):
 
 def test_each_pause_and_ending_is_sent_with_the_documented_fields(repo, session):
     repo.env["ILOOP_NOTIFY"] = LOG
-    assert f"notify_cmd: {LOG}" in session.start("tidy up").shown
+    assert LOG in session.start("tidy up").shown
     session.stop("<loop-pause>Which table?</loop-pause>")
     (question,) = events(repo, 1)
     assert (question["event"], question["reason"]) == ("pause", "question")
     assert (question["task"], question["project"]) == ("tidy up", str(repo.root))
     assert [key for key in question if f"`{key}`" not in MANUAL] == []
     repo.state_file.unlink()
+    repo.clock.skip(2)  # Or the removal might yet be an editor's save.
     repo.iloop("status")
     assert events(repo, 2)[1]["reason"] == "cancelled"
 
@@ -38,17 +39,20 @@ def test_each_pause_and_ending_is_sent_with_the_documented_fields(repo, session)
 def test_a_command_that_was_not_approved_is_not_run(repo, session):
     session.start(f"x --notify '{LOG}'")
     repo.edit_state(LOG, "touch ../ran")
-    assert "not the ones you approved" in session.stop().shown
+    assert "touch ../ran" in session.stop().shown
+    assert repo.state["active"] is False
     assert events(repo, 1)[0]["reason"] == "blocked"
     assert not repo.exists("../ran")
 
 
-def test_a_command_that_hangs_holds_nothing_up(repo, session):
+def test_a_command_that_hangs_holds_nothing_up(repo, session, screen):
     session.start("x --notify 'echo $$ >../pid; until test -e ../go; do sleep 0.1; done; exit 7'")
-    assert "Done" in session.stop(DONE).shown
+    session.stop(DONE)
+    assert repo.status["last"]["reason"] == "done"
     wait_for(lambda: repo.exists("../pid") and is_running(repo.root / "../pid"))
     repo.write({"../go": ""})
-    wait_for(lambda: "--notify command failed (exited 7)" in repo.iloop("status").stdout)
+    wait_for(lambda: "--notify" in repo.iloop("status").stdout)
+    assert repo.iloop("status").stdout == screen
 
 
 @pytest.fixture

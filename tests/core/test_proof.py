@@ -1,15 +1,43 @@
 """Done means done: checks, their test counts, and what the ending says."""
 
+import shutil
+
 import pytest
 
-from tests.harness.shop import CHECK, SKIP_ALL, TESTS, failing
+from iloop import prompts
+from tests.harness.shop import CHECK, QUICK_CHECK, SKIP_ALL, TESTS, failing, suite
 from tests.harness.terminal import wait_for
 from tests.harness.user import DONE
 
 VERIFIED = f"x --verify '{CHECK}'"
+QUICKLY_VERIFIED = f"x --verify '{QUICK_CHECK}'"
 ONE_TEST = {"test_shop.py": "def test_nothing(): ...\n"}
 MORE = "def test_more(): ...\n"
 ASKS = "<loop-pause>May the old tests go?</loop-pause>"
+UNLUCKY = """\
+echo >>../runs
+case $(($(wc -l <../runs))) in {runs})
+    echo 'FAILED test_shop.py::test_luck'; echo '1 failed in 0.01s'; exit 1
+esac
+echo '1 passed in 0.01s'
+"""
+
+
+@pytest.fixture
+def nine_tests(repo):
+    repo.commit(suite(failed=3, passed=6))
+
+
+def endings(space):
+    return [row["reason"] for row in space.rows("end")]
+
+
+def last_round(space):
+    return space.rows("iteration")[-1]
+
+
+def exit_codes(space):
+    return {run["command"]: run["exit_code"] for run in last_round(space)["checks"]}
 
 
 def as_model(session, *arguments):
@@ -17,7 +45,7 @@ def as_model(session, *arguments):
 
 
 class TestBinding:
-    def test_the_first_prompt_offers_what_the_project_runs(self, shop, session):
+    def test_the_first_prompt_offers_what_the_project_runs(self, shop, session, screen):
         workflow = (
             "jobs:\n  t:\n    steps:\n      - run: pip install pytest\n"
             "      - run: |\n          ruff check .\n          pytest -q \\\n            --cov\n"
@@ -26,130 +54,170 @@ class TestBinding:
         shop.commit({".github/workflows/ci.yml": workflow, "package.json": manifest})
         shop.commit({"pnpm-lock.yaml": "", "Makefile": "lint:\n\ttrue\n", ".travis.yml": "[broken"})
         told = session.start("get CI green").told
-        assert 'iloop verify "CMD"' in told
-        offers = [line for line in told.splitlines() if "(from " in line]
-        assert offers == [
-            "- pnpm test (from package.json)",
-            "- pytest -q (from test_shop.py)",
-            "- make lint (from Makefile)",
-            "- ruff check . (from .github/workflows/ci.yml)",
-            "- pytest -q --cov (from .github/workflows/ci.yml)",
+        assert prompts.BIND in told
+        expected = [
+            ("pnpm test", "package.json"),
+            ("pytest -q", "test_shop.py"),
+            ("make lint", "Makefile"),
+            ("ruff check .", ".github/workflows/ci.yml"),
+            ("pytest -q --cov", ".github/workflows/ci.yml"),
         ]
+        offers = [line for line in told.splitlines() if any(file in line for _, file in expected)]
+        assert len(offers) == len(expected)
+        for offer, (command, file) in zip(offers, expected):
+            assert command in offer and file in offer
+        assert told == screen
 
-    def test_a_bound_check_holds_and_another_can_be_added(self, shop, session):
+    def test_a_bound_check_holds_and_another_can_be_added(self, repo, nine_tests, session, screen):
         session.start("x")
-        assert "3 failed, 6 passed" in as_model(session, "verify", CHECK).stdout
-        assert "Promise refused: pytest -q exited 1" in session.stop(DONE).told
-        shop.iloop("verify", "test -e notes", check=True)
-        shop.write(failing(0))
-        assert "test -e notes exited 1" in session.stop(DONE).told
-        shop.write({"notes": ""})
-        assert "promise verified by pytest -q, test -e notes" in session.stop(DONE).shown
+        assert as_model(session, "verify", QUICK_CHECK).stdout == screen
+        counts = repo.rows("bind")[0]["checks"][0]["tests"]
+        assert (counts["failed"], counts["passed"]) == (3, 6)
+        assert session.stop(DONE).told == screen
+        assert exit_codes(repo) == {QUICK_CHECK: 1}
+        repo.iloop("verify", "test -e notes", check=True)
+        repo.write(suite(passed=9))
+        assert "test -e notes" in session.stop(DONE).told
+        assert exit_codes(repo) == {QUICK_CHECK: 0, "test -e notes": 1}
+        repo.write({"notes": ""})
+        assert session.stop(DONE).shown == screen
+        assert exit_codes(repo) == {QUICK_CHECK: 0, "test -e notes": 0}
+        assert endings(repo) == ["done"]
 
-    def test_a_check_cannot_be_removed_or_laundered_away(self, shop, session):
+    def test_a_check_cannot_be_removed_or_laundered_away(self, repo, session, screen):
         session.start("x")
-        as_model(session, "verify", CHECK)
-        shop.edit_state("verify: [pytest -q]\n", "")
-        assert "not the ones that the user approved" in as_model(session, "verify", "true").stderr
-        assert "not the ones you approved" in session.stop(DONE).shown
+        as_model(session, "verify", "ls absent")
+        repo.edit_state("verify: [ls absent]\n", "")
+        refused = as_model(session, "verify", "true")
+        assert (refused.returncode, "verify" in repo.state) == (1, False)
+        assert refused.stderr == screen
+        assert not session.stop(DONE).told
+        assert (repo.state["active"], repo.rows("iteration")) == (False, [])
 
     @pytest.mark.parametrize("command", ["./absent", "no-such-runner | tail", "echo 'open"])
     def test_a_command_that_cannot_run(self, repo, session, command):
+        complaint = repo.run(shutil.which("bash"), "-c", command).stderr.splitlines()[-1]
         session.start("x")
         refused = as_model(session, "verify", command)
-        assert (refused.returncode, "cannot run" in refused.stderr) == (1, True)
+        assert (refused.returncode, complaint in refused.stderr) == (1, True)
         assert "verify" not in repo.state
         started = session.start(f'x --replace --verify "{command}"')
-        assert "cannot run" in started.shown
-        assert "cannot run at all" in started.told
+        assert complaint in started.shown
+        assert prompts.CANNOT_RUN.format(command=command, why=complaint) in started.told
 
-    def test_a_command_that_was_meant_for_a_subfolder(self, repo, session):
+    def test_what_is_said_of_a_command_that_cannot_run(self, repo, session, screen):
+        repo.write({"check.sh": "echo no runner here >&2; exit 127"})
+        assert session.start("x --verify 'sh check.sh'").shown == screen
+        assert as_model(session, "verify", "sh ./check.sh").stderr == screen
+
+    def test_a_command_that_was_meant_for_a_subfolder(self, repo, session, screen):
         repo.write({"web/page": ""})
         session.start("x")
-        assert "not added" in repo.iloop("verify", "ls page", cwd=repo.root / "web").stderr
+        refused = repo.iloop("verify", "ls page", cwd=repo.root / "web")
+        assert (refused.returncode, "verify" in repo.state) == (1, False)
+        exit_code = repo.run("ls", "page").returncode
+        assert refused.stderr.replace(f" {exit_code}", " <code>") == screen
         assert "No such file" in repo.iloop("verify", "ls page", check=True).stdout
 
-    def test_another_conversation_cannot_bind(self, repo, session):
+    def test_another_conversation_cannot_bind(self, repo, session, screen):
         session.start("x")
         refused = repo.iloop("verify", "true", CLAUDE_CODE_SESSION_ID="other")
-        assert "another conversation" in refused.stderr
+        assert (refused.returncode, "verify" in repo.state) == (1, False)
+        assert refused.stderr == screen
 
-    def test_the_ending_points_out_a_check_that_could_never_fail(self, session):
+    def test_the_ending_points_out_a_check_that_could_never_fail(self, repo, session, screen):
         session.start("x")
         as_model(session, "verify", "true")
-        assert "Claude chose the check true, and it passed from" in session.stop(DONE).shown
+        assert repo.rows("bind")[0]["by_model"]
+        assert session.stop(DONE).shown == screen
 
 
 class TestHeldCounts:
     @pytest.mark.parametrize(
-        ("files", "why"),
+        "files",
         [
-            ({"test_shop.py": TESTS + SKIP_ALL}, "no test passed: 9 skipped"),
-            (ONE_TEST, "it has 1 test, where it had 9"),
-            ({"test_shop.py": TESTS + "pytestmark = pytest.mark.xfail\n"}, "3 tests skipped or"),
-            ({"conftest.py": "import os\nos._exit(0)\n"}, "it printed no test summary"),
+            pytest.param({"test_shop.py": TESTS + SKIP_ALL}, id="skipped"),
+            pytest.param(ONE_TEST, id="removed"),
+            pytest.param({"test_shop.py": TESTS + "pytestmark = pytest.mark.xfail\n"}, id="xfail"),
+            pytest.param({"conftest.py": "import os\nos._exit(0)\n"}, id="silent"),
         ],
     )
-    def test_a_hollow_pass_refuses_the_promise(self, shop, session, files, why):
-        assert "Never skip, delete or weaken" in session.start(VERIFIED).told
+    def test_a_hollow_pass_refuses_the_promise(self, shop, session, files, screen):
+        session.start(VERIFIED)
         shop.write(files)
         told = session.stop(DONE).told
-        assert "Promise refused: pytest -q exited 0, but" in told
-        assert why in told
-        assert why in shop.state["status"]
+        (run,) = last_round(shop)["checks"]
+        assert (run["exit_code"], endings(shop)) == (0, [])
+        assert prompts.TESTS_MUST_STAY in told
+        assert run["objection"] in told
+        assert run["objection"] in shop.state["status"]
+        assert shop.state["status"] == screen
 
-    def test_until_is_held_to_them_too(self, shop, session):
-        session.start(f"x --until '{CHECK}'")
-        shop.write(ONE_TEST)
-        assert "where it had 9" in session.stop().told
+    def test_until_is_held_to_them_too(self, repo, nine_tests, session, screen):
+        session.start(f"x --until '{QUICK_CHECK}'")
+        repo.write(suite(passed=1))
+        told = session.stop().told
+        assert last_round(repo)["checks"][0]["objection"] in told
+        assert repo.state["status"] == screen
 
-    def test_the_flag_accepts_fewer_and_the_ending_names_the_files(self, shop, session):
+    def test_the_flag_accepts_fewer_and_the_ending_names_the_files(self, shop, session, screen):
         session.start(f"{VERIFIED} --allow-fewer-tests")
         shop.write({**ONE_TEST, **failing(0)})
         shown = session.stop(DONE).shown
-        assert "pytest -q: 1 passed (at first 3 failed, 6 passed)" in shown
-        assert "Changed: shop.py, test_shop.py." in shown
-        assert "configuration changed: test_shop.py." in shown
+        assert endings(shop) == ["done"]
+        assert shown.count("test_shop.py") == 2  # Among the changed files, and as a changed test.
+        assert shown == screen
 
-    def test_the_model_cannot_grant_itself_the_flag(self, shop, session):
-        session.start(VERIFIED)
-        shop.edit_state("verify:", "allow_fewer_tests: true\nverify:")
-        assert "not the ones you approved" in session.stop(DONE).shown
+    def test_the_model_cannot_grant_itself_the_flag(self, repo, session):
+        session.start("x --verify true")
+        repo.edit_state("verify:", "allow_fewer_tests: true\nverify:")
+        assert "allow_fewer_tests" in session.stop(DONE).shown
+        assert (repo.state["active"], repo.rows("iteration")) == (False, [])
 
     @pytest.mark.parametrize(
-        ("answer", "ending"), [("Yes, we don't need them.", "Done"), ("Absolutely not.", "")]
+        ("answer", "accepts"), [("Yes, we don't need them.", True), ("Absolutely not.", False)]
     )
-    def test_the_users_answer_decides(self, shop, session, answer, ending):
-        session.start(VERIFIED)
-        shop.write(ONE_TEST)
-        assert "also accepts this" in session.stop(ASKS).shown
+    def test_the_users_answer_decides(self, repo, nine_tests, session, answer, accepts, screen):
+        session.start(QUICKLY_VERIFIED)
+        repo.write(suite(passed=1))
+        asked = session.stop(ASKS)
+        (loss,) = last_round(repo)["losses"]
         resumed = session.send("prompt", prompt=answer)
-        assert ("Accepted: pytest -q: it has 1 test" in resumed.shown) == bool(ending)
-        assert f"The user answered: {answer}" in resumed.told
-        assert session.stop(DONE).shown.removeprefix("iloop: ")[:4] == ending
+        assert loss in asked.shown and loss in resumed.shown
+        assert [asked.shown, resumed.shown] == screen
+        assert (
+            prompts.ANSWERED.format(question="May the old tests go?", answer=answer) in resumed.told
+        )
+        session.stop(DONE)
+        assert endings(repo) == (["done"] if accepts else [])
 
     @pytest.mark.parametrize(
-        ("tests", "why"),
+        ("tests", "counts"),
         [
-            (ONE_TEST["test_shop.py"], "lost 1 test (test_shop.py)"),
-            (f"{TESTS}    pytest.skip()\n{MORE}", "gained 1 skip"),
+            (ONE_TEST["test_shop.py"], {"passed": 1}),
+            (f"{TESTS}    pytest.skip()\n{MORE}", {"passed": 1, "skipped": 9}),
         ],
+        ids=["removed", "skipped"],
     )
     @pytest.mark.parametrize("start", ["stops early", "does not load", "is bound late"])
     def test_with_no_true_count_from_the_start_the_source_is_read(
-        self, shop, session, start, tests, why
+        self, shop, session, start, tests, counts, screen
     ):
-        shop.commit({"test_shop.py": TESTS + MORE})
+        shop.commit({"test_shop.py": TESTS + MORE, "suite.sh": f"{CHECK} -x"})
         if start == "does not load":
             shop.write({"shop.py": "import absent"})
-        session.start("x" if start == "is bound late" else f"x --verify '{CHECK} -x'")
-        shop.write({"test_shop.py": tests, **failing(0)})
+        session.start("x" if start == "is bound late" else QUICKLY_VERIFIED)
+        shop.write({"test_shop.py": tests, **suite(**counts)})
         if start == "is bound late":
-            as_model(session, "verify", CHECK)
-        assert f"Promise refused: the test files have {why}" in session.stop(DONE).told
-        assert why in session.stop("<loop-pause>Darf ich?</loop-pause>").shown
+            as_model(session, "verify", QUICK_CHECK)
+        told = session.stop(DONE).told
+        assert shop.state["status"] == screen
+        shown = session.stop("<loop-pause>Darf ich?</loop-pause>").shown
+        (loss,) = last_round(shop)["losses"]
+        assert "test_shop.py" in loss and loss in told and loss in shown
         session.send("prompt", prompt="ja")
-        assert "Done after" in session.stop(DONE).shown
+        session.stop(DONE)
+        assert endings(shop) == ["done"]
 
     def test_skips_that_come_to_light_with_more_tests_are_no_loss(self, shop, session):
         optional = "import pytest\npytest.importorskip('extra')\ndef test_a(): ...\n"
@@ -157,68 +225,75 @@ class TestHeldCounts:
         shop.commit({"test_optional.py": optional})
         session.start(VERIFIED)
         shop.write({"extra.py": "", **failing(0)})
-        assert "Done after" in session.stop(DONE).shown
+        session.stop(DONE)
+        assert endings(shop) == ["done"]
 
-    def test_an_answer_accepts_only_what_was_shown(self, shop, session):
-        session.start(VERIFIED)
-        assert "accepts" not in session.stop(ASKS).shown
+    def test_an_answer_accepts_only_what_was_shown(self, repo, nine_tests, session, screen):
+        session.start(QUICKLY_VERIFIED)
+        assert session.stop(ASKS).shown == screen
+        assert "losses" not in last_round(repo)
         session.send("prompt", prompt="yes")
-        shop.write(ONE_TEST)
-        assert "Promise refused" in session.stop(DONE).told
+        repo.write(suite(passed=1))
+        assert prompts.TESTS_MUST_STAY in session.stop(DONE).told
 
 
 class TestFlakiness:
-    def flaky(self, shop, session, failing_runs):
-        test = (
-            "import pathlib\ndef test_luck():\n"
-            "    runs = pathlib.Path('../runs')\n"
-            "    with runs.open('a') as file: file.write('.')\n"
-            f"    assert runs.stat().st_size not in {failing_runs}\n"
-        )
-        shop.commit({"test_shop.py": test})
-        session.start(VERIFIED)
-        shop.write(failing(0))
-        assert "Promise refused" in session.stop(DONE).told
+    def flaky(self, repo, session, failing_runs):
+        repo.commit({"suite.sh": UNLUCKY.format(runs=failing_runs)})
+        session.start(QUICKLY_VERIFIED)
+        repo.write({"shop.py": ""})
+        assert session.stop(DONE).told
         return session.stop(DONE)
 
-    def test_a_lucky_pass_is_run_again(self, shop, session):
-        assert "Promise refused" in self.flaky(shop, session, [1, 2, 4]).told
+    def test_a_lucky_pass_is_run_again(self, repo, session):
+        assert self.flaky(repo, session, "1|2|4").told
+        assert (exit_codes(repo), repo.read("../runs")) == ({QUICK_CHECK: 1}, "\n" * 4)
 
-    def test_the_ending_names_the_flaky_test(self, shop, session):
-        assert "Flaky: test_shop.py::test_luck" in self.flaky(shop, session, [1, 2]).shown
-        assert shop.read("../runs") == "...."
+    def test_the_ending_names_the_flaky_test(self, repo, session, screen):
+        shown = self.flaky(repo, session, "1|2").shown
+        assert "test_shop.py::test_luck" in shown
+        assert shown == screen
+        assert (endings(repo), repo.read("../runs")) == (["done"], "\n" * 4)
 
     @pytest.mark.parametrize("git_works", [True, False])
-    def test_a_mended_test_is_not_flaky(self, shop, session, git_works):
+    def test_a_mended_test_is_not_flaky(self, repo, nine_tests, session, git_works, screen):
         if not git_works:
-            shop.write({".git/index": "damaged"})
-        assert ("no way back: git status failed" in session.start(VERIFIED).shown) != git_works
-        shop.write(failing(0))
-        assert "Flaky" not in session.stop(DONE).shown
+            repo.write({".git/index": "damaged"})
+        shown = session.start(QUICKLY_VERIFIED).shown
+        assert ("version" in repo.rows("start")[0]) == git_works
+        if not git_works:
+            assert (
+                shown.replace(repo.run("git", "status").stderr.strip(), "<git's error>") == screen
+            )
+        repo.write(suite(passed=9))
+        session.stop(DONE)
+        assert endings(repo) == ["done"]
+        assert "flaky" not in last_round(repo)["checks"][0]
 
 
-@pytest.mark.parametrize("limit", ["--max-iterations 1", "--max-time 1ms"])
-@pytest.mark.parametrize(
-    ("check", "says"), [("true", "The checks pass"), ("false", "NOT finished")]
-)
-def test_at_a_limit_the_checks_run_once_more(repo, session, limit, check, says):
+@pytest.mark.parametrize("limit", ["--max-iterations 1", "--max-time 1h"])
+@pytest.mark.parametrize("check", ["true", "false"])
+def test_at_a_limit_the_checks_run_once_more(repo, session, limit, check, screen):
+    repo.clock.stop()
     session.start(f"x --verify {check} {limit}")
-    shown = session.stop().shown
-    assert says in shown
-    assert ("NOT finished" in shown) == (check == "false")
-    assert says in repo.iloop("status").stdout
+    repo.clock.skip(7200)
+    assert session.stop().shown == screen
+    assert list(exit_codes(repo)) == [check]
+    assert repo.rows("end")[0].get("checks_pass", False) == (check == "true")
+    assert repo.iloop("status").stdout == screen
 
 
 @pytest.mark.parametrize("hides_it", [False, True])
-def test_a_committed_change_to_a_protected_file_is_told(shop, session, hides_it):
+def test_a_committed_change_to_a_protected_file_is_told(shop, session, hides_it, screen):
     session.start("x --protect test_shop.py --verify true")
     shop.commit(ONE_TEST)
     if hides_it:
         shop.write({"test_shop.py": TESTS})
     answer = session.stop(DONE)
-    assert "A commit holds a change to the protected test_shop.py" in answer.told
-    assert "a commit holds a change to the protected test_shop.py" in answer.shown
-    assert "a commit holds a change" in session.stop(DONE).shown
+    assert prompts.COMMITTED.format(paths="test_shop.py") in answer.told
+    for shown in (answer.shown, session.stop(DONE).shown):
+        assert "test_shop.py" in shown
+        assert shown == screen
 
 
 def test_a_reverted_commit_is_not(shop, session):
@@ -226,40 +301,53 @@ def test_a_reverted_commit_is_not(shop, session):
     shop.commit(ONE_TEST)
     session.stop()
     shop.git("commit", "-qam", "put the tests back")
-    assert "commit" not in session.stop(DONE).shown
+    assert "test_shop.py" not in session.stop(DONE).shown
+    assert endings(shop) == ["done"]
 
 
 class TestNoWastedRounds:
     @pytest.mark.parametrize("code", [75, 8])
     def test_a_pending_until_is_polled(self, repo, session, code):
-        session.start(f"x --until 'echo >>../polls; test -e ../green || exit {code}'")
-        hook = session.begin("stop")
-        wait_for(lambda: "is pending" in repo.state["status"] and len(repo.read("../polls")) > 2)
-        repo.write({"../green": ""})
-        assert "Done after 1 iteration" in session.finish(hook).shown
+        repo.clock.skip_sleeps()
+        session.start(f"x --until 'echo >>../polls; test $(wc -l <../polls) -gt 3 || exit {code}'")
+        session.stop()
+        assert [(row["reason"], row["iteration"]) for row in repo.rows("end")] == [("done", 1)]
+        assert repo.read("../polls") == "\n" * 4
 
-    def test_eight_failed_tests_are_not_pending(self, session):
+    def test_eight_failed_tests_are_not_pending(self, repo, session):
         session.start('x --until \'echo "  0 passing (2ms)"; echo "  8 failing"; exit 8\'')
-        assert "exited 8" in session.stop().told
+        assert session.stop().told
+        assert list(exit_codes(repo).values()) == [8]
 
-    def test_polling_ends_with_a_cancel_or_the_time(self, repo, session):
-        session.start("x --until 'exit 75' --max-time 2s")
-        assert "limit of 2s" in session.stop().shown
+    def test_polling_ends_with_the_time(self, repo, session):
+        repo.clock.stop()
+        repo.clock.skip_sleeps()
+        session.start("x --until 'exit 75' --max-time 10s")
+        repo.clock.skip(1)
+        session.stop()
+        (end,) = repo.rows("end")
+        assert (end["reason"], end["iteration"], round(end["seconds"])) == ("max_time", 1, 10)
+
+    def test_polling_shows_in_the_status_and_ends_with_a_cancel(self, repo, session, screen):
         session.start("x --until 'exit 75'")
         hook = session.begin("stop")
-        wait_for(lambda: "is pending" in repo.state["status"])
+        wait_for(lambda: "exit 75" in repo.state["status"])
+        status = repo.state["status"]
         repo.state_file.unlink()
-        assert "Cancelled" in session.finish(hook).shown
+        repo.clock.skip(2)  # Or the removal might yet be an editor's save.
+        assert [status, session.finish(hook).shown] == screen
+        assert endings(repo) == ["cancelled"]
 
-    def test_plan_mode_spends_no_round(self, repo, session):
+    def test_plan_mode_spends_no_round(self, repo, session, screen):
         session.start("x")
         answer = session.stop(permission_mode="plan")
-        assert "plan mode" in answer.shown
+        assert answer.shown == screen
         assert not answer.told
-        assert "iteration 1 of" in session.send("prompt", prompt="go").told
+        assert session.send("prompt", prompt="go").told
+        assert (repo.state["active"], repo.state["iteration"]) == (True, 1)
 
     @pytest.mark.parametrize("place", ["ignored", "large", "outside git"])
-    def test_commits_that_no_survey_sees_are_no_stall(self, repo, session, place):
+    def test_commits_that_no_survey_sees_are_no_stall(self, repo, session, place, screen):
         if place == "ignored":
             repo.commit({".gitignore": "work/\n"})
         else:
@@ -268,9 +356,11 @@ class TestNoWastedRounds:
             repo.write({f"data/{number}": "" for number in range(5001)})
         repo.write({"work/api/file": ""})
         repo.git("-C", "work/api", "init", "-q")
-        session.start("x")
-        for _ in range(4):
+        session.start("x --max-stalls 2")
+        for seconds in (0, 0, 10):  # The last commit lies well before the idle rounds.
             repo.git("-C", "work/api", "commit", "-q", "--allow-empty", "-m", "step")
+            repo.clock.skip(seconds)
             assert session.stop("same").told
-        shown = "".join(session.stop("same").shown for _ in range(3))
-        assert ("stalled" in shown) == (place != "large")
+        shown = "".join(session.stop("same").shown for _ in range(2))
+        assert repo.state["active"] == (place == "large")
+        assert shown == screen

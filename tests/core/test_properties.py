@@ -46,6 +46,7 @@ def soup(*pieces):
 def scratch():
     with tempfile.TemporaryDirectory() as folder, pytest.MonkeyPatch.context() as patch:
         patch.setenv("XDG_STATE_HOME", f"{folder}/state")
+        patch.setattr(os, "fsync", lambda _: None)  # Nothing here needs to outlast a crash.
         Path(folder, "project").mkdir()
         yield Project(Path(folder, "project"))
 

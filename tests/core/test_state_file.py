@@ -1,5 +1,8 @@
+import re
+
 import pytest
 
+from iloop import prompts
 from iloop.loop import statefile
 from iloop.system.errors import IloopError
 from tests.harness.user import DONE, Session
@@ -34,13 +37,15 @@ def test_head_8_tells_the_story(repo, session):
         ("\n" + OLDER.replace("---\n", "--- \n")).encode(),
         OLDER.replace("active: true", "# note\n\nActive:\tYes  # on").encode(),
     ],
+    ids=["Notepad", "UTF-16", "carriage returns", "stray spaces", "comments and capitals"],
 )
 def test_an_older_file_as_people_save_it_can_be_resumed(repo, session, saved):
     repo.write({".claude/iloop.local.md": saved})
     told = session.command("resume").told
-    assert "iteration 4 (no limit)" in told
-    assert told.endswith("Task:\nFix the build")
-    assert "Done after 4 iterations" in session.stop("<promise>ALL DONE</promise>").shown
+    assert (repo.state["iteration"], repo.state["max_iterations"]) == (4, 0)
+    assert told.endswith(prompts.TASK.format(task="Fix the build"))
+    session.stop("<promise>ALL DONE</promise>")
+    assert [(row["reason"], row["iteration"]) for row in repo.rows("end")] == [("done", 4)]
 
 
 @pytest.mark.parametrize("promise", ["007", "no", "1e3"])
@@ -48,36 +53,47 @@ def test_a_bare_promise_stays_text(promise):
     assert statefile.parse(OLDER.replace('"ALL DONE"', promise)).options.promise == promise
 
 
-@pytest.mark.parametrize(
-    ("old", "new", "cause"),
-    [
-        ("iteration: 4", "iteration: four", "line 3: iteration takes a whole number"),
-        ("iteration: 4", "iteration:4", "line 3"),
-        ('"ALL DONE"', '"ALL DONE', "line 6"),
-        ("max_iterations: 0", "max_iteration: 5", "line 5.*did you mean max_iterations"),
-        ("session_id:", "iteration: 5", "line 4: iteration is set twice"),
-        ("session_id:", "until: ! grep -r TODO", "line 4.*needs quotes"),
-        ("session_id:", "a: &a [x, x]\nb: [*a, *a]", "line 5: aliases"),
-        ("session_id:", "a: " + "[" * 400_000, "nests too deeply"),
-        ("session_id:", "format: 2", "newer iloop"),
-        ("Fix the build", "", "no task"),
-        ("---\n\n", "", "no second `---`"),
-    ],
-    ids=lambda value: value[:20],
-)
-def test_damage_is_named(old, new, cause):
-    with pytest.raises(IloopError, match=cause):
-        statefile.parse(OLDER.replace(old, new))
+# What is replaced, by what, and the line that is then to blame.
+DAMAGE = {
+    "a word for a number": ("iteration: 4", "iteration: four", 3),
+    "a missing space": ("iteration: 4", "iteration:4", 3),
+    "an open quote": ('"ALL DONE"', '"ALL DONE', 6),
+    "a misspelt key": ("max_iterations: 0", "max_iteration: 5", 5),
+    "a repeated key": ("session_id:", "iteration: 5", 4),
+    "a tag": ("session_id:", "until: ! grep -r TODO", 4),
+    "an anchor": ("session_id:", "a: &a [x, x]\nb: [*a, *a]", 5),
+    "endless nesting": ("session_id:", "a: " + "[" * 400_000, 4),
+    "a later format": ("session_id:", "format: 2", None),
+    "an empty task": ("Fix the build", "", 8),
+    "open settings": ("---\n\n", "", 1),
+}
 
 
-def test_a_huge_file_is_refused_and_kept(repo, session):
+def test_damage_is_named(screen):
+    messages = {}
+    for name, (old, new, line) in DAMAGE.items():
+        with pytest.raises(IloopError) as refusal:
+            statefile.parse(OLDER.replace(old, new))
+        message = str(refusal.value)
+        assert not line or str(line) in re.findall(r"\d+", message), name
+        if problem := getattr(refusal.value.__context__, "problem", None):
+            message = message.replace(problem, "<YAML's error>")
+        messages[name] = message
+    assert "max_iterations" in messages["a misspelt key"]
+    assert messages == screen
+
+
+def test_a_huge_file_is_refused_and_kept(repo, session, screen):
+    repo.clock.skip_sleeps()
     session.start("x")
     repo.edit_state("\nx\n", "\n" + "x" * 1_000_000)
     answer = session.stop()
-    assert "over 1 MB" in answer.shown
+    assert answer.shown == screen
     assert not answer.told
-    assert "kept as" in session.command("cancel").shown
-    assert len(list(repo.root.glob(".claude/*.damaged-*"))) == 1
+    shown = session.command("cancel").shown
+    (kept,) = repo.root.glob(".claude/*.damaged-*")
+    assert kept.name in shown
+    assert shown == screen
 
 
 def test_keys_of_the_users_own_are_kept(repo, session):
@@ -90,6 +106,7 @@ def test_keys_of_the_users_own_are_kept(repo, session):
 def test_a_loop_works_outside_git(folder):
     session = Session(folder)
     session.start("x")
-    assert "iteration 2 of 20" in session.stop().told
+    assert session.stop().told
+    assert (folder.state["iteration"], folder.state["max_iterations"]) == (2, 20)
     session.stop(DONE)
     assert folder.status["last"]["reason"] == "done"

@@ -1,47 +1,67 @@
 import subprocess
 import sys
-import time
+from pathlib import Path
 
 import pytest
 
+from iloop import prompts
 from tests.harness.environment import CHECKOUT
 from tests.harness.terminal import wait_for
 from tests.harness.user import DONE, Session, is_running
 
+# Once its children are there, it runs the clock down.
+HANGS = """\
+cat
+test -e go || exit 1
+sleep 99 & echo $! >child
+python -c 'import os, time; os.setsid(); print(os.getpid(), flush=True); time.sleep(99)' >daemon &
+until test -s daemon; do sleep 0.05; done
+while sleep 0.05; do echo 0.2 >>~/.clock-skipped; done
+"""
+
+
+def endings(space):
+    return [row["reason"] for row in space.rows("end")]
+
 
 @pytest.mark.parametrize(
-    ("reply", "opening"),
+    ("reply", "ends"),
     [
-        (f"{DONE}\n<loop-pause>a key</loop-pause>\n<loop-abort>no way</loop-abort>", "Aborted"),
-        (f"<loop-pause>a key</loop-pause>\n{DONE}", "Paused"),
+        (f"{DONE}\n<loop-pause>a key</loop-pause>\n<loop-abort>no way</loop-abort>", ["aborted"]),
+        (f"<loop-pause>a key</loop-pause>\n{DONE}", []),
     ],
+    ids=["abort", "pause"],
 )
-def test_signals_rank(session, reply, opening):
+def test_signals_rank(repo, session, reply, ends, screen):
     session.start("x")
-    assert session.stop(reply).shown.startswith(f"iloop: {opening}")
+    answer = session.stop(reply)
+    assert (answer.told, endings(repo)) == ("", ends)
+    assert answer.shown == screen
 
 
-def test_no_promise_finishes_an_open_ended_loop(session):
+def test_no_promise_finishes_an_open_ended_loop(session, screen):
     assert "<promise>" not in session.start("x --no-promise --max-iterations 0").told
-    assert "has no promise" in session.stop(DONE).told
+    told = session.stop(DONE).told
+    assert prompts.NO_PROMISE in told
+    assert told == screen
 
 
 def test_refeeds_stay_short_as_advice_sharpens(session):
     session.start("TASK --max-iterations 11")
-    prompts = [session.stop().told for _ in range(10)]
-    assert "change your approach" in prompts[2]
-    assert "root cause" in prompts[6]
-    assert "Last rounds" in prompts[8]
-    assert max(len(prompt) - len("TASK") for prompt in prompts) <= 600
+    refeeds = [session.stop().told for _ in range(10)]
+    assert prompts.CHANGE_APPROACH in refeeds[2]
+    assert prompts.ROOT_CAUSE in refeeds[6]
+    assert prompts.LAST_ROUNDS in refeeds[8]
+    assert max(len(told) - len("TASK") for told in refeeds) <= 600
 
 
-def test_the_fullest_refeed_stays_short(repo, session):
+def test_the_fullest_refeed_stays_short(repo, session, screen):
     names = [f"tests/a/rather/long/path/test_number_{number}.py" for number in range(9)]
     repo.commit(dict.fromkeys(names, "old"))
     session.start("TASK --protect tests/")
     repo.write(dict.fromkeys(names, "new"))
     told = session.stop(f"not `<loop-abort>x</loop-abort>` but\n{DONE}").told
-    assert "Promise refused" in told
+    assert told == screen
     assert len(told) - len("TASK") <= 600
 
 
@@ -50,7 +70,9 @@ def test_a_long_task_and_long_output_leave_room_for_verdict_and_signals(repo, se
     session.start("--task-file task.md --verify 'echo FAILED early; seq 99999; false'")
     told = session.stop(DONE).told
     assert len(told.encode("utf-16-le")) // 2 < 10_000
-    for part in ("Promise refused", "FAILED early", "99999", DONE, "Read all of it in .claude/"):
+    assert repo.state["status"].lower() in told.lower()
+    pointer = prompts.TASK_CLIPPED.format(path=".claude/iloop.local.md")
+    for part in ("\nFAILED early", "\n99999", DONE, pointer):
         assert part in told
 
 
@@ -60,47 +82,51 @@ def test_a_signal_that_reaches_the_transcript_late_never_counts_again(session):
     session.record("assistant", DONE)
     session.record("user", refusal)
     session.workspace.write({"ok": ""})
-    assert "iteration 3" in session.stop().told
+    assert session.stop().told
+    assert session.workspace.state["iteration"] == 3
 
 
 @pytest.mark.parametrize(
-    ("options", "reason"), [("--max-time 1ms", "max_time"), ("--max-tokens 10", "max_tokens")]
+    ("options", "reason"), [("--max-time 1h", "max_time"), ("--max-tokens 10", "max_tokens")]
 )
-def test_limits_end_the_loop(repo, session, options, reason):
+def test_limits_end_the_loop(repo, session, options, reason, screen):
+    repo.clock.stop()
     session.record("user", session.start(f"x {options}").told)
     session.record("assistant", "working")
-    assert "NOT finished" in session.stop("working").shown
-    assert (repo.status["last"]["reason"], repo.status["last"]["tokens"]) == (reason, 10)
+    repo.clock.skip(7200)
+    assert session.stop("working").shown == screen
+    last = repo.status["last"]
+    assert (last["reason"], last["tokens"], last["unfinished"]) == (reason, 10, True)
 
 
-def test_the_same_reply_is_no_stall_while_files_change(repo, session):
+def test_the_same_reply_is_no_stall_while_files_change(repo, session, screen):
     session.start("x")
     for number in range(4):
         repo.write({"README.md": str(number)})
         assert session.stop("same").told
     assert session.stop("same").told
-    assert "same reply and the same files" in session.stop("same").shown
+    assert session.stop("same").shown == screen
+    assert repo.state["active"] is False
 
 
 def test_a_hint_arrives_once(repo, session):
     session.start("x")
     repo.iloop("hint", "try $(the) cache", check=True)
-    assert "Hint from the user: try $(the) cache" in session.stop().told
-    assert "Hint" not in session.stop().told
+    assert prompts.HINT.format(hint="try $(the) cache") in session.stop().told
+    assert "try $(the) cache" not in session.stop().told
 
 
-def test_a_check_that_hangs_is_ended_with_all_that_it_started(repo, session):
-    repo.write(
-        {
-            "check.sh": "cat; test -e go || exit 1\nsleep 99 & echo $! >child\n"
-            "python -c 'import os,time; os.setsid(); time.sleep(99)' & echo $! >daemon; wait"
-        }
-    )
-    session.start("x --verify 'sh check.sh' --timeout 2s")
+def test_a_check_that_hangs_is_ended_with_all_that_it_started(repo, session, screen):
+    repo.clock.stop()
+    repo.write({"check.sh": HANGS})
+    session.start("x --verify 'sh check.sh' --timeout 1s")
     repo.write({"go": ""})
-    assert "sh check.sh timed out after 2s" in session.stop(DONE).told
-    assert not is_running(repo.root / "child")
-    assert not is_running(repo.root / "daemon")
+    told = session.stop(DONE).told
+    (row,) = repo.rows("iteration")
+    assert row["checks"][0]["exit_code"] is None
+    assert row["status"] == screen
+    assert row["status"].lower() in told.lower()
+    wait_for(lambda: not (is_running(repo.root / "child") or is_running(repo.root / "daemon")))
 
 
 def test_a_check_dies_with_a_killed_hook(repo, session):
@@ -111,7 +137,7 @@ def test_a_check_dies_with_a_killed_hook(repo, session):
     hook.kill()
     hook.communicate()
     wait_for(lambda: not is_running(repo.root / "pid"))
-    assert "iteration 1 of" in repo.iloop("status").stdout
+    assert repo.status["loop"]["iteration"] == 1
 
 
 KILLED_AT_THE_START = """
@@ -136,38 +162,47 @@ with processes.supervised(["sleep", "99"], pathlib.Path(), dict(os.environ)):
 def test_a_command_dies_with_a_kill_at_the_moment_it_starts(repo):
     env = {**repo.env, "PYTHONPATH": str(CHECKOUT)}
     subprocess.run([sys.executable, "-c", KILLED_AT_THE_START], cwd=repo.root, env=env)
-    wait_for(lambda: not is_running(repo.root / "pid"), 10)
+    wait_for(lambda: not is_running(repo.root / "pid"))
 
 
+def has_read_its_event(hook):
+    _, offset, *_ = Path(f"/proc/{hook.pid}/fdinfo/0").read_text().split()
+    return int(offset) > 0
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="the hooks are watched through /proc")
 def test_hooks_that_fire_at_once_count_one_iteration(repo, session):
     session.start("x --until 'test -e go && { until test -e end; do sleep .1; done; false; }'")
     repo.write({"go": ""})
-    hooks = [session.begin("stop", last_assistant_message="a") for _ in range(20)]
-    time.sleep(5)
+    hooks = [session.begin("stop", last_assistant_message="a") for _ in range(4)]
+    wait_for(lambda: all(map(has_read_its_event, hooks)))
     repo.write({"end": ""})
     assert sum(bool(session.finish(hook).told) for hook in hooks) == 1
     assert repo.state["iteration"] == 2
 
 
-def test_an_error_of_ours_ends_the_turn_in_one_line_and_is_logged(repo, session):
+def test_an_error_of_ours_ends_the_turn_in_one_line_and_is_logged(repo, session, screen):
     session.start("x")
     answer = session.stop(background_tasks=[7])
-    assert "internal error" in answer.shown
+    log = (repo.home / ".local/state/iloop/errors.log").read_text()
+    assert "Traceback" in log
+    assert answer.shown.replace(log.strip().splitlines()[-1], "<Python's error>") == screen
     assert "\n" not in answer.shown
     assert not answer.told
-    assert "Traceback" in (repo.home / ".local/state/iloop/errors.log").read_text()
     assert repo.state["active"] is False
 
 
-def test_the_terminal_pauses_and_cancels_from_a_subfolder(repo, session):
+def test_the_terminal_pauses_and_cancels_from_a_subfolder(repo, session, screen):
     session.start("x")
     repo.write({"sub/file": ""})
-    assert "Paused at iteration 1" in repo.iloop("pause", cwd=repo.root / "sub").stdout
-    assert "The loop is paused" in session.send("prompt", prompt="hello").told
+    assert repo.iloop("pause", cwd=repo.root / "sub").stdout == screen
+    assert repo.state["active"] is False
+    assert prompts.PAUSED in session.send("prompt", prompt="hello").told
     assert not session.stop().told
-    assert "Cancelled after 1 iteration" in repo.iloop("cancel").stdout
+    assert repo.iloop("cancel").stdout == screen
+    assert endings(repo) == ["cancelled"]
     refused = repo.iloop("cancel")
-    assert (refused.returncode, "no loop" in refused.stderr) == (1, True)
+    assert (refused.returncode, refused.stderr) == (1, screen)
 
 
 def test_a_running_loop_cannot_be_taken_from_its_conversation(repo, session):
@@ -176,32 +211,41 @@ def test_a_running_loop_cannot_be_taken_from_its_conversation(repo, session):
     assert repo.state["session_id"] == session.id
 
 
-def test_background_work_does_not_outlast_the_limits(session):
-    session.start("x --max-time 1s")
-    assert "limit of 1s" in session.stop(background_tasks=[{"id": "a"}]).shown
+def test_background_work_does_not_outlast_the_limits(repo, session):
+    repo.clock.stop()
+    repo.clock.skip_sleeps()
+    session.start("x --max-time 5s")
+    repo.clock.skip(1)
+    session.stop(background_tasks=[{"id": "a"}])
+    assert [(row["reason"], round(row["seconds"])) for row in repo.rows("end")] == [("max_time", 5)]
 
 
-def test_endless_new_background_work_still_spends_rounds(session):
+def test_endless_new_background_work_still_spends_rounds(repo, session):
     session.start("x --max-iterations 1")
     session.transcript.write_text(
         '{"type":"queue-operation","operation":"enqueue","content":"n"}\n'
     )
-    shown = [session.stop(background_tasks=[{"id": str(n)}]).shown for n in range(21)]
-    assert ["Stopped" in each for each in shown] == [False] * 20 + [True]
+    for number in range(21):
+        assert endings(repo) == []
+        session.stop(background_tasks=[{"id": str(number)}])
+    assert endings(repo) == ["max_iterations"]
 
 
-def test_git_clean_is_reported_as_a_cancel(repo, session):
+def test_git_clean_is_reported_as_a_cancel(repo, session, screen):
     session.start("x")
     repo.git("clean", "-fdxq")
-    assert "Cancelled after 1 iteration" in session.stop().shown
+    repo.clock.skip(2)  # Or the removal might yet be an editor's save.
+    assert session.stop().shown == screen
+    assert endings(repo) == ["cancelled"]
 
 
-def test_a_mended_file_does_not_pass_for_a_running_loop(repo, session):
+def test_a_mended_file_does_not_pass_for_a_running_loop(repo, session, screen):
     session.start("x")
     repo.edit_state("iteration: 1", "iteration: [")
     session.stop()
     repo.edit_state("iteration: [", "iteration: 1")
-    assert "was damaged. To resume it, type /iloop:resume" in repo.status["loop"]["status"]
+    loop = repo.status["loop"]
+    assert (loop["active"], loop["status"]) == (False, screen)
     session.command("resume")
     assert repo.status["loop"]["active"]
 

@@ -1,66 +1,92 @@
 """A task loop's snapshots: diff, show, restore, the trend and the report."""
 
+import re
+
 import pytest
 
+from iloop import prompts
 from tests.harness.lab import picture
-from tests.harness.shop import CHECK, SKIP_ALL, TESTS, failing
+from tests.harness.shop import QUICK_CHECK, suite
 from tests.harness.user import DONE, Session
+
+
+def failing(count):
+    return suite(failed=count, passed=9 - count)
+
+
+def script(count):
+    return failing(count)["suite.sh"]
+
+
+@pytest.fixture
+def shop(repo):
+    """Three of nine tests fail. The clock stands still, since tables show each round's time."""
+    repo.commit(failing(3))
+    repo.clock.stop()
+    return repo
 
 
 @pytest.fixture
 def worsened(shop, session):
     """A loop whose second iteration was its best."""
     shop.write({"README.md": "My own edit.\n", "draft.txt": "My own file.\n"})
-    session.start(f"mend the shop --verify '{CHECK}'")
+    session.start(f"mend the shop --verify '{QUICK_CHECK}'")
     for count in (2, 1, 7):
         shop.write(failing(count))
         answer = session.stop(f"Now {count} <b>fail</b>.")
     return answer
 
 
-def test_the_trend_is_heard_and_shown(shop, worsened):
-    trend = "failing: 2, 1, 7; iteration 2 was best"
-    assert trend in worsened.told
-    assert "iloop restore best" in worsened.told
-    assert trend in shop.run("head", "-8", shop.state_file).stdout
+def test_the_trend_is_heard_and_shown(shop, worsened, screen):
+    assert "2, 1, 7" in worsened.told
+    assert prompts.GO_BACK in worsened.told
+    assert worsened.told == screen
+    assert "2, 1, 7" in shop.run("head", "-8", shop.state_file).stdout
     for command in ("status", "log", "report"):
-        assert trend in shop.iloop(command, check=True).stdout
-    assert shop.read("shop.py") == failing(7)["shop.py"]
+        shown = shop.iloop(command, check=True).stdout
+        assert "2, 1, 7" in shown
+        assert shown == screen(name=command)
+    assert shop.read("suite.sh") == script(7)
 
 
-def test_diff_show_and_restore(shop, session, worsened):
+def test_diff_show_and_restore(shop, session, worsened, screen):
     diff = shop.iloop("diff", check=True).stdout
-    assert "-BROKEN = 3" in diff and "+BROKEN = 7" in diff
+    assert f"-{script(3)}+{script(7)}" in diff
     assert "My own" not in diff
     shown = shop.iloop("show", "2", check=True).stdout
-    for part in ("failed (1 failed, 8 passed)", "Now 1", "-BROKEN = 2", "+BROKEN = 1"):
-        assert part in shown
+    assert "Now 1" in shown and f"-{script(2)}+{script(1)}" in shown
+    assert shown == screen
     for which, count in (("best", 1), ("3", 7), ("baseline", 3)):
-        assert "What was there is saved" in shop.iloop("restore", which, check=True).stdout
-        assert shop.read("shop.py") == failing(count)["shop.py"]
+        assert shop.iloop("restore", which, check=True).stdout == screen(name=which)
+        assert shop.read("suite.sh") == script(count)
     assert shop.git("status", "--porcelain") == " M README.md\n?? draft.txt"
-    assert "no iteration 9" in shop.iloop("restore", "9").stderr
-    assert "failing: 2, 1, 7, 3" in session.stop().told
+    refused = shop.iloop("restore", "9")
+    assert (refused.returncode, refused.stderr) == (1, screen)
+    assert "2, 1, 7, 3" in session.stop().told
 
 
-def test_the_report(shop, session, worsened):
+def test_the_report(shop, session, worsened, screen):
     session.command("cancel")
-    page = shop.iloop("report", check=True).stdout.rpartition("Page: ")[2].strip()
-    assert "+BROKEN = 7" in shop.read(page)
-    assert "&lt;b&gt;fail" in shop.read(page)
+    said = shop.iloop("report", check=True).stdout
+    page = shop.read(re.search(r"\S+\.html", said)[0])
+    assert re.search(r"\+echo \S+7 failed", page)
+    assert "&lt;b&gt;fail" in page
     markdown = session.command("report", "--format markdown").shown
-    for part in ("## mend the shop", "Cancelled after", "Changed: shop.py.", "| 3 |"):
+    for part in ("## mend the shop", "suite.sh", "| 3 |"):
         assert part in markdown
-    assert "shop.py" in shop.git("status", "--porcelain")
+    assert markdown == screen
+    assert "suite.sh" in shop.git("status", "--porcelain")
     assert "iloop" not in shop.git("status", "--porcelain")
 
 
 def test_losing_tests_is_never_the_best(shop, session):
-    session.start(f"x --verify '{CHECK}'")
+    session.start(f"x --verify '{QUICK_CHECK}'")
     shop.write(failing(1))
     session.stop()
-    shop.write({"test_shop.py": TESTS + SKIP_ALL})
-    assert "failing: 1, 9; iteration 1 was best" in session.stop().told
+    shop.write(suite(skipped=9))
+    assert "1, 9" in session.stop().told
+    shop.iloop("restore", "best", check=True)
+    assert shop.read("suite.sh") == script(1)
 
 
 def test_a_check_that_counts_no_tests_runs_only_on_a_promise(repo, session):
@@ -110,12 +136,13 @@ def test_outside_git(folder):
     session = Session(folder)
     session.start("x")
     folder.write({"a.txt": "2\n", "b.txt": "new\n"})
-    assert "Changed: a.txt, b.txt." in session.stop(DONE).shown
+    shown = session.stop(DONE).shown
+    assert "a.txt" in shown and "b.txt" in shown
     folder.iloop("restore", "baseline", check=True)
     assert (folder.read("a.txt"), folder.exists("b.txt")) == ("1\n", False)
 
 
-def test_later_work_is_left_alone_and_what_is_replaced_can_be_had_back(repo, session):
+def test_later_work_is_left_alone_and_what_is_replaced_can_be_had_back(repo, session, screen):
     session.start("x")
     repo.write({"README.md": "the model's\n"})
     session.stop()
@@ -123,21 +150,22 @@ def test_later_work_is_left_alone_and_what_is_replaced_can_be_had_back(repo, ses
     assert "unfinished.txt" in session.command("cancel").shown
     repo.write({"later.txt": "mine\n", "README.md": "the model's, and mine\n"})
     said = repo.iloop("restore", "baseline", check=True).stdout
-    assert "own or protected: later.txt" in said
+    assert "later.txt" in said
+    assert said == screen
     assert repo.git("status", "--porcelain") == "?? later.txt"
-    repo.run("sh", "-c", said.partition("version back: ")[2].splitlines()[0], check=True)
+    repo.run("sh", "-c", re.search(r"\bcp .*", said)[0], check=True)
     assert repo.read("README.md") == "the model's, and mine\n"
 
 
-def test_what_the_user_wrote_during_a_pause_is_left_alone(repo, session):
+def test_what_the_user_wrote_during_a_pause_is_left_alone(repo, session, screen):
     session.start("x")
     repo.write({"README.md": "the model's\n", "made.txt": ""})
     session.stop("<loop-pause>a key</loop-pause>")
     repo.write({"README.md": "the model's, and mine\n", "thesis.txt": "mine\n"})
     session.send("prompt", prompt="here it is")
     said = repo.iloop("restore", "baseline", check=True).stdout
-    assert "Removed made.txt" in said
-    assert "undid edits made during a pause to README.md" in said
+    assert "made.txt" in said
+    assert said == screen
     assert repo.git("status", "--porcelain") == "?? thesis.txt"
 
 
@@ -148,22 +176,26 @@ def test_the_start_is_from_before_a_check_that_rewrites_files(repo, session):
     assert repo.read("README.md") == "my draft\n"
 
 
-def test_no_best_is_guessed(shop, session):
+def test_no_best_is_guessed(shop, session, screen):
     session.start("x --verify false")
     shop.write(failing(1))
     session.stop()
-    assert "none is known to be the best" in shop.iloop("restore", "best").stderr
+    refused = shop.iloop("restore", "best")
+    assert (refused.returncode, refused.stderr) == (1, screen)
 
 
-def test_checks_that_are_bound_late_do_not_bend_the_trend(shop, session):
+def test_checks_that_are_bound_late_do_not_bend_the_trend(shop, session, screen):
     session.start("x")
     shop.write(failing(1))
-    shop.iloop("verify", CHECK, check=True)
+    shop.iloop("verify", QUICK_CHECK, check=True)
     shop.write(failing(2))
-    assert "failing: 2.\n" in session.stop().told
-    shop.iloop("verify", f"{CHECK} -k 0", check=True)
+    assert prompts.GO_BACK not in session.stop().told
+    assert shop.state["status"] == screen
+    shop.iloop("verify", "echo '1 failed in 0.01s'; false", check=True)
     shop.write(failing(7))
-    assert "failing: 3, 8; iteration 1 was best" in session.stop().told
+    assert "3, 8" in session.stop().told
+    shop.iloop("restore", "best", check=True)
+    assert shop.read("suite.sh") == script(2)
 
 
 def test_a_piped_diff_applies(repo, session):
@@ -174,28 +206,31 @@ def test_a_piped_diff_applies(repo, session):
     assert repo.git("status", "--porcelain") == ""
 
 
-def test_what_is_too_much_to_save_is_said_and_never_touched(repo, session):
+def test_what_is_too_much_to_save_is_said_and_never_touched(repo, session, screen):
     repo.run("truncate", "-s", "600M", "data.bin", check=True)
-    assert "snapshots leave out data.bin" in session.start("x").shown
+    started = session.start("x").shown
     repo.run("truncate", "-s", "1", "data.bin", check=True)
-    assert "no snapshot holds them: data.bin" in repo.iloop("restore", "baseline").stdout
+    for said in (started, repo.iloop("restore", "baseline").stdout):
+        assert "data.bin" in said
+        assert said == screen
     assert repo.exists("data.bin")
 
 
-def test_clean_frees_the_snapshots(repo, session):
+def test_clean_frees_the_snapshots(repo, session, screen):
     session.start("x")
     repo.write({"README.md": "changed\n"})
     session.stop(DONE)
     repo.iloop("clean", "--yes", check=True)
-    assert "`iloop clean` removed it" in repo.iloop("restore", "baseline").stderr
-    assert "There is no patch" in repo.iloop("show", "1", check=True).stdout
+    refused = repo.iloop("restore", "baseline")
+    assert (refused.returncode, refused.stderr) == (1, screen)
+    assert repo.iloop("show", "1", check=True).stdout == screen
     session.start("y")
-    repo.write({"new": ""})
-    assert "Changed: new." in session.stop(DONE).shown
+    repo.write({"new.txt": ""})
+    shown = session.stop(DONE).shown
+    assert "new.txt" in shown and "README.md" not in shown
 
 
-def test_the_diff_of_a_campaign(repo, lab):
-    lab.begin()
-    lab.costs(90)
-    lab.costs(95)
+def test_the_diff_of_a_campaign(repo, begun):
+    begun.costs(90)
+    begun.costs(95)
     assert "-100\n+90\n" in repo.iloop("diff", check=True).stdout

@@ -1,6 +1,7 @@
 """A project with a real test suite, in which a test decides how many tests fail."""
 
 CHECK = "pytest -q"
+QUICK_CHECK = "sh suite.sh"
 TESTS = """\
 import pytest
 from shop import BROKEN
@@ -15,6 +16,12 @@ SKIP_ALL = "pytestmark = pytest.mark.skip\n"
 def failing(count):
     # The length differs too, or Python's bytecode cache could hide a change within a second.
     return {"shop.py": f"BROKEN = {count}{' ' * count}\n"}
+
+
+def suite(**counts):
+    """For QUICK_CHECK, which only prints pytest's last line: `suite(failed=3, passed=6)`."""
+    summary = ", ".join(f"{count} {outcome}" for outcome, count in counts.items())
+    return {"suite.sh": f"echo '{summary} in 0.01s'; exit {int('failed' in counts)}\n"}
 
 
 def set_up(space, count=3):
