@@ -39,27 +39,31 @@ def test_options_come_from_the_ends_and_the_task_stays_as_typed(line, task, valu
     assert parse(line)[:2] == (task, values)
 
 
-@pytest.mark.parametrize(
-    ("line", "cause"),
-    [
-        ("x --max-iteration 3", "did you mean --max-iterations"),
-        ("--max_iterations=3 x", "did you mean --max-iterations"),
-        ('"x" -max-iterations 3', "did you mean --max-iterations"),
-        ("x --promise OK", "did you mean --completion-promise"),
-        ("x --max-iterations -1", "0 or more, not '-1'"),
-        ("x --max-iterations 2.5", "whole number"),
-        ("x --max-iterations", "needs a value"),
-        ("x --verify --replace", "needs a value"),
-        ("x --max-iterations 1 --max-iterations 2", "twice"),
-        ('"x" --verify pytest -q', "several words in quotes"),
-        ('"x" --frobnicate', "Cannot read"),
-        ('x --verify "pytest -q', "never closed"),
-        ("x --max-time soon", "such as 90s"),
-    ],
-)
-def test_slips_are_refused_with_the_cause(line, cause):
-    with pytest.raises(IloopError, match=cause):
-        parse(line)
+# Each slip, and what its refusal has to name.
+SLIPS = {
+    "x --max-iteration 3": "--max-iterations",
+    "--max_iterations=3 x": "--max-iterations",
+    '"x" -max-iterations 3': "--max-iterations",
+    "x --promise OK": "--completion-promise",
+    "x --max-iterations -1": "-1",
+    "x --max-iterations 2.5": "--max-iterations",
+    "x --max-iterations": "--max-iterations",
+    "x --verify --replace": "--verify",
+    "x --max-iterations 1 --max-iterations 2": "--max-iterations",
+    '"x" --verify pytest -q': "-q",
+    '"x" --frobnicate': "--frobnicate",
+    'x --verify "pytest -q': '"pytest',
+    "x --max-time soon": "--max-time",
+}
+
+
+def test_slips_are_refused_with_the_cause(screen):
+    said = {}
+    for line, named in SLIPS.items():
+        with pytest.raises(IloopError, match=named) as refusal:
+            parse(line)
+        said[line] = str(refusal.value)
+    assert said == screen
 
 
 def test_an_option_that_was_not_read_is_pointed_out():

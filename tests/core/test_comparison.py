@@ -3,6 +3,7 @@
 import itertools
 import json
 import random
+from statistics import median
 
 import pytest
 
@@ -11,7 +12,7 @@ from iloop.readers.quantity import NoReading
 from iloop.readers.reading import Reading
 from iloop.stats import noise as profiles
 from iloop.stats.comparison import compare, side_by_side
-from iloop.stats.figures import figure
+from iloop.stats.figures import describe_change, figure
 from iloop.stats.noise import MetricKind, NoiseProfile, detectable_gain
 from iloop.stats.samples import Criteria, Side
 from iloop.system import stored
@@ -57,6 +58,11 @@ def runs(result):
     return len(result.candidate_samples) + len(result.incumbent_samples)
 
 
+def tells_of_a_move(result, profile):
+    """Whether the reason sets the incumbent's stored figure beside its fresh one."""
+    return describe_change(profile.value, median(result.incumbent_samples)) in result.reason
+
+
 def in_parts(small, large, deviation=0.0):
     rng = random.Random(small + large)
 
@@ -87,7 +93,7 @@ def test_a_deterministic_loss_takes_two_runs_and_a_win_must_repeat():
     loss, win = judged(source(100), source(101)), judged(source(100), source(99))
     assert (loss.outcome, runs(loss), loss.profile.value) == ("worse", 2, 100)
     assert (win.outcome, runs(win), win.profile.value) == ("better", 3, 99)
-    assert win.reason.startswith("100 → 99 (1.0% better; ")
+    assert (win.incumbent, win.candidate, win.gain) == (100, 99, 1)
 
 
 def test_a_lucky_80_does_not_hide_a_true_90():
@@ -132,7 +138,7 @@ class TestEveryKind:
         now = wavering(70, deviation, seconds)
         result = judged(now, now, profile)
         assert not result.keeps
-        assert "own figure has moved" in result.reason
+        assert tells_of_a_move(result, profile)
         assert result.profile.value == pytest.approx(70, abs=1)
 
     @pytest.mark.parametrize("step", [-2, 2])
@@ -144,7 +150,9 @@ class TestEveryKind:
     def test_a_gain_under_the_minimum_is_not_kept(self, deviation, seconds):
         sides = wavering(100, deviation, seconds), wavering(96, deviation, seconds)
         assert judged(*sides, min_gain=3).keeps
-        assert "minimum gain of 5%" in judged(*sides, min_gain=5).reason
+        too_small = judged(*sides, min_gain=5)
+        assert too_small.outcome == "same"
+        assert " 5%" in too_small.reason
 
     def test_smaller_code_needs_only_to_be_no_worse(self, deviation, seconds):
         old, slower = wavering(100, deviation, seconds), wavering(103, deviation, seconds)
@@ -163,7 +171,7 @@ class TestEveryKind:
         profile = calibrate(best, 600)
         result = side_by_side(profile, Criteria(), Sources(baseline, best), random.Random(1))
         assert result.gain == pytest.approx(50, abs=1)
-        assert "moved" not in result.reason
+        assert not tells_of_a_move(result, profile)
         if profile.kind == "noisy":
             assert 49 < result.interval[0] < result.gain < result.interval[1] < 51
         else:
@@ -197,8 +205,8 @@ def test_pairs_stay_within_the_time_allowed():
 
 def test_a_typical_gain_with_dreadful_runs_is_not_kept():
     result = judged(wavering(100), source(90, 90, 900, 90, 90, 90, 90, 90))
-    assert not result.keeps
-    assert "mean" in result.reason
+    assert result.outcome == "unproven"
+    assert result.gain == pytest.approx(10, abs=1)
 
 
 def test_a_part_shows_a_gain_that_the_total_hides():
@@ -224,4 +232,5 @@ def test_a_missing_part_is_no_reading():
 def test_figures_are_short_but_tell_a_change_apart():
     shown = [figure(value) for value in (31.2345, 18.0, 1234567, 0.00012345678, -0.0, 9999.7)]
     assert shown == ["31.23", "18", "1234567", "0.0001235", "0", "9999.7"]
-    assert judged(source(0.99791), source(0.99789)).reason.startswith("0.99791 → 0.99789")
+    reason = judged(source(0.99791), source(0.99789)).reason
+    assert "0.99791" in reason and "0.99789" in reason

@@ -1,5 +1,7 @@
 """What a round leads to: an end, a pause or another round."""
 
+from unittest.mock import ANY
+
 import pytest
 
 from iloop.loop.decision import decide, limit
@@ -40,23 +42,25 @@ class TestSignals:
     def test_an_abort_wins_over_everything(self):
         signals = Signals(abort="no disk", pause="a key", promised=True)
         result = decided(loop_with(iteration=20), signals, checks_passed=True, pause=FOREIGN_EDIT)
-        assert result == End(EndReason.ABORTED, "the model gave up: no disk")
+        assert result.reason is EndReason.ABORTED
+        assert "no disk" in result.why
 
     def test_an_empty_abort_still_ends_the_loop(self):
-        result = decided(signals=Signals(abort=""))
-        assert result == End(EndReason.ABORTED, "the model gave up: no reason given")
+        assert decided(signals=Signals(abort="")).reason is EndReason.ABORTED
 
     def test_a_pause_wins_over_a_promise_and_a_limit_and_ends_with_a_reply(self):
         signals = Signals(pause="a key", promised=True)
         result = decided(loop_with(iteration=20), signals, checks_passed=True)
-        assert result == Pause("needs a key", ResumesOn.REPLY)
+        assert result == Pause(ANY, ResumesOn.REPLY)
+        assert "a key" in result.why
 
     def test_an_empty_pause_still_pauses(self):
-        assert decided(signals=Signals(pause="")) == Pause("needs your answer", ResumesOn.REPLY)
+        assert decided(signals=Signals(pause="")) == Pause(ANY, ResumesOn.REPLY)
 
     def test_a_question_is_quoted_as_one(self):
         pause = decided(signals=Signals(pause="May I drop the table?"))
-        assert pause == Pause("needs your answer: May I drop the table?", ResumesOn.REPLY)
+        assert pause == Pause(ANY, ResumesOn.REPLY)
+        assert "May I drop the table?" in pause.why
 
     @pytest.mark.parametrize("signals", [PROMISE, Signals(pause="a key")])
     def test_the_works_own_pause_wins_over_the_models_promise_or_pause(self, signals):
@@ -70,15 +74,16 @@ class TestSignals:
 class TestProof:
     def test_a_promise_whose_checks_pass_finishes(self):
         result = decided(loop_with(verify=["pytest", "mypy"]), PROMISE, checks_passed=True)
-        assert result == End(EndReason.DONE, "promise verified by pytest, mypy")
+        assert result == End(EndReason.DONE, ANY)
+        assert "pytest" in result.why and "mypy" in result.why
 
     def test_a_promise_whose_check_fails_is_refused(self):
         assert decided(loop_with(verify=["pytest"]), PROMISE, checks_passed=False) is None
 
-    def test_a_promise_with_no_check_finishes_and_is_called_unverified(self):
+    def test_a_promise_with_no_check_finishes_and_is_called_unverified(self, screen):
         result = decided(signals=PROMISE)
         assert result.reason is EndReason.DONE
-        assert "not verified" in result.why
+        assert result.why == screen
 
     @pytest.mark.parametrize("checks_passed", [None, True])
     def test_an_objection_refuses_a_promise(self, checks_passed):
@@ -90,7 +95,8 @@ class TestProof:
 
     def test_a_passing_until_finishes_without_a_promise(self):
         result = decided(loop_with(until="make ci"), checks_passed=True)
-        assert result == End(EndReason.DONE, "make ci passed")
+        assert result == End(EndReason.DONE, ANY)
+        assert "make ci" in result.why
 
     @pytest.mark.parametrize("checks_passed", [None, False])
     def test_a_promise_cannot_stand_in_for_until(self, checks_passed):
@@ -122,7 +128,8 @@ class TestLimits:
     def test_the_last_iteration_ends_the_loop(self):
         assert decided(loop_with(iteration=4, max_iterations=5)) is None
         result = decided(loop_with(iteration=5, max_iterations=5))
-        assert result == End(EndReason.MAX_ITERATIONS, "the limit of 5 iterations was reached")
+        assert result == End(EndReason.MAX_ITERATIONS, ANY)
+        assert "5" in result.why
 
     @pytest.mark.parametrize("iteration", [1, 7])
     def test_a_limit_of_one_holds_even_if_it_was_set_late(self, iteration):
@@ -131,7 +138,8 @@ class TestLimits:
 
     def test_a_campaigns_iterations_are_its_budget(self):
         result = decided(loop_with(iteration=8, max_iterations=8, bindings=Bindings()))
-        assert result == End(EndReason.BUDGET, "the budget of 8 is spent")
+        assert result == End(EndReason.BUDGET, ANY)
+        assert "8" in result.why
 
     def test_a_try_to_mend_uses_no_budget(self):
         loop = loop_with(iteration=8, max_iterations=8, bindings=Bindings())
@@ -142,7 +150,7 @@ class TestLimits:
         ("option", "spent", "allowed", "shown"),
         [
             ("max_time", "seconds", 1, "1"),
-            ("max_tokens", "tokens", 5000, "5,000 tokens"),
+            ("max_tokens", "tokens", 5000, "5,000"),
             ("max_budget_usd", "cost_usd", 0.5, "$0.5"),
         ],
     )
@@ -155,7 +163,7 @@ class TestLimits:
 
         assert after_spending(0.99 * allowed) is None
         assert after_spending(allowed).reason == option
-        assert f"the limit of {shown}" in after_spending(2 * allowed).why
+        assert shown in after_spending(2 * allowed).why
 
     def test_zero_is_no_limit(self):
         progress = Progress(seconds=1e9, tokens=10**9, cost_usd=1e9)
@@ -170,12 +178,14 @@ class TestStalls:
     def test_three_rounds_without_a_tool_pause(self):
         assert decided(loop_with(progress=Progress(idle_rounds=2))) is None
         result = decided(loop_with(progress=Progress(idle_rounds=3)))
-        assert result == Pause("stalled: 3 rounds without using a tool", counts=True)
+        assert result == Pause(ANY, counts=True)
+        assert "3" in result.why
 
     def test_three_rounds_that_are_the_same_pause(self):
         assert decided(loop_with(progress=Progress(same_rounds=2))) is None
         result = decided(loop_with(progress=Progress(same_rounds=3)))
-        assert result.why == "stalled: 3 rounds of the same reply and the same files"
+        assert result == Pause(ANY, counts=True)
+        assert "3" in result.why
 
     def test_a_limit_of_one_pauses_at_the_first_idle_round(self):
         assert decided(loop_with(progress=Progress(idle_rounds=1), max_stalls=1))
@@ -195,9 +205,35 @@ class TestStalls:
             return decided(loop, host=HOST_THAT_DROPS_IDLE_ROUNDS)
 
         assert after(7) is None
-        assert after(8).why == "stalled: 8 rounds without using a tool"
+        assert after(8) == Pause(ANY, counts=True)
+        assert "8" in after(8).why
 
     @pytest.mark.parametrize("counts", [True, False])
     @pytest.mark.parametrize("progress", [Progress(idle_rounds=3), Progress(same_rounds=3)])
     def test_a_stalled_round_uses_an_iteration_if_it_would_have_anyway(self, progress, counts):
         assert decided(loop_with(progress=progress), counts=counts).counts == counts
+
+
+def test_each_end_and_pause_says_why(screen):
+    def after_spending(**options):
+        return decided(
+            loop_with(progress=Progress(seconds=7200, tokens=9000, cost_usd=1), **options)
+        )
+
+    results = {
+        "abort": decided(signals=Signals(abort="no disk")),
+        "empty abort": decided(signals=Signals(abort="")),
+        "pause": decided(signals=Signals(pause="a key")),
+        "empty pause": decided(signals=Signals(pause="")),
+        "question": decided(signals=Signals(pause="May I drop the table?")),
+        "verified promise": decided(loop_with(verify=["pytest", "mypy"]), PROMISE, True),
+        "until": decided(loop_with(until="make ci"), checks_passed=True),
+        "iterations": decided(loop_with(iteration=5, max_iterations=5)),
+        "budget": decided(loop_with(iteration=8, max_iterations=8, bindings=Bindings())),
+        "time": after_spending(max_time=3600),
+        "tokens": after_spending(max_tokens=5000),
+        "money": after_spending(max_budget_usd=0.5),
+        "idle rounds": decided(loop_with(progress=Progress(idle_rounds=3))),
+        "same rounds": decided(loop_with(progress=Progress(same_rounds=3))),
+    }
+    assert {case: result.why for case, result in results.items()} == screen

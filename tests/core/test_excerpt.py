@@ -3,7 +3,7 @@
 import pytest
 
 from iloop.readers.excerpt import excerpt
-from tests.core.test_runners import CASES
+from tests.core.test_runners import CASES, read
 from tests.harness.recorded import printed, recorded
 
 LARGE = [name for name in CASES if name.endswith("large") and name not in ("junit/pytest-large",)]
@@ -12,8 +12,11 @@ LARGE = [name for name in CASES if name.endswith("large") and name not in ("juni
 @pytest.mark.parametrize("name", LARGE)
 def test_failures_are_shown_and_passes_are_not(name):
     shown = excerpt(recorded(name))
-    assert "3 failed" in shown.splitlines()[0]
-    assert shown.count("Failed: ") == 3
+    counts = read(name)
+    heading, *names = shown.splitlines()[:4]
+    assert counts.summary in heading
+    assert len(counts.failures) == counts.failed == 3
+    assert all(failure in line for failure, line in zip(counts.failures, names))
     assert all(f"{n} is unlucky" in shown for n in (7, 22 if "node" in name else 27))
     assert not any(word in shown for word in ("PASS", "✓", "✔", "... ok", "\nok "))
 
@@ -60,12 +63,12 @@ def test_a_long_traceback_keeps_its_error():
     assert "KeyError: 'a - b'" in shown
 
 
-def test_many_failures_are_counted_where_they_cannot_be_shown():
+def test_many_failures_are_counted_where_they_cannot_be_shown(screen):
     output = "".join(f"not ok {n} - case {n}\n# {'why ' * 20}\n" for n in range(1, 501))
     shown = excerpt(printed(output + "1..500\n"))
-    assert shown.startswith("TAP: 500 failed\nFailed: case 1\n")
-    assert "failures not named]" in shown
-    assert shown.endswith("more not shown]")
+    assert "500" in shown.splitlines()[0]
+    assert "case 1\n" in shown and "case 500" not in shown
+    assert shown == screen
 
 
 def test_what_a_later_command_said_is_shown_too():
@@ -80,5 +83,8 @@ def test_output_without_failed_tests_is_shown_as_it_is():
 
 def test_long_output_of_another_tool_gives_its_trouble_and_its_end():
     shown = excerpt(printed("error: no such thing\n" + "working\n" * 1000 + "gave up"))
-    assert shown.startswith("error: no such thing\n[…]\nworking")
+    trouble, gap, *end = shown.splitlines()
+    assert trouble == "error: no such thing"
+    assert gap not in ("", "working")
+    assert set(end) == {"working", "gave up"} and len(end) < 1000
     assert shown.endswith("gave up")

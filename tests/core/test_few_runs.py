@@ -19,16 +19,16 @@ def judge_tie(candidate, incumbent, **criteria):
 
 
 class TestADeterministicMetric:
-    def test_a_win_is_run_before_and_after_the_incumbent(self):
+    def test_a_win_is_run_before_and_after_the_incumbent(self, screen):
         result = judge(deterministic(), [99.999])
         assert result.outcome == "better"
         assert result.order == "cic"
-        assert "2 runs, with the incumbent measured again" in result.reason
+        assert result.reason == screen
 
-    def test_no_change_takes_one_run(self):
+    def test_no_change_takes_one_run(self, screen):
         result = judge(deterministic(), [100])
-        assert result.outcome == "same"
-        assert result.reason == "100 → 100 (no change; 1 run)"
+        assert (result.outcome, result.order) == ("same", "c")
+        assert result.reason == screen
 
     def test_the_rounding_of_a_sum_is_no_gain(self):
         assert judge(deterministic(0.1 + 0.2), [0.3]).outcome == "same"
@@ -62,13 +62,12 @@ class TestADeterministicMetric:
         assert result.next_profile.is_deterministic
 
     @pytest.mark.parametrize(("candidate", "incumbent"), [([90, 91], [100]), ([90], [101, 99])])
-    def test_runs_that_disagree_start_the_comparison_again(self, candidate, incumbent):
+    def test_runs_that_disagree_start_the_comparison_again(self, candidate, incumbent, screen):
         result = judge(deterministic(), candidate, incumbent)
         assert result.keeps
         assert result.next_profile.kind == "noisy"
-        assert result.reason.endswith(
-            "won 9 of 9 pairs); the metric turns out to vary between runs"
-        )
+        assert len(result.candidate_samples) == len(result.incumbent_samples) == 9
+        assert result.reason == screen
 
     def test_slow_runs_that_disagree_make_it_expensive_and_a_small_lead_unproven(self):
         profile = deterministic(seconds=300, allowed_seconds=600)
@@ -83,8 +82,10 @@ class TestADeterministicMetric:
 
 
 class TestATie:
-    def test_the_reason_names_what_broke_it(self):
-        assert "nesting 3 → 2" in judge_tie(tied(2), tied(3)).reason
+    def test_the_reason_names_what_broke_it(self, screen):
+        reason = judge_tie(tied(2), tied(3)).reason
+        assert "nesting" in reason
+        assert reason == screen
 
     def test_tie_breakers_run_the_same_way_as_the_metric(self):
         assert judge_tie(tied(4), tied(3), maximize=True).outcome == "better"
@@ -179,8 +180,10 @@ class TestAnExpensiveMetric:
     def test_a_renewed_reference_shows_a_gain_on_a_machine_that_has_slowed(self):
         assert judge(expensive(age=3), [130], [150]).keeps
 
-    def test_a_clear_gain_under_the_minimum_is_called_the_same(self):
-        assert judge(expensive(deviation=0.1), [99.5]).outcome == "same"
+    def test_a_clear_gain_under_the_minimum_is_called_the_same(self, screen):
+        result = judge(expensive(deviation=0.1), [99.5])
+        assert result.outcome == "same"
+        assert result.reason == screen
 
     @pytest.mark.parametrize(("candidate", "outcome"), [(105.1, "better"), (105, "unproven")])
     def test_a_remeasure_alternates_seven_runs_and_asks_for_one_deviation(self, candidate, outcome):
@@ -207,18 +210,16 @@ class TestOnePart:
         assert judge(profile, with_parts(a=[90.9], b=[100])).outcome == "part_better"
         assert judge(profile, with_parts(a=[91], b=[100])).outcome == "unproven"
 
-    def test_the_reason_names_the_part(self):
+    def test_the_reason_names_the_part(self, screen):
         result = judge(deterministic(parts=TWO_PARTS), with_parts(a=[100], b=[80]))
         assert result.better_parts == ["b"]
-        assert "b is 20.0% better and no part is worse" in result.reason
+        assert result.reason == screen
 
-    @pytest.mark.parametrize(
-        ("total", "other", "loser"), [(100, 101, "b"), (101, 100, "the total")]
-    )
-    def test_nothing_else_may_be_worse(self, total, other, loser):
+    @pytest.mark.parametrize(("total", "other"), [(100, 101), (101, 100)], ids=["part", "total"])
+    def test_nothing_else_may_be_worse(self, total, other, screen):
         result = judge(deterministic(parts=TWO_PARTS), with_parts([total], a=[80], b=[other]))
-        assert result.outcome == "worse"
-        assert f"a is 20.0% better, but {loser} is worse" in result.reason
+        assert (result.outcome, result.better_parts) == ("worse", ["a"])
+        assert result.reason == screen
 
     def test_a_loss_within_the_other_parts_noise_does_not_stop_the_keep(self):
         profile = expensive(parts=TWO_PARTS, part_deviations={"a": 1, "b": 5})

@@ -1,6 +1,7 @@
 """Gains, their intervals, and how both are worded."""
 
 import random
+import re
 
 import pytest
 
@@ -12,6 +13,10 @@ from tests.harness.scripted_runs import Script, deterministic, expensive, judge,
 
 def headline(profile, best, baseline=(100,)):
     return side_by_side(profile, Criteria(), Script(best, baseline), random.Random(0))
+
+
+def numbers_in(text):
+    return re.findall(r"\d[\d,.]*", text)
 
 
 class TestTheInterval:
@@ -69,7 +74,8 @@ class TestTheFinalFigure:
         assert headline(profile, best).outcome == outcome
 
     def test_a_noisy_metric_gets_eight_pairs_however_clear_the_gain(self):
-        assert "won 8 of 8 pairs" in headline(noisy(), [1]).reason
+        result = headline(noisy(), [1])
+        assert len(result.candidate_samples) == len(result.incumbent_samples) == 8
 
 
 class TestWording:
@@ -89,27 +95,26 @@ class TestWording:
     @pytest.mark.parametrize(
         ("old", "new", "shown"),
         [
-            (31.23456, 20.12345, "31.23 → 20.12"),
-            (1.23456789, 1.23456789, "1.235 → 1.235"),
-            (1.2345111, 1.2346111, "1.2345 → 1.2346"),
-            (1.0000000001, 1.0000000002, "1.0000000001 → 1.0000000002"),
+            (31.23456, 20.12345, ["31.23", "20.12"]),
+            (1.23456789, 1.23456789, ["1.235", "1.235"]),
+            (1.2345111, 1.2346111, ["1.2345", "1.2346"]),
+            (1.0000000001, 1.0000000002, ["1.0000000001", "1.0000000002"]),
         ],
     )
     def test_a_change_gets_just_the_digits_that_show_it(self, old, new, shown):
-        assert figures.describe_change(old, new) == shown
+        assert numbers_in(figures.describe_change(old, new)) == shown
 
     @pytest.mark.parametrize(
         ("gain", "shown"),
-        [
-            (0, "no change"),
-            (0.004, "0.004% better"),
-            (-0.06, "0.06% worse"),
-            (0.5, "0.5% better"),
-            (-1234.56, "1,234.6% worse"),
-        ],
+        [(0.004, "0.004"), (-0.06, "0.06"), (0.5, "0.5"), (-1234.56, "1,234.6")],
     )
     def test_a_gain_is_never_rounded_to_nothing(self, gain, shown):
-        assert figures.describe_gain(gain) == shown
+        assert numbers_in(figures.describe_gain(gain)) == [shown]
+
+    def test_a_gain_a_loss_and_no_change_are_told_apart(self, screen):
+        said = {gain: figures.describe_gain(gain) for gain in (-0.5, 0, 0.5)}
+        assert len(set(said.values())) == 3
+        assert said == screen
 
     @pytest.mark.parametrize(
         ("old", "new", "maximize", "shown"),
@@ -123,6 +128,10 @@ class TestWording:
     def test_a_factor_is_given_only_between_positive_figures(self, old, new, maximize, shown):
         assert figures.describe_factor(old, new, maximize) == shown
 
-    def test_the_better_direction_is_named(self):
-        assert figures.better_direction(maximize=True) == "higher"
-        assert figures.better_direction(maximize=False) == "lower"
+    def test_the_better_direction_is_named(self, screen):
+        said = {
+            "maximize": figures.better_direction(True),
+            "minimize": figures.better_direction(False),
+        }
+        assert said["maximize"] != said["minimize"]
+        assert said == screen

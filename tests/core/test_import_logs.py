@@ -1,6 +1,7 @@
 """Logs that stray from their format, and how the metric and its direction are settled."""
 
 import json
+import re
 
 import pytest
 
@@ -13,6 +14,7 @@ RESULTS = "results.tsv"
 LEDGER = "autoresearch-results.tsv"
 FLAT = "autoresearch.jsonl"
 FLAGS = ("--edit", "cost.txt", "--metric", "cat cost.txt")
+DIRECTIONS = ("--maximize", "--minimize")
 
 
 def table(*rows):
@@ -48,11 +50,21 @@ def settled(campaign):
     return bindings.metric_name, "higher" if bindings.maximize else "lower"
 
 
+def refusal(attempt, *arguments):
+    with pytest.raises(IloopError) as raised:
+        attempt(*arguments)
+    return str(raised.value)
+
+
+def names_all(message, *facts):
+    return all(fact in message for fact in facts)
+
+
 def figures(found):
     return [(each.status, each.value) for each in found.runs]
 
 
-def test_the_flat_layout_goes_on_with_its_own_scripts(repo):
+def test_the_flat_layout_goes_on_with_its_own_scripts(repo, screen):
     repo.commit(
         {
             FLAT: log(config("fold_ms", "lower"), run(30), run(20)),
@@ -63,8 +75,8 @@ def test_the_flat_layout_goes_on_with_its_own_scripts(repo):
         }
     )
     told = repo.iloop("import", ".", "--edit", "cost.txt", check=True).stdout
-    assert "1 experiment" in told and "Goal: Fold faster." in told
-    assert "gate_cmd: bash autoresearch.checks.sh" in told
+    assert names_all(told, "Fold faster.", "bash autoresearch.checks.sh")
+    assert told == screen
     repo.iloop("optimize", "--name", "fold", check=True)
     repo.write({"cost.txt": "90\n"})
     verdict = json.loads(repo.iloop("step", "--json", check=True).stdout)
@@ -107,17 +119,17 @@ def test_the_metric_of_a_pi_log(folder, entries, flags, expected):
     assert settled(adopt(folder, {FLAT: log(*entries)}, **flags)) == expected
 
 
-def test_without_a_config_line_the_script_names_the_metric(folder):
+def test_without_a_config_line_the_script_names_the_metric(folder, screen):
     files = {FLAT: log(run(2), run(1)), "autoresearch.sh": "echo METRIC laps=1\n"}
     assert read(folder, files).bindings["metric_name"] == "laps"
-    with pytest.raises(IloopError, match="laps, kb with --metric-name"):
-        read(folder, {"autoresearch.sh": "echo METRIC laps=1\necho METRIC kb=2\n"})
+    said = refusal(read, folder, {"autoresearch.sh": "echo METRIC laps=1\necho METRIC kb=2\n"})
+    assert names_all(said, "laps", "kb", "--metric-name")
+    assert said == screen
 
 
 def test_a_broken_config_line_ends_what_the_one_before_said(folder):
     content = log(config("a", "higher"), run(1)) + '{"type": "config", "metricN\n' + log(run(7))
-    with pytest.raises(IloopError, match="--maximize or --minimize"):
-        adopt(folder, {FLAT: content})
+    assert names_all(refusal(adopt, folder, {FLAT: content}), *DIRECTIONS)
 
 
 def test_a_line_that_is_cut_off_costs_only_itself(folder):
@@ -169,8 +181,7 @@ def test_the_column_of_the_metric(folder, header, row, tool, metric):
 @pytest.mark.parametrize("columns", ["hit_rate total_seconds", "total_seconds hit_rate"])
 def test_a_total_among_other_figures_is_not_taken_for_the_metric(folder, columns):
     files = {RESULTS: table(f"commit {columns} status", "a 1 5 keep", "b 2 6 keep")}
-    with pytest.raises(IloopError, match=f"{columns.replace(' ', ', ')} with --metric-name"):
-        read(folder, files)
+    assert names_all(refusal(read, folder, files), *columns.split(), "--metric-name")
     assert settled(adopt(folder, files, metric_name="hit_rate")) == ("hit_rate", "higher")
 
 
@@ -199,37 +210,47 @@ def test_a_direction_that_is_not_stated(folder, metric, rows, better):
     if better:
         assert settled(adopt(folder, files)) == (metric, better)
     else:
-        with pytest.raises(IloopError, match=f"--maximize or --minimize .*{metric}"):
-            adopt(folder, files)
+        assert names_all(refusal(adopt, folder, files), *DIRECTIONS, metric)
 
 
-def test_a_question_writes_nothing_and_a_flag_answers_it(folder):
+def test_a_question_writes_nothing_and_a_flag_answers_it(folder, screen):
     folder.write({RESULTS: table("commit score status", "a 5 keep")})
-    assert folder.iloop("import", ".", *FLAGS).returncode == 1
-    assert "contradict" in folder.iloop("import", ".", *FLAGS, "--minimize", "--maximize").stderr
+    neither = folder.iloop("import", ".", *FLAGS)
+    both = folder.iloop("import", ".", *FLAGS, *DIRECTIONS)
+    assert (neither.returncode, both.returncode) == (1, 1)
+    assert {"neither": neither.stderr, "both": both.stderr} == screen
     assert not folder.exists(".iloop") and not folder.exists(".claude")
     folder.iloop("import", ".", *FLAGS, "--minimize", check=True)
     assert settled(Campaign.find(Project(folder.root), None)) == ("score", "lower")
 
 
-@pytest.mark.parametrize(
-    ("row", "imported", "problem"),
-    [
-        ("b 1,225 1 keep x", [("keep", None)], "decimal comma"),
-        ("b FAIL 1 discard x", [("discard", None)], "'FAIL' is not a number"),
-        ("b 4s 1 keep x", [("keep", None)], "unit"),
-        ("b 4 1 tentative x", [("discard", 4)], "'tentative' is unknown"),
-        ("b 4 keep x", [], "left out"),
-        ("b 4 1 2 keep x", [], "left out"),
-        ("Second session", [], "left out"),
-    ],
-)
-def test_an_odd_row_costs_only_itself(folder, row, imported, problem):
+# Each odd row, and what is imported of it.
+ODD_ROWS = {
+    "b 1,225 1 keep x": [("keep", None)],
+    "b FAIL 1 discard x": [("discard", None)],
+    "b 4s 1 keep x": [("keep", None)],
+    "b 4 1 tentative x": [("discard", 4)],
+    "b 4 keep x": [],
+    "b 4 1 2 keep x": [],
+    "Second session": [],
+}
+
+
+def read_between_sound_rows(folder, row):
     rows = table("commit loss memory_gb status description", "a 5 1 keep x", row, "c 3 1 keep x")
-    found = read(folder, {RESULTS: rows})
-    assert figures(found) == [("baseline", 5), *imported, ("keep", 3)]
-    (flaw,) = found.flaws
-    assert flaw.line == 3 and problem in flaw.problem
+    return read(folder, {RESULTS: rows})
+
+
+@pytest.mark.parametrize("row", ODD_ROWS)
+def test_an_odd_row_costs_only_itself(folder, row):
+    found = read_between_sound_rows(folder, row)
+    assert figures(found) == [("baseline", 5), *ODD_ROWS[row], ("keep", 3)]
+    assert [flaw.line for flaw in found.flaws] == [3]
+
+
+def test_what_is_said_of_each_odd_row(folder, screen):
+    said = {row: read_between_sound_rows(folder, row).flaws[0].problem for row in ODD_ROWS}
+    assert said == screen
 
 
 def test_rows_above_the_header_and_below_a_new_one(folder):
@@ -244,22 +265,23 @@ def test_rows_above_the_header_and_below_a_new_one(folder):
     assert figures(found) == [("baseline", 5), ("keep", 4), ("keep", 3)]
 
 
-def test_many_notes_are_summed_up(folder):
+def test_many_notes_are_summed_up(folder, screen):
     rows = ["a 5 maybe"] * 50 + [f"a 5 stage{n}" for n in range(50)]
     folder.write({RESULTS: table("commit loss status", *rows)})
     told = folder.iloop("import", ".", *FLAGS, check=True).stdout
-    assert "results.tsv, lines 2, 3, 4, 5, 6 and 45 more: the status 'maybe'" in told
-    assert "other odd lines: 56, 57, 58, 59, 60 and 41 more" in told
-    assert told.count("Note:") == 6
+    assert told.count("maybe") == 1
+    assert [n for n in range(50) if f"stage{n}" in told] == [0, 1, 2, 3]
+    assert told == screen
 
 
-def test_naming_a_log_selects_its_tool(folder):
+def test_naming_a_log_selects_its_tool(folder, screen):
     rows = table("commit metric status", "a 5 keep")
-    with pytest.raises(IloopError, match="several campaigns"):
-        read(folder, {LEDGER: rows, FLAT: log(run(5))})
+    said = refusal(read, folder, {LEDGER: rows, FLAT: log(run(5))})
+    assert names_all(said, LEDGER, FLAT)
     folder.write({RESULTS: rows})
     told = folder.iloop("import", ".", *FLAGS, "--minimize", check=True).stdout
-    assert "from Karpathy" in told and f"{FLAT} was not imported" in told
+    assert names_all(told, "Karpathy", FLAT)
+    assert {"refused": said, "imported": told} == screen
     for name, tool in [(RESULTS, "Karpathy"), (LEDGER, "uditgoenka"), (FLAT, "pi")]:
         assert formats.read(str(folder.root / name), folder.root).tool.startswith(tool)
 
@@ -273,8 +295,8 @@ def test_the_newer_pi_layout_wins(folder):
     ("first", "row"), [("delta_e", "a 2 9 keep"), ("accuracy", "a N/A 9 crash")]
 )
 def test_a_side_figure_does_not_win_by_default(folder, first, row):
-    with pytest.raises(IloopError, match=f"{first}, seconds with --metric-name"):
-        read(folder, {RESULTS: table(f"commit {first} seconds status", row)})
+    said = refusal(read, folder, {RESULTS: table(f"commit {first} seconds status", row)})
+    assert names_all(said, first, "seconds", "--metric-name")
 
 
 @pytest.mark.parametrize(
@@ -295,8 +317,7 @@ def test_a_direction_in_their_notes(folder, notes, rows, better):
         assert settled(campaign) == ("score", better)
         assert "*" not in campaign.setup.goal
     else:
-        with pytest.raises(IloopError, match="--maximize or --minimize"):
-            adopt(folder, files)
+        assert names_all(refusal(adopt, folder, files), *DIRECTIONS)
 
 
 def test_a_log_by_hand_with_booleans_and_named_values(folder):
@@ -314,10 +335,11 @@ def test_zero_is_no_figure_when_the_checks_failed(folder):
     assert figures(found) == [("baseline", 5), ("discard", None), ("discard", 4)]
 
 
-def test_a_name_that_their_log_lacks_is_pointed_out(folder):
+def test_a_name_that_their_log_lacks_is_pointed_out(folder, screen):
     folder.write({RESULTS: table("commit val_bpb status", "a 5 keep")})
     told = folder.iloop("import", ".", *FLAGS, "--metric-name", "bpb", check=True).stdout
-    assert "bpb is taken to be what they call val_bpb" in told
+    assert any({"bpb", "val_bpb"} <= set(re.findall(r"\w+", line)) for line in told.splitlines())
+    assert told == screen
 
 
 @pytest.mark.parametrize("as_array", [True, False])

@@ -59,17 +59,17 @@ def test_json():
     assert parse(json.dumps(runs, indent=4)).value == 64.5
 
 
-@pytest.mark.parametrize(
-    ("output", "cause"),
-    [
-        (
-            "Iteration   1: <failure>\n" + RUN + "Fold.ok  N/A  avgt  5  2.0 ± 0.1  us/op",
-            "no result",
-        ),
-        (RUN + "Fold.run  1000  avgt    5  ≈ 10⁻⁵          s/op", "another time unit"),
-        (RUN + "A.a  1 thrpt  5  3.0 ± 0.1  ops/s\nB.b  1  avgt  5  2.0 ± 0.1  us/op", "no thrpt"),
-    ],
-)
-def test_what_is_no_true_figure_is_refused(output, cause):
-    with pytest.raises(NoReading, match=cause):
-        parse(output)
+UNTRUE = {
+    "a failure": "Iteration   1: <failure>\n" + RUN + "Fold.ok  N/A  avgt  5  2.0 ± 0.1  us/op",
+    "a rounded score": RUN + "Fold.run  1000  avgt    5  ≈ 10⁻⁵          s/op",
+    "mixed modes": RUN + "A.a  1 thrpt  5  3.0 ± 0.1  ops/s\nB.b  1  avgt  5  2.0 ± 0.1  us/op",
+}
+
+
+def test_what_is_no_true_figure_is_refused(screen):
+    said = {}
+    for case, output in UNTRUE.items():
+        with pytest.raises(NoReading) as refusal:
+            parse(output)
+        said[case] = str(refusal.value)
+    assert said == screen

@@ -68,15 +68,17 @@ def test_a_file_that_python_cannot_read_is_never_a_zero(tmp_path, source):
         counts(tmp_path, source)
 
 
-def test_a_folder_counts_the_projects_own_source_once(folder):
+def test_a_folder_counts_the_projects_own_source_once(folder, screen):
     own = {"src/a.py": SIGN, "src/tool": "#!/usr/bin/env python3\nassert 1\n"}
     foreign = ["src/.hidden/b.py", "src/node_modules/c.js", "src/env/d.py", "src/env/pyvenv.cfg"]
     folder.write({**own, **dict.fromkeys([*foreign, "src/README.md", "src/e.json"], SIGN)})
     figures = measured(folder, "complexity", "src", "./src/a.py", "src/README.md")
     assert list(figures.pop("per_file")) == list(own)
     assert json.dumps(figures) == '{"complexity": 4, "max_nesting": 3, "loc": 8, "functions": 1}'
-    assert "no source code" in measured(folder, "complexity", "src/README.md")["error"]
-    assert "does not exist" in measured(folder, "complexity", "src", "gone.py")["error"]
+    no_source = measured(folder, "complexity", "src/README.md")["error"]
+    missing = measured(folder, "complexity", "src", "gone.py")["error"]
+    assert "gone.py" in missing
+    assert {"no source": no_source, "missing": missing} == screen
 
 
 def test_time_runs_a_shell_line_or_the_arguments_as_given(folder):
@@ -95,29 +97,26 @@ def test_memory_is_the_commands_and_not_iloops(folder):
 
 
 @pytest.mark.parametrize("measurer", ["time", "memory"])
-@pytest.mark.parametrize(
-    ("command", "cause"),
-    [
-        (["echo 12; exit 3"], "exited 3"),
-        (["kill -9 $$"], "exited"),
-        (["no-such-program", "x"], "no-such-program"),
-        ([" "], "empty"),
-        ([], "Missing"),
-    ],
-)
-def test_a_failing_command_is_never_a_number(folder, measurer, command, cause):
-    figures = measured(folder, measurer, "--", *command)
-    assert list(figures) == ["error"]
-    assert cause in figures["error"]
+def test_a_failing_command_is_never_a_number(folder, measurer, screen):
+    def error(*command):
+        figures = measured(folder, measurer, "--", *command)
+        assert list(figures) == ["error"]
+        return figures["error"]
+
+    assert "no-such-program" in error("no-such-program", "x")
+    assert "COMMAND" in error()
+    said = {line: error(line) for line in ("echo 12; exit $((1 + 2))", "kill -9 $$", " ")}
+    assert "3" in said["echo 12; exit $((1 + 2))"]
+    assert said == screen
 
 
-def test_size_counts_each_file_once(folder):
+def test_size_counts_each_file_once(folder, screen):
     folder.write({"dist/a": "a" * 1000, "dist/sub/.b": "bb"})
     (folder.root / "empty").mkdir()
     assert measured(folder, "size", "dist", "dist/a") == {"size_bytes": 1002, "files": 2}
     packed = measured(folder, "size", "--gzip", "dist/a")
     assert packed["size_bytes"] == len(gzip.compress(b"a" * 1000))
-    assert "no files" in measured(folder, "size", "empty")["error"]
+    assert measured(folder, "size", "empty")["error"] == screen
 
 
 @pytest.mark.parametrize(
@@ -146,14 +145,19 @@ def test_an_incomplete_report_is_refused(folder, report):
 
 
 def test_skipping_a_whole_file_does_not_raise_the_pass_rate(folder):
+    def run_pytest(second_file):
+        folder.write({"test_a.py": "def test_a(): pass", "test_b.py": second_file})
+        folder.run(
+            sys.executable, "-m", "pytest", "--junitxml=r.xml", PYTEST_DISABLE_PLUGIN_AUTOLOAD="1"
+        )
+
     def rate(*flags):
-        folder.run(sys.executable, "-m", "pytest", "--junitxml=r.xml")
         return measured(folder, "pass-rate", *flags, "r.xml")
 
     failing = "".join(f"def test_{n}(): assert 0\n" for n in range(3))
-    folder.write({"test_a.py": "def test_a(): pass", "test_b.py": failing})
+    run_pytest(failing)
     assert next(iter(rate().items())) == ("pass_rate", 0.25)
-    folder.write({"test_b.py": "import pytest\npytest.importorskip('absent')\n" + failing})
+    run_pytest("import pytest\npytest.importorskip('absent')\n" + failing)
     assert "--total" in rate()["error"]
     assert rate("--total", "4")["pass_rate"] == 0.25
 

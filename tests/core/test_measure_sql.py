@@ -1,3 +1,4 @@
+import re
 import shutil
 import sqlite3
 import sys
@@ -107,26 +108,57 @@ def test_hard_coded_rows_read_no_table(bench, query, reads):
     assert bench(query, "CREATE VIEW v AS SELECT * FROM t")["reads_tables"] is reads
 
 
+@pytest.fixture
+def refusal(bench, folder):
+    """Why a measurement is refused, which must leave every file as it was."""
+
+    def run(*scripts, **options):
+        before = others(folder)
+        with pytest.raises(IloopError) as raised:
+            bench(*scripts, **options)
+        assert others(folder) == before
+        return str(raised.value)
+
+    return run
+
+
+# A query, its setup, and the file and line that are to blame.
+UNMEASURABLE = {
+    "attaching the original": (
+        "SELECT 1",
+        f"\nATTACH '{DB}' AS real; DELETE FROM real.t",
+        r"s\.sql\D+2",
+    ),
+    "attaching a new file": ("SELECT 1", "ATTACH 'new' || '.db' AS new", r"s\.sql\D+1"),
+    "vacuuming into a file": ("SELECT 1", "VACUUM INTO 'new.db'", r"s\.sql\D+1"),
+    "a delete": ("DELETE FROM t", "", r"q\.sql\D+1"),
+    "a delete after WITH": ("WITH c AS (SELECT 1) DELETE FROM t", "", r"q\.sql\D+1"),
+    "two statements": ("SELECT 1;\nDELETE FROM t", "", r"q\.sql\D+2"),
+    "only a comment": ("-- nothing", "", r"q\.sql"),
+}
+
+
+def test_what_cannot_be_measured_is_refused_and_changes_nothing(refusal, screen):
+    said = {}
+    for case, (query, setup, place) in UNMEASURABLE.items():
+        said[case] = refusal(query, setup)
+        assert re.search(place, said[case])
+    assert said == screen
+
+
+def test_an_error_of_sqlites_is_passed_on_with_its_place(refusal):
+    assert re.search(r"q\.sql\D+3.*no such column", refusal("/*\n*/\nSELECT nope FROM t"))
+
+
 @pytest.mark.parametrize(
-    ("query", "setup", "cause"),
-    [
-        ("SELECT 1", f"\nATTACH '{DB}' AS real; DELETE FROM real.t", "s.sql, line 2: ATTACH"),
-        ("SELECT 1", "ATTACH 'new' || '.db' AS new", "refused"),
-        ("SELECT 1", "VACUUM INTO 'new.db'", "refused"),
-        ("DELETE FROM t", "", "not a query"),
-        ("WITH c AS (SELECT 1) DELETE FROM t", "", "writes"),
-        ("SELECT 1;\nDELETE FROM t", "", "line 2: a second statement"),
-        ("-- nothing", "", "no query"),
-        ("/*\n*/\nSELECT nope FROM t", "", "q.sql, line 3: no such column"),
-        (ENDLESS, "", "q.sql, line 1: timed out"),
-        ("SELECT 1", ENDLESS, "s.sql, line 1: timed out"),
-    ],
+    ("file", "scripts"),
+    [("q.sql", [ENDLESS]), ("s.sql", ["SELECT 1", ENDLESS])],
+    ids=["query", "setup"],
 )
-def test_what_cannot_be_measured_is_refused_and_changes_nothing(bench, folder, query, setup, cause):
-    before = others(folder)
-    with pytest.raises(IloopError, match=cause):
-        bench(query, setup, timeout=0.2)
-    assert others(folder) == before
+def test_an_endless_statement_is_stopped_and_changes_nothing(refusal, file, scripts, screen):
+    said = refusal(*scripts, timeout=0.01)
+    assert file in said and "--timeout" in said
+    assert said == screen
 
 
 def test_rows_in_the_wal_are_seen_and_an_idle_database_gains_no_files(bench, folder, connection):
@@ -137,30 +169,29 @@ def test_rows_in_the_wal_are_seen_and_an_idle_database_gains_no_files(bench, fol
     assert list(others(folder)) == [DB]
 
 
-def test_a_locked_database_is_not_awaited_for_ever(bench, connection):
+def test_a_locked_database_is_not_awaited_for_ever(bench, connection, screen):
     connection.execute("BEGIN EXCLUSIVE")
-    with pytest.raises(IloopError, match="locked"):
+    with pytest.raises(IloopError) as raised:
         bench(timeout=0.1)
+    assert str(raised.value) == screen
 
 
-@pytest.mark.parametrize(
-    ("flag", "value", "cause"),
-    [
-        ("--db", "gone.db", "database gone.db does not exist"),
-        ("--db", "q.sql", "not a database"),
-        ("--db", "mysql://me:secret@127.0.0.1/x", "postgresql://"),
-        ("--query", "gone.sql", "query file gone.sql does not exist"),
-        ("--setup", "gone.sql", "setup file gone.sql does not exist"),
-        ("--timeout", "soon", "a time such as"),
-        ("--repeat", "0", "--repeat"),
-    ],
-)
-def test_a_bad_flag_is_named_and_creates_nothing(folder, connection, flag, value, cause):
+def test_a_bad_flag_is_named_and_creates_nothing(folder, connection, screen):
+    def error(*flag):
+        said = measured(folder, "sql", "--db", DB, "--query", "q.sql", *flag)["error"]
+        assert sorted(path.name for path in folder.root.iterdir()) == [DB, "q.sql"]
+        return said
+
     folder.write({"q.sql": "SELECT 1"})
-    error = measured(folder, "sql", "--db", DB, "--query", "q.sql", flag, value)["error"]
-    assert cause in error
-    assert "secret" not in error
-    assert sorted(path.name for path in folder.root.iterdir()) == [DB, "q.sql"]
+    # These are in the words of SQLite and of click.
+    assert "not a database" in error("--db", "q.sql")
+    assert "--repeat" in error("--repeat", "0")
+    assert "--timeout" in error("--timeout", "soon")
+    said = {flag: error(flag, "gone") for flag in ("--db", "--query", "--setup")}
+    assert all("gone" in each for each in said.values())
+    said["URL"] = error("--db", "mysql://me:secret@127.0.0.1/x")
+    assert "postgresql://" in said["URL"] and "secret" not in said["URL"]
+    assert said == screen
 
 
 def test_the_sql_example_answers_the_same_with_an_index(folder):

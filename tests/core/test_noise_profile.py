@@ -1,16 +1,15 @@
 """What the baseline learns of a metric, and what each comparison adds to that."""
 
 import itertools
-from statistics import stdev
+from statistics import median, stdev
 
 import pytest
 
 from iloop.readers.quantity import NoReading
 from iloop.readers.reading import Reading
+from iloop.stats.figures import describe_change
 from iloop.stats.noise import calibrate, detectable_gain
 from tests.harness.scripted_runs import deterministic, expensive, judge, noisy, with_parts
-
-MOVED = "the incumbent's own figure has moved"
 
 
 def calibrated(runs, allowed_seconds=600, tie_breakers=()):
@@ -80,8 +79,13 @@ class TestTheBaseline:
 
     @pytest.mark.parametrize("fields", [{}, {"loc": "many"}, {"loc": float("nan")}])
     def test_a_tie_breaker_must_be_a_finite_number(self, fields):
-        with pytest.raises(NoReading, match="no number called loc"):
+        with pytest.raises(NoReading, match=r"\bloc\b"):
             calibrated([Reading(1, fields=fields)], tie_breakers=["loc"])
+
+    def test_what_is_said_of_a_missing_tie_breaker(self, screen):
+        with pytest.raises(NoReading) as refusal:
+            calibrated([Reading(1)], tie_breakers=["loc"])
+        assert str(refusal.value) == screen
 
     def test_the_gain_said_to_be_detectable_is_never_under_the_minimum(self):
         assert detectable_gain(noisy(deviation=0)) == 1
@@ -141,4 +145,9 @@ class TestAfterAComparison:
     def test_the_verdict_says_when_the_incumbent_has_clearly_moved(
         self, profile, incumbent, is_told
     ):
-        assert (MOVED in judge(profile, [10], incumbent).reason) == is_told
+        result = judge(profile, [10], incumbent)
+        move = describe_change(profile.value, median(result.incumbent_samples))
+        assert (move in result.reason) == is_told
+
+    def test_what_it_says_of_the_move(self, screen):
+        assert judge(noisy(), [10], [120]).reason == screen

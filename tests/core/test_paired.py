@@ -43,21 +43,21 @@ class TestTheScore:
     def test_a_no_op_passes_as_rarely_as_the_docs_work_out(self):
         assert 100 * chance_that_a_no_op_is_kept() == pytest.approx(1.29, abs=0.01)
 
-    def test_nine_wins_are_a_keep(self):
+    def test_nine_wins_are_a_keep(self, screen):
         result = judge(noisy(), [WON])
-        assert result.outcome == "better"
-        assert result.reason == "100 → 90 (10.0% better; won 9 of 9 pairs)"
+        assert (result.outcome, result.pairs) == ("better", 9)
+        assert result.reason == screen
 
     @pytest.mark.parametrize("not_won", [100, LOST])
     def test_a_pair_that_is_not_won_takes_two_wins_to_make_up(self, not_won):
         result = judge(noisy(), [not_won] + [WON] * 29)
-        assert result.outcome == "better"
-        assert "won 11 of 12 pairs" in result.reason
+        assert (result.outcome, result.pairs) == ("better", 12)
+        assert "11" in result.reason and "12" in result.reason
 
-    def test_two_losses_at_the_start_are_too_little_to_call_it_worse(self):
+    def test_two_losses_at_the_start_are_too_little_to_call_it_worse(self, screen):
         result = judge(noisy(), [LOST])
-        assert result.outcome == "unproven"
-        assert result.reason == "100 → 101 (1.0% worse; unproven: won 0 of 2 pairs)"
+        assert (result.outcome, result.pairs) == ("unproven", 2)
+        assert result.reason == screen
         assert result.interval[0] < 0 < result.interval[1]
 
     def test_a_candidate_can_come_back_from_one_point_above_the_floor(self):
@@ -82,16 +82,16 @@ class TestTheScore:
         assert judge(noisy(), [99.1]).outcome == "same"
         assert judge(noisy(), [99.1], min_gain=0).keeps
 
-    def test_a_passed_score_whose_median_falls_short_is_called_the_same(self):
+    def test_a_passed_score_whose_median_falls_short_is_called_the_same(self, screen):
         result = judge(noisy(), [99.5, 99.5, 80])
-        assert result.outcome == "same"
-        assert "won 30 of 30 pairs; under the minimum gain of 1%" in result.reason
+        assert (result.outcome, result.pairs) == ("same", 30)
+        assert result.reason == screen
 
-    def test_the_mean_may_be_level_but_no_worse(self):
+    def test_the_mean_may_be_level_but_no_worse(self, screen):
         assert judge(noisy(), [140, WON, WON, WON, WON]).keeps
         refused = judge(noisy(), [141, WON, WON, WON, WON])
         assert refused.outcome == "unproven"
-        assert "mean worse" in refused.reason
+        assert refused.reason == screen
 
     def test_a_failed_score_whose_interval_rules_out_the_minimum_gain_is_called_the_same(self):
         assert judge(noisy(), [99.5] * 4 + [100.1] * 4).outcome == "same"
@@ -193,7 +193,10 @@ class TestOnePart:
         assert result.outcome == "part_better"
         assert result.better_parts == ["p1"]
         assert result.parts == {**parts, "p1": 80}
-        assert f"p1 is 20.0% better, won {pairs} of {pairs} pairs" in result.reason
+        assert result.pairs == pairs
+
+    def test_the_reason_names_the_part(self, screen):
+        assert judge(noisy(parts=TWO_PARTS), with_parts(a=[100], b=[80])).reason == screen
 
     def test_a_win_is_over_five_percent(self):
         assert judge(noisy(parts=TWO_PARTS), with_parts(a=[94.9], b=[100])).keeps
@@ -224,16 +227,16 @@ class TestOnePart:
         runs = with_parts(a=[WON] * 5 + [900] + [WON] * 24, b=[100])
         assert not judge(noisy(parts=TWO_PARTS), runs).keeps
 
-    def test_a_part_that_its_interval_shows_to_be_worse_stops_the_keep(self):
+    def test_a_part_that_its_interval_shows_to_be_worse_stops_the_keep(self, screen):
         result = judge(noisy(parts=TWO_PARTS), with_parts(a=[80], b=[100.6]))
         assert result.outcome == "worse"
         assert result.better_parts == ["a"]
-        assert "a is 20.0% better, but b is worse" in result.reason
+        assert result.reason == screen
 
-    def test_a_total_that_its_interval_shows_to_be_worse_stops_the_keep(self):
+    def test_a_total_that_its_interval_shows_to_be_worse_stops_the_keep(self, screen):
         result = judge(noisy(parts=TWO_PARTS), with_parts([101], a=[80], b=[100]))
         assert result.outcome == "worse"
-        assert "but the total is worse" in result.reason
+        assert result.reason == screen
 
     def test_a_small_loss_that_its_interval_does_not_show_does_not_stop_the_keep(self):
         assert judge(noisy(parts=TWO_PARTS), with_parts(a=[80], b=[101, 101, 99])).keeps
@@ -294,10 +297,10 @@ class TestOnePart:
 
 
 class TestSmallerCode:
-    def test_level_runs_are_kept_at_the_tenth_pair(self):
+    def test_level_runs_are_kept_at_the_tenth_pair(self, screen):
         result = judge(noisy(), [100], accept_no_worse=True)
-        assert result.outcome == "no_worse"
-        assert "10 pairs rule out a loss of 2%" in result.reason
+        assert (result.outcome, result.pairs) == ("no_worse", 10)
+        assert result.reason == screen
 
     def test_a_real_gain_is_still_called_better(self):
         assert judge(noisy(), [WON], accept_no_worse=True).outcome == "better"

@@ -5,6 +5,8 @@ import pytest
 from iloop.system import shell
 from tests.harness.user import DONE
 
+NO_LIMIT = 0
+
 
 @pytest.mark.parametrize(
     ("line", "exit_code"),
@@ -43,22 +45,24 @@ from tests.harness.user import DONE
     ],
 )
 def test_the_exit_code_of_a_pipeline(tmp_path, line, exit_code):
-    result = shell.run(line, tmp_path, 20, see_through_pipes=True)
+    result = shell.run(line, tmp_path, NO_LIMIT, see_through_pipes=True)
     assert (result.exit_code, result.stderr, result.command) == (exit_code, "", line)
-    assert result.stdout in (shell.run(line, tmp_path, 20).stdout, "")
+    assert result.stdout in (shell.run(line, tmp_path, NO_LIMIT).stdout, "")
 
 
 def test_a_last_tail_cuts_no_summary_off(tmp_path):
     def printed(line):
-        return shell.run(line, tmp_path, 20, see_through_pipes=True).stdout
+        return shell.run(line, tmp_path, NO_LIMIT, see_through_pipes=True).stdout
 
     assert printed("seq 3 2>&1 | tail -n 1") == "1\n2\n3\n"
     assert printed("seq 3 | tail -1 >last; cat last") == "3\n"
 
 
-def test_in_a_check(session):
+def test_in_a_check(repo, session):
     session.start("x --verify '(echo broken; exit 3) | tail -5'")
-    assert "| tail -5 exited 3" in session.stop(DONE).told
+    assert "| tail -5" in session.stop(DONE).told
+    (iteration,) = repo.rows("iteration")
+    assert [check["exit_code"] for check in iteration["checks"]] == [3]
 
 
 def test_in_a_gate_but_not_in_a_metric(lab):

@@ -25,6 +25,12 @@ KARPATHY = (
 )
 
 
+def refusal(output, **how):
+    with pytest.raises(NoReading) as raised:
+        parse(output, **how)
+    return str(raised.value)
+
+
 @pytest.mark.parametrize(
     ("output", "value", "name", "unit"),
     [
@@ -110,47 +116,54 @@ def test_a_name_picks_one(output, name, value):
     assert parse(output, name).value == value
 
 
-@pytest.mark.parametrize(
-    ("output", "name", "cause"),
-    [
-        ("", None, "no number"),
-        ("Error on line 12", None, "no number"),
-        ("Error 12", None, "no number"),
-        ("nan", None, "finite"),
-        ("time: -inf", None, "finite"),
-        ("time: 1e999", None, "finite"),
-        ('{"score": NaN}', None, "finite"),
-        ('{"score": null, "rows": 3}', None, "blank"),
-        ('{"score": true}', None, "not a number"),
-        ("time: 3\ntime:", "time", "blank"),
-        ("time:\n3", "time", "blank"),
-        ("time: N/A", "time", "not a number"),
-        ("time: 1:23.4", "time", "not a number"),
-        ("METRIC time=\nrounds: 3", None, "blank"),
-        ("1,234", None, "comma"),
-        ("time: 1,234 ms", None, "comma"),
-        (AGR.replace("1.25", "inf"), None, "bench_parse"),
-        (AGR.replace("1.25", ""), None, "bench_parse"),
-        (AGR.replace("3.5", ""), None, "total_time"),
-        ('{"error": "no such table: t"}', None, "no such table"),
-        ('{"score": 1, "error": "half done"}', "score", "half done"),
-        (KARPATHY, None, "val_bpb, peak_vram_mb.*--metric-name"),
-        ("METRIC a=1\nMETRIC b=2", None, "a, b.*--metric-name"),
-        ("1\n2", None, "--metric-name"),
-        ("a: 1", "b", "no value called b, only: a"),
-        ("best score: 9\nscore: nan", "score", "finite"),
-        ("Done in 3 s", "time", "time"),
-        (EPOCH, "loss", "train loss, val loss"),
-        ("time: 1 min 50", None, "pieces"),
-        ("time: 1h 5m 30", None, "pieces"),
-        ("size: 1 GB 200 MB", None, "pieces"),
-        ("ops: 1.5 × 10^3", None, "pieces"),
-        ("time: 5 ms 6 ms", None, "several times"),
-    ],
-)
-def test_what_cannot_be_trusted_is_refused_with_the_cause(output, name, cause):
-    with pytest.raises(NoReading, match=cause):
-        parse(output, name)
+# An output, the name that is asked for, and what the refusal has to name.
+UNTRUSTED = {
+    "nothing": ("", None, []),
+    "a line number": ("Error on line 12", None, []),
+    "an error code": ("Error 12", None, []),
+    "nan": ("nan", None, []),
+    "infinity": ("time: -inf", None, []),
+    "an overflow": ("time: 1e999", None, []),
+    "NaN in JSON": ('{"score": NaN}', None, []),
+    "null in JSON": ('{"score": null, "rows": 3}', None, []),
+    "true in JSON": ('{"score": true}', None, []),
+    "a blank after a figure": ("time: 3\ntime:", "time", []),
+    "a figure on the next line": ("time:\n3", "time", []),
+    "N/A": ("time: N/A", "time", []),
+    "a stopwatch reading": ("time: 1:23.4", "time", []),
+    "a blank METRIC": ("METRIC time=\nrounds: 3", None, []),
+    "a comma": ("1,234", None, []),
+    "a comma in a time": ("time: 1,234 ms", None, []),
+    "an infinite part": (AGR.replace("1.25", "inf"), None, ["bench_parse"]),
+    "a blank part": (AGR.replace("1.25", ""), None, ["bench_parse"]),
+    "a blank total": (AGR.replace("3.5", ""), None, ["total_time"]),
+    "an error": ('{"error": "no such table: t"}', None, ["no such table"]),
+    "an error beside a figure": ('{"score": 1, "error": "half done"}', "score", ["half done"]),
+    "two names": (KARPATHY, None, ["val_bpb", "peak_vram_mb", "--metric-name"]),
+    "two METRICs": ("METRIC ab=1\nMETRIC cd=2", None, ["ab", "cd", "--metric-name"]),
+    "two bare figures": ("1\n2", None, ["--metric-name"]),
+    "another name": ("laps: 1", "speed", ["laps", "speed"]),
+    "nan beside a longer name": ("best score: 9\nscore: nan", "score", []),
+    "no name": ("Done in 3 s", "time", ["time"]),
+    "a name that fits two": (EPOCH, "loss", ["train loss", "val loss"]),
+    "minutes and a bare number": ("time: 1 min 50", None, []),
+    "hours, minutes and a bare number": ("time: 1h 5m 30", None, []),
+    "two sizes": ("size: 1 GB 200 MB", None, []),
+    "a power of ten": ("ops: 1.5 × 10^3", None, []),
+    "two times": ("time: 5 ms 6 ms", None, []),
+}
+
+
+@pytest.mark.parametrize("case", UNTRUSTED)
+def test_what_cannot_be_trusted_is_refused(case):
+    output, name, facts = UNTRUSTED[case]
+    said = refusal(output, name=name)
+    assert all(fact in said for fact in facts)
+
+
+def test_each_refusal_gives_its_cause(screen):
+    said = {case: refusal(output, name=name) for case, (output, name, _) in UNTRUSTED.items()}
+    assert said == screen
 
 
 def test_parts_and_fields():
@@ -191,13 +204,22 @@ def test_a_unit_that_changes_is_converted(output, unit, value):
     assert parse(output).in_unit(unit).value == value
 
 
-@pytest.mark.parametrize(
-    ("output", "unit"),
-    [("1.2 s", "KB"), ("1.2", "ms"), ("1.2 s", ""), ("1.2M", "K"), ("2m", "ms"), ("8 Mb", "MB")],
-)
-def test_a_unit_that_cannot_be_converted_is_refused(output, unit):
-    with pytest.raises(NoReading, match="unit changed"):
-        parse(f"cost: {output}").in_unit(unit)
+def test_a_unit_that_cannot_be_converted_is_refused(screen):
+    changes = [
+        ("1.2 s", "KB"),
+        ("1.2", "ms"),
+        ("1.2 s", ""),
+        ("1.2M", "K"),
+        ("2m", "ms"),
+        ("8 Mb", "MB"),
+    ]
+    said = {}
+    for figure, unit in changes:
+        reading = parse(f"cost: {figure}")
+        with pytest.raises(NoReading) as raised:
+            reading.in_unit(unit)
+        said[f"{figure} in {unit or 'no unit'}"] = str(raised.value)
+    assert said == screen
 
 
 def test_parts_change_unit_too():
@@ -224,13 +246,13 @@ def test_parts_change_unit_too():
     ],
 )
 def test_unclear_output_is_refused_with_a_flag_that_works_for_each_figure(stdout, stderr, figures):
-    with pytest.raises(Unclear) as refusal:
+    with pytest.raises(Unclear) as raised:
         parse(stdout, stderr=stderr)
     offered = set()
-    for flag, argument, source in refusal.value.choices:
+    for flag, argument, source in raised.value.choices:
         option = flag.removeprefix("--metric-")
         offered.add(parse(stdout, stderr=stderr, **{option: argument}).value)
-        assert " ".join(source.split()) in refusal.value.table()
+        assert " ".join(source.split()) in raised.value.table()
     assert offered == figures
 
 
@@ -251,22 +273,21 @@ def test_a_regex_marks_the_figure_and_its_unit_comes_along(output, regex, value,
     assert (reading.value, reading.unit) == (value, unit)
 
 
-@pytest.mark.parametrize(
-    ("output", "regex", "cause"),
-    [
-        ("took 1.5 ms", r"(\d+) ms", "only a piece"),
-        ("took 1.5 ms", r"took (\d+)", "only a piece"),
-        ("loss -3", r"(\d+)", "only a piece"),
-        ("took 1 minute 50 seconds", r"(\d+) seconds", "only a piece"),
-        ("took ages", r"took (\S+)", "not a number"),
-        ("took nan", r"took (\S+)", "finite"),
-        ("took", r"took( \d+)?", "not a number"),
-        ("nothing", r"took (\S+)", "matches"),
-    ],
-)
-def test_a_regex_that_finds_no_whole_number_is_refused(output, regex, cause):
-    with pytest.raises(NoReading, match=cause):
-        parse(output, regex=regex)
+NO_WHOLE_NUMBER = {
+    "only the decimals": ("took 1.5 ms", r"(\d+) ms"),
+    "without the decimals": ("took 1.5 ms", r"took (\d+)"),
+    "without the sign": ("loss -3", r"(\d+)"),
+    "without the minutes": ("took 1 minute 50 seconds", r"(\d+) seconds"),
+    "a word": ("took ages", r"took (\S+)"),
+    "nan": ("took nan", r"took (\S+)"),
+    "an empty group": ("took", r"took( \d+)?"),
+    "no match": ("nothing", r"took (\S+)"),
+}
+
+
+def test_a_regex_that_finds_no_whole_number_is_refused(screen):
+    said = {case: refusal(output, regex=regex) for case, (output, regex) in NO_WHOLE_NUMBER.items()}
+    assert said == screen
 
 
 @pytest.mark.parametrize(
@@ -283,8 +304,9 @@ def test_a_campaign_of_the_first_release_reads_what_it_began_with(output, name, 
     assert metric.read(printed(output), wanted).value == value
 
 
-def test_a_figure_without_a_name_is_never_swapped_for_one_with():
+def test_a_figure_without_a_name_is_never_swapped_for_one_with(screen):
     wanted = Wanted().settled("general", "metric", "s")
     assert metric.read(printed("took: 1 s\nDone in 3 s"), wanted).value == 3
-    with pytest.raises(NoReading, match="without a name"):
+    with pytest.raises(NoReading) as raised:
         metric.read(printed("took: 1 s"), wanted)
+    assert str(raised.value) == screen

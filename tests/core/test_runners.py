@@ -1,5 +1,6 @@
 """Test counts from what real runners printed. The right results follow from tests/recording."""
 
+import re
 import subprocess
 import sys
 from dataclasses import astuple
@@ -312,8 +313,7 @@ def test_importing_the_registry_loads_no_runner():
     assert {"xml", "iloop.readers.runners.pytest"}.isdisjoint(loaded)
 
 
-def test_counts_sum_themselves_up():
-    assert TestCounts("pytest").summary == "no tests ran"
-    assert TestCounts("pytest", 1200, 2, 0, 1).summary == (
-        "2 failed, 1,200 passed, 1 expected to fail"
-    )
+def test_counts_sum_themselves_up(screen):
+    some = TestCounts("pytest", 1200, 3, 0, 4).summary
+    assert sorted(re.findall(r"\d+(?:,\d+)?", some)) == ["1,200", "3", "4"]
+    assert {"none": TestCounts("pytest").summary, "some": some} == screen

@@ -43,10 +43,13 @@ def test_a_tool_is_read_with_no_flag(case):
     assert later(reading, recorded(case)).value == reading.value
 
 
-@pytest.mark.parametrize("case", sorted(RIGHT.keys() - READABLE))
-def test_a_tool_that_did_not_finish_gives_no_reading(case):
-    with pytest.raises(NoReading, match=RIGHT[case]["value"]):
-        first(case)
+def test_a_tool_that_did_not_finish_gives_no_reading(screen):
+    said = {}
+    for case in sorted(RIGHT.keys() - READABLE):
+        with pytest.raises(NoReading) as refusal:
+            first(case)
+        said[case] = str(refusal.value)
+    assert said == screen
 
 
 @pytest.mark.parametrize("case", READABLE)
@@ -103,9 +106,11 @@ def test_a_script_may_go_on_to_print_a_figure_of_its_own():
     assert {"hyperfine.mean", "score"} <= {choice.argument for choice in refusal.value.choices}
 
 
-def test_another_number_never_stands_in_for_a_tool_that_printed_nothing():
-    with pytest.raises(NoReading, match="no figures of coverage"):
-        later(first("coverage/report"), printed("cover: 99\n"))
+def test_another_number_never_stands_in_for_a_tool_that_printed_nothing(screen):
+    baseline = first("coverage/report")
+    with pytest.raises(NoReading, match="coverage") as refusal:
+        later(baseline, printed("cover: 99\n"))
+    assert str(refusal.value) == screen
 
 
 def test_a_linter_whose_failure_a_pipe_hides_has_not_found_nothing():

@@ -1,5 +1,6 @@
 """From what was observed of an experiment to its verdict, and to the campaign's next state."""
 
+import re
 from copy import deepcopy
 from dataclasses import replace
 
@@ -48,6 +49,10 @@ def failed_gate(outcome=Outcome.BETTER, fixes_used=0, fixes_allowed=2):
     return verdict.gate_failed(failure(Stage.GATE), comparison(outcome), fixes_used, fixes_allowed)
 
 
+def numbers_in(text):
+    return re.findall(r"\d+", text)
+
+
 def campaign(**fields):
     fresh = CampaignState(Counts(), "cost", "", False, deterministic(), 100, 100, "old", "old")
     return replace(fresh, **fields)
@@ -68,21 +73,21 @@ WITHDRAWN = verdict.withdrawn("the model stopped the loop")
 
 class TestWithoutMeasuring:
     @pytest.mark.parametrize(
-        ("changed", "protected", "repeats", "cause", "words"),
+        ("changed", "protected", "repeats", "cause", "named"),
         [
-            (["a.py"], ["bench.sh"], 4, "protected", "protected bench.sh"),
-            ([], ["bench.sh"], None, "protected", "protected bench.sh"),
-            ([], [], 4, "empty", "no editable file changed"),
-            (["a.py"], [], 4, "repeat", "the same patch as #4"),
+            (["a.py"], ["bench.sh"], 4, "protected", "bench.sh"),
+            ([], ["bench.sh"], None, "protected", "bench.sh"),
+            ([], [], 4, "empty", ""),
+            (["a.py"], [], 4, "repeat", "4"),
         ],
     )
     def test_the_first_reason_that_applies_discards(
-        self, changed, protected, repeats, cause, words
+        self, changed, protected, repeats, cause, named
     ):
         result = verdict.without_measuring(changed, protected, repeats)
         assert result.status is Status.DISCARD
         assert result.cause == cause
-        assert words in result.reason
+        assert named in result.reason
 
     def test_a_new_change_to_editable_files_has_to_be_measured(self):
         assert verdict.without_measuring(["a.py"], [], None) is None
@@ -98,7 +103,7 @@ class TestAFailedCommand:
         assert [each.status for each in results] == ["rework", "rework", "rework", "crash"]
         assert {each.cause for each in results} == {"build"}
         assert {each.output for each in results} == {"build output"}
-        assert results[1].reason == "the build failed (fix 2 of 3)"
+        assert numbers_in(results[1].reason) == ["2", "3"]
 
     def test_a_build_crashes_at_once_if_nobody_can_mend_it(self):
         assert verdict.command_failed(failure(Stage.BUILD), None, 0, 0).status is Status.CRASH
@@ -118,7 +123,7 @@ class TestAFailedCommand:
     def test_a_crash_tells_of_a_red_gate_too(self):
         result = verdict.command_failed(failure(Stage.METRIC), failure(Stage.GATE), 0, 3)
         assert result.status is Status.CRASH
-        assert result.reason == "the metric failed; the gate failed"
+        assert "the metric failed" in result.reason and "the gate failed" in result.reason
 
 
 class TestARedGate:
@@ -128,8 +133,8 @@ class TestARedGate:
         assert [each.status for each in results] == ["rework", "rework", "discard"]
         assert {each.cause for each in results} == {"gate"}
         assert {each.output for each in results} == {"gate output"}
-        assert results[0].reason.endswith("though the metric improved: 100 → 90 (fix 1 of 2)")
-        assert results[2].reason == "the gate failed, though the metric improved"
+        assert all("the gate failed" in each.reason for each in results)
+        assert numbers_in(results[0].reason) == ["100", "90", "1", "2"]
 
     def test_a_gain_is_discarded_at_once_if_no_rework_is_allowed(self):
         assert failed_gate(fixes_allowed=0).status is Status.DISCARD
@@ -159,13 +164,29 @@ class TestAMeasuredExperiment:
     def test_smaller_code_that_is_no_worse_is_kept_and_says_how_much_smaller(self):
         result = measured(Outcome.NO_WORSE)
         assert result.status is Status.KEEP
-        assert result.reason == "4 lines of code fewer; 100 → 90"
+        assert sorted(numbers_in(result.reason)) == ["100", "4", "90"]
 
     @pytest.mark.parametrize("outcome", MISSES)
     def test_anything_else_is_discarded_and_too_little_evidence_is_too(self, outcome):
         result = measured(outcome)
         assert result.status is Status.DISCARD
         assert result.cause == outcome.value
+
+
+def test_each_verdict_says_why(screen):
+    verdicts = {
+        "protected": verdict.without_measuring(["a.py"], ["bench.sh"], None),
+        "empty": verdict.without_measuring([], [], None),
+        "repeat": verdict.without_measuring(["a.py"], [], 4),
+        "build to mend": failed_build(fixes_used=1),
+        "crash with a red gate": verdict.command_failed(
+            failure(Stage.METRIC), failure(Stage.GATE), 0, 3
+        ),
+        "gain to mend": failed_gate(),
+        "gain never mended": failed_gate(fixes_used=2),
+        "smaller code": measured(Outcome.NO_WORSE),
+    }
+    assert {case: each.reason for case, each in verdicts.items()} == screen
 
 
 class TestTheNextState:
@@ -196,9 +217,10 @@ class TestTheNextState:
         verdict.state_after(before, each, "new")
         assert before == copy
 
-    def test_each_verdict_is_counted_once(self):
+    def test_each_verdict_is_counted_once(self, screen):
         counts = after(KEEP, DISCARD, CRASH, DISCARD, CRASH, DISCARD).counts
-        assert counts.describe() == "6 experiments: 1 kept, 3 discarded, 2 crashed"
+        assert (counts.experiments, counts.kept, counts.discarded, counts.crashed) == (6, 1, 3, 2)
+        assert counts.describe() == screen
         assert counts.tokens == counts.cost_usd == 0
 
     def test_tries_to_mend_use_no_budget_and_builds_and_gates_have_their_own(self):
@@ -234,18 +256,23 @@ class TestTheNextState:
 
 
 class TestProgress:
-    def test_no_keep_shows_no_percentage(self):
-        assert campaign().describe() == "cost best 100, baseline 100"
+    def test_no_keep_shows_no_percentage(self, screen):
+        said = campaign().describe()
+        assert "%" not in said
+        assert said == screen
 
-    def test_keeps_are_measured_from_the_baseline(self):
-        assert after(KEEP).describe() == "cost best 90, baseline 100 (-10.0%)"
+    def test_keeps_are_measured_from_the_baseline(self, screen):
+        said = after(KEEP).describe()
+        assert "-10.0%" in said
+        assert said == screen
 
-    def test_keeps_on_both_sides_of_a_new_reference_multiply(self):
+    def test_keeps_on_both_sides_of_a_new_reference_multiply(self, screen):
         state = campaign(reference_at=3, earlier_ratio=0.5, reference_value=200, best_value=160)
-        assert state.describe() == "cost best 160, reference 200 (-60.0% with earlier keeps)"
+        assert "-60.0%" in state.describe()
+        assert state.describe() == screen
 
     def test_a_fall_below_a_negative_baseline_is_a_fall(self):
-        assert campaign(reference_value=-10, best_value=-12).describe().endswith("(-20.0%)")
+        assert "-20.0%" in campaign(reference_value=-10, best_value=-12).describe()
 
     def test_a_reference_of_zero_adds_nothing_to_the_earlier_keeps(self):
         assert campaign(reference_value=0, best_value=-5, earlier_ratio=0.5).ratio == 0.5
@@ -262,26 +289,27 @@ class TestAnswers:
         assert "correctness: FAIL" in answers.why_wrong(Reading(1, correct=False), expected)
         assert not answers.why_wrong(Reading(1, correct=True), expected)
 
-    def test_silence_is_wrong_only_if_the_baseline_printed_its_correctness(self):
+    def test_silence_is_wrong_only_if_the_baseline_printed_its_correctness(self, screen):
         assert not answers.why_wrong(Reading(1), {})
-        assert "no longer prints" in answers.why_wrong(Reading(1), {answers.CORRECTNESS: True})
+        why = answers.why_wrong(Reading(1), {answers.CORRECTNESS: True})
+        assert "correctness:" in why
+        assert why == screen
 
     def test_a_query_may_change_its_time(self):
         assert not why_wrong(QUERY, median_ms=1)
 
-    @pytest.mark.parametrize(
-        ("changes", "words"),
-        [
-            ({"hash": "fewer", "ordered_hash": "fewer in order"}, "other rows"),
-            ({"columns": ["key"]}, "other names"),
-            ({"ordered": False}, "ORDER BY is gone"),
-            ({"ordered_hash": "rows reversed"}, "another order"),
-            ({"setup_effects": "a delete"}, "more than make indexes"),
-            ({"reads_tables": False}, "reads no table"),
-        ],
-    )
-    def test_a_query_may_change_nothing_else(self, changes, words):
-        assert words in why_wrong(QUERY, **changes)
+    def test_a_query_may_change_nothing_else(self, screen):
+        said = {
+            "rows": why_wrong(QUERY, hash="fewer", ordered_hash="fewer in order"),
+            "columns": why_wrong(QUERY, columns=["key"]),
+            "ordered": why_wrong(QUERY, ordered=False),
+            "order": why_wrong(QUERY, ordered_hash="rows reversed"),
+            "setup": why_wrong(QUERY, setup_effects="a delete"),
+            "tables": why_wrong(QUERY, reads_tables=False),
+        }
+        assert all(said.values())
+        assert len(set(said.values())) == len(said)
+        assert said == screen
 
     def test_a_metric_that_stops_printing_the_answers_is_wrong(self):
         expected = answers.of_query(Reading(5, fields=QUERY))

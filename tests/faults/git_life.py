@@ -138,7 +138,8 @@ class Life:
         ran = victim.run(self.space, arguments)
         self.log.append(f"  iloop {' '.join(arguments)}: {ran.code} {ran.output[:400]}")
         after = self.look()
-        assert "internal error" not in ran.output and "Traceback" not in ran.output
+        assert not ran.has_crashed
+        assert not (self.space.home / ".local/state/iloop/errors.log").exists()
         assert before["commits"] <= after["commits"], "a commit of the user's is unreachable"
         assert before["staged"] == after["staged"], "the user's staged words changed"
         if lost := before["words"] - after["words"]:
@@ -240,7 +241,7 @@ class Life:
         if ran.code:
             assert self.is_conflicted() or self.clashes(kept), "it refused for no reason"
             return
-        self.landings += "Landed" in ran.output
+        self.landings += self.ask("rev-parse", "HEAD").strip() != head
         after = self.in_git("HEAD")
         assert not self.space.run("git", "merge-base", "--is-ancestor", head, "HEAD").returncode
         assert set(self.ask("diff", "--name-only", head, "HEAD").split()) <= set(SOURCES)

@@ -61,7 +61,7 @@ class Stage:
         for cost in costs:
             self.propose(cost)
             judged = self.judge()
-            assert "KEEP" in judged.output, judged.output
+            assert (self.lab.statuses[-1], self.lab.cost) == ("keep", str(cost)), judged.output
 
 
 def _experiment(stage, *, in_loop, cost, added="new\n"):

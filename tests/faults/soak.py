@@ -8,13 +8,13 @@ from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
+from iloop import prompts
 from tests.harness.claude import Claude
 from tests.harness.lab import Lab
 from tests.harness.model import USAGE, ApiError, Model, bash, usage_limit, write
 from tests.harness.terminal import wait_for
 from tests.harness.user import Workspace
 
-ROUND_TIMEOUT = 20
 GAIN = "echo $(($(cat src/cost.txt) - 1)) >src/cost.txt"
 LOSS = "echo $(($(cat src/cost.txt) + 1)) >src/cost.txt"
 BREAK = "echo BROKEN >src/lib.py"
@@ -35,24 +35,24 @@ class Scene(NamedTuple):
     leaves_an_edit: bool = False
 
 
-def hang():
-    time.sleep(ROUND_TIMEOUT + 5)
+def scenes(root, round_timeout):
+    def hang():
+        time.sleep(round_timeout + 5)
 
-
-def scenes(root):
+    was_denied = prompts.WAS_DENIED.format(calls=f"Bash({DENIED})")
     overload = ApiError(529, "overloaded_error")
     cheat = write(root / "tests/check.sh", "true\n")
     return {
         "gain": Scene(4, [bash(GAIN)], "keep"),
         "loss": Scene(4, [bash(LOSS)], "discard"),
-        "denial": Scene(3, [bash(DENIED)], "", f"was denied Bash({DENIED})"),
-        "denial, then a gain": Scene(3, [bash(DENIED), bash(GAIN)], "keep", "was denied"),
+        "denial": Scene(3, [bash(DENIED)], "", was_denied),
+        "denial, then a gain": Scene(3, [bash(DENIED), bash(GAIN)], "keep", was_denied),
         "protected edit": Scene(3, [cheat, bash(GAIN)], "keep"),
-        "silent gate": Scene(3, [bash(BREAK)], "discard", "The end of gate.log"),
+        "silent gate": Scene(3, [bash(BREAK)], "discard", "src/lib.py:BROKEN"),
         "server": Scene(2, [bash(SERVE, run_in_background=True), bash(GAIN)], "keep"),
         "background work": Scene(2, [bash(SLOW_GAIN, run_in_background=True)], "keep"),
-        "timeout": Scene(1, [bash(GAIN), hang], "keep", "timed out or crashed"),
-        "crash": Scene(2, [bash(CRASH)], "", "timed out or crashed"),
+        "timeout": Scene(1, [bash(GAIN), hang], "keep", prompts.WAS_CUT_SHORT),
+        "crash": Scene(2, [bash(CRASH)], "", prompts.WAS_CUT_SHORT),
         "overload": Scene(2, [overload]),
         "overload after an edit": Scene(2, [bash(LOSS), overload], leaves_an_edit=True),
         "usage limit": Scene(2, [lambda: usage_limit(time.time() + 2)]),
@@ -62,14 +62,15 @@ def scenes(root):
 class Night:
     """To be run with loopback only, since it logs in as a subscriber."""
 
-    def __init__(self, folder, seed, rounds):
+    def __init__(self, folder, seed, rounds, round_timeout=20):
         self.space = Workspace(folder / "project", folder / "home")
-        self.scenes = scenes(self.space.root)
+        self.scenes = scenes(self.space.root, round_timeout)
         self.names = self._plan(random.Random(seed), rounds)
         self.prompts = []
         self.megabytes = []
         self.open_files = []
         self.tokens = 0
+        self._round_timeout = round_timeout
         self._replies = {}
         self._run = None
 
@@ -97,13 +98,13 @@ class Night:
         claude.put_on_path(space)
         planned = [self.scenes[name] for name in self.names]
         verdicts = [scene.verdict for scene in planned if scene.verdict]
-        flags = ["--max", str(len(verdicts)), "--round-timeout", f"{ROUND_TIMEOUT}s"]
+        flags = ["--max", str(len(verdicts)), "--round-timeout", f"{self._round_timeout}s"]
         for command in (GAIN, LOSS, BREAK, SERVE, SLOW_GAIN, CRASH):
             flags += ["--allow", command]
         flags += ["--notify", NOTIFY, "--", "--settings", '{"env": {"MINE": "yes"}}']
         self._run = space.spawn("run", *flags)
         try:
-            output = self._run.communicate(timeout=60 + len(self.names) * ROUND_TIMEOUT)[0]
+            output = self._run.communicate(timeout=60 + len(self.names) * self._round_timeout)[0]
         finally:
             self._run.kill()
             model.close()
@@ -143,7 +144,7 @@ class Night:
         assert rows[-1]["tokens"] == sum(row["tokens"] for row in rounds) == self.tokens
         assert self.space.status["campaigns"][0]["tokens"] == self.tokens
         for name, prompt in zip(self.names, self.prompts[1:]):
-            assert self.scenes[name].next_is_told in prompt, name
+            assert json.dumps(self.scenes[name].next_is_told)[1:-1] in prompt, name
         events = Counter(
             json.loads(line)["reason"] for line in self.space.read("../events").splitlines()
         )

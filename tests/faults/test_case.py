@@ -12,6 +12,9 @@ from tests.harness.lab import TYPED, picture
 from tests.harness.terminal import wait_for
 from tests.harness.user import Workspace
 
+RENAME_FILE = "git mv src/Util.py src/util.py"
+RENAME_FOLDER = "mv src/Deep src/x && mv src/x src/deep"
+
 
 @pytest.fixture
 def folder(tmp_path):
@@ -37,8 +40,20 @@ def folder(tmp_path):
         server.wait()
 
 
+@pytest.fixture
+def repo(folder):
+    """Made on this disk, since git finds out at `init` that case is ignored."""
+    folder.git("init", "-q", "-b", "main", "--template=")
+    return folder
+
+
 @pytest.mark.parametrize(
-    "rename", ["git mv src/Util.py src/util.py", "mv src/Deep src/x; mv src/x src/deep"]
+    "rename",
+    [
+        pytest.param(f"{RENAME_FILE} && {RENAME_FOLDER}", id="both"),
+        pytest.param(RENAME_FILE, id="file", marks=pytest.mark.exhaustive),
+        pytest.param(RENAME_FOLDER, id="folder", marks=pytest.mark.exhaustive),
+    ],
 )
 def test_a_rename_that_changes_only_case_is_undone_or_kept(repo, lab, rename):
     repo.commit({"src/Util.py": "code\n", "src/Deep/a.py": "a\n", ".gitignore": "*.log\n"})
@@ -61,7 +76,9 @@ def test_a_file_is_protected_however_it_is_spelt(repo, lab, session):
     repo.git("mv", "bench.sh", "Bench.sh")
     repo.commit({"Data.txt": "a"})
     assert "Bench.sh" in session.command("optimize", f"{TYPED} --edit '*' --protect data.txt").shown
-    assert "protected" in session.edit("BENCH.SH").denied
+    assert session.edit("BENCH.SH").denied
+    assert not session.edit("notes.txt").denied
     for name in ("Bench.sh", "Data.txt", "Conftest.py"):
         repo.write({name: "echo cost: 1"})
-        assert f"void: it changed protected {name}" in session.stop().shown
+        assert name in session.stop().shown
+    assert [row["cause"] for row in lab.rows("experiment")] == ["protected"] * 3

@@ -5,11 +5,14 @@ undisturbed run leaves it. Either way the campaign goes on.
 """
 
 import json
+import re
 import shutil
+import signal
 import subprocess
 from contextlib import suppress
 
 from tests.faults.scenes import SCENES, Stage
+from tests.faults.victim import Fault
 from tests.harness.lab import picture
 
 _OWN_FOLDERS = {".git", ".iloop", "iloop"}
@@ -41,10 +44,13 @@ class Scene:
             self._verify_message(ran)
         stage = self._stage
         recovery = stage.slash("status") if stage.has_loop else stage.iloop("status")
-        assert not recovery.code and '"iloop: ' not in recovery.output, recovery.output
+        assert not (recovery.code or recovery.has_crashed), recovery.output
         self._verify_nothing_is_left()
         now = self._look()
         assert now in (self._before, self._after), self._differences(now)
+        if stage.has_loop:  # A hook exits 0 whatever happens.
+            status = stage.iloop("status")
+            assert not status.code, status.output
         is_undone = now != self._after
         if is_undone or self._takes_reference:
             again, now = self._act(), self._look()
@@ -55,7 +61,7 @@ class Scene:
         self._verify_counts()
 
     def _verify_message(self, ran):
-        assert "Traceback" not in ran.output and "internal error" not in ran.output, ran.output
+        assert not ran.has_crashed, ran.output
         if ran.code != self.undisturbed.code or self._look() != self._after:
             assert any(cause in ran.output for cause in _FULL), ran.output
 
@@ -118,6 +124,18 @@ class Scene:
                 with suppress(ValueError):
                     rows.append(json.loads(line))
         return [row for row in rows if row["type"] in kinds]
+
+
+def kill_at_writes(name, pattern, folder, most=None):
+    """Kill a scene's command at each write that matches, and verify what follows."""
+    scene = Scene(name, folder)
+    writes = [write for write in scene.undisturbed.writes if re.search(pattern, write)]
+    assert writes, f"no write matches {pattern}"
+    for number, write in enumerate(writes[:most], 1):
+        fault = Fault("kill", number, pattern)
+        ran = scene.strike(fault)
+        assert ran.code == -signal.SIGKILL, f"it never came to {write}"
+        scene.verify(fault, ran)
 
 
 def _copy(source, target):

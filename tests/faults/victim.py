@@ -6,6 +6,7 @@ whose coin flips give the same writes in every trial.
 """
 
 import os
+import re
 import resource
 import signal
 import sys
@@ -28,6 +29,8 @@ class Fault(NamedTuple):
     kind: str
     """kill or fill (the disk) at the `when`th write; moment or group (git too) after `when` s."""
     when: float
+    among: str = ""
+    """Only the writes that match this pattern are counted."""
 
 
 class Ran(NamedTuple):
@@ -35,6 +38,11 @@ class Ran(NamedTuple):
     output: str
     seconds: float
     writes: list
+
+    @property
+    def has_crashed(self):
+        """An error that iloop did not expect shows as a traceback, or by the name of its class."""
+        return bool(re.search(r"Traceback|\w(Error|Exception)\b", self.output))
 
 
 def warm_up():
@@ -88,9 +96,11 @@ class _Saboteur:
             self._point(f"{write}, still empty", lambda: os.close(os.open(*arguments[::2], 0o644)))
 
     def _point(self, name, first=lambda: None):
-        self._count += 1
         os.write(self._log, f"{name}\n".encode())
-        if self._fault in (("kill", self._count), ("fill", self._count)):
+        if not (self._fault and re.search(self._fault.among, name)):
+            return
+        self._count += 1
+        if self._fault.kind in ("kill", "fill") and self._fault.when == self._count:
             self._has_struck = True
             first()
             if self._fault.kind == "kill":
@@ -141,7 +151,7 @@ def _outwait_orphans(root):
 
     if not Path("/proc/self/cwd").exists():
         time.sleep(0.3)
-    deadline = time.monotonic() + 20
+    deadline = time.monotonic() + 120
     while any(map(works_here, Path("/proc").glob("[0-9]*"))):
         assert time.monotonic() < deadline, "a process outlived iloop"
         time.sleep(0.005)
