@@ -274,7 +274,8 @@ def test_many_notes_are_summed_up(folder, screen):
     assert told == screen
 
 
-def test_naming_a_log_selects_its_tool(folder, screen):
+def test_naming_a_log_selects_its_tool(folder, monkeypatch, screen):
+    monkeypatch.chdir(folder.root)
     rows = table("commit metric status", "a 5 keep")
     said = refusal(read, folder, {LEDGER: rows, FLAT: log(run(5))})
     assert names_all(said, LEDGER, FLAT)

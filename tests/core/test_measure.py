@@ -105,8 +105,9 @@ def test_a_failing_command_is_never_a_number(folder, measurer, screen):
 
     assert "no-such-program" in error("no-such-program", "x")
     assert "COMMAND" in error()
-    said = {line: error(line) for line in ("echo 12; exit $((1 + 2))", "kill -9 $$", " ")}
-    assert "3" in said["echo 12; exit $((1 + 2))"]
+    assert "kill -9 $$" in error("kill -9 $$")
+    said = {"failed": error("echo 12; exit $((1 + 2))"), "empty": error(" ")}
+    assert "3" in said["failed"]
     assert said == screen
 
 
