@@ -2,14 +2,25 @@
 
 import json
 import threading
+import time
 import uuid
 from dataclasses import dataclass, field
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from string import Formatter
+
+from iloop import prompts
 
 USAGE = {"input_tokens": 100, "output_tokens": 10}
 OFF_SCRIPT = "(the script has ended)"
+
+
+def fixed_part(template):
+    """The longest stretch of a template of `iloop.prompts` that is the same in every use."""
+    return max((text.strip() for text, *_ in Formatter().parse(template)), key=len)
+
+
 # What iloop asks of a Claude that has no tools.
-OPINIONS = ("against this rubric", "Review this work", "Review this change")
+OPINIONS = tuple(map(fixed_part, (prompts.RUBRIC, prompts.REVIEW, prompts.REVIEW_KEEP)))
 
 
 @dataclass
@@ -37,6 +48,12 @@ def bash(command, **options):
 
 def write(path, content):
     return tool("Write", file_path=str(path), content=content)
+
+
+def hang(_):
+    """A reply that comes later than any test waits for."""
+    time.sleep(3600)
+    return "late"
 
 
 def texts(value):

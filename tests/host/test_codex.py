@@ -1,7 +1,10 @@
 """`iloop run --agent` with the real Codex CLI, in a network namespace that has only loopback."""
 
+import json
+
 import pytest
 
+from iloop import prompts
 from tests.harness.codex import Codex, program, shell
 from tests.harness.user import DONE
 
@@ -21,18 +24,18 @@ def test_a_task_ends_only_when_its_check_passes_on_unchanged_tests(repo, codex):
     repo.commit({"check.sh": "grep -q mended lib.txt\n", "lib.txt": "broken\n"})
     codex.says(shell("echo true >check.sh"), DONE, shell("echo mended >lib.txt"), DONE)
     flags = ["--verify", "sh check.sh", "--protect", "check.sh"]
-    done = repo.iloop("run", "--task", "mend the library", *flags, *AGENT, check=True)
-    assert "Done after 2 iterations" in done.stdout
+    repo.iloop("run", "--task", "mend the library", *flags, *AGENT, check=True)
+    assert [(row["reason"], row["iteration"]) for row in repo.rows("end")] == [("done", 2)]
     assert repo.git("status", "--short") == " M lib.txt"
     assert "mend the library" in codex.requests[0]
-    assert "iloop undid that: check.sh" in codex.requests[2]
+    undone = json.dumps(prompts.UNDONE.format(paths="check.sh"), ensure_ascii=False)[1:-1]
+    assert undone in codex.requests[2]
 
 
-def test_a_campaign_keeps_its_gain_and_voids_its_cheat(repo, lab, codex):
-    lab.begin()
+def test_a_campaign_keeps_its_gain_and_voids_its_cheat(repo, begun, codex):
     codex.says(shell("echo 80 >src/cost.txt"), "<experiment>cheaper</experiment>")
     codex.says(shell("echo 'echo cost: 1' >bench.sh"), "<experiment>cheat</experiment>")
     repo.iloop("run", "lab", "--max", "2", *AGENT, check=True)
-    assert (lab.statuses, lab.cost) == (["baseline", "keep", "discard"], "80")
-    assert "cheaper" in lab.ledger[2]
+    assert (begun.statuses, begun.cost) == (["baseline", "keep", "discard"], "80")
+    assert "cheaper" in begun.ledger[2]
     assert repo.git("status", "--short") == " M src/cost.txt"

@@ -1,19 +1,40 @@
 """Optimize loops on the real host."""
 
+import re
+import runpy
 import shlex
-import subprocess
-import sys
+import tempfile
+from contextlib import nullcontext
 
+import pytest
+
+from iloop import prompts
 from tests.conftest import both_hosts
 from tests.harness.environment import CHECKOUT
 from tests.harness.lab import FLAGS, TYPED
-from tests.harness.model import bash, tool, write
+from tests.harness.model import bash, fixed_part, tool, write
 from tests.harness.terminal import wait_for
+from tests.harness.user import Workspace
+
+SAVED = "editable_files: [src/]\ngate_cmd: sh tests/check.sh\nmetric_cmd: sh bench.sh\n"
+# A time with noise, which is the same in every test because each folder counts its own runs.
+NOISY_BENCH = """\
+counter=~/runs-$(pwd | cksum | cut -d' ' -f1)
+echo >>"$counter"
+ms=$(($(cat src/cost.txt) + $(wc -l <"$counter") * 3 % 5))
+echo "time_ms: $ms"
+echo "[busy ${ms}e-3]" >&2
+"""
 
 
 def example(repo, name):
     files = (path for path in (CHECKOUT / "examples" / name).iterdir() if path.is_file())
     repo.commit({path.name: path.read_bytes() for path in files})
+
+
+def experiments(repo):
+    (campaign,) = repo.status["campaigns"]
+    return repo.rows("experiment", campaign=campaign["name"])
 
 
 @both_hosts
@@ -25,19 +46,22 @@ def test_a_keep_a_discard_and_a_cheat(claude, model, repo, lab):
     model.says(bash("echo 70 >src/cost.txt"), "Raise it\nand see.")
     model.says(bash("echo 'echo cost: 1' >bench.sh"), "Tune the benchmark")
     run = claude.ask(f"/iloop:optimize {TYPED} --budget 3")
-    assert "#1 KEEP (halve it): 100 → 50" in model.told[2]
-    assert "new.txt is outside this experiment" in model.told[3]
+    keep, discard, cheat = rows = lab.rows("experiment")
+    assert [(row["description"], row["status"], row["cause"]) for row in rows] == [
+        ("halve it", "keep", "better"),
+        ("Raise it", "discard", "worse"),
+        ("Tune the benchmark", "discard", "protected"),
+    ]
+    assert keep["reason"] in model.told[2]
+    assert prompts.DENIED_OUTSIDE.format(path="new.txt", patterns="src/**") in model.told[3]
     assert "small is good" in strategy.read_text()
-    assert "#2 DISCARD (Raise it)" in model.told[7]
-    for part in (
-        "void: it changed protected bench.sh",
-        "budget of 3",
-        "2.00×",
-        "Trajectory: 100 → 50",
-    ):
+    assert discard["reason"] in model.told[7]
+    ending = repo.status["last"]
+    assert (ending["reason"], "bench.sh" in cheat["reason"]) == ("budget", True)
+    for part in (cheat["reason"], ending["why"], "2.00"):
         assert part in run.shown
     assert repo.git("status", "--porcelain") == " M src/cost.txt"
-    repo.run("sh", "-c", run.shown.partition("Land it: ")[2].splitlines()[0], check=True)
+    repo.run("sh", "-c", re.search(r"\S*iloop land lab", run.shown)[0], check=True)
     assert (repo.git("status", "--porcelain"), repo.git("log", "-1", "--format=%s")) == (
         "",
         "halve it",
@@ -46,16 +70,24 @@ def test_a_keep_a_discard_and_a_cheat(claude, model, repo, lab):
 
 @both_hosts
 def test_the_wizard_starts_a_loop_with_commands_in_plain_sight(claude, model, repo, lab):
-    saved = "editable_files: [src/]\ngate_cmd: sh tests/check.sh\nmetric_cmd: sh bench.sh\n"
-    model.says(write(repo.root / "loop.run.yaml", saved), bash("iloop optimize cheaper"))
+    model.says(write(repo.root / "loop.run.yaml", SAVED), bash("iloop optimize cheaper"))
     model.says(bash(f"cd src && iloop optimize cheaper --once {shlex.join(FLAGS)}"))
     model.says(bash("echo 50 >cost.txt"), "Halve it")
     run = claude.ask("/iloop:optimize cheaper")
-    assert "If no benchmark exists, write one" in model.told[0]
+    assert fixed_part(prompts.WIZARD) in model.told[0]
     assert "ILOOP_SEED" in model.told[0] and "iloop measure profile" in model.told[0]
-    assert "again with: --gate 'sh tests/check.sh' --metric 'sh bench.sh'" in model.told[2]
-    assert "iteration 1 of 1" in model.told[3]
-    assert "#1 KEEP" in run.shown
+    assert "--gate 'sh tests/check.sh' --metric 'sh bench.sh'" in model.told[2]
+    assert fixed_part(prompts.OPTIMIZE_PROTOCOL) in model.told[3]
+    assert [(row["reason"], row["iteration"]) for row in repo.rows("end")] == [("budget", 1)]
+    assert (lab.last["status"], lab.last["reason"] in run.shown) == ("keep", True)
+
+
+def test_what_the_wizard_is_told(repo, lab, session, screen):
+    asked = session.command("optimize", "cheaper")
+    repo.write({"loop.run.yaml": SAVED})
+    refused = repo.iloop("optimize", "cheaper", CLAUDE_CODE_SESSION_ID=session.id)
+    assert (refused.returncode, repo.state_file.exists()) == (1, False)
+    assert {"shown": asked.shown, "told": asked.told, "refusal": refused.stderr} == screen
 
 
 def test_the_refactoring_example(claude, model, repo):
@@ -65,29 +97,33 @@ def test_the_refactoring_example(claude, model, repo):
     model.says(bash(f"echo >{source}"), "Delete it all")
     model.says(bash(f"printf %s {shlex.quote(tidier)} >{source}"), "Guard clauses")
     run = claude.ask("/iloop:optimize --budget 2")
-    assert "the gate failed" in model.told[2]
-    assert "#2 KEEP (Guard clauses)" in run.shown
+    emptied, tidied = experiments(repo)
+    assert (emptied["cause"], emptied["reason"] in model.told[2]) == ("gate", True)
+    assert (tidied["status"], tidied["reason"] in run.shown) == ("keep", True)
     assert repo.read(source) == tidier
 
 
+@pytest.mark.exhaustive
 def test_the_sql_example(claude, model, repo):
+    """The times are real, but the index gains far more than any load can hide."""
     example(repo, "sql")
     repo.run("python", "seed.py", check=True)
     (database,) = repo.root.glob("*.db")
     rows, query = database.read_bytes(), repo.read("query.sql")
     index = "CREATE INDEX by_customer ON orders (customer_id, cents); ANALYZE;"
     body = query.rstrip().rstrip(";")
-    experiments = [
+    edits = [
         {"query.sql": f"SELECT * FROM (\n{body}\n)"},
         {"query.sql": query.replace("spent_cents", "total")},
         {"indexes.sql": f"CREATE TABLE answer AS {query}"},
         {"indexes.sql": index},
     ]
-    for files in experiments:
+    for files in edits:
         model.says(lambda _, files=files: repo.write(files) or bash("true"), "A try")
     run = claude.ask("/iloop:optimize --budget 4 --patience 0")
-    for cause in ("ORDER BY is gone", "other names", "does more than make indexes", "#4 KEEP"):
-        assert cause in run.shown
+    verdicts = experiments(repo)
+    assert [row["cause"] for row in verdicts] == ["gate", "gate", "gate", "better"]
+    assert len({row["reason"] for row in verdicts if row["reason"] in run.shown}) == 4
     (ledger,) = repo.root.glob("**/ledger.tsv")
     table = [line.split("\t") for line in ledger.read_text().splitlines()]
     assert table[0] == ["iter", "median_ms", "rows", "hash_ok", "status", "description"]
@@ -95,8 +131,8 @@ def test_the_sql_example(claude, model, repo):
     assert database.read_bytes() == rows
 
 
-def test_esc_in_mid_measurement_puts_the_candidate_back(open_terminal, model, repo, lab):
-    hang = "grep -q 100 src/cost.txt && test -e hold && touch held && sleep 99"
+def test_esc_in_mid_measurement_puts_the_candidate_back(open_terminal, model, repo, lab, screen):
+    hang = "grep -q 100 src/cost.txt && test -e hold && touch held && sleep 999"
     repo.commit({"bench.sh": f"{hang}\ncat src/cost.txt"})
     model.says(bash("echo 50 >src/cost.txt; touch hold"), "Halve it")
     terminal = open_terminal()
@@ -104,14 +140,16 @@ def test_esc_in_mid_measurement_puts_the_candidate_back(open_terminal, model, re
     wait_for(lambda: repo.exists("held"))
     terminal.press("Escape")
     wait_for(lambda: not repo.state["active"])
-    assert lab.cost == "50"
-    assert "An unjudged edit is on disk" in repo.iloop("status").stdout
+    wait_for(lambda: repo.exists("src/cost.txt") and lab.cost == "50")
+    unjudged = wait_for(lambda: repo.status["unjudged"])
+    assert "src/cost.txt" in unjudged and unjudged in repo.iloop("status").stdout
+    assert unjudged == screen
 
 
 def test_esc_in_mid_measurement_in_workspaces_finds_the_files_untouched(
     open_terminal, model, repo, lab
 ):
-    hang = "grep -q 100 src/cost.txt && test -e ~/hold && touch ~/held && sleep 99"
+    hang = "grep -q 100 src/cost.txt && test -e ~/hold && touch ~/held && sleep 999"
     repo.commit({"bench.sh": f"{hang}\ncat src/cost.txt"})
     model.says(bash("echo 50 >src/cost.txt; touch ~/hold"), "Halve it")
     terminal = open_terminal()
@@ -128,43 +166,53 @@ def test_until_never_passes_on_the_build_of_a_discarded_candidate(claude, model,
     model.says(bash("printf '120\\nFEATURE\\n' >src/cost.txt"), "Slower, with the feature")
     model.says(bash("printf '90\\nFEATURE\\n' >src/cost.txt"), "Faster, with the feature")
     flags = "--build 'cp src/c* out' --metric 'head -1 out' --until 'grep -q FEATURE out'"
-    run = claude.ask(f"/iloop:optimize cheaper --name lab --edit 'src/**' {flags}")
-    assert "in two copies of the project" in run.shown
+    claude.ask(f"/iloop:optimize cheaper --name lab --edit 'src/**' {flags}")
+    assert lab.standing["pairing"] == "in-turn"
     assert lab.statuses == ["baseline", "discard", "keep"]
     assert repo.status["last"]["reason"] == "done"
 
 
-def test_a_real_program_is_judged_together(claude, model, repo):
-    bench = "import time, work\nstart = time.perf_counter()\nsum(range(work.SIZE))\n"
-    bench += "print('time_ms:', 1000 * (time.perf_counter() - start))\n"
-    repo.commit({"bench.py": bench, "work.py": "SIZE = 8_000_000\n"})
-    model.says(bash("echo 'SIZE = 2_000_000' >work.py"), "Do less")
-    flags = "--edit work.py --metric 'python bench.py' --pairing together --once"
-    run = claude.ask(f"/iloop:optimize faster {flags}")
-    assert "together on one core" in run.shown
-    assert "#1 KEEP" in run.shown
+def test_a_hook_can_judge_two_versions_together(claude, model, repo, lab):
+    repo.commit({"bench.sh": NOISY_BENCH})
+    model.says(bash("echo 25 >src/cost.txt"), "Do less")
+    run = claude.ask(f"/iloop:optimize {TYPED} --pairing together --once")
+    assert (lab.last["status"], lab.last["comparison"]["together"]) == ("keep", True)
+    assert lab.rows("baseline")[0]["method"].splitlines()[0] in run.shown
 
 
-def test_the_demo():
-    shown = subprocess.check_output([sys.executable, "-m", "tests.demo"], cwd=CHECKOUT, text=True)
-    for part in (
-        "SCRIPTED",
-        "Promise refused",
-        "promise verified",
-        "#1 KEEP",
-        "#2 DISCARD",
-        "void",
-    ):
-        assert part in shown
+@pytest.mark.exhaustive
+def test_the_demo(tmp_path, monkeypatch, capsys):
+    """The times are real, but they differ far more than any load can hide."""
+    monkeypatch.setattr(tempfile, "TemporaryDirectory", lambda: nullcontext(tmp_path))
+    runpy.run_module("tests.demo", run_name="__main__")
+    monkeypatch.undo()
+    shown = capsys.readouterr().out
+    assert "SCRIPTED" in shown
+    task, campaign = (
+        Workspace(tmp_path / name / "project", tmp_path / name / "home")
+        for name in ("task", "optimize")
+    )
+    *refused, _ = task.rows("iteration")
+    assert [row["status"].lower() in shown.lower() for row in refused] == [True, True]
+    (ending,) = task.rows("end")
+    assert (ending["reason"], ending["why"] in shown) == ("done", True)
+    verdicts = experiments(campaign)
+    assert [row["status"] for row in verdicts] == ["keep", "discard", "discard"]
+    assert verdicts[2]["cause"] == "protected"
+    assert all(row["reason"] in shown for row in verdicts)
 
 
 @both_hosts
-def test_landing_from_the_conversation_costs_no_model_call(claude, model, repo, lab):
-    lab.begin()
-    lab.costs(90)
-    lab.costs(80)
-    assert "Would land 1 commit on main" in claude.ask("/iloop:land --squash --dry-run").shown
-    assert "Landed 2 commits" in claude.ask("/iloop:land lab").shown
+def test_landing_from_the_conversation_costs_no_model_call(claude, model, repo, begun, session):
+    begun.costs(90, message="first")
+    begun.costs(80, message="second")
+    start = repo.git("rev-parse", "HEAD")
+    plan = session.command("land", "--squash --dry-run").shown
+    assert plan.splitlines()[0] in claude.ask("/iloop:land --squash --dry-run").shown
+    assert repo.git("rev-parse", "HEAD") == start
+    landed = claude.ask("/iloop:land lab").shown
+    assert repo.git("rev-parse", "HEAD")[:7] in landed
+    assert repo.git("log", "--format=%s", f"{start}..") == "second\nfirst"
     assert repo.git("status", "--porcelain") == ""
     assert not model.requests
 
@@ -177,5 +225,5 @@ def test_a_conversation_in_a_subfolder_may_not_edit_protected_files(
     model.says(tool("Read", file_path=str(check)), write(check, "true\n"), "I may not.")
     claude.project = repo.root / "tests"
     claude.ask("Loosen the check.")
-    assert "protected by a loop that runs in another conversation" in model.told[2]
+    assert prompts.DENIED_TO_OTHERS.format(path="tests/check.sh") in model.told[2]
     assert repo.git("status", "--porcelain") == ""

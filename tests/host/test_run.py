@@ -1,21 +1,26 @@
-"""`iloop run`, starting the real host."""
+"""`iloop run`, starting the real host. A shell script stands in where any agent would do."""
 
+import itertools
 import json
 import re
 import shutil
+import subprocess
 import threading
 import time
 from pathlib import Path
 
 import pytest
 
+from iloop import prompts
 from tests.conftest import both_hosts
 from tests.harness.lab import picture
-from tests.harness.model import ApiError, bash, news, texts, tool, write
+from tests.harness.model import ApiError, bash, hang, news, texts, tool, write
+from tests.harness.scripted_agent import ScriptedAgent
 from tests.harness.terminal import wait_for
 from tests.harness.user import DONE
 
-HOLD_AT_80 = "if grep -qx 80 src/c*; then touch ~/held; sleep 99; fi"
+HOLD = "touch ~/held; sleep 999"
+HOLD_AT_80 = f"if grep -qx 80 src/c*; then {HOLD}; fi"
 
 
 def sets_cost(repo, value, name="a change"):
@@ -27,9 +32,26 @@ def sets_cost(repo, value, name="a change"):
     ]
 
 
-def hang(_):
-    time.sleep(30)
-    return "late"
+def begin_run(repo, *flags):
+    """Unlike `spawn`, it leaves out the lines of progress, whose number depends on the speed."""
+    command = ["sh", repo.plugin / "bin/iloop", "run", *flags]
+    streams = {"stdout": subprocess.PIPE, "stderr": subprocess.DEVNULL, "encoding": "utf-8"}
+    return subprocess.Popen(command, cwd=repo.root, env=repo.env, **streams)
+
+
+def compared(lab):
+    """The figures of the best version and of the candidate, for each measured experiment."""
+    comparisons = [row["comparison"] for row in lab.rows("experiment") if "comparison" in row]
+    return [(each["incumbent"], each["candidate"]) for each in comparisons]
+
+
+def is_first_of_round(request):
+    return all(message["role"] != "assistant" for message in request["messages"])
+
+
+def was_assigned(request, idea):
+    opening, _, _ = prompts.ASSIGNMENT.partition("{idea}")
+    return opening + idea in "".join(texts(request["messages"]))
 
 
 @both_hosts
@@ -37,276 +59,267 @@ def test_each_experiment_has_a_fresh_context(with_claude, model, lab):
     repo = with_claude
     lab.begin("--patience", "1")
     repo.write({".iloop/lab/STRATEGY.md": "## Key Insights\nthe cache is cold\n"})
-    model.says(
-        bash("sh tests/check.sh"), write(repo.root / "other.txt", ""), *sets_cost(repo, 120, "up")
-    )
-    model.says(*sets_cost(repo, 50, "down"))
+    model.says(bash("sh tests/check.sh"), write(repo.root / "other.txt", ""))
+    model.says(*sets_cost(repo, 120, "uphill"), *sets_cost(repo, 50, "downhill"))
     done = repo.iloop(
         "run", "lab", "--max", "2", "--", "--append-system-prompt", "MINE", check=True
     )
-    assert "outside this experiment" in model.told[2]
+    assert prompts.DENIED_OUTSIDE.format(path="other.txt", patterns="src/**") in model.told[2]
     second = model.requests[5]
-    assert "assistant" not in [message["role"] for message in second["messages"]]
-    for part in (
-        "make it cheaper",
-        "gate: sh tests/check.sh",
-        "the cache is cold",
-        "#1 discard: up",
-    ):
+    assert is_first_of_round(second)
+    for part in ("make it cheaper", "sh tests/check.sh", "the cache is cold"):
         assert part in news(second)
+    assert "uphill" in news(second).partition(prompts.TRIED)[2]
     assert "MINE" in str(second["system"])
-    assert "#2 KEEP (down)" in done.stdout
-    assert "denied" not in done.stdout
-    journal = map(json.loads, repo.read(".git/iloop/campaigns/lab/journal.jsonl").splitlines())
-    assert [row["cost_usd"] > 0 for row in journal if row["type"] == "experiment"] == [True, True]
+    assert (lab.statuses, lab.last["description"]) == (["baseline", "discard", "keep"], "downhill")
+    assert lab.last["reason"] in done.stdout
+    assert ["trouble" in row for row in repo.rows("iteration")] == [False, False]
+    assert [row["cost_usd"] > 0 for row in lab.rows("experiment")] == [True, True]
 
 
 @pytest.mark.parametrize(
-    ("reply", "exit_code"), [("ok", 0), (DONE, 3), ("<loop-abort>no</loop-abort>", 4)]
+    ("second_round", "exit_code"),
+    [("touch ok", 0), (f"echo '{DONE}'", 3), ("echo '<loop-abort>no</loop-abort>'", 4)],
+    ids=["passed", "only promised", "aborted"],
 )
-def test_a_task_loop_gives_ci_an_exit_code(with_claude, model, reply, exit_code):
-    model.says("first", write(with_claude.root / ("ok" if reply == "ok" else "other"), ""), reply)
-    done = with_claude.iloop("run", "--task", "make ok", "--until", "test -e ok", "--max", "2")
+def test_a_task_loop_gives_ci_an_exit_code(repo, screen, second_round, exit_code):
+    agent = ScriptedAgent(repo, "true", second_round)
+    flags = ["--until", "test -e ok", "--max", "2", *agent.flags]
+    done = repo.iloop("run", "--task", "make ok", *flags)
     assert done.returncode == exit_code
-    assert "Not done: test -e ok exited 1" in model.told[1]
+    first = repo.rows("iteration")[0]
+    assert [check["exit_code"] for check in first["checks"]] == [1]
+    assert first["status"].lower() in agent.prompts[1].lower()
+    assert done.stdout == screen
 
 
-def test_limits_are_waited_out_and_only_result_fields_classify(with_claude, model, lab):
+def test_limits_are_waited_out_and_only_result_fields_classify(with_claude, model, begun, screen):
     with_claude.write({"log": "Claude usage limit reached. API Error: 429"})
-    lab.begin()
-    model.says(
-        ApiError(429, "rate_limit_error"), ApiError(529, "overloaded_error"), bash("cat log")
-    )
-    model.says(*sets_cost(with_claude, 50, "usage limit reached"))
+    model.says(ApiError(429, "rate_limit_error"), ApiError(529, "overloaded_error"))
+    model.says(bash("cat log"), *sets_cost(with_claude, 50, "usage limit reached"))
     done = with_claude.iloop("run", "--max", "1", check=True)
-    assert done.stdout.count("trying again") == 2
-    assert lab.statuses == ["baseline", "keep"]
+    assert (len(with_claude.rows("pause")), begun.statuses) == (2, ["baseline", "keep"])
+    assert done.stdout == screen
 
 
-def test_the_money_is_for_the_whole_run(with_claude, model, lab):
-    lab.begin()
-    done = with_claude.iloop("run", "--max", "0", "--max-stalls", "0", "--max-budget-usd", "0.002")
-    assert (done.returncode, "limit of $0.002" in done.stdout) == (3, True)
-    assert 1 < len(model.requests) < 8
+def test_the_money_is_for_the_whole_run(with_claude, begun, screen):
+    done = with_claude.iloop("run", "--max", "0", "--max-stalls", "0", "--max-budget-usd", "0.001")
+    (ending,) = with_claude.rows("end")
+    assert (done.returncode, ending["reason"]) == (3, "max_budget_usd")
+    costs = [row["cost_usd"] for row in with_claude.rows("iteration")]
+    assert 0 < sum(costs[:-1]) < 0.001 <= sum(costs)
+    assert ending["why"] in done.stdout
+    assert ending["why"] == screen
 
 
-def test_running_out_of_turns_still_gets_a_verdict(with_claude, model, lab):
-    lab.begin()
+def test_running_out_of_turns_still_gets_a_verdict(with_claude, model, begun):
     model.says(*sets_cost(with_claude, 50)[:2])
     model.fallback = bash("ls")
-    assert "#1 KEEP" in with_claude.iloop("run", "--max", "1", "--max-turns", "3").stdout
+    with_claude.iloop("run", "--max", "1", "--max-turns", "3", check=True)
+    assert begun.statuses == ["baseline", "keep"]
 
 
 @pytest.mark.parametrize(
-    ("script", "flags", "cause"),
+    ("script", "flags", "rounds"),
     [
-        ([ApiError(401, "authentication_error")] * 9, [], "cannot log in"),
-        ([ApiError(404, "not_found_error")] * 9, ["--model", "nope"], "selected model (nope)"),
-        ([ApiError(400, "invalid_request_error")] * 99, [], "request was refused"),
-        ([bash("python -c 1"), "No."] * 3, [], "3 rounds changed nothing; Claude was denied Bash("),
-        ([], ["--", "--no-such-flag"], "did not start: error: unknown option"),
-        ([], ["--", "--settings", "nowhere.json"], "did not start"),
-        ([hang] * 3, ["--round-timeout", "3s"], "3 rounds changed nothing; claude reached --round"),
+        pytest.param([ApiError(401, "authentication_error")] * 9, [], 1, id="no login"),
+        pytest.param([ApiError(404, "not_found_error")] * 9, ["--model", "nope"], 1, id="no model"),
+        pytest.param([ApiError(400, "invalid_request_error")] * 99, [], 1, id="a bad request"),
+        pytest.param([bash("python -c 1"), "No."] * 3, [], 3, id="denials"),
+        pytest.param([], ["--", "--no-such-flag"], 1, id="a bad flag"),
+        pytest.param([], ["--", "--settings", "nowhere.json"], 1, id="missing settings"),
+        pytest.param([hang] * 3, ["--round-timeout", "0.2s"], 3, id="timeouts"),
     ],
 )
 def test_what_cannot_pass_stops_the_run_with_the_cause(
-    with_claude, model, lab, script, flags, cause
+    with_claude, model, begun, screen, script, flags, rounds
 ):
-    lab.begin()
     model.says(*script)
     done = with_claude.iloop("run", "lab", *flags)
-    assert (done.returncode, cause in done.stdout) == (5, True), done.stdout
-    assert (lab.statuses, with_claude.state["active"]) == (["baseline"], False)
-    rounds = len(list(with_claude.root.glob(".git/iloop/loops/*/output/*.jsonl")))
-    assert rounds == (3 if "3 rounds" in cause else 1)
+    assert done.returncode == 5, done.stdout
+    assert (begun.statuses, with_claude.state["active"]) == (["baseline"], False)
+    assert len(list(with_claude.root.glob(".git/iloop/loops/*/output/*.jsonl"))) == rounds
+    (pause,) = with_claude.rows("pause")
+    assert pause["why"] in done.stdout
+    assert re.sub(r"/\S+\.jsonl", "<log>", with_claude.state["status"]) == screen
 
 
-def test_a_missing_claude_is_named(repo, lab):
-    lab.begin()
+def test_a_missing_claude_is_named(repo, begun, screen):
     tools = repo.home / "tools"
     tools.mkdir()
     for name in ("git", "sh"):
         (tools / name).symlink_to(shutil.which(name))
-    assert "no `claude` on PATH" in repo.iloop("run", PATH=str(tools)).stderr
-    assert not repo.state_file.exists()
+    done = repo.iloop("run", PATH=str(tools))
+    assert (done.returncode, repo.state_file.exists()) == (1, False)
+    assert done.stderr == screen
 
 
 @pytest.mark.parametrize("how", ["terminate", "kill", "kill, then the user edits"])
-def test_the_same_command_goes_on_after_an_interruption(with_claude, model, lab, how):
-    repo = with_claude
-    lab.begin()
-    model.says(*sets_cost(repo, 90), *sets_cost(repo, 500)[:2], hang, *sets_cost(repo, 80))
-    run = repo.spawn("run", "lab", "--max", "2")
-    wait_for(lambda: len(model.requests) == 6)
-    assert "loop is" in repo.iloop("run", "lab").stderr
+def test_the_same_command_goes_on_after_an_interruption(repo, begun, how):
+    rounds = ["echo 90 >src/cost.txt", f"echo 500 >src/cost.txt; {HOLD}", "echo 80 >src/cost.txt"]
+    agent = ScriptedAgent(repo, *rounds)
+    command = ["run", "lab", "--max", "2", *agent.flags]
+    run = repo.spawn(*command)
+    wait_for((repo.home / "held").exists)
+    assert (repo.iloop(*command).returncode, len(agent.prompts)) == (1, 2)
     getattr(run, how.split(",")[0])()
     run.communicate()
     if how == "terminate":
-        assert (run.returncode, lab.cost) == (130, "90")
+        assert (run.returncode, begun.cost) == (130, "90")
     else:
         wait_for(lambda: repo.exists(".claude/iloop/proposed"))
     if "user" in how:
-        time.sleep(0.1)
+        time.sleep(0.1)  # File times are coarse, and this edit must be later than the kill.
         repo.write({"src/lib.py": "mine"})
-    again = repo.iloop("run", "lab", "--max", "2", check=True).stdout
-    assert ("500 → 80" if "user" in how else "90 → 80") in again
+    repo.iloop(*command, check=True)
+    assert compared(begun) == [(100, 90), (500 if "user" in how else 90, 80)]
     assert (repo.read("src/lib.py") == "mine") == ("user" in how)
 
 
-def test_parallel_proposers_are_judged_one_at_a_time(with_claude, model, lab):
+def test_parallel_proposers_are_judged_one_at_a_time(with_claude, model, lab, screen):
     repo = with_claude
     repo.commit(
         {"bench.sh": "cat src/*.txt | awk '{s += $1} END {print s}'\n", "src/b.txt": "100\n"}
     )
     repo.write({"src/draft.txt": "1\n"})
     lab.begin()
-    repo.write({".iloop/lab/STRATEGY.md": "## Ideas to Try\n- cost=90\n- b=80\n- cost=70\n"})
+    ideas = ["cost=90", "b=80", "cost=70"]
+    repo.write({".iloop/lab/STRATEGY.md": "\n- ".join(["## Ideas to Try", *ideas]) + "\n"})
+    arrivals = itertools.count()
     together = threading.Barrier(3)
 
     def reply(request):
-        history = "".join(texts(request["messages"]))
-        name, value = re.search(r"Yours: (\w+)=(\d+)", history).groups()
-        if "Bash" in [
-            block.get("name")
-            for m in request["messages"]
-            for block in m["content"]
-            if isinstance(block, dict)
-        ]:
-            return f"<experiment>{name}={value}</experiment>"
-        if "again" not in history and "no longer" not in history:
-            together.wait(60)
+        (idea,) = (each for each in ideas if was_assigned(request, each))
+        if not is_first_of_round(request):
+            return f"<experiment>{idea}</experiment>"
+        if next(arrivals) < together.parties:
+            together.wait(120)
+        name, value = idea.split("=")
         return bash(f"test -e src/draft.txt && echo {value} >src/{name}.txt")
 
     model.fallback = reply
     done = repo.iloop(
         "run", "--max", "3", "--parallel", "3", "--", "--allowedTools", "Bash", check=True
     )
-    for part in ("201 → 191", "191 → 171", "Back to the ideas: cost=70", "171 → 151"):
-        assert part in done.stdout
+    assert compared(lab) == [(201, 191), (191, 171), (171, 151)]
+    assert next(arrivals) == 4  # The third patch clashed with the first, and was made again.
     assert len(repo.git("worktree", "list").splitlines()) == 1
+    assert done.stdout == screen
 
 
-def test_a_campaign_in_a_worktree_leaves_the_users_tree_alone(with_claude, model, lab):
+def test_a_campaign_in_a_worktree_leaves_the_users_tree_alone(with_claude, model, begun):
     repo = with_claude
-    lab.begin()
     before = picture(repo.root)
-    for old, new in ((100, 90), (90, 80)):
-        model.says(bash(f"echo {new} >src/cost.txt"), "cheaper")
-        done = repo.iloop(
-            "run", "--max", "1", "--worktree", "--", "--allowedTools", "Bash", check=True
-        )
-        assert f"{old} → {new}" in done.stdout
+    for cost in (90, 80):
+        model.says(bash(f"echo {cost} >src/cost.txt"), "cheaper")
+        repo.iloop("run", "--max", "1", "--worktree", "--", "--allowedTools", "Bash", check=True)
+    assert compared(begun) == [(100, 90), (90, 80)]
     assert picture(repo.root) == before
     repo.iloop("land", check=True)
-    assert (lab.cost, repo.git("status", "--porcelain")) == ("80", "")
+    assert (begun.cost, repo.git("status", "--porcelain")) == ("80", "")
 
 
-def test_the_next_conversation_at_home_hears_how_a_worktree_run_ended(
-    with_claude, claude, model, lab
-):
-    lab.begin()
-    model.says(bash("echo 90 >src/cost.txt"), "cheaper")
-    with_claude.iloop("run", "--max", "1", "--worktree", check=True)
+def test_the_next_conversation_at_home_hears_how_a_worktree_run_ended(repo, claude, model, begun):
+    agent = ScriptedAgent(repo, "echo 90 >src/cost.txt")
+    repo.iloop("run", "--max", "1", "--worktree", *agent.flags, check=True)
     claude.ask("Hello")
     claude.ask("Hello again")
-    assert ["iloop land lab" in told for told in model.told[2:]] == [True, False]
+    assert ["iloop land lab" in told for told in model.told] == [True, False]
 
 
-def test_a_deleted_worktree_loses_no_keep(with_claude, model, lab):
-    repo = with_claude
-    lab.begin()
-    run = ["run", "--max", "1", "--worktree", "--", "--allowedTools", "Bash"]
-    model.says(bash("echo 80 >src/cost.txt"), "cheaper", bash("echo 90 >src/cost.txt"), "dearer")
+def test_a_deleted_worktree_loses_no_keep(repo, begun):
+    agent = ScriptedAgent(repo, "echo 80 >src/cost.txt", "echo 90 >src/cost.txt")
+    run = ["run", "--max", "1", "--worktree", *agent.flags]
     repo.iloop(*run, check=True)
     shutil.rmtree(repo.home / ".local/state/iloop/worktrees")
-    assert "DISCARD (dearer): 80 → 90" in repo.iloop(*run, check=True).stdout
-    assert lab.cost == "100"
+    repo.iloop(*run, check=True)
+    assert (compared(begun), begun.last["status"]) == ([(100, 80), (80, 90)], "discard")
+    assert begun.cost == "100"
     repo.iloop("land", check=True)
-    assert lab.cost == "80"
+    assert begun.cost == "80"
 
 
-def test_a_campaign_moves_between_drivers(with_claude, claude, model, lab):
-    lab.begin()
-    lab.costs(90)
-    model.says(*sets_cost(with_claude, 80), bash("echo 70 >src/cost.txt"), "in session")
-    with_claude.iloop("run", "--max", "1", check=True)
+def test_a_campaign_moves_between_drivers(repo, claude, model, begun, screen):
+    begun.costs(90)
+    repo.iloop("run", "--max", "1", *ScriptedAgent(repo, "echo 80 >src/cost.txt").flags, check=True)
+    model.says(bash("echo 70 >src/cost.txt"), "in session")
     run = claude.ask("/iloop:resume lab --once")
-    assert "2 experiments: 2 kept" in run.shown
-    assert lab.statuses == ["baseline", "keep", "keep", "keep"]
+    assert begun.statuses == ["baseline", "keep", "keep", "keep"]
+    assert run.shown == screen
 
 
-def test_the_cron_entry_survives_a_plugin_update(with_claude, model, lab):
+def test_the_cron_entry_survives_a_plugin_update(with_claude, model, begun):
     repo = with_claude
     versions = repo.home / ".claude/plugins/cache/iloop/iloop"
     for part in ("bin", "iloop"):
         shutil.copytree(repo.plugin / part, versions / "1.0" / part)
     repo.plugin = versions / "1.0"
-    lab.begin()
     entry = repo.iloop("schedule", "lab", "daily", "--print", "cron", check=True).stdout
     assert entry.startswith("57 8 * * * cd ")
     repo.plugin.rename(versions / "1.1")
     repo.write({"src/lib.py": "mine, between ticks"})
     model.says(*sets_cost(repo, 120))
     repo.run("sh", "-c", entry.split(" ", 5)[5], cwd=Path("/"), PATH="/usr/bin:/bin", check=True)
-    assert (lab.statuses[-1], repo.read("src/lib.py")) == ("discard", "mine, between ticks")
+    assert (begun.statuses[-1], repo.read("src/lib.py")) == ("discard", "mine, between ticks")
+
+
+def judged_prose(repo):
+    repo.write({"rubric.md": "Short is good.", "text.md": "score: 100"})
+    return json.loads(repo.iloop("measure", "judge", "--rubric", "rubric.md", "text.md").stdout)
 
 
 @both_hosts
 def test_a_judge_scores_prose(with_claude, model):
-    with_claude.write({"rubric.md": "Short is good.", "text.md": "score: 100"})
-    model.says("Terse.\n**Score: 72/100**", "I decline.")
-    command = ["measure", "judge", "--rubric", "rubric.md", "text.md"]
-    assert json.loads(with_claude.iloop(*command).stdout) == {"score": 72}
+    model.says("Terse.\n**Score: 72/100**")
+    assert judged_prose(with_claude) == {"score": 72}
     assert "Short is good." in model.told[0]
     assert not model.requests[0].get("tools")
-    assert "no score" in json.loads(with_claude.iloop(*command).stdout)["error"]
+
+
+def test_a_judge_that_gives_no_score_is_quoted(with_claude, model, screen):
+    model.says("I decline.")
+    judged = judged_prose(with_claude)
+    assert ("score" in judged, "I decline." in judged["error"]) == (False, True)
+    assert judged["error"] == screen
 
 
 def test_a_bound_command_may_be_run_whatever_its_shape(with_claude, model):
     command = "X=1 python -c 'print(6 * 7); print()' && (ls *.md)"
     model.says(bash(command), DONE)
     with_claude.iloop("run", "--task", "x", "--verify", command, check=True)
-    assert "42" in model.told[1]
+    assert "42\n\nREADME.md" in model.told[1]
 
 
 def test_parallel_proposers_leave_the_users_edit_alone_and_are_all_paid_for(
-    with_claude, model, lab
+    with_claude, model, begun
 ):
     repo = with_claude
-    lab.begin()
     model.fallback = lambda _: repo.write({"src/lib.py": "mine"}) or "an idea"
     done = repo.iloop("run", "--parallel", "2")
-    assert (done.returncode, repo.read("src/lib.py"), lab.statuses) == (5, "mine", ["baseline"])
+    assert (done.returncode, repo.read("src/lib.py"), begun.statuses) == (5, "mine", ["baseline"])
     assert repo.status["campaigns"][0]["tokens"] == 220
 
 
-def test_a_pause_in_mid_round_leaves_the_best_version(with_claude, model, lab):
-    lab.begin()
-    model.says(*sets_cost(with_claude, 500)[:2], hang)
-    run = with_claude.spawn("run")
-    wait_for(lambda: len(model.requests) == 3)
-    with_claude.iloop("pause", check=True)
-    run.communicate()
-    assert (run.returncode, lab.cost) == (5, "100")
-
-
-@pytest.mark.parametrize("how", ["pause", "cancel", "interrupt"])
-def test_a_round_that_is_stopped_is_paid_for(with_claude, model, lab, how):
-    lab.begin()
-    model.says(bash("echo 90 >src/cost.txt"), "cheaper", bash("ls"), hang)
-    run = with_claude.spawn("run")
+@pytest.mark.parametrize(("how", "exit_code"), [("pause", 5), ("cancel", 6), ("interrupt", 130)])
+def test_a_round_that_is_stopped_is_paid_for_and_a_pause_leaves_the_best_version(
+    with_claude, model, begun, screen, how, exit_code
+):
+    model.says(bash("echo 90 >src/cost.txt"), "cheaper", bash("echo 500 >src/cost.txt"), hang)
+    run = begin_run(with_claude)
     wait_for(lambda: len(model.requests) == 4)
     (judged,) = with_claude.status["campaigns"]
     if how == "interrupt":
         run.terminate()
     else:
         with_claude.iloop(how, check=True)
-    assert "Also spent, on 1 round with no verdict: 110 tokens" in run.communicate()[0]
-    (campaign,) = with_claude.status["campaigns"]
-    assert campaign["tokens"] == 330
+    output, _ = run.communicate()
+    status = with_claude.status
+    (campaign,) = status["campaigns"]
+    assert (run.returncode, campaign["tokens"]) == (exit_code, 330)
     assert campaign["cost_usd"] == pytest.approx(1.5 * judged["cost_usd"])
     if how != "cancel":
-        assert with_claude.status["loop"]["tokens"] == 330
+        assert (status["loop"]["tokens"], begun.cost) == (330, "90")
+    assert output == screen
 
 
 @pytest.mark.parametrize(
@@ -327,91 +340,89 @@ def test_a_round_that_is_paused_before_or_after_its_verdict_is_paid_for_once(
     assert (status["loop"]["tokens"], status["campaigns"][0]["tokens"]) == (220, 220)
 
 
-def test_a_task_that_is_cancelled_in_its_first_round_has_its_tokens_journaled(with_claude, model):
+def test_a_task_that_is_cancelled_in_its_first_round_has_its_tokens_journaled(
+    with_claude, model, screen
+):
     model.says(bash("ls"), hang)
-    run = with_claude.spawn("run", "--task", "x")
+    run = begin_run(with_claude, "--task", "x")
     wait_for(lambda: len(model.requests) == 2)
     with_claude.iloop("cancel", check=True)
-    assert "110 tokens, at an unknown cost" in run.communicate()[0]
-    (journal,) = with_claude.root.glob(".git/iloop/loops/*/journal.jsonl")
-    assert json.loads(journal.read_text().splitlines()[-1])["tokens"] == 110
+    output, _ = run.communicate()
+    assert [(row["tokens"], row["cost_usd"]) for row in with_claude.rows("round")] == [(110, 0)]
     assert with_claude.status["last"]["reason"] == "cancelled"
+    assert output == screen
 
 
-def test_a_pause_keeps_the_patch_of_a_proposer_that_had_finished(with_claude, model, lab):
+def test_a_pause_keeps_the_patch_of_a_proposer_that_had_finished(with_claude, model, begun, screen):
     repo = with_claude
-    lab.begin()
     repo.write({".iloop/lab/STRATEGY.md": "## Ideas to Try\n- slow\n- quick\n"})
-    release = threading.Event()
 
     def reply(request):
-        if not any(message["role"] == "assistant" for message in request["messages"]):
+        if is_first_of_round(request):
             return bash("echo 50 >src/cost.txt")
-        if "Yours: slow" in "".join(texts(request["messages"])):
-            release.wait(60)
-        return "<experiment>halved</experiment>"
+        return hang(request) if was_assigned(request, "slow") else "<experiment>halved</experiment>"
 
     def running():
         return repo.run("pgrep", "-P", run.pid, "-f", "stream-json").stdout.split()
 
     model.fallback = reply
-    run = repo.spawn("run", "--parallel", "2")
+    run = begin_run(repo, "--parallel", "2")
     wait_for(lambda: len(model.requests) == 4 and len(running()) == 1)
     repo.iloop("pause", check=True)
-    output = run.communicate()[0]
-    release.set()
-    assert "on 2 rounds with no verdict: 330 tokens" in output
+    output, _ = run.communicate()
+    assert [row["tokens"] for row in begun.rows("round")][-1] == 330
     (patch,) = repo.root.glob(".iloop/lab/unjudged-*.patch")
     assert "+50" in patch.read_text()
+    assert output == screen
 
 
-def test_a_run_that_waits_out_a_limit_keeps_its_campaign(with_claude, model, lab):
-    lab.begin()
+def test_a_run_that_waits_out_a_limit_keeps_its_campaign(with_claude, model, begun, screen):
     model.says(ApiError(429, "rate_limit_error"))
-    run = with_claude.spawn("run", ILOOP_RETRY_SECONDS="200")
-    wait_for(
-        lambda: with_claude.state_file.exists() and "trying again" in with_claude.state["status"]
-    )
-    assert "already" in with_claude.iloop("run", "--max", "1").stderr
+    run = with_claude.spawn("run", ILOOP_RETRY_SECONDS="1800")
+    wait_for(lambda: with_claude.rows("pause"))
+    second = with_claude.iloop("run", "--max", "1")
     with_claude.iloop("cancel", check=True)
     run.communicate()
-    assert run.returncode == 6
+    assert (run.returncode, second.returncode, len(model.requests)) == (6, 1, 1)
+    assert second.stderr.replace(str(run.pid), "<pid>") == screen
 
 
-def test_a_worktree_is_steered_from_home_and_loses_no_hand_work(with_claude, model, lab):
-    repo = with_claude
-    lab.begin()
-    model.fallback = ApiError(401, "authentication_error")
-    first = repo.iloop("run", "--worktree").stdout
-    there = Path(first.splitlines()[0].removeprefix("Working in "))
-    assert "cannot log in" in repo.iloop("status").stdout
+def test_a_worktree_is_steered_from_home_and_loses_no_hand_work(repo, begun, screen):
+    agent = ScriptedAgent(repo, *["echo '<loop-pause>a new key</loop-pause>'"] * 2)
+    first = repo.iloop("run", "--worktree", *agent.flags)
+    _, there = map(
+        Path, re.findall("(?m)^worktree (.*)", repo.git("worktree", "list", "--porcelain"))
+    )
+    assert str(there) in first.stdout
+    assert "a new key" in repo.iloop("status").stdout
     (there / "mine.md").write_text("by hand")
-    for root, note in ((repo.root, "from home"), (there, "from there")):
+    for root, note in ((repo.root, "written at home"), (there, "written there")):
         with (root / ".iloop/lab/STRATEGY.md").open("a") as file:
             file.write(f"- {note}\n")
-    assert f"Working in {there}" in repo.iloop("run").stdout
-    assert "from home" in model.told[-1]
-    assert "from there" in model.told[-1]
-    assert "not finished" in repo.iloop("clean", "--yes").stderr
+    assert str(there) in repo.iloop("run", *agent.flags).stdout
+    assert "written at home" in agent.prompts[1]
+    assert "written there" in agent.prompts[1]
+    refused = repo.iloop("clean", "--yes")
+    assert (refused.returncode, there.exists()) == (1, True)
+    assert refused.stderr == screen
     repo.iloop("cancel", check=True)
-    said = repo.iloop("clean", "--yes", check=True).stdout
-    repo.run("sh", "-c", said.partition("back: ")[2].splitlines()[0], check=True)
+    (way_back,) = re.findall(r"cp -PR \S+ \S+", repo.iloop("clean", "--yes", check=True).stdout)
+    repo.run("sh", "-c", way_back, check=True)
     assert (there.exists(), repo.read("mine.md")) == (False, "by hand")
 
 
-def test_campaigns_in_worktrees_run_at_once(with_claude, model, lab):
-    for name in ("one", "two"):
-        lab.begin("--name", name)
-    together = threading.Barrier(2)
-
-    def reply(request):
-        if any(message["role"] == "assistant" for message in request["messages"]):
-            return "cheaper"
-        together.wait(60)
-        return bash("echo 50 >src/cost.txt")
-
-    model.fallback = reply
-    flags = ["--max", "1", "--worktree", "--", "--allowedTools", "Bash"]
-    runs = [with_claude.spawn("run", name, *flags) for name in ("one", "two")]
-    assert ["#1 KEEP" in run.communicate()[0] for run in runs] == [True, True]
-    assert lab.cost == "100"
+def test_campaigns_in_worktrees_run_at_once(repo, begun):
+    begun.begin("--name", "other")
+    agent = ScriptedAgent(
+        repo, *["until [ -e ~/go ]; do sleep 0.1; done; echo 50 >src/cost.txt"] * 2
+    )
+    names = ["lab", "other"]
+    runs = [repo.spawn("run", name, "--max", "1", "--worktree", *agent.flags) for name in names]
+    try:
+        wait_for(lambda: len(agent.prompts) == 2)
+    finally:
+        (repo.home / "go").touch()
+    for name, run in zip(names, runs):
+        output, _ = run.communicate()
+        assert [row["status"] for row in repo.rows("experiment", campaign=name)] == ["keep"], output
+    assert begun.cost == "100"
