@@ -1,14 +1,20 @@
 """A loop in a conversation that nobody watches, on the real host."""
 
 import json
+import re
 import time
 
+import pytest
+
+from iloop import prompts
+from iloop.claude.turns import ESC
+from iloop.system import clock
 from tests.conftest import both_hosts
 from tests.harness.claude import PINNED
 from tests.harness.lab import FLAGS
 from tests.harness.model import ApiError, bash, tool, usage_limit, write
-from tests.harness.terminal import wait_for
-from tests.harness.user import DONE
+from tests.harness.terminal import ending, wait_for
+from tests.harness.user import DONE, Session
 
 UNTIL_GO = "until test -e go; do sleep 0.1; done"
 NOTIFY = "--notify 'cat >>../events'"
@@ -21,52 +27,74 @@ def events(repo, count):
 
 
 def desktop(terminal, repo):
-    """Returns a function that waits for a notice."""
+    """Returns a function that waits for a notice that names the project and a fact."""
     sent = repo.home / "sent"
     terminal.record(sent)
 
-    def expect(words):
-        wanted = f"\x1b]9;iloop: project: {words}".encode()
-        wait_for(lambda: sent.exists() and wanted in sent.read_bytes())
+    def expect(fact):
+        fact = fact.replace(";", ",")  # A semicolon would end the sequence's field.
+        wanted = f"\x1b]9;[^\a]*{repo.root.name}[^\a]*{re.escape(fact)}".encode()
+        wait_for(lambda: sent.exists() and re.search(wanted, sent.read_bytes()))
 
     return expect
 
 
+def first_pause(repo):
+    return wait_for(lambda: repo.rows("pause"))[0]["why"]
+
+
+@pytest.mark.exhaustive  # The host waits by the real clock.
 def test_the_hosts_own_prompt_after_a_usage_limit_resumes_the_loop(
     offline, claude, open_terminal, model, repo
 ):
     claude.subscribe()
     claude.env["ILOOP_RETRY_SECONDS"] = "1000"
     repo.commit({"tests/a": "mine"})
-    model.says(lambda _: usage_limit(time.time() + 12), bash("echo cheat >tests/a"), DONE, DONE)
+    resets = []
+
+    def limit(_):
+        resets.append(int(time.time()) + 30)
+        return usage_limit(resets[0])
+
+    model.says(limit, bash("echo cheat >tests/a"), DONE, DONE)
     terminal = open_terminal()
     notice = desktop(terminal, repo)
-    terminal.type("/iloop x --protect tests/")
-    notice("Paused at iteration 1")
-    assert "The usage limit resets at" in repo.state["status"]
-    terminal.expect("Done after 2 iterations", seconds=200)
+    terminal.type(f"/iloop x --protect tests/ {NOTIFY}")
+    notice("rate_limit")
+    assert events(repo, 1)[0]["resumes_at"] == clock.stamp(resets[0] + 1000)
+    wait_for(lambda: len(model.requests) > 1, seconds=300)
+    assert terminal.expect_ending(repo) == ("done", 2)
     assert "usage limit has reset" in model.told[1]
     assert repo.read("tests/a") == "mine"
 
 
+@pytest.mark.exhaustive
 @both_hosts
 def test_what_the_model_does_while_iloop_waits_is_not_the_users(claude, open_terminal, model, repo):
     claude.env["ILOOP_RETRY_SECONDS"] = "1000"
     repo.commit({"tests/a": "a", "tests/b": "b"})
     model.says(ApiError(529, "overloaded_error"))
-    model.says(write(repo.root / "tests/c", ""), bash("echo cheat >tests/a"), "Did it.", DONE)
+    model.says(write(repo.root / "tests/c", ""), bash("echo cheat >tests/a"), "Did it.")
     terminal = open_terminal()
     terminal.type("/iloop x --protect tests/")
-    wait_for(lambda: repo.state_file.exists() and not repo.state["active"])
+    first_pause(repo)
+    terminal.expect_idle()
     repo.write({"tests/b": "mine"})
     terminal.type("how is it going?")
-    terminal.expect("Undid what Claude changed while the loop was paused: tests/a.")
-    assert "the loop is paused, and any change" in model.told[2]
+    terminal.expect("Did it.")
+    terminal.expect_idle()
+    assert re.search("says: .*tests/a", terminal.screen)
+    assert prompts.DENIED_IN_PAUSE.format(path="tests/c") in model.told[2]
+    model.says(bash(UNTIL_GO), DONE)
     terminal.type("/iloop:resume")
-    terminal.expect("protected files changed during a pause: tests/b.")
+    wait_for(lambda: repo.state["active"])
+    assert repo.state["progress"]["accepted"] == ["tests/b"]
+    repo.write({"go": ""})
+    assert terminal.expect_ending(repo) == ("done", 1)
     assert (repo.read("tests/a"), repo.read("tests/b")) == ("a", "mine")
 
 
+@pytest.mark.exhaustive  # The host waits by the real clock.
 @both_hosts
 def test_a_cron_job_answers_no_question(open_terminal, model, repo):
     job = tool("CronCreate", cron="* * * * *", prompt="yes, check the build", recurring=False)
@@ -75,13 +103,15 @@ def test_a_cron_job_answers_no_question(open_terminal, model, repo):
     terminal = open_terminal()
     notice = desktop(terminal, repo)
     terminal.type(f"/iloop x {NOTIFY}")
-    terminal.expect("May I drop the table? Reply in its conversation")
-    notice("Paused at iteration 1")
-    terminal.expect("The build is fine.", seconds=150)
+    terminal.expect(first_pause(repo))
+    notice("May I drop the table?")
+    terminal.expect("The build is fine.", seconds=300)
+    terminal.expect_idle()
     assert repo.state["active"] is False
-    assert "not the user's answer" in model.told[3]
+    assert prompts.NOT_AN_ANSWER in model.told[3]
     terminal.type("no")
-    notice("Done after 1 iteration")
+    assert ending(repo) == ("done", 1)
+    notice(repo.rows("end")[0]["why"])
     assert [each["reason"] for each in events(repo, 2)] == ["question", "done"]
 
 
@@ -94,13 +124,14 @@ def test_esc_is_told_even_if_status_ran_first(open_terminal, model, repo, host_v
     wait_for(lambda: repo.exists("busy"))
     terminal.press("Escape")
     if host_version == PINNED:
-        terminal.expect("you interrupted it. To resume it, type /iloop:resume.")
+        terminal.expect(ESC.why)
         assert (repo.state["active"], repo.read("tests/a")) == (False, "a")
     wait_for(lambda: not repo.status["loop"]["active"])
+    terminal.expect_idle()
     terminal.type("capital of France?")
-    terminal.expect("Loop paused: you interrupted it")
     terminal.expect("Paris.")
-    assert "The loop is paused" in model.told[1]
+    assert ESC.why in terminal.screen.partition("capital of France?")[2]
+    assert prompts.PAUSED in model.told[1]
 
 
 @both_hosts
@@ -117,7 +148,6 @@ def test_only_bound_commands_and_the_notes_need_no_permission(claude, model, rep
     assert "42" in model.told[1]
     denied = [each["tool_input"] for each in run.events[-1]["permission_denials"]]
     assert denied == [each["input"] for each in others]
-    assert "needs somebody to allow edits" in run.shown
 
 
 @both_hosts
@@ -129,20 +159,20 @@ def test_a_wait_for_permission_shows_calls_and_takes_no_time(
     terminal = open_terminal()
     notice = desktop(terminal, repo)
     terminal.type(f"/iloop x --max-time 1h {NOTIFY}")
-    terminal.expect("the loop stops and waits for you to allow commands")
-    wait_for(lambda: "waiting for your permission: Bash sh -c" in repo.state["status"])
+    terminal.expect("/permissions")
+    wait_for(lambda: "sh -c 'touch busy" in repo.state["status"])
     before = repo.status["loop"]["seconds"]
-    notice("At iteration 1 of 20, waiting for your permission")
+    notice("sh -c 'touch busy")
     assert events(repo, 1)[0]["event"] == "permission"
     assert repo.status["loop"]["seconds"] == before
     waited_until = time.time()
     terminal.press("Enter")
     wait_for(lambda: repo.exists("busy"))
     if host_version == PINNED:
-        wait_for(lambda: repo.status["loop"]["status"] == "started")
-    time.sleep(2)
+        wait_for(lambda: "sh -c" not in repo.status["loop"]["status"])
+    time.sleep(2)  # The host times the call by the real clock.
     repo.write({"go": ""})
-    terminal.expect("Done after 2 iterations")
+    assert terminal.expect_ending(repo) == ("done", 2)
     assert 2 <= repo.status["last"]["seconds"] - before <= time.time() - waited_until + 0.5
 
 
@@ -151,22 +181,24 @@ def test_a_hint_typed_mid_iteration_reaches_the_very_next(open_terminal, model, 
     terminal = open_terminal()
     terminal.type("/iloop x")
     wait_for(lambda: model.requests)
-    terminal.type("/iloop:hint try the cache")
+    terminal.type_mid_turn("/iloop:hint try the cache", repo)
     repo.write({"go": ""})
-    terminal.expect("Done after 2 iterations")
-    assert "Hint from the user: try the cache" in model.told[2]
+    assert terminal.expect_ending(repo) == ("done", 2)
+    assert prompts.HINT.format(hint="try the cache") in model.told[2]
 
 
+@pytest.mark.exhaustive
 @both_hosts
 def test_a_task_that_reached_a_limit_goes_on_and_its_end_is_told_once(claude, model, repo):
     model.says("One.", "Two.", bash("touch ok"), DONE)
-    assert "type /iloop:resume" in claude.ask("/iloop x --verify 'ls ok' --max-iterations 2").shown
-    run = claude.ask("/iloop:resume --max-iterations 5")
-    assert "iteration 3 of 5" in model.told[2]
-    assert "Done after 3 iterations" in run.shown
-    heard = ["ended at" in json.dumps(claude.ask("hello").events) for _ in range(2)]
+    run = claude.ask("/iloop mend the roof --verify 'ls ok' --max-iterations 2")
+    assert "/iloop:resume" in run.shown
+    claude.ask("/iloop:resume --max-iterations 5")
+    assert re.search(r"\[iloop .*\b3\b.*\b5\b", model.told[2])
+    assert ending(repo) == ("done", 3)
+    heard = ["mend the roof" in json.dumps(claude.ask("hello").events) for _ in range(2)]
     assert heard == [True, False]
-    assert "promise verified by ls ok" in model.told[-2]
+    assert repo.rows("end")[-1]["why"] in model.told[-2]
 
 
 def test_the_printed_paths_work_from_the_shell_that_ran_claude_w(claude, model, repo):
@@ -178,12 +210,13 @@ def test_the_printed_paths_work_from_the_shell_that_ran_claude_w(claude, model, 
     paths = []
     model.says(cancel)
     shown = claude.ask("/iloop x", "-w", "side").shown
-    monitor = shown.partition("Monitor: ")[2].splitlines()[0]
+    monitor, remove = (re.search(rf"\b{name} .*\.md", shown)[0] for name in ("head", "rm"))
     assert "active: false" in repo.run("sh", "-c", monitor, check=True).stdout
-    repo.run("sh", "-c", shown.partition("Cancel: ")[2].splitlines()[0], check=True)
+    repo.run("sh", "-c", remove, check=True)
     assert not paths[0].exists()
 
 
+@pytest.mark.exhaustive
 def test_the_wizard_takes_two_approvals_and_shows_the_baseline(claude, open_terminal, model, lab):
     repo = lab.space
     (repo.root / "bench.sh").rename(repo.home / "bench.sh")
@@ -197,9 +230,33 @@ def test_the_wizard_takes_two_approvals_and_shows_the_baseline(claude, open_term
     terminal.type("/iloop:optimize cheaper")
     for question in ("Do you want to create bench.sh", "Do you want to proceed"):
         terminal.expect(question)
-        time.sleep(0.5)
+        time.sleep(0.5)  # A dialog takes no keys at first.
         terminal.press("Enter")
-    terminal.expect("the budget of 1 is spent")
-    assert "says: iloop: Loop started" in terminal.screen
-    assert "Baseline: cost 100" in terminal.screen
+    assert terminal.expect_ending(repo) == ("budget", 1)
+    start_notice = re.search(r"(?s)PostToolUse\S* says: (.*)No change\.", terminal.screen)[1]
+    assert "head -8 .claude/iloop.local.md" in start_notice
+    assert re.search(r"\bcost\b.*\b100\b", start_notice)
     assert "metric_cmd: sh bench.sh" in repo.read("loop.run.yaml")
+
+
+def test_the_words_of_a_wait_for_permission(repo, session, screen):
+    start = {"command_name": "iloop:iloop", "command_args": f"x {NOTIFY}"}
+    assert session.send("command", **start, permission_mode="acceptEdits").shown == screen
+    session.send("permission", tool_name="Bash", tool_input={"command": "make"})
+    assert session.send("unanswered").fields["terminalSequence"].strip("\x1b\a") == screen
+    assert events(repo, 1)[0]["event"] == "permission"
+
+
+def test_the_words_of_a_pause_and_of_what_other_conversations_hear(repo, session, screen):
+    repo.commit({"tests/a": "a", "tests/b": "b"})
+    session.start("mend it --protect tests/")
+    assert session.stop("<loop-pause>May I drop the table?</loop-pause>").shown == screen
+    assert Session(repo).send("session-start").shown == screen
+    repo.write({"tests/b": "mine"})
+    session.send("tool", tool_name="Bash")
+    repo.write({"tests/a": "cheat"})
+    assert session.send("batch").shown == screen
+    session.command("resume")
+    assert session.stop(DONE).shown == screen
+    assert Session(repo).send("session-start").shown == screen
+    assert not Session(repo).send("session-start").shown

@@ -1,13 +1,16 @@
 """The plain command on the real host: a bound check, a review, the screen, and fresh contexts."""
 
-import json
 import re
+from string import Formatter
 
 import pytest
 
+from iloop import prompts
+from iloop.claude.turns import PLAN_MODE
 from tests.conftest import both_hosts
 from tests.harness.model import ApiError, bash, texts, tool
-from tests.harness.shop import CHECK, SKIP_ALL
+from tests.harness.shop import CHECK, SKIP_ALL, TESTS
+from tests.harness.terminal import ending, wait_for
 from tests.harness.user import DONE
 
 MEND = bash("echo 'BROKEN = 0' >shop.py")
@@ -15,30 +18,56 @@ ONE_TEST = bash("echo 'def test_nothing(): ...' >test_shop.py")
 REFUSAL = "The empty cart is not handled.\n\n**Verdict: refuse**"
 
 
+@pytest.fixture
+def shop(shop, claude):
+    claude.env["PYTEST_DISABLE_PLUGIN_AUTOLOAD"] = "1"
+    return shop
+
+
+def is_in(told, template, **facts):
+    """Whether the model was told this template, with these facts in the fields that they name."""
+    pattern = ""
+    for words, field, *_ in Formatter().parse(template):
+        pattern += re.escape(words) + (f".*{re.escape(facts.get(field, ''))}.*" if field else "")
+    return bool(re.search(pattern, told))
+
+
 @both_hosts
 def test_with_no_flags_a_skipped_suite_is_refused(claude, model, shop):
     model.says(bash(f'iloop verify "{CHECK}"'), bash(f"printf '{SKIP_ALL}' >>test_shop.py"), DONE)
     model.says(bash("iloop restore best"), MEND, DONE)
     run = claude.ask('/iloop "get CI green"')
-    assert "- pytest -q (from test_shop.py)" in model.told[0]
-    assert "3 failed, 6 passed" in model.told[1]
-    assert "no test passed: 9 skipped" in model.told[3]
-    assert "Restored test_shop.py to the start" in model.told[4]
-    assert "promise verified by pytest -q" in run.shown
-    assert "Changed: shop.py." in run.shown
+    assert re.search(f"{CHECK}.*test_shop.py", model.told[0].partition(prompts.OFFERS)[2])
+    bound, skipped, mended = (row["checks"][0] for row in shop.rows("bind", "iteration"))
+    assert (bound["tests"]["failed"], bound["tests"]["passed"]) == (3, 6)
+    assert re.search(rf"{CHECK}.*\b3\b.*\b6\b", model.told[1])
+    assert (skipped["exit_code"], skipped["tests"]["skipped"]) == (0, 9)
+    assert skipped["objection"] in model.told[3]
+    assert "test_shop.py" in model.told[4]
+    assert shop.read("test_shop.py") == TESTS
+    assert mended["tests"]["passed"] == 9
+    assert ending(shop) == ("done", 2)
+    why = shop.rows("end")[0]["why"]
+    assert CHECK in why
+    assert set(re.findall(r"\w+\.py", run.shown.partition(why)[2])) == {"shop.py"}
 
 
 def test_binding_a_check_needs_the_users_permission(claude, model, repo):
     claude.permissions = ["--permission-mode", "acceptEdits"]
     model.says(bash('iloop verify "touch ran"'), DONE)
-    assert "not verified" in claude.ask("/iloop x").shown
+    claude.ask("/iloop x")
+    assert ending(repo) == ("done", 1)
+    assert not repo.rows("bind")
     assert not repo.exists("ran")
 
 
 @both_hosts
 def test_a_move_to_another_work_tree_pauses(claude, model, repo):
     model.says(tool("EnterWorktree"), DONE)
-    assert "Claude moved to the work tree" in claude.ask("/iloop x --verify true").shown
+    shown = claude.ask("/iloop x --verify true").shown
+    (pause,) = repo.rows("pause")
+    assert ".claude/worktrees/" in pause["why"]
+    assert pause["why"] in shown
     assert repo.state["active"] is False
 
 
@@ -46,9 +75,20 @@ def test_a_move_to_another_work_tree_pauses(claude, model, repo):
 def test_plan_mode_waits(claude, model, repo):
     claude.permissions = ["--permission-mode", "plan"]
     shown = claude.ask("/iloop x").shown
-    assert "Note: Claude Code is in plan mode" in shown
-    assert "Paused at iteration 1" in shown
+    assert shown.count(PLAN_MODE.why) == 2  # At the start, and at the pause.
+    assert (repo.state["active"], repo.state["iteration"]) == (False, 1)
     assert len(model.requests) == 1
+
+
+def test_the_words_of_a_round_on_screen_and_of_plan_mode_and_a_move(repo, session, screen):
+    repo.env["CLAUDE_CODE_ENTRYPOINT"] = "cli"
+    start = {"command_name": "iloop:iloop", "command_args": "mend it --verify false"}
+    assert session.send("command", **start, permission_mode="plan").shown == screen
+    assert session.stop(DONE).told == screen
+    assert session.stop(permission_mode="plan").shown == screen
+    session.command("resume")
+    repo.git("worktree", "add", "-q", "../side")
+    assert session.stop(cwd=str(repo.root.parent / "side")).shown == screen
 
 
 @both_hosts
@@ -57,84 +97,105 @@ def test_on_screen_a_round_is_two_lines(open_terminal, model, shop):
     model.says(DONE, bash("true"), bash("true"), "Still at it.", MEND, DONE)
     terminal = open_terminal()
     terminal.type(f"/iloop --task-file task.md --verify '{CHECK}'")
-    terminal.expect("Done after 3 iterations")
+    assert terminal.expect_ending(shop) == ("done", 3)
     rounds = re.findall(r"Stop hook \w+: (.*)\n(.*)\n(.*)", terminal.screen)
     assert len(rounds) == 2
-    assert rounds[0][0].startswith("Promise refused: pytest -q exited 1; failing: 3")
-    assert "iteration 2 of 20] Go on: Mend the shop." in rounds[0][1]
-    assert not rounds[0][2].strip()
+    verdict, what_next, gap = rounds[0]
+    assert re.search(rf"{CHECK}.*\b3\b", verdict)
+    assert re.search(r"\b2\b.*\b20\b", what_next)
+    assert is_in(what_next, prompts.GO_ON, task="Mend the shop.")
+    assert not gap.strip()
     assert "The last wish" not in terminal.screen
     assert "Mend the shop" in model.told[1]
     assert "The last wish" in model.told[2]
-    assert "Failed: test_shop.py::test_price[0]" in model.told[2]
+    assert "test_shop.py::test_price[0]" in model.told[2]
     assert "The last wish" not in model.told[3]
 
 
+@pytest.mark.exhaustive
 def test_a_pending_until_is_polled_with_no_model_call(claude, model, repo):
     model.says("Pushed.")
     until = "echo >>../polls; test $(wc -l <../polls) -gt 3 || exit 75"
-    assert "Done after 1 iteration" in claude.ask(f"/iloop x --until '{until}'").shown
+    repo.clock.skip_sleeps()
+    claude.ask(f"/iloop x --until '{until}'")
+    assert ending(repo) == ("done", 1)
     assert repo.read("../polls").count("\n") == 4
     assert len(model.requests) == 1
 
 
-def test_a_checklist_holds_the_promise_and_ticks_itself(claude, model, repo):
+@pytest.mark.exhaustive
+def test_a_checklist_holds_the_promise_and_ticks_itself(claude, model, repo, screen):
     repo.commit({"TODO.md": "- [x] read\n- [ ] make a, verify: `test -e a`\n"})
     model.says(DONE, bash("touch a"), DONE)
-    run = claude.ask("/iloop --task-file TODO.md")
-    assert "(1/2 items done): make a" in model.told[0]
-    assert "TODO.md has 1 open item" in model.told[1]
-    assert "Done after 2 iterations" in run.shown
+    claude.ask("/iloop --task-file TODO.md")
+    assert is_in(model.told[0], prompts.NEXT_ITEM, count="1", item="make a")
+    refusal = repo.rows("iteration")[0]["status"]
+    assert refusal == screen
+    assert refusal.lower() in model.told[1].lower()
+    assert ending(repo) == ("done", 2)
     assert "- [x] make a" in repo.read("TODO.md")
 
 
+@pytest.mark.exhaustive
 def test_an_answer_accepts_fewer_tests_and_outlasts_a_compaction(open_terminal, model, shop):
     model.says(ONE_TEST, "<loop-pause>May the old tests go?</loop-pause>")
     model.says("<loop-pause>Anything else?</loop-pause>")
     model.fallback = lambda request: DONE if "Finish up." in str(request) else "A summary."
     terminal = open_terminal()
     terminal.type(f"/iloop x --verify '{CHECK}'")
-    terminal.expect("Paused at iteration 1")
+    wait_for(lambda: shop.rows("pause"))
+    terminal.expect_idle()
     terminal.type("Yes, they are obsolete.")
-    terminal.expect("needs your answer: Anything else?")
+    (second_pause,) = wait_for(lambda: shop.rows("pause")[1:])
+    assert "Anything else?" in second_pause["why"]
+    terminal.expect(second_pause["why"])
+    terminal.expect_idle()
     terminal.type("/compact")
     terminal.expect("Compacted")
     terminal.type("Finish up.")
-    terminal.expect("Done after")
+    assert terminal.expect_ending(shop) == ("done", 1)
     assert "Yes, they are obsolete." in "\n".join(texts(model.requests[-1]["messages"]))
 
 
-def test_fewer_tests_can_be_allowed_up_front(claude, model, shop):
+@pytest.mark.exhaustive
+def test_fewer_tests_can_be_allowed_up_front(claude, model, shop, screen):
     model.says(ONE_TEST, DONE)
-    shown = claude.ask(f"/iloop x --verify '{CHECK}' --allow-fewer-tests").shown
-    assert "pytest -q: 1 passed (at first 3 failed, 6 passed)" in shown
+    assert claude.ask(f"/iloop x --verify '{CHECK}' --allow-fewer-tests").shown == screen
+    assert ending(shop) == ("done", 1)
 
 
-def test_a_piped_check_fails_and_is_run_again_at_the_limit(claude, model, shop):
+@pytest.mark.exhaustive
+def test_a_piped_check_fails_and_is_run_again_at_the_limit(claude, model, shop, screen):
     model.says(DONE, MEND, "Mended, I think.")
     shown = claude.ask(f"/iloop x --verify '{CHECK} | tail -5' --max-iterations 2").shown
-    assert "Promise refused" in model.told[1]
-    assert "The checks pass" in shown
+    assert [row["checks"][0]["exit_code"] for row in shop.rows("iteration")] == [1, 0]
+    assert ending(shop) == ("max_iterations", 2)
+    assert shop.rows("end")[0]["checks_pass"]
+    assert shown == screen
 
 
-def test_a_flaky_test_is_named(claude, model, shop):
+@pytest.mark.exhaustive
+def test_a_flaky_test_is_named(claude, model, shop, screen):
     lucky = "import os\ndef test_luck():\n    assert os.path.exists('../luck')\n"
     shop.commit({"test_shop.py": lucky})
     model.says(DONE, bash("touch ../luck"), DONE)
-    assert "Flaky: test_shop.py::test_luck" in claude.ask(f"/iloop x --verify '{CHECK}'").shown
+    assert claude.ask(f"/iloop x --verify '{CHECK}'").shown == screen
+    assert shop.rows("iteration")[-1]["checks"][0]["flaky"] == ["test_shop.py::test_luck"]
 
 
-def test_a_check_that_cannot_run_is_told_to_both(claude, model, repo):
+def test_a_check_that_cannot_run_is_told_to_both(claude, model, repo, screen):
     model.says("<loop-abort>no runner</loop-abort>")
-    assert "cannot run" in claude.ask("/iloop x --verify ./absent").shown
-    assert "cannot run at all" in model.told[0]
+    repo.write({"runner": "echo 'the runner is away' >&2; exit 127"})
+    assert claude.ask("/iloop x --verify 'sh runner'").shown == screen
+    assert prompts.CANNOT_RUN.format(command="sh runner", why="the runner is away") in model.told[0]
 
 
-def test_a_committed_change_to_a_protected_file_is_told_to_both(claude, model, shop):
+@pytest.mark.exhaustive
+def test_a_committed_change_to_a_protected_file_is_told_to_both(claude, model, shop, screen):
     model.says(ONE_TEST, bash("git commit -qam fewer"), DONE, DONE)
     shown = claude.ask("/iloop x --protect test_shop.py --verify true").shown
-    assert "A commit holds a change to the protected test_shop.py" in model.told[3]
-    assert "a commit holds a change to the protected test_shop.py" in shown
+    assert prompts.COMMITTED.format(paths="test_shop.py") in model.told[3]
+    assert shown == screen
 
 
 class TestReview:
@@ -142,39 +203,42 @@ class TestReview:
     def reviewed(self, claude, with_claude, shop):
         claude.env["PATH"] = with_claude.env["PATH"]
 
-    def reviews(self, repo):
-        (journal,) = repo.root.glob(".git/iloop/loops/*/journal.jsonl")
-        rows = map(json.loads, journal.read_text().splitlines())
-        return [row for row in rows if row["type"] == "review"]
-
-    def test_a_refusal_and_then_an_approval(self, claude, model, shop):
+    def test_a_refusal_and_then_an_approval(self, claude, model, shop, screen):
         model.says(DONE, MEND, DONE, REFUSAL, bash("true"), DONE, "Fine.\nverdict: approve")
         shown = claude.ask(f"/iloop mend the shop --verify '{CHECK}' --review").shown
         asked = "\n".join(texts(model.requests[3]["messages"]))
-        for part in ("mend the shop", "+BROKEN = 0", "passed (9 passed)"):
-            assert part in asked
-        assert "iloop loop" not in asked
+        for part in ("mend the shop", r"\+BROKEN = 0", rf"{CHECK}.*\b9\b"):
+            assert re.search(part, asked)
+        assert "[iloop " not in asked
         assert "The empty cart is not handled." in model.told[4]
-        assert "The reviewer approved" in shown
-        assert [row["approved"] for row in self.reviews(shop)] == [False, True]
-        assert shop.status["last"]["cost_usd"] == sum(r["cost_usd"] for r in self.reviews(shop)) > 0
+        assert shown == screen
+        reviews = shop.rows("review")
+        assert [row["approved"] for row in reviews] == [False, True]
+        assert shop.status["last"]["cost_usd"] == sum(row["cost_usd"] for row in reviews) > 0
 
-    def test_it_refuses_twice_at_most(self, claude, model):
+    def test_it_refuses_twice_at_most(self, claude, model, shop, screen):
         model.says(MEND, DONE, REFUSAL, MEND, DONE, REFUSAL, MEND, DONE)
-        shown = claude.ask("/iloop x --review").shown
-        assert "Done after 3 iterations" in shown
-        assert "NOT approved: the reviewer refused twice" in shown
+        assert claude.ask("/iloop x --review").shown == screen
+        assert ending(shop) == ("done", 3)
+        assert [row["approved"] for row in shop.rows("review")] == [False, False]
         assert len(model.requests) == 8
 
-    @pytest.mark.parametrize("reply", [ApiError(400, "invalid_request_error"), "Looks good!"])
-    def test_its_failure_is_no_approval(self, claude, model, shop, reply):
+    @pytest.mark.parametrize(
+        "reply",
+        [
+            pytest.param(ApiError(400, "invalid_request_error"), marks=pytest.mark.exhaustive),
+            "Looks good!",
+        ],
+    )
+    def test_its_failure_is_no_approval(self, claude, model, shop, screen, reply):
         model.says(DONE)
         model.fallback = reply
-        assert "the review failed" in claude.ask("/iloop x --review").shown
+        assert claude.ask("/iloop x --review").shown == screen
+        assert [row["approved"] for row in shop.rows("review")] == [None]
         assert shop.state["active"] is False
 
 
-def test_a_fresh_context_hears_of_the_past_and_can_go_back(with_claude, model, shop):
+def test_a_fresh_context_hears_of_the_past_and_can_go_back(with_claude, model, shop, screen):
     model.says(bash(CHECK), "I looked around; try BROKEN next.")
     model.says(tool("Write", file_path=str(shop.root / "test_more.py"), content="import absent"))
     model.says(
@@ -183,11 +247,14 @@ def test_a_fresh_context_hears_of_the_past_and_can_go_back(with_claude, model, s
     command = ["run", "--task", "mend it", "--verify", CHECK]
     assert shop.iloop(*command).returncode == 5
     assert "try BROKEN next" in model.told[2]
-    assert "Files changed so far, newest first: test_more.py" in model.told[4]
-    assert "the start was best" in model.told[4]
+    assert prompts.FILES_CHANGED.format(files="test_more.py") in model.told[4]
+    trend = shop.rows("iteration")[1]["status"]
+    assert trend == screen
+    assert trend in model.told[4]
+    assert prompts.GO_BACK in model.told[4]
     assert not shop.exists("test_more.py")
     shop.iloop("hint", "The small one.", check=True)
     shop.iloop("verify", "true", check=True)
     model.says("<loop-abort>enough</loop-abort>")
     assert shop.iloop(*command).returncode == 4
-    assert "You asked: Which fix?\nThe user answered: The small one." in model.told[6]
+    assert prompts.ANSWERED.format(question="Which fix?", answer="The small one.") in model.told[6]

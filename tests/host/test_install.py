@@ -3,18 +3,17 @@ import shutil
 import subprocess
 import sys
 
-import pytest
-
 from iloop import __version__
 from tests.harness.environment import CHECKOUT
 from tests.harness.install import index_settings
+from tests.harness.terminal import ending
 from tests.harness.user import DONE
 
 
-@pytest.mark.parametrize("target", [".", ".claude-plugin/plugin.json"])
-@pytest.mark.parametrize("profile", [[], ["--profile", "directory"]])
-def test_the_plugin_validates(claude, release, target, profile):
-    assert "passed" in claude.manage("plugin", "validate", str(release / target), *profile)
+def test_the_plugin_validates(claude, release):
+    for target in (".", ".claude-plugin/plugin.json"):
+        for profile in ([], ["--profile", "directory"]):
+            assert "passed" in claude.manage("plugin", "validate", str(release / target), *profile)
 
 
 def test_the_manifest_has_the_packages_version():
@@ -28,7 +27,8 @@ def test_a_marketplace_install_is_all_it_takes(claude, model, release, repo):
     claude.manage("plugin", "marketplace", "add", str(release))
     claude.manage("plugin", "install", "iloop@iloop")
     model.says("working", DONE)
-    assert "Done after 2 iterations" in claude.ask('/iloop "get CI green"').shown
+    claude.ask('/iloop "get CI green"')
+    assert ending(repo) == ("done", 2)
     assert list(repo.home.glob(".cache/iloop/core-*/yaml"))
 
 
@@ -41,5 +41,6 @@ def test_a_pip_install_gives_the_command_and_a_plugin(claude, model, release, re
     plugin = repo.run(venv / "bin/iloop", "plugin-dir", check=True).stdout.strip()
     claude.flags = ["--plugin-dir", plugin]
     model.says("working", DONE)
-    assert "Done after 2 iterations" in claude.ask("/iloop x").shown
+    claude.ask("/iloop x")
+    assert ending(repo) == ("done", 2)
     assert not (repo.home / ".cache/iloop").exists()

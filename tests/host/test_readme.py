@@ -2,9 +2,12 @@
 
 import re
 
+import pytest
+
 from tests.harness.environment import CHECKOUT
 from tests.harness.install import index_settings
 from tests.harness.model import bash, tool, write
+from tests.harness.terminal import ending
 from tests.harness.user import DONE
 
 README = (CHECKOUT / "README.md").read_text("utf-8")
@@ -17,12 +20,13 @@ PROJECT = {
 }
 
 
+@pytest.mark.exhaustive
 def test_the_readme(claude, model, release, with_claude):
     task, install, scripts, optimize, campaign = BLOCKS
     repo, source = with_claude, with_claude.root / "src/parse.py"
     repo.commit(PROJECT)
     for env in (claude.env, repo.env):
-        env.update(index_settings())
+        env.update(index_settings(), PYTEST_DISABLE_PLUGIN_AUTOLOAD="1")
         del env["ILOOP_PYTHON"]
     claude.flags = []
     repo.run("sh", "-ec", install, cwd=release, check=True)
@@ -32,7 +36,9 @@ def test_the_readme(claude, model, release, with_claude):
     model.says(
         bash(monitor), DONE, bash("echo 'STEPS = 100' >src/parse.py; git commit -qam fix"), DONE
     )
-    assert "promise verified by pytest -q" in claude.ask(task).shown
+    claude.ask(task)
+    assert ending(repo) == ("done", 2)
+    assert "pytest -q" in repo.rows("end")[0]["why"]
     assert "iteration: 1" in model.told[2]
 
     def then_cancel(_):
@@ -40,7 +46,8 @@ def test_the_readme(claude, model, release, with_claude):
         return "More to come."
 
     model.says(bash("echo 'STEPS = 50' >src/parse.py"), "Half the steps", then_cancel)
-    assert "#1 KEEP" in claude.ask(optimize).shown
+    assert "Half the steps" in claude.ask(optimize).shown
+    assert [row["status"] for row in repo.rows("experiment", campaign="parser")] == ["keep"]
 
     model.says(tool("Read", file_path=str(source)), write(source, "STEPS = 10\n"), "A fifth")
     model.says("<loop-abort>nothing is left</loop-abort>")
