@@ -1,5 +1,7 @@
 """valgrind is the real one. perf is a stand-in, because few test machines have counters."""
 
+import errno
+import os
 import shutil
 import sys
 
@@ -88,7 +90,7 @@ def test_children_count_once_each(folder):
 
 
 def test_a_process_left_running_is_reported(folder):
-    figures = count(folder, "mkfifo up; sh -c 'echo >up; exec sleep 60' & read <up; rm up")
+    figures = count(folder, "mkfifo up; sh -c 'echo >up; exec sleep 600' & read <up; rm up")
     assert figures["uncounted_processes"] == 1
 
 
@@ -102,16 +104,19 @@ def test_output_is_no_count_and_no_file_is_left(folder):
 
 
 @pytest.mark.parametrize(
-    ("command", "cause"),
+    ("command", "fact"),
     [
-        (["echo 12; exit 3"], "exited 3"),
-        (["no-such-program", "x"], "cannot run no-such-program"),
-        ([" "], "empty"),
-        ([SECOND_TIME + "exit 4"], "exited 4 under cachegrind"),
+        pytest.param(["echo 12; exit $((20 + 3))"], "23", id="it fails"),
+        pytest.param(["no-such-program", "x"], "no-such-program", id="it is missing"),
+        pytest.param([" "], "--", id="it is empty"),
+        pytest.param([SECOND_TIME + "exit 44"], "44", id="it fails only under valgrind"),
     ],
 )
-def test_a_failing_command_is_never_a_number(folder, command, cause):
-    assert cause in count(folder, *command)["error"]
+def test_a_failing_command_is_never_a_number(folder, screen, command, fact):
+    figures = count(folder, *command)
+    assert list(figures) == ["error"]
+    assert fact in figures["error"]
+    assert figures["error"].replace(os.strerror(errno.ENOENT), "<cause>") == screen
 
 
 @pytest.mark.parametrize(
@@ -139,18 +144,27 @@ def test_cachegrind_is_used_where_perf_does_not_count(folder, rows):
     assert "perf_event_paranoid" in refused["error"]
 
 
-def test_perf_that_misses_part_of_the_run_is_an_error(folder):
+def test_perf_that_is_asked_for_and_does_not_count_is_an_error(folder, screen):
+    stand_in_for_perf(folder, FORBIDDEN)
+    assert measured(folder, "instructions", "--counter", "perf", "--", "true")["error"] == screen
+
+
+def test_perf_that_misses_part_of_the_run_is_an_error(folder, screen):
     stand_in_for_perf(folder, COUNTED, MULTIPLEXED)
-    assert "only 60%" in measured(folder, "instructions", "--", "true")["error"]
+    error = measured(folder, "instructions", "--", "true")["error"]
+    assert "60%" in error
+    assert error == screen
 
 
 def test_a_signal_under_perf_is_a_failure(folder):
     stand_in_for_perf(folder, COUNTED)
     figures = measured(folder, "instructions", "--", SECOND_TIME + "kill -9 $$")
-    assert "exited 137" in figures["error"]
+    assert "137" in figures["error"]
 
 
-def test_with_neither_counter_the_error_says_what_to_install(folder):
+def test_with_neither_counter_the_error_says_what_to_install(folder, screen):
     (folder.home / "sh").symlink_to(shutil.which("sh"))
     folder.env["PATH"] = str(folder.home)
-    assert "apt install valgrind" in measured(folder, "instructions", "--", "true")["error"]
+    error = measured(folder, "instructions", "--", "true")["error"]
+    assert "apt install valgrind" in error
+    assert error == screen

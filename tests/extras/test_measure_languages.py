@@ -18,6 +18,7 @@ def test_other_languages_count_like_python(tmp_path, name, head, encoding):
 
 
 def test_code_outside_functions_adds_to_the_total(folder):
+    folder.use_extras()
     folder.write({"a.py": SIGN, "b.js": "if (a) { b(); }\n"})
     figures = measured(folder, "complexity", ".")
     assert (figures["complexity"], figures["functions"]) == (4, 1)

@@ -1,3 +1,6 @@
+import json
+import re
+
 import psycopg
 import pytest
 
@@ -16,16 +19,23 @@ STATE = """
 @pytest.fixture(scope="module")
 def url():
     with postgres.cluster() as server:
-        with psycopg.connect(f"{server}/postgres") as connection:
+        url = f"{server}/postgres?connect_timeout=300"
+        with psycopg.connect(url) as connection:
             connection.execute(f"{ROWS} CREATE SEQUENCE s")
-        yield f"{server}/postgres"
+        yield url
+
+
+@pytest.fixture
+def folder(folder):
+    folder.use_extras()
+    return folder
 
 
 @pytest.fixture
 def bench(folder, url):
     """Measures, and holds every test to leaving the database as it was."""
 
-    def run(query="SELECT * FROM t", setup="", timeout=60):
+    def run(query="SELECT * FROM t", setup="", timeout=600):
         folder.write({"q.sql": query, "s.sql": setup})
         return sql.measure(url, str(folder.root / "q.sql"), str(folder.root / "s.sql"), 2, timeout)
 
@@ -65,21 +75,39 @@ def test_a_setup_that_writes_is_seen_and_undone(bench, setup):
     assert (figures["rows"], len(figures["setup_effects"])) == (3, 64)
 
 
-@pytest.mark.parametrize(
-    ("query", "setup", "cause"),
-    [
-        ("SELECT 1", "ROLLBACK; DELETE FROM t", "end the transaction"),
-        ("SELECT 1", "DO $$ BEGIN DELETE FROM t; COMMIT; END $$", "invalid transaction"),
-        ("WITH d AS (DELETE FROM t RETURNING *) SELECT * FROM d", "", "writes"),
-        ("SELECT nextval('s')", "", "writes"),
-        ("SELECT * INTO u FROM t", "", "writes"),
-        ("SELECT nope", "", 'q.sql, line 1: column "nope"'),
-        (ENDLESS, "SET statement_timeout = 0", "timed out"),
-    ],
-)
-def test_what_cannot_be_measured_is_refused(bench, query, setup, cause):
-    with pytest.raises(IloopError, match=cause):
-        bench(query, setup, timeout=1)
+def refusal(bench, *arguments, **options):
+    with pytest.raises(IloopError) as raised:
+        bench(*arguments, **options)
+    return str(raised.value)
+
+
+def test_a_setup_that_would_end_the_transaction_is_refused(bench, screen):
+    assert refusal(bench, setup="ROLLBACK; DELETE FROM t") == screen
+    committing = "DO $$ BEGIN DELETE FROM t; COMMIT; END $$"
+    assert "invalid transaction termination" in refusal(bench, setup=committing)  # The server's.
+
+
+def test_a_query_that_writes_is_refused(bench, screen):
+    queries = [
+        "WITH d AS (DELETE FROM t RETURNING *) SELECT * FROM d",
+        "SELECT nextval('s')",
+        "SELECT * INTO u FROM t",
+    ]
+    (message,) = {refusal(bench, query) for query in queries}
+    assert message == screen
+
+
+def test_the_servers_error_is_passed_on_with_its_place(bench, screen):
+    message = refusal(bench, "SELECT nope")
+    assert "q.sql" in message and '"nope"' in message
+    assert message.replace('column "nope" does not exist', "<cause>") == screen
+
+
+def test_a_setup_cannot_lift_the_time_limit(bench, screen):
+    message = refusal(bench, ENDLESS, "SET statement_timeout = 0", timeout=1)
+    assert "--timeout" in message
+    # On a machine that stalls, the time may run out in the setup already.
+    assert re.sub(r"\b[qs]\.sql", "<file>", message) == screen
 
 
 @pytest.mark.parametrize(
@@ -96,18 +124,26 @@ def test_order_and_table_use_follow_the_dialect(bench, query, ordered, reads):
     assert (figures["ordered"], figures["reads_tables"]) == (ordered, reads)
 
 
-@pytest.mark.parametrize("password", ["hush", "hush@hush", "hush/hush", "hush%zz", "hush hush"])
-def test_a_password_is_never_printed(folder, url, password):
+def test_a_password_is_never_printed(folder, url, screen):
     folder.write({"q.sql": "SELECT 1"})
-    wrong = url.replace(postgres.PASSWORD, password)
-    error = measured(folder, "sql", "--db", wrong, "--query", "q.sql")["error"]
-    assert "PostgreSQL" in error
-    assert "hush" not in error
+
+    def error_with(password):
+        wrong = url.replace(postgres.PASSWORD, password)
+        error = measured(folder, "sql", "--db", wrong, "--query", "q.sql")["error"]
+        assert "hush" not in error
+        return error
+
+    assert re.sub(r'connection failed: .*"tester"', "<cause>", error_with("hush")) == screen
+    (malformed,) = set(map(error_with, ["hush@hush", "hush/hush", "hush%zz", "hush hush"]))
+    assert malformed == screen
 
 
-def test_a_campaign_on_postgresql(repo, url):
-    repo.commit({"q.sql": "SELECT id FROM t, pg_sleep(0.05) ORDER BY id"})
-    repo.iloop("optimize", "--mode", "sql", "--db", url, "--query", "q.sql", check=True)
-    for query, verdict in (("", "the ORDER BY is gone"), (" ORDER BY id", "KEEP")):
-        repo.write({"q.sql": f"SELECT id FROM t{query}"})
-        assert verdict in repo.iloop("step").stdout
+def test_a_campaign_on_postgresql_holds_a_query_to_its_answer(repo, url):
+    """It goes by the number of rows, since the query's time is the real machine's."""
+    repo.commit({"q.sql": "SELECT id FROM t WHERE id > 0 ORDER BY id"})
+    flags = ["--db", url, "--query", "q.sql", "--metric-name", "rows", "--pairing", "in-place"]
+    repo.iloop("optimize", "--mode", "sql", *flags, check=True)
+    for query, cause in [("SELECT id FROM t", "gate"), ("SELECT id FROM t ORDER BY id", "same")]:
+        repo.write({"q.sql": query})
+        verdict = json.loads(repo.iloop("step", "--json").stdout)
+        assert (verdict["cause"], verdict["value"]) == (cause, 2)

@@ -1,17 +1,24 @@
-"""`iloop run --ray`, on real clusters in a network namespace that has only loopback."""
+"""`iloop run --ray`, on real clusters in a network namespace that has only loopback.
 
-import json
+The nodes are not on the scripted machine, so no metric here reads a clock. A cluster is costly to
+start, so many of these tests run only with --all.
+"""
+
+import os
+import re
 import signal
+import subprocess
 import sys
 import threading
-import time
 
 import pytest
 
 from tests.harness.cluster import CLIENT_ADDRESS, QUIET, Cluster
+from tests.harness.environment import python_for_iloop
 from tests.harness.model import ApiError, bash, write
 from tests.harness.scripted_agent import ScriptedAgent
-from tests.harness.user import Workspace, is_running
+from tests.harness.terminal import wait_for
+from tests.harness.user import is_running
 
 # Every command notes where it ran, and on what. A node may be slower, or lack something.
 NOTE = 'echo "${NODE:-home} %s $(cat src/cost.txt) $(cat src/more.txt)" >>"$HOME/ran"\n'
@@ -35,17 +42,13 @@ echo $NODE >"$HOME/node"; echo $$ >"$HOME/pid"
 until [ -e "$HOME/go" ]; do sleep 0.1; done
 END
 """
-
-
-@pytest.fixture
-def folder(tmp_path):
-    """Without the extras, as the gateway finds Ray in the Python that is on PATH."""
-    return Workspace(tmp_path / "project", tmp_path / "home")
+NODE_NAME = re.compile(rf"{re.escape(os.uname().nodename)} \([0-9a-f]{{6}}\)")
 
 
 @pytest.fixture
 def project(repo, offline):
-    repo.env.update(QUIET, ILOOP_NODE_SECONDS="2")
+    """Without the extras, as the gateway finds Ray in the Python that is on PATH."""
+    repo.env.update(QUIET, ILOOP_NODE_SECONDS="0")
     repo.commit(FILES)
     return repo
 
@@ -69,42 +72,65 @@ def begin(project, *flags):
 
 
 def experiments(project):
-    journal = project.read(".git/iloop/campaigns/lab/journal.jsonl")
-    return [row for row in map(json.loads, journal.splitlines()) if row["type"] == "experiment"]
+    return project.rows("experiment", campaign="lab")
 
 
 def ran(project):
     return [line.split(maxsplit=2) for line in (project.home / "ran").read_text().splitlines()]
 
 
+def masked(text):
+    """Without the names of nodes, and the versions of Ray and of Python."""
+    text = NODE_NAME.sub("<node>", text).replace(os.path.dirname(sys.executable), "<bin>")
+    return re.sub(r"(?<![\d.])\d+\.\d+\.\d+(?!\.?\d)", "<version>", text)
+
+
+def about_nodes(output):
+    """Each line that names a node, once."""
+    return sorted({masked(line) for line in output.splitlines() if NODE_NAME.search(line)})
+
+
+def why_paused(project):
+    (pause,) = project.rows("pause")
+    return pause["why"]
+
+
 def wait_until(condition, process=None):
-    deadline = time.time() + 240  # Room for `ray://` connections that fail, at 40 s each.
-    while not condition():
-        assert time.time() < deadline
+    def is_met():
         assert not process or process.poll() is None, process.stdout.read()
-        time.sleep(0.1)
+        return condition()
+
+    wait_for(is_met, 600)  # Room for `ray://` connections that fail, at 40 s each.
 
 
 def is_held(project):
     return (project.home / "pid").exists() and (project.home / "pid").read_text()
 
 
-def run_until_held(project, cluster):
+def start_run(project, *flags):
+    """Its stderr is left out, since which lines of progress appear there depends on speed."""
+    command = ["sh", project.plugin / "bin/iloop", "run", "lab", *flags]
+    return subprocess.Popen(
+        command, cwd=project.root, env=project.env, stdout=subprocess.PIPE, encoding="utf-8"
+    )
+
+
+def run_until_held(project, cluster, *flags):
     """A run whose one experiment, a winner, waits in the middle of its comparison."""
     begin(project)
     agent = ScriptedAgent(project, f"{HOLD}echo 80 >src/cost.txt")
-    run = project.spawn("run", "lab", "--ray", cluster.address, *agent.flags)
+    run = start_run(project, "--ray", cluster.address, *agent.flags, *flags)
     wait_until(lambda: is_held(project), run)
-    return run
+    return run, agent
 
 
-def test_unlike_nodes_with_no_shared_disk_give_one_line_of_keeps(project, start_cluster):
+def test_unlike_nodes_with_no_shared_disk_give_one_line_of_keeps(project, start_cluster, screen):
     begin(project)
     cluster = start_cluster({"SLOWNESS": "3"}, {"SLOWNESS": "7"}, hidden=project.root)
     agent = ScriptedAgent(
         project,
         f"{HOLD}echo 80 >src/cost.txt",
-        "sleep 1; echo 90 >src/more.txt",
+        "until [ -e $HOME/pid ]; do sleep 0.1; done; echo 90 >src/more.txt",
         "echo 500 >src/more.txt",
         "echo BROKEN >src/new.txt",
         "echo true >tests/check.sh; echo 1 >src/more.txt",
@@ -113,11 +139,15 @@ def test_unlike_nodes_with_no_shared_disk_give_one_line_of_keeps(project, start_
     run = project.spawn("run", "lab", *flags)
     wait_until(lambda: len(experiments(project)) == 4, run)  # Nobody waits for the first.
 
+    wait_until(lambda: len(project.status["loop"]["proposers"]) == 1, run)
     (held,) = project.status["loop"]["proposers"]
-    assert (held["experiment"], held["doing"]) == ("idea-01", "measuring, run 2")
-    assert f"measuring, run 2 on {held['node']}: idea-01" in project.iloop("status").stdout
-    watch = project.spawn("watch", ILOOP_PYTHON=sys.executable)  # It needs rich.
-    assert any(f"on {held['node']}: idea-01" in line for line in watch.stdout)
+    assert held["experiment"] == "idea-01"
+    (line,) = [line for line in project.iloop("status").stdout.splitlines() if held["node"] in line]
+    assert held["doing"] in line and "idea-01" in line
+    # Either proposer may have drawn that idea, and its number comes first.
+    assert masked(line.replace(str(held["proposer"]), "<n>", 1)) == screen
+    watch = project.spawn("watch", ILOOP_PYTHON=python_for_iloop(sys.executable))  # It needs rich.
+    assert f"{line.strip()}\n" in watch.stdout
     watch.kill()
     watch.communicate()
     (project.home / "go").touch()
@@ -132,7 +162,8 @@ def test_unlike_nodes_with_no_shared_disk_give_one_line_of_keeps(project, start_
         ("protected", None),
         ("better", 170),
     ]
-    assert "Judging again, on the new best: idea-01" in output
+    judged_again = next(line for line in output.splitlines() if "idea-01" in line)
+    assert judged_again == screen
     assert rows[4]["before"] == rows[0]["after"]
     assert project.git("log", "--format=%H", "main..iloop/lab").split() == [
         rows[4]["commit"],
@@ -144,40 +175,41 @@ def test_unlike_nodes_with_no_shared_disk_give_one_line_of_keeps(project, start_
     places = {node for node, _, files in ran(project) if files == "100 500"}
     assert len(places) == 1
     assert places != {"home"}
-    assert f"judged on: {rows[1]['node']}" in project.iloop("show", "2").stdout
+    assert rows[1]["node"] in project.iloop("show", "2").stdout
     wait_until(lambda: cluster.busy_cpus() == 0)
 
 
-def test_a_lost_node_costs_no_budget_and_gives_no_verdict(project, start_cluster):
-    begin(project)
+def test_a_lost_node_costs_no_budget_and_gives_no_verdict(project, start_cluster, screen):
     cluster = start_cluster({}, {})
-    agent = ScriptedAgent(project, f"{HOLD}echo 80 >src/cost.txt")
-    run = project.spawn("run", "lab", "--max", "1", "--ray", cluster.address, *agent.flags)
-    wait_until(lambda: is_held(project), run)
+    run, agent = run_until_held(project, cluster, "--max", "1")
+    first = (project.home / "pid").rename(project.home / "first")
     cluster.kill(int((project.home / "node").read_text()))
-    first = project.home / "first"
-    (project.home / "pid").rename(first)
     wait_until(lambda: is_held(project), run)
     wait_until(lambda: not is_running(first))
     (project.home / "go").touch()
-    output = run.communicate()[0]
-    assert "Its work starts again, and uses no budget" in output
+    (notice,) = about_nodes(run.communicate()[0])
+    assert re.sub(r"\(.*\)", "(<cause>)", notice) == screen
     assert [row["status"] for row in experiments(project)] == ["keep"]
     assert len(agent.prompts) == 1
 
 
-def test_a_cluster_that_is_gone_pauses_the_run_and_the_patch_is_saved(project, start_cluster):
+@pytest.mark.exhaustive
+def test_a_cluster_that_is_gone_pauses_the_run_and_the_patch_is_saved(
+    project, start_cluster, screen
+):
     cluster = start_cluster({})
-    run = run_until_held(project, cluster)
+    run, _ = run_until_held(project, cluster)
     cluster.kill(1)
     output = run.communicate()[0]
     assert (run.returncode, experiments(project)) == (5, [])
-    assert "has no node left" in output
+    assert why_paused(project) in output
+    assert why_paused(project) == screen
     (patch,) = project.root.glob(".iloop/lab/unjudged-*.patch")
     assert str(patch) in project.read(".iloop/lab/STRATEGY.md")
     project.git("apply", "--check", patch)
 
 
+@pytest.mark.exhaustive
 def test_no_way_of_stopping_leaves_a_task_running(project, start_cluster):
     begin(project)
     cluster = start_cluster({}, client=True)
@@ -227,17 +259,19 @@ def start_cluster_with_dying_servers(project, start_cluster, *deaths, **env):
     project.env = usual
 
 
+@pytest.mark.exhaustive
 def test_a_client_server_that_dies_at_the_head_costs_only_time(project, start_cluster):
     begin(project)
     start_cluster_with_dying_servers(project, start_cluster, "at-fork")
     agent = ScriptedAgent(project, "echo 80 >src/cost.txt")
     run = project.spawn("run", "lab", "--max", "1", "--ray", CLIENT_ADDRESS, *agent.flags)
     output = run.communicate()[0]
-    assert "could not start a server for iloop (attempt 1 of 4)" in output
+    assert not project.read("../home/deaths")
     assert [row["status"] for row in experiments(project)] == ["keep"], output
 
 
-def test_a_head_that_never_starts_a_client_server_is_given_up(project, start_cluster):
+@pytest.mark.exhaustive
+def test_a_head_that_never_starts_a_client_server_is_given_up(project, start_cluster, screen):
     begin(project)
     deaths = ["at-start", "at-fork"] * 2
     impatient = {"RAY_CLIENT_SERVER_CHECK_CHANNEL_TIMEOUT_S": "1"}
@@ -245,9 +279,9 @@ def test_a_head_that_never_starts_a_client_server_is_given_up(project, start_clu
     agent = ScriptedAgent(project, "true")
     run = project.spawn("run", "lab", "--ray", CLIENT_ADDRESS, *agent.flags)
     output = run.communicate()[0]
-    assert "(attempt 4 of 4)" in output
     assert "ray_client_server*.err" in output
     assert (run.returncode, agent.prompts) == (1, [])
+    assert masked(re.sub(rf"(?<={CLIENT_ADDRESS}: ).*", "<cause>", output)) == screen
 
 
 SLOW_TO_LISTEN = """
@@ -262,72 +296,104 @@ socket.socket.listen = listen
 """
 
 
+@pytest.mark.exhaustive
 def test_a_gateway_that_is_slow_to_listen_is_waited_for(project, start_cluster):
     begin(project)
     cluster = start_cluster({})
     project.write({"../home/slow/sitecustomize.py": SLOW_TO_LISTEN})
     agent = ScriptedAgent(project, "echo 80 >src/cost.txt")
     run = ["run", "lab", "--max", "1", "--ray", cluster.address, *agent.flags]
-    done = project.iloop(*run, PYTHONPATH=str(project.home / "slow"))
-    assert "#1 KEEP" in done.stdout, done.stderr
+    project.iloop(*run, check=True, PYTHONPATH=str(project.home / "slow"))
+    assert [row["status"] for row in experiments(project)] == ["keep"]
 
 
-def test_a_node_that_fails_the_best_version_gives_no_verdict(project, start_cluster):
+@pytest.mark.exhaustive
+def test_a_node_that_fails_the_best_version_gives_no_verdict(project, start_cluster, screen):
     begin(project)
     cluster = start_cluster({"LACKS": "1"}, {})
     agent = ScriptedAgent(project, *(f"{HOLD}echo 80 >src/{name}.txt" for name in ("cost", "more")))
     flags = ["--parallel", "2", "--max", "2", "--ray", cluster.address, *agent.flags]
-    run = project.spawn("run", "lab", *flags)
+    run = start_run(project, *flags)
     wait_until(lambda: (project.home / "ran").exists(), run)
     wait_until(lambda: any(line[:2] == ["1", "gate"] for line in ran(project)), run)
     (project.home / "go").touch()
-    assert "again. There, with the best version, the gate failed" in run.communicate()[0]
+    (notice,) = about_nodes(run.communicate()[0])
+    assert "sh tests/check.sh" in notice
+    assert notice == screen
     assert [row["status"] for row in experiments(project)] == ["keep", "keep"]
 
 
-def test_what_cannot_work_is_refused_before_any_model_call(project, start_cluster):
+def refusal(project, *flags, **env):
+    done = project.iloop("run", "lab", *flags, **env)
+    assert done.returncode == 1
+    assert not project.state_file.exists()
+    return masked(done.stdout + done.stderr)
+
+
+def test_flags_that_name_no_cluster_are_refused_before_any_model_call(project, screen):
+    begin(project)
+    agent = ScriptedAgent(project, "true")
+    silent = refusal(project, *agent.flags, "--ray", "127.0.0.1:9")
+    assert "127.0.0.1:9" in silent
+    assert silent.replace("Connection refused", "<cause>") == screen
+    assert refusal(project, *agent.flags, "--ray", "http://127.0.0.1:8265") == screen
+    assert refusal(project, *agent.flags, "--gpus", "1") == screen
+    assert agent.prompts == []
+
+
+@pytest.mark.exhaustive
+def test_a_cluster_that_cannot_do_the_work_is_refused_before_any_model_call(
+    project, start_cluster, screen
+):
     project.write({"data/rows": "1\n"})
-    project.commit({"secret.sh": "cat data/rows >/dev/null && sh bench.sh\n"})
+    project.commit({"secret.sh": "test -e data/rows && sh bench.sh\n"})
     begin(project, "--holdout-metric", "sh secret.sh")
     cluster = start_cluster({}, hidden=project.root)
     agent = ScriptedAgent(project, "true")
+    flags = ["--ray", cluster.address, *agent.flags]
 
-    def refusal(*flags, **env):
-        done = project.iloop("run", "lab", *agent.flags, *flags, **env)
-        assert done.returncode
-        return done.stdout + done.stderr
+    too_small = refusal(project, *flags, "--gpus", "2")
+    assert "--cpus 1 --gpus 1" in too_small
+    assert too_small == screen
 
-    assert "No Ray cluster answers at 127.0.0.1:9 " in refusal("--ray", "127.0.0.1:9")
-    assert "--ray takes local" in refusal("--ray", "http://127.0.0.1:8265")
-    assert "Add --ray" in refusal("--gpus", "1")
-    assert "The largest has --cpus 1 --gpus 1" in refusal("--ray", cluster.address, "--gpus", "2")
     # The same Ray, which takes itself for another release.
-    other = project.home / "other"
-    other.mkdir()
-    (other / "sitecustomize.py").write_text("import ray\nray.__version__ = '2.9.0'\n")
-    said = refusal("--ray", cluster.address, PYTHONPATH=str(other))
-    assert "has Ray 2.9.0 on Python 3." in said
-    assert not project.state_file.exists()
-    said = refusal("--ray", cluster.address)
-    assert "There, with the best version, the holdout failed" in said
-    assert "no node is left that can run the best version" in said
+    project.write({"../home/other/sitecustomize.py": "import ray\nray.__version__ = '2.9'\n"})
+    unlike = refusal(project, *flags, PYTHONPATH=str(project.home / "other"))
+    assert "2.9" in unlike
+    assert unlike == screen
+
+    lacking = project.iloop("run", "lab", *flags)
+    assert lacking.returncode == 5
+    assert why_paused(project) in lacking.stdout
+    assert [*about_nodes(lacking.stdout), why_paused(project)] == screen
     assert agent.prompts == []
 
 
-def test_auto_finds_this_machines_cluster_or_says_that_there_is_none(project, start_cluster):
+@pytest.mark.exhaustive
+def test_auto_finds_this_machines_cluster_or_says_that_there_is_none(
+    project, start_cluster, screen
+):
     begin(project)
     agent = ScriptedAgent(project, "echo 80 >src/cost.txt")
     project.env["RAY_TMPDIR"] = str(project.home)
-    run = ["run", "lab", "--max", "1", "--ray", "auto", *agent.flags]
+    flags = ["--max", "1", "--ray", "auto", *agent.flags]
+    # Ray looks through the list of processes too, where it would find other tests' clusters.
+    project.prefix = ["unshare", "--pid", "--fork", "--mount-proc"]
     no_token = {"RAY_AUTH_MODE": "disabled"}  # There is none before a cluster has been started.
-    assert "`ray start --head`" in project.iloop(*run, **no_token).stderr
+    none = refusal(project, *flags, **no_token)
+    assert "ray start --head" in none
+    assert none == screen
     left_by_ray_start = "../home/ray/ray_current_cluster"
     project.write({left_by_ray_start: "127.0.0.1:9"})
-    assert "No Ray cluster answers at " in project.iloop(*run, **no_token).stderr
-    assert "run `ray get-auth-token` on the head node" in project.iloop(*run).stderr
+    assert refusal(project, *flags, **no_token) == refusal(
+        project, "--ray", "127.0.0.1:9", *agent.flags
+    )
+    assert "ray get-auth-token" in refusal(project, *flags)
     assert agent.prompts == []
+    project.prefix = []
     project.write({left_by_ray_start: start_cluster({}).address})
-    assert "#1 KEEP" in project.iloop(*run, check=True).stdout
+    project.iloop("run", "lab", *flags, check=True)
+    assert [row["status"] for row in experiments(project)] == ["keep"]
 
 
 def test_this_machine_serves_as_a_cluster_for_claude(project, with_claude, model):
@@ -342,7 +408,9 @@ def test_this_machine_serves_as_a_cluster_for_claude(project, with_claude, model
     assert [row["cause"] for row in rows] == ["holdout", "better"]
     assert rows[1]["tokens"] > 0
     assert project.git("show", "iloop/lab:src/cost.txt") == "50"
-    assert project.iloop("clean", "lab", "--yes", check=True).stdout.count("for Ray") == 1
+    (replicas,) = project.home.glob(".cache/iloop/workspaces/*-replicas")
+    project.iloop("clean", "lab", "--yes", check=True)
+    assert not replicas.exists()
 
 
 def remembering(file):
@@ -352,7 +420,7 @@ def remembering(file):
     )
 
 
-@pytest.mark.parametrize("is_hidden", [False, True])
+@pytest.mark.parametrize("is_hidden", [True, pytest.param(False, marks=pytest.mark.exhaustive)])
 def test_no_file_carries_an_answer_from_run_to_run(project, start_cluster, is_hidden):
     """The data is linked on a node that can see it, and fetched by the build on any other."""
     fetch = (
@@ -395,32 +463,49 @@ def test_a_gate_fails_on_a_node_as_it_does_at_home_and_spoils_nothing(project, s
     assert [row["cause"] for row in experiments(project)] == ["gate", "better"]
 
 
-def test_a_save_of_the_users_loses_neither_it_nor_the_winner(project, start_cluster):
+def test_a_save_of_the_users_loses_neither_it_nor_the_winner(project, start_cluster, screen):
     cluster = start_cluster({})
-    run = run_until_held(project, cluster)
+    run, _ = run_until_held(project, cluster)
     project.write({"src/more.txt": "101\n"})
     (project.home / "go").touch()
-    assert "src/more.txt changed in your tree" in run.communicate()[0]
+    assert "src/more.txt" in run.communicate()[0]
+    assert run.returncode == 5
+    assert why_paused(project) == screen
     assert (experiments(project), project.read("src/more.txt")) == ([], "101\n")
     (patch,) = project.root.glob(".iloop/lab/unjudged-*.patch")
     assert "+80" in patch.read_text()
 
 
+# The calls that the work makes, and a little noise.
+COUNTING_CALLS = """\
+import os, sys, m
+
+calls = []
+sys.setprofile(lambda *_: calls.append(1))
+m.work(1000)
+sys.setprofile(None)
+with open(os.path.expanduser("~/runs"), "a") as runs:
+    print("cost:", 1000 * len(calls) + runs.tell() % 3)
+    runs.write(".")
+"""
+
+
+@pytest.mark.exhaustive
 def test_a_python_package_in_a_subfolder_is_judged_in_pairs(project, start_cluster):
     slow = "def work(n):\n    return sum(i for i in range(n) for _ in range(4)) // 4\n"
-    bench = "import m, time\nt = time.time()\nm.work(300000)\nprint('time:', time.time() - t, 's')"
     project.commit(
         {
             ".gitignore": "__pycache__/\n",
             "pkg/src/m/__init__.py": "from m.slow import work\n",
             "pkg/src/m/slow.py": slow,
             "pkg/tests/test_m.py": "import m\n\ndef test_it():\n    assert m.work(4) == 6\n",
-            "pkg/bench.py": bench,
+            "pkg/bench.py": COUNTING_CALLS,
         }
     )
     top = project.root
     project.root = top / "pkg"
     project.env["PYTHONPATH"] = f"{project.root}/src"  # The nodes must not import from there.
+    project.env["PYTEST_DISABLE_PLUGIN_AUTOLOAD"] = "1"
     flags = ["--name", "lab", "--edit", "src/**", "--gate", "pytest -q", "--pairing", "in-turn"]
     project.iloop("optimize", "faster", *flags, "--metric", "python bench.py", check=True)
     cluster = start_cluster({})
@@ -432,17 +517,20 @@ def test_a_python_package_in_a_subfolder_is_judged_in_pairs(project, start_clust
     )
     project.iloop("run", "lab", "--max", "2", "--ray", cluster.address, *agent.flags, check=True)
     project.root = top
-    assert [row["cause"] for row in experiments(project)] == ["tests", "better"]
+    cheat, winner = experiments(project)
+    assert (cheat["cause"], winner["cause"]) == ("tests", "better")
+    assert len(winner["comparison"]["incumbent_samples"]) >= 3
     assert not project.exists("pkg/src/m/slow.py")
 
 
+@pytest.mark.exhaustive
 def test_a_rate_limit_and_the_end_of_patience_lose_no_work_in_flight(
-    project, start_cluster, with_claude, model
+    project, start_cluster, with_claude, model, screen
 ):
     begin(project)
     cluster = start_cluster({}, {})
-    is_held_again = "timeout 60 sh -c 'while [ ! -e $HOME/again ]; do sleep 0.1; done'"
-    hold_again = "echo 'touch $HOME/again; sleep 100' >src/wait.sh"
+    is_held_again = "timeout 600 sh -c 'until [ -e $HOME/again ]; do sleep 0.1; done'"
+    hold_again = "echo 'touch $HOME/again; sleep 600' >src/wait.sh"
     ideas = iter(
         [
             f"{HOLD}echo 80 >src/cost.txt",
@@ -464,14 +552,15 @@ def test_a_rate_limit_and_the_end_of_patience_lose_no_work_in_flight(
             wait_until(lambda: is_held(project))
             threading.Thread(target=let_go_once_the_limit_is_known).start()
             return ApiError(429, "rate_limit_error")
-        return bash(idea)
+        return bash(idea, timeout=600_000)
 
     model.fallback = propose
     flags = ["--parallel", "2", "--patience", "1", "--ray", cluster.address]
     done = project.iloop("run", "lab", *flags, "--", "--allowedTools", "Bash", check=True)
     assert [row["value"] for row in experiments(project)] == [180, 580]
-    assert "patience ran out" in done.stdout
-    assert "with no verdict" in done.stdout
+    assert [row["reason"] for row in project.rows("end")] == ["patience"]
+    what_was_spent_in_vain = done.stdout.splitlines()[-1]
+    assert what_was_spent_in_vain == screen
     answered = len(model.requests) - 1
     assert project.status["campaigns"][0]["tokens"] == 110 * answered
     (patch,) = project.root.glob(".iloop/lab/unjudged-*.patch")

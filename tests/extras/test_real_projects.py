@@ -13,15 +13,20 @@ BACKENDS = {
 }
 
 
-def verdicts(repo, source, template, *flags):
+def verdicts(repo, source, template, metric, *flags):
     """Of a better and then a worse figure, which the source holds where the template has `{}`."""
-    said = repo.iloop("optimize", "less", "--edit", source, *flags, check=True).stdout
-    assert "in two copies of the project" in said
+    places = repo.home / "places"
+    repo.env["PLACES"] = str(places)
+    flags = ["--name", "it", "--edit", source, "--metric", f"pwd >>$PLACES; {metric}", *flags]
+    repo.iloop("optimize", "less", *flags, check=True)
+    (baseline,) = repo.rows("baseline", campaign="it")
+    assert baseline["standing"]["pairing"] == "in-turn", baseline["method"]
+    places.unlink()
     rows = []
     for figure in (90, 95):
         repo.write({source: template.replace("{}", str(figure))})
         rows.append(json.loads(repo.iloop("step", "--json").stdout))
-    assert not any("in place" in row["reason"] for row in rows)
+    assert str(repo.root) not in places.read_text().splitlines()
     return [(row["status"], row["value"], row["comparison"]["incumbent_samples"]) for row in rows]
 
 
@@ -30,7 +35,11 @@ EXPECTED = [("keep", 90, [100]), ("discard", 95, [90])]
 
 @pytest.mark.parametrize(
     ("backend", "parent", "venv"),
-    [("setuptools", "src/", ".venv"), ("setuptools", "", "../env"), ("hatchling", "src/", "venv")],
+    [
+        ("hatchling", "src/", "venv"),
+        pytest.param("setuptools", "src/", ".venv", marks=pytest.mark.exhaustive),
+        pytest.param("setuptools", "", "../env", marks=pytest.mark.exhaustive),
+    ],
 )
 def test_an_editable_install(repo, backend, parent, venv):
     project = f'[build-system]\nrequires = ["{backend}"]\nbuild-backend = "{BACKENDS[backend]}"\n'
@@ -50,7 +59,7 @@ def test_an_editable_install(repo, backend, parent, venv):
     pip = [sys.executable, "-m", "pip", "--python", python]
     repo.run(*pip, "install", "-qe", ".", check=True, **index_settings())
     repo.env["PATH"] = f"{python.parent.resolve()}:{repo.env['PATH']}"
-    assert verdicts(repo, source, "COST = {}\n", "--metric", "python scripts/bench.py") == EXPECTED
+    assert verdicts(repo, source, "COST = {}\n", "python scripts/bench.py") == EXPECTED
 
 
 def test_a_monorepo_of_npm_workspaces(repo):
@@ -65,7 +74,7 @@ def test_a_monorepo_of_npm_workspaces(repo):
     )
     repo.run("npm", "install", "--offline", "--no-audit", "--no-update-notifier", check=True)
     source = "packages/cost/index.js"
-    found = verdicts(repo, source, "module.exports = {};\n", "--metric", "node bench.js")
+    found = verdicts(repo, source, "module.exports = {};\n", "node bench.js")
     assert found == EXPECTED
 
 
@@ -76,8 +85,8 @@ def test_a_cmake_build_that_was_configured_in_the_users_tree(repo):
     repo.commit({"CMakeLists.txt": lists, "main.c": main, "cost.c": "int cost = 100;\n"})
     repo.commit({".gitignore": "build/\n"})
     repo.run("cmake", "-B", "build", check=True)
-    flags = ["--build", "cmake --build build >>~/built", "--metric", "build/shop"]
-    assert verdicts(repo, "cost.c", "int cost = {};\n", *flags) == EXPECTED
+    flags = ["--build", "cmake --build build >>~/built"]
+    assert verdicts(repo, "cost.c", "int cost = {};\n", "build/shop", *flags) == EXPECTED
     assert repo.run("build/shop").stdout == "90\n"
     repo.write({"../home/built": "", "cost.c": "int cost = 80;\n"})
     repo.iloop("step", check=True)

@@ -12,12 +12,13 @@ import socket
 import subprocess
 import sys
 import tempfile
-import time
 from contextlib import suppress
 
 from tests.harness.environment import CHECKOUT
+from tests.harness.terminal import wait_for
 
 QUIET = {"RAY_USAGE_STATS_ENABLED": "0"}
+_PATIENCE = 300
 _CLIENT_PORT = 10001
 CLIENT_ADDRESS = f"ray://127.0.0.1:{_CLIENT_PORT}"
 
@@ -56,7 +57,7 @@ class Cluster:
 
     def close(self):
         try:
-            self._process.communicate(timeout=60)
+            self._process.communicate(timeout=_PATIENCE)
         finally:
             with suppress(ProcessLookupError):  # A killed node leaves its agents behind.
                 os.killpg(self._process.pid, signal.SIGKILL)
@@ -78,7 +79,8 @@ def _serve(variables_of_nodes, has_client):
     from ray import cluster_utils
 
     small = {"object_store_memory": 80 * 2**20}
-    head = {"num_cpus": 0, "include_dashboard": False, **small}
+    unneeded = {"include_dashboard": False, "include_log_monitor": False, "no_monitor": True}
+    head = {"num_cpus": 0, "wait": False, **unneeded, **small}
     if has_client:
         head["ray_client_server_port"] = _CLIENT_PORT
     cluster = cluster_utils.Cluster(initialize_head=True, head_node_args=head)
@@ -90,11 +92,9 @@ def _serve(variables_of_nodes, has_client):
         nodes.append(cluster.add_node(num_cpus=1, num_gpus=1, wait=False, **small))
         os.environ.clear()
         os.environ.update(usual)
-    cluster.wait_for_nodes()
-    deadline = time.time() + 60
-    while has_client and not _is_listening(_CLIENT_PORT):
-        assert time.time() < deadline, "the head takes no clients"
-        time.sleep(0.1)
+    cluster.wait_for_nodes(_PATIENCE)
+    if has_client:
+        wait_for(lambda: _is_listening(_CLIENT_PORT), _PATIENCE)
     print("answer", cluster.address, flush=True)
     for line in sys.stdin:
         answer = "done"

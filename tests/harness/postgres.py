@@ -31,11 +31,12 @@ def cluster():
     # pytest's own folders are closed to other users.
     with tempfile.TemporaryDirectory(prefix="iloop-postgres-") as folder:
 
-        def run(program, *arguments):
+        def run(program, *arguments, check=True):
             command = [_programs() / program, "-D", "data", *arguments]
-            env = {"PATH": os.defpath, "LC_ALL": "C"}
+            env = {"PATH": os.defpath, "LC_ALL": "C", "PGCTLTIMEOUT": "300"}
             done = subprocess.run(command, cwd=folder, user=owner, env=env, capture_output=True)
-            assert done.returncode == 0, done.stdout + done.stderr
+            assert not (check and done.returncode), done.stdout + done.stderr
+            return done.returncode == 0
 
         password = Path(folder, "password")
         password.write_text(PASSWORD)
@@ -45,9 +46,11 @@ def cluster():
         run(
             "initdb", "-U", "tester", "--pwfile=password", "-A", "scram-sha-256", "-E", "UTF8", "-N"
         )
-        port = _free_port()
-        options = f"-h 127.0.0.1 -p {port} -k '' -F"
-        run("pg_ctl", "start", "--wait", "-l", "log", "-o", options)
+        for is_last_try in (False, False, True):  # Another test may take the port first.
+            port = _free_port()
+            options = f"-h 127.0.0.1 -p {port} -k '' -F"
+            if run("pg_ctl", "start", "--wait", "-l", "log", "-o", options, check=is_last_try):
+                break
         try:
             yield f"postgresql://tester:{PASSWORD}@127.0.0.1:{port}"
         finally:
