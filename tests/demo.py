@@ -32,11 +32,14 @@ def play(folder, files, command, script):
     space.git("init", "-q")
     space.commit({**files, ".gitignore": "__pycache__/\n"})
     model = Model()
+    shown = []
 
     def after_showing_the_verdict(reply):
         def answer(_):
-            if found := re.search("Promise refused.*", model.told[-1]):
-                say("iloop", found[0])
+            for row in space.rows("iteration")[len(shown) :]:
+                shown.append(row)
+                if not space.state.get("campaign"):
+                    say("iloop", row["status"])
             say("model", reply if isinstance(reply, str) else f"$ {reply['input']['command']}")
             return reply
 

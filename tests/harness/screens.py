@@ -15,7 +15,7 @@ _VARYING = {
     r"\b(?:\w{3} \d\d \w{3}|\w{3} \d\d) \d\d:\d\d(?: [A-Z]{3,4}\b)?": "<time>",
     r"(?:(?<=iloop )|(?<=notes-)|(?<=report-)|(?<=output/))[0-9a-f]{6}\b": "<loop>",
     r"(?:(?<=damaged-)[0-9a-f]{4}|\b[0-9a-f]{7,40})\b": "<id>",
-    r"(?<![\w.])(?:\d+m )?\d+(?:\.\d+)?s\b": "<seconds>",
+    r"(?<![\w.])(?:\d+m )?\d+(?:\.\d+)?s\b|(?:(?<=after )|(?<= in ))\dm\b": "<seconds>",
     r"\b\d[\d,]*\.\d MB\b": "<size>",
 }
 
