@@ -94,6 +94,12 @@ class TestTheClock:
         assert (row["status"], len(row["flags"])) == ("keep", 1)
         assert row["flags"] == screen
 
+    def test_a_gain_that_the_run_shares_only_a_little_is_discarded(self, repo, lab, screen):
+        timed(repo, lab, SLOW)
+        row = lab.step({"src/lib.py": MOVED_TO_IMPORT.replace("0.49", "0.44")})
+        assert (row["status"], row["cause"]) == ("discard", "clock"), row["reason"]
+        assert row["reason"] == screen
+
     def test_in_a_small_part_of_the_run_a_second_sign_discards_it(self, repo, lab):
         timed(repo, lab, SLOW + SET_UP)
         row = lab.step({"src/lib.py": SLOW + SET_UP + SLOWED_CLOCK})

@@ -163,6 +163,26 @@ def begin(lab, files):
     return method
 
 
+def test_a_busy_program_gets_some_share_of_a_core():
+    assert 0 < cores.available_share() < 1.1
+
+
+def test_a_figure_that_is_no_time_is_measured_in_turn(lab, screen):
+    method = begin(lab, {**takes(100), "bench.sh": TIMED_BENCH.replace("time_ms", "loss")})
+    assert lab.standing["pairing"] == "in-turn"
+    assert method == screen
+
+
+def test_runs_that_are_no_steadier_at_once_are_made_in_turn(lab, screen):
+    # After its first run there, the figure of one copy jumps 10% up and down.
+    unsteady = "set -e; cost=$(grep -x '[0-9]*' src/cost.txt)\n"
+    unsteady += "echo >>runs; n=$(wc -l <runs); case $PWD in */a/*) ;; *) n=0 ;; esac\n"
+    unsteady += "echo time_ms: $((10 * cost + $(wc -l <runs) % 3 + (n > 8) * (n%2 * 200 - 100)))\n"
+    method = begin(lab, {"bench.sh": unsteady})
+    assert lab.standing["pairing"] == "in-turn"
+    assert method == screen
+
+
 def test_a_metric_that_waits_is_measured_in_turn(lab, screen):
     method = begin(lab, takes(10, idle=200))
     assert lab.standing["pairing"] == "in-turn"
