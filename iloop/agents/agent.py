@@ -45,6 +45,8 @@ class Request:
     death_marker: Path | None = None
     """To be created at the moment that iloop is killed, if it is."""
     has_held_out_files: bool = False
+    variables: dict[str, str] = field(default_factory=dict)
+    """Changes to the environment that make commands use the folder."""
     on_cancel: Callable[[Answer], None] = lambda _: None
     """To be given what the agent has used so far, if it is stopped before it can answer."""
 

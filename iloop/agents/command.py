@@ -26,9 +26,10 @@ class CommandAgent:
         self._command = options.agent
 
     def ask(self, request: Request) -> Answer:
-        env = {**processes.user_environment(), "PATH": program.path_with_iloop()}
         request = replace(request, log=request.log.with_suffix(".log"))  # Its output is not JSON.
-        result = program.run(self._command, request, f"{request.prompt}\n", env)
+        result = program.run(
+            self._command, request, f"{request.prompt}\n", processes.user_environment()
+        )
         answer = Answer(trouble=_trouble(result))
         # Some programs repeat the prompt, whose task or feedback may hold a signal.
         printed = text.plain(result.stdout.replace("\r\n", "\n"))

@@ -69,7 +69,6 @@ class HeadlessClaude:
         variables = {
             claude_fields.ROUND_VARIABLE: str(request.project),
             claude_fields.ALLOWED_VARIABLE: json.dumps(options.allowed),
-            "PATH": program.path_with_iloop(),
         }
         stream = Stream(request.log)
         answer = _run(request, prompt, flags + options.flags, variables, stream, options.max_wait)

@@ -11,9 +11,10 @@ from iloop.system import launcher, shell
 from iloop.system.result import CommandResult
 
 
-def path_with_iloop() -> str:
+def _path_with_iloop(request: Request) -> str:
     """A value for PATH, since prompts offer commands such as `iloop verify`."""
-    return os.pathsep.join([str(launcher.stable().parent), os.environ.get("PATH", "")])
+    path = request.variables.get("PATH") or os.environ.get("PATH", "")
+    return os.pathsep.join([str(launcher.stable().parent), path])
 
 
 def run(
@@ -34,7 +35,7 @@ def run(
             request.timeout,
             log=request.log,
             cancelled=request.cancelled,
-            env=env,
+            env={**env, **request.variables, "PATH": _path_with_iloop(request)},
             stdin=stdin,
             death_marker=request.death_marker,
             is_over=is_over,

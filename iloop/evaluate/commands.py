@@ -2,15 +2,16 @@
 
 from __future__ import annotations
 
-import time
+import stat
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
-from iloop.evaluate import executor
+from iloop.evaluate import executor, inventory, leftovers
+from iloop.evaluate.footprint import Footprint
 from iloop.readers import metric
 from iloop.readers.choices import Unclear
 from iloop.readers.excerpt import excerpt
@@ -19,7 +20,7 @@ from iloop.readers.reading import Reading, Wanted
 from iloop.record import phase
 from iloop.record.approvals import Permit
 from iloop.record.locks import TreeLock
-from iloop.system import cores, stored, text
+from iloop.system import clock, cores, stored, text
 from iloop.system.cores import SharedCore
 from iloop.system.files import MEGABYTE
 from iloop.system.result import CommandResult
@@ -47,12 +48,18 @@ class CommandFailed(Exception):
         self.version = version
         self.output = ""
         self.timed_out = False
+        self.seconds = 0.0
+        self.in_its_own_words = why
+        """The same in one line, with the last thing that the command said."""
         if result:
             self.output = excerpt(result)
             self.timed_out = result.timed_out
+            self.seconds = result.seconds
+            if said := (result.stderr.strip() or result.stdout.strip()).splitlines():
+                self.in_its_own_words = f"{why.rstrip('.')} ({text.one_line(said[-1], 160)})"
 
 
-class Site(NamedTuple):
+class Place(NamedTuple):
     """A copy of the work tree to run a command in."""
 
     top: Path
@@ -62,7 +69,7 @@ class Site(NamedTuple):
 
 @dataclass
 class Commands:
-    """Each method runs on a version, which is in the user's tree unless a site is given."""
+    """Each method runs on a version, which is in the user's tree unless a place is given."""
 
     permit: Permit
     build_line: str
@@ -82,35 +89,78 @@ class Commands:
     """The names of the figures that have a limit."""
     renews_temporary_folder: bool = False
     """Whether each run of the metric gets an empty TMPDIR."""
+    stand_in: str = ""
+    """Another command that is measured in place of the metric."""
+    footprint: Footprint = field(default_factory=Footprint)
+    outputs: set[str] = field(default_factory=set)
+    """The untracked and ignored files and folders that the baseline's commands wrote to."""
+    runs: int = 0
+    run_seconds: float = 0.0
+    """How long the last run of the metric took."""
+    expected_runs: int = 0
+    """How many runs of the metric there will be at most, if that is known."""
+
+    # What has happened in the user's tree. The times are by `inventory.now`.
+    began_at: int = 0
+    build_began_at: int = 0
     built_at: int = 0
-    """When the last build in the user's tree ended, in nanoseconds."""
     build_seconds: float = 0.0
-    """How long the slowest build in the user's tree has taken."""
+    """How long the slowest build has taken."""
+    last_build: CommandResult | None = None
     is_tree_built: bool = False
-    """Whether the last build in the user's tree was of the files that are there now."""
+    """Whether the last build was of the files that are there now."""
+    last_measured: str = ""
+    """The version whose run of the metric was the last there, and so wrote the results."""
+    left_at: int = 0
+    """When the last command before ours had ended there."""
+    found_products_changed: bool = False
+    """Whether, before our first command, somebody had changed data that a build works on."""
+    found_results_changed: bool = False
+    """Whether somebody had run the metric there by then, on who knows what version."""
+
+    @property
+    def builds(self) -> bool:
+        """Whether a version needs more than its files before it can be measured."""
+        return bool(self.build_line) or self.footprint.gate_builds
+
+    @property
+    def marker(self) -> Path:
+        """A file that is touched after each command in the user's tree."""
+        return self.log_folder / ".clock"
 
     def announce(self, lock: TreeLock, doing: str) -> None:
         phase.announce(lock, f"{self.label}: {doing}")
 
-    def build(self, lock: TreeLock, version: str, site: Site | None = None) -> None:
-        if not self.build_line:
-            return
-        result = self._require(lock, version, Stage.BUILD, "build", self.build_line, site)
-        if not site:
-            self.build_seconds = max(self.build_seconds, result.seconds)
-            self.is_tree_built = True
-            self.built_at = time.time_ns()
+    def build(self, lock: TreeLock, version: str, *, gate_follows: bool = False) -> None:
+        """Where it is the gate that builds what the metric reads, that is run too."""
+        self._begin(lock)
+        seconds = 0.0
+        if self.builds or self.footprint.built:
+            self.build_began_at = inventory.now(self.marker)
+        if self.build_line:
+            self.announce(lock, "build")
+            self.last_build = self._require(lock, version, Stage.BUILD, "build", self.build_line)
+            self.built_at = inventory.now(self.marker)
+            seconds = self.last_build.seconds
+        if self.footprint.gate_builds and not gate_follows:
+            self.announce(lock, "building with the gate")
+            seconds += self._run(lock, "gate-as-build", self.gate_line).seconds
+        self.build_seconds = max(self.build_seconds, seconds)
+        self.is_tree_built = True
 
-    def gate(self, lock: TreeLock, version: str, site: Site | None = None) -> CommandResult | None:
+    def gate(self, lock: TreeLock, version: str) -> CommandResult | None:
         if not self.gate_line:
             return None
         self.announce(lock, "gate")
-        return self._require(lock, version, Stage.GATE, "gate", self.gate_line, site)
+        result = self._require(lock, version, Stage.GATE, "gate", self.gate_line)
+        if self.footprint.gate_builds:
+            self.build_seconds = max(self.build_seconds, result.seconds)
+        return result
 
     def run_other(self, lock: TreeLock, name: str, command: str | list[str]) -> CommandResult:
         """The holdout or the profiler, in the user's tree."""
         self.announce(lock, name)
-        return self._run(lock, name, command, None)
+        return self._run(lock, name, command)
 
     def run_on_build(self, lock: TreeLock, version: str, name: str, command: str) -> CommandResult:
         """The same, after building the version on disk if the last build was another's."""
@@ -121,32 +171,65 @@ class Commands:
     @contextmanager
     def measuring(self, command: str) -> Iterator[None]:
         """For a while, another command stands for the metric."""
-        usual = (self.metric_for, self.limited)
-        self.metric_for = lambda _: command
+        usual = (self.stand_in, self.limited)
+        self.stand_in = command
         self.limited = ()
         try:
             yield
         finally:
-            self.metric_for, self.limited = usual
+            self.stand_in, self.limited = usual
 
     def checksum(self, lock: TreeLock, version: str) -> str:
         result = self._require(lock, version, Stage.GATE, "checksum", self.checksum_line)
         return result.stdout_digest
 
-    def measure(self, lock: TreeLock, version: str, seed: int, site: Site | None = None) -> Reading:
-        return self._read(self._run(lock, "metric", self.metric_for(version), site, seed), version)
+    def measure(
+        self, lock: TreeLock, version: str, seed: int, place: Place | None = None
+    ) -> Reading:
+        if not place:
+            if self.stand_in and self.footprint.results and self.last_measured != version:
+                # It may read what the metric wrote, such as a model.
+                self._run(lock, "metric", self.metric_for(version), seed=seed)
+            self.last_measured = version
+        self._announce_runs(lock, 1)
+        result = self._run(lock, "metric", self.stand_in or self.metric_for(version), place, seed)
+        self.run_seconds = result.seconds
+        return self._read(result, version)
 
     def measure_together(
-        self, lock: TreeLock, seed: int, first: tuple[str, Site], second: tuple[str, Site]
+        self, lock: TreeLock, seed: int, first: tuple[str, Place], second: tuple[str, Place]
     ) -> tuple[Reading, Reading]:
         """Run the metric on two versions at once, on one core."""
         core = cores.shared()
 
-        def run(name: str, version: str, site: Site) -> Callable[[], CommandResult]:
-            return partial(self._run, lock, name, self.metric_for(version), site, seed, core)
+        def run(name: str, version: str, place: Place) -> Callable[[], CommandResult]:
+            command = self.stand_in or self.metric_for(version)
+            return partial(self._run, lock, name, command, place, seed, core)
 
+        self._announce_runs(lock, 2)
         one, other = core.run_both(run("metric", *first), run("metric-beside", *second))
         return self._read(one, first[0]), self._read(other, second[0])
+
+    def _announce_runs(self, lock: TreeLock, count: int) -> None:
+        doing = f"measuring, run {self.runs + 1}"
+        if self.runs < self.expected_runs:
+            doing += f" of at most {self.expected_runs}"
+            if seconds := round((self.expected_runs - self.runs) * self.run_seconds):
+                doing += f", up to {clock.span(seconds)} to go"
+        self.runs += count
+        self.announce(lock, doing)
+
+    def _begin(self, lock: TreeLock) -> None:
+        if self.began_at:
+            return
+        self.left_at = left_at = inventory.stamp(self.marker).changed_at
+        for path in self.footprint.products:
+            stamp = inventory.stamp(lock.project.top / path)
+            is_data = not (stamp.mode & stat.S_IXUSR or leftovers.is_build(path, set()))
+            self.found_products_changed |= is_data and stamp.modified_at > left_at
+        results = (inventory.stamp(lock.project.top / path) for path in self.footprint.results)
+        self.found_results_changed = any(stamp.modified_at > left_at for stamp in results)
+        self.began_at = inventory.now(self.marker)
 
     def _read(self, result: CommandResult, version: str) -> Reading:
         why = f"the metric failed: {result.summary}"
@@ -187,15 +270,9 @@ class Commands:
         return failure
 
     def _require(
-        self,
-        lock: TreeLock,
-        version: str,
-        stage: Stage,
-        name: str,
-        command: str,
-        site: Site | None = None,
+        self, lock: TreeLock, version: str, stage: Stage, name: str, command: str
     ) -> CommandResult:
-        result = self._run(lock, name, command, site)
+        result = self._run(lock, name, command)
         if not result.passed:
             raise CommandFailed(stage, f"the {name} failed: {result.summary}", result, version)
         return result
@@ -205,13 +282,14 @@ class Commands:
         lock: TreeLock,
         name: str,
         command: str | list[str],
-        site: Site | None,
+        place: Place | None = None,
         seed: int = FIXED_SEED,
         core: SharedCore | None = None,
     ) -> CommandResult:
         log = self.log_folder / f"{self.label.replace(' ', '-')}-{name}.log"
         is_metric = name.startswith("metric")
-        variables = dict(site.variables) if site else {}
+        self._begin(lock)
+        variables = dict(place.variables) if place else {}
         variables[SEED_VARIABLE] = str(seed)
         if self.test_total:
             variables["ILOOP_TEST_TOTAL"] = str(self.test_total)
@@ -230,14 +308,15 @@ class Commands:
                 look_for=metric.WRONG_ANSWER if is_metric else None,
                 variables=variables,
                 see_through_pipes=name in ("build", "gate", "holdout"),
-                folder=site.root if site else None,
+                folder=place.root if place else None,
                 core=core,
                 exact_memory=is_metric and "peak_mb" in self.limited,
             )
-        if not site:
+        if not place:
+            self.marker.touch()
             return result
         # Whoever reads of an error must look for the file in the user's tree.
-        places = (str(site.top), str(lock.project.top))
+        tops = (str(place.top), str(lock.project.top))
         return result._replace(
-            stdout=result.stdout.replace(*places), stderr=result.stderr.replace(*places)
+            stdout=result.stdout.replace(*tops), stderr=result.stderr.replace(*tops)
         )

@@ -2,18 +2,21 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Protocol
+from typing import TYPE_CHECKING, Protocol
 
-from iloop.evaluate.commands import Commands
-from iloop.evaluate.leftovers import Leftovers
-from iloop.evaluate.workspace import Original
-from iloop.readers.reading import Reading
-from iloop.record.locks import TreeLock
 from iloop.system import stored, text
 from iloop.system.errors import IloopError
-from iloop.system.result import CommandResult
+
+if TYPE_CHECKING:
+    from iloop.evaluate.commands import Commands
+    from iloop.evaluate.leftovers import Leftovers
+    from iloop.readers.reading import Reading
+    from iloop.record.locks import TreeLock
+    from iloop.record.snapshots import Snapshots
+    from iloop.system.result import CommandResult
 
 
 class Pairing(stored.StrEnum):
@@ -33,20 +36,33 @@ class SavedMeanwhile(Interference):
         super().__init__(f"{text.some(paths, 3)} was saved during the measurement")
 
 
+class Unreliable(Interference):
+    """A version did not measure as it should, so the comparison is void."""
+
+
 @dataclass
 class Job:
     """What an evaluator is made from. A version is the id of a snapshot."""
 
     lock: TreeLock
     commands: Commands
-    original: Original
+    snapshots: Snapshots
+    version: str
+    """The one that the user's tree holds."""
     other: str
-    """The version to compare with the one that the user's tree holds."""
     paths: list[str]
-    """The files in which the versions differ."""
+    """The files in which the two differ."""
+    sources: list[str]
+    """The editable files, if anything is built from them."""
+    rewritten: list[str]
+    """Watched files that the commands write to."""
     workspaces: Path
+    owner: Path
+    """The record of the campaign that the workspaces are for."""
     leftovers: Leftovers | None = None
     """What a candidate's runs leave in the user's tree. None if no candidate is being judged."""
+    before_swap: Callable[[], None] = lambda: None
+    """Called before the other version is put in the user's tree."""
 
 
 class Evaluator(Protocol):
@@ -75,8 +91,14 @@ class Evaluator(Protocol):
     def measure_pair(self, first: str, second: str, seed: int) -> tuple[Reading, Reading]:
         """One run of each version, under conditions as alike as possible."""
 
+    def has_doubt_in_tree(self) -> bool:
+        """Whether anything that the commands wrote in the user's tree may be another version's."""
+
+    def measure_in_tree(self, seed: int) -> Reading:
+        """A run of the user's tree's own version there, on a build that is shown to be current."""
+
     def finish(self) -> None:
         """Leave the user's tree with the version that it had."""
 
-    def discard_copies(self) -> None:
-        """Delete what it keeps between comparisons, since that has failed."""
+    def start_afresh(self) -> None:
+        """From now on, rely on no build that was made before or without the gate."""

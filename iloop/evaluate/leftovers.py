@@ -4,12 +4,11 @@ from __future__ import annotations
 
 import os
 import re
-from collections.abc import Callable, Iterator
-from contextlib import suppress
+from collections.abc import Callable, Iterable, Iterator
 from itertools import islice
-from pathlib import Path
 
-from iloop.evaluate import mirror
+from iloop.evaluate import inventory
+from iloop.evaluate.inventory import FOLDER
 from iloop.record import aside, survey
 from iloop.record.locks import TreeLock
 from iloop.record.survey import Survey
@@ -19,10 +18,8 @@ _BUILT = re.compile(
     r"|(?:^|/)(?:node_modules|\.ccache|\.gradle|\.zig-cache|\.mypy_cache|\.ruff_cache)/"
 )
 _BUILD_FOLDER = re.compile(r"(?:^|/)(?:target|_?build[\w-]*|cmake-build[\w-]*|dist|out|obj|bin)/")
-# The gate, and then the first run of each version, may each be the first to leave something.
-_FEWEST_LOOKS = 3
 # An ignored folder with more files is taken for a data set, and is not looked through.
-MOST_IN_A_FOLDER = 5000
+_MOST_IN_A_FOLDER = 5000
 
 
 def is_build(path: str, outputs: set[str]) -> bool:
@@ -30,16 +27,6 @@ def is_build(path: str, outputs: set[str]) -> bool:
     if _BUILT.search(path):
         return True
     return bool(_BUILD_FOLDER.search(path)) and survey.is_under(path, outputs)
-
-
-def files_in(folder: str | Path) -> Iterator[os.DirEntry[str]]:
-    """Links are listed, and not followed."""
-    with os.scandir(folder) as entries:
-        for entry in entries:
-            if entry.is_dir(follow_symlinks=False):
-                yield from files_in(entry.path)
-            else:
-                yield entry
 
 
 class Leftovers:
@@ -62,53 +49,54 @@ class Leftovers:
         self._known = {*before.untracked, *before.ignored}
         self._outputs = set(outputs)
         self._could_write = could_write
-        self._looks = 0
         self._replaced = lock.project.paths.new_aside_folder()
         self.found = {path for path in earlier if os.path.lexists(self._root / path)}
-        self._held_back: set[str] = set()
+        self._suspects: set[str] = set()
+        self._is_holding_back = False
         # A survey does not look into an ignored folder.
         self._in_folders: dict[str, set[str]] = {}
         for folder in set(before.ignored).difference(outputs):
-            if self._is_open(folder) and len(held := self._files(folder)) < MOST_IN_A_FOLDER:
+            if self._is_open(folder) and len(held := self._files(folder)) < _MOST_IN_A_FOLDER:
                 self._in_folders[folder] = held
 
-    def in_ignored_folders(self) -> dict[str, set[str]]:
-        """For each ignored folder that has any. Workspaces share these folders with the user."""
-        if self._is_worth_a_look():
-            self.found.update(filter(self._is_leftover, self._new_in_folders()))
-        inside = {
-            folder: {path for path in self.found if path.startswith(folder)}
-            for folder in self._in_folders
-        }
-        return {folder: paths for folder, paths in inside.items() if paths}
+    @property
+    def hidden(self) -> set[str]:
+        """The files that no run of the metric may see."""
+        return self.found | self._suspects
 
-    def hold_back(self, is_in_a_version: Callable[[str], bool], built_at: int) -> None:
-        """Move away those that are new since the last build, for a run in the user's tree."""
-        if not self._is_worth_a_look():
-            return
-        for path in [*self._new_in_survey(), *self._new_in_folders()]:
-            if mirror.changed_at(self._root / path) >= built_at and self._is_leftover(path):
-                self.found.add(path)
-        self._held_back = {path for path in self.found if not is_in_a_version(path)}
-        self._move_away()
+    def suspect(self, entries: Iterable[str]) -> None:
+        """New files that the candidate names. The model's own runs may have left them."""
+        inside = (self._files(entry) if self._is_open(entry) else [entry] for entry in entries)
+        paths = (path for each in inside for path in each if not path.endswith("/"))
+        self._suspects = {path for path in paths if not is_build(path, self._outputs)}
 
-    def look_once_more(self) -> None:
-        """For the end of a comparison, whose last run may be the first to leave something."""
-        self._looks = 0
-
-    def bring_back(self) -> None:
-        self._move_away()
-        self._held_back = set()
+    def admit_new_files(self) -> bool:
+        """For a version that fails without the suspects. Returns whether there were any."""
+        had_any = bool(self._suspects)
+        self._suspects = set()
         aside.bring_back_displaced(self._lock)
+        return had_any
 
-    def _move_away(self) -> None:
-        for path in self._held_back:
-            if os.path.lexists(self._root / path):
+    def look(self, built_at: int) -> None:
+        """For those that are new since the last build."""
+        for path in [*self._new_in_survey(), *self._new_in_folders()]:
+            if inventory.stamp(self._root / path).changed_at >= built_at and self._is_leftover(
+                path
+            ):
+                self.found.add(path)
+
+    def hold_back(self, is_in_a_version: Callable[[str], bool]) -> None:
+        """Move them away, for a run in the user's tree."""
+        self._is_holding_back = True
+        for path in self.hidden:
+            if os.path.lexists(self._root / path) and not is_in_a_version(path):
                 aside.hold_back(self._lock, path, self._replaced)
 
-    def _is_worth_a_look(self) -> bool:
-        self._looks += 1
-        return self._looks <= _FEWEST_LOOKS or bool(self.found)
+    def bring_back(self, is_in_a_version: Callable[[str], bool]) -> None:
+        if self._is_holding_back:
+            self.hold_back(is_in_a_version)  # The latest of each is the one to come back.
+            self._is_holding_back = False
+            aside.bring_back_displaced(self._lock)
 
     def _is_leftover(self, path: str) -> bool:
         return not is_build(path, self._outputs) and self._could_write(path)
@@ -127,13 +115,10 @@ class Leftovers:
 
     def _is_open(self, entry: str) -> bool:
         """Whether it is a folder that is worth looking through."""
-        if not entry.endswith("/") or mirror.is_environment(self._root / entry):
+        if not entry.endswith("/") or inventory.is_environment(self._root / entry):
             return False
         return entry.endswith("__pycache__/") or not survey.is_tool_cache(entry.rstrip("/"))
 
     def _files(self, folder: str) -> set[str]:
-        top = os.path.join(self._root, folder)
-        with suppress(OSError):
-            entries = islice(files_in(top), MOST_IN_A_FOLDER)
-            return {folder + entry.path.removeprefix(top) for entry in entries}
-        return set()
+        listed = inventory.walk(self._root, start=folder.rstrip("/"))
+        return set(islice((path for path, stamp in listed if stamp != FOLDER), _MOST_IN_A_FOLDER))

@@ -1,174 +1,245 @@
-"""Copying the user's work tree into a workspace. Paths here start at the top of the work tree."""
+"""Keeping one folder like a work tree, with no way from it back into that tree.
+
+Workspaces, iloop's own git worktrees and the replicas on a cluster are all made this way.
+"""
 
 from __future__ import annotations
 
+import ctypes
+import fcntl
 import os
+import pickle
 import re
 import shutil
 import stat
-from collections.abc import Iterable, Iterator
-from itertools import chain, islice
+import sys
+from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
 
-from iloop.record import survey
-from iloop.record.project import Project
-from iloop.record.survey import Survey
+from iloop.evaluate import inventory
+from iloop.evaluate.inventory import FOLDER, REPOSITORY, SHARED, Inventory, Stamp
+from iloop.system import files, git, processes
 from iloop.system.files import MEGABYTE
+from iloop.system.git import Git
 
-MOST_FILES = 100_000
-MOST_BYTES = 2000 * MEGABYTE
-_PACKAGES = "node_modules"
-# Build systems note absolute paths in small text files, as CMake does in its cache.
+_REDIRECT = Path(__file__).with_name("redirect")
+# Installers and build systems note absolute paths in small text files, as CMake does in its cache.
 _LARGEST_RELOCATED = MEGABYTE
+_FICLONE = 0x40049409
+_GIT_CONFIG = """\
+[core]
+repositoryformatversion = 1
+trustctime = false
+checkStat = minimal
+[extensions]
+objectformat = {}
+"""
+_SHA_1_LENGTH = 40
+
+Chooses = Callable[[str], bool]
 
 
-class TooLarge(OSError):
-    def __init__(self) -> None:
-        gigabytes = MOST_BYTES // (1000 * MEGABYTE)
-        super().__init__(f"the tree has over {MOST_FILES:,} files or {gigabytes} GB to copy")
-
-
-def outputs(project: Project, now: Survey, since_ns: int) -> list[str]:
-    """The untracked and ignored files and folders that have been written to since that time."""
-    written = []
-    for entry in sorted({*now.dirty, *now.ignored}):
-        place = project.root / entry
-        if survey.is_tool_cache(entry.rstrip("/")) or is_environment(place):
-            continue
-        inside: Iterable[str] = ()
-        if entry.endswith("/"):
-            inside = islice(survey.walk(project.root, entry), MOST_FILES)
-        if any(changed_at(project.root / path) >= since_ns for path in chain([entry], inside)):
-            written.append(entry)
-    return written
-
-
-def changed_at(path: str | Path) -> int:
-    """Unlike the modification time, no program can set this one back. 0 if there is no file."""
-    try:
-        return os.lstat(path).st_ctime_ns
-    except OSError:
-        return 0
-
-
-def is_environment(folder: str | Path) -> bool:
-    """Python's environments are large, and work only where they were made."""
-    if os.path.basename(folder) in (".venv", ".tox"):
-        return True
-    return any(os.path.exists(f"{folder}/{mark}") for mark in ("pyvenv.cfg", "conda-meta"))
+def _never(_: str) -> bool:
+    return False
 
 
 class Mirror:
-    """Makes `target` look like `source`."""
+    """Its methods raise OSError if the target cannot be changed."""
 
-    def __init__(self, source: Path, target: Path, linked: set[str], outputs: set[str]) -> None:
-        """What the commands only read is `linked`. Their `outputs` may mention the source."""
-        self._source = str(source)
-        self._target = str(target)
-        self._linked = linked
-        self._outputs = outputs
-        self._files = 0
-        self._bytes = 0
-        self.package_folders: list[str] = []
+    def __init__(
+        self, source: Path, target: Path, notes: Path, relocates: Chooses = _never
+    ) -> None:
+        """`notes` is a file outside the target. `relocates` says which files may have the
+        source's path in them replaced by the target's.
+        """
+        self._source = source
+        self._target = target
+        self._notes = notes
+        self._relocates = relocates
+        self.copied: Inventory = {}
+        """How each file stood in the source when it was copied."""
+        self._updated_at = 0
+        self._altered: set[str] = set()
+        """Files that had been changed in the target by then, and were left that way."""
+        with suppress(OSError, pickle.PickleError, EOFError):
+            if target.is_dir():
+                self.copied, self._updated_at, self._altered = pickle.loads(notes.read_bytes())
 
-    def copy(self, path: str = "") -> None:
-        """Copy a file or a whole folder. All is counted first, so too much is refused quickly."""
-        for each, status, is_output in list(self._list(path, is_output=False)):
-            source = os.path.join(self._source, each)
-            target = os.path.join(self._target, each)
-            if not status:
-                self._share(each)
-            elif stat.S_ISDIR(status.st_mode):
-                os.makedirs(target, exist_ok=True)
-            elif stat.S_ISLNK(status.st_mode):
-                self._copy_link(each)
-            elif is_output and status.st_size <= _LARGEST_RELOCATED:
-                self._copy_relocated(source, target)
-            else:
-                shutil.copy2(source, target)
+    def update(self, wanted: Inventory, own: Chooses = _never, may_stay: Chooses = _never) -> bool:
+        """Make the target hold what is wanted, and nothing else. Returns whether that took work.
 
-    def _list(
-        self, path: str, is_output: bool
-    ) -> Iterator[tuple[str, os.stat_result | None, bool]]:
-        """Each path with its status, or with None if it is to be shared with the user's tree."""
-        source = os.path.join(self._source, path)
-        try:
-            status = os.lstat(source)
-        except FileNotFoundError:
-            return
-        is_folder = stat.S_ISDIR(status.st_mode)
-        is_output = is_output or path in self._outputs
-        if os.path.basename(path) in (_PACKAGES, ".venv", ".tox"):
-            yield path, None, False
-        elif survey.is_tool_cache(path):
-            return
-        elif path in self._linked or (path and is_folder and is_environment(source)):
-            yield path, None, False
-        elif is_folder:
-            yield path, status, is_output
-            for name in os.listdir(source):
-                yield from self._list(os.path.join(path, name), is_output)
-        elif stat.S_ISREG(status.st_mode) or stat.S_ISLNK(status.st_mode):
-            self._files += 1
-            self._bytes += status.st_size
-            if self._files > MOST_FILES or self._bytes > MOST_BYTES:
-                raise TooLarge
-            yield path, status, is_output
+        The target's `own` files are left alone. So are changes made there that `may_stay`.
+        """
+        self._target.mkdir(parents=True, exist_ok=True)
+        present = dict(inventory.walk(self._target))
+        altered = self._altered | (present.keys() ^ self.copied.keys())
+        for path, stamp in present.items():
+            is_replaced = (stamp == FOLDER) != (self.copied.get(path) == FOLDER)
+            if is_replaced or stamp.changed_at >= self._updated_at:
+                altered.add(path)
 
-    def _share(self, path: str) -> None:
-        source = os.path.join(self._source, path)
-        if os.path.islink(source):
-            self._copy_link(path)
-        elif os.path.basename(path) == _PACKAGES:
-            self.package_folders.append(path)
-            self.link_packages(path)
+        def is_left(path: str) -> bool:
+            return own(path) or (path in altered and may_stay(path))
+
+        unwanted = [path for path in reversed(present) if path not in wanted and not is_left(path)]
+        due = [path for path in wanted if path in altered or self.copied.get(path) != wanted[path]]
+        stay = set(filter(is_left, due))
+        no_folders = {path for path in stay if present.get(path, FOLDER) != FOLDER}
+        due = [path for path in due if not (path in stay or inventory.is_under(path, no_folders))]
+        for path in unwanted:
+            self._remove(path, present[path])
+        for path in due:
+            self._copy(path, wanted[path])
+        if unwanted or due:
+            gone = [path for path in self.copied if path not in wanted and path not in present]
+            for path in (*unwanted, *gone):
+                self.copied.pop(path, None)
+            self.copied.update((path, wanted[path]) for path in due)
+            self._altered = altered.difference(unwanted, gone, due)
+            self._save()
+        return bool(unwanted or due)
+
+    def make_way(self, path: str) -> Path:
+        """Returns the free place of a file. Nothing is ever written through a link."""
+        place = self._target / path
+        if os.path.realpath(place.parent) != str(place.parent) or not place.parent.is_dir():
+            self.make_way(os.path.dirname(path)).mkdir()
+        if place.is_dir() and not place.is_symlink():
+            shutil.rmtree(place)
+        place.unlink(missing_ok=True)
+        return place
+
+    def _save(self) -> None:
+        self._updated_at = inventory.now(self._notes.with_suffix(".clock"))
+        noted = [self.copied, self._updated_at, self._altered]
+        files.write(self._notes, pickle.dumps(noted), durable=False)
+
+    def _remove(self, path: str, stamp: Stamp) -> None:
+        if stamp == FOLDER:
+            with suppress(OSError):  # It holds something that stays.
+                (self._target / path).rmdir()
         else:
-            os.symlink(source, os.path.join(self._target, path))
+            self.make_way(path)
 
-    def link_packages(self, folder: str) -> None:
-        """One by one, so that a monorepo's links to its own packages lead into the workspace."""
-        source = Path(self._source, folder)
-        if not source.is_dir():
+    def _copy(self, path: str, stamp: Stamp) -> None:
+        source = self._source / path
+        place = self._target / path
+        if stamp == FOLDER and place.is_dir() and os.path.realpath(place) == str(place):
             return
-        target = Path(self._target, folder)
-        target.mkdir(exist_ok=True)
-        present = set(os.listdir(target))
-        for name in os.listdir(source):
-            if name.startswith("@"):
-                self.link_packages(f"{folder}/{name}")
-            elif name not in present:
-                self._share(f"{folder}/{name}")
+        self.make_way(path)
+        if stamp == FOLDER:
+            place.mkdir()
+        elif stamp == SHARED:
+            place.symlink_to(source)
+        elif stamp.mode == REPOSITORY:
+            _copy_repository(source.parent, place)
+        elif stat.S_ISLNK(stamp.mode):
+            place.symlink_to(self._link_target(source))
+        else:
+            # The commands could not read a file that is gone or closed to us in the source either.
+            with suppress(FileNotFoundError, PermissionError):
+                may_relocate = stamp.size <= _LARGEST_RELOCATED and self._relocates(path)
+                is_relocated = may_relocate and self._copy_relocated(source, place)
+                if not (is_relocated or _clone(source, place)):
+                    shutil.copyfile(source, place)
+                shutil.copystat(source, place)
 
-    def _copy_link(self, path: str) -> None:
-        source = os.path.join(self._source, path)
-        written = os.readlink(source)
-        leads_to = Path(os.path.normpath(os.path.join(os.path.dirname(source), written)))
+    def _link_target(self, link: Path) -> str:
+        written = os.readlink(link)
+        leads_to = Path(os.path.normpath(link.parent / written))
         if not leads_to.is_relative_to(self._source):
-            written = str(leads_to)
-        elif os.path.isabs(written):
-            written = os.path.join(self._target, leads_to.relative_to(self._source))
-        os.symlink(written, os.path.join(self._target, path))
+            return str(leads_to)
+        if os.path.isabs(written):
+            return str(self._target / leads_to.relative_to(self._source))
+        return written
 
-    def _copy_relocated(self, source: str, target: str) -> None:
-        content = Path(source).read_bytes()
-        if b"\0" not in content:
-            content = relocate(content, self._source, self._target)
-        Path(target).write_bytes(content)
-        shutil.copystat(source, target)
-
-
-def link_inside(source: Path, target: Path, hidden: set[Path]) -> None:
-    """Make a folder of links to all that `source` holds, except the hidden files."""
-    target.mkdir()
-    on_the_way = {folder for path in hidden for folder in path.parents}
-    for entry in source.iterdir():
-        if entry in on_the_way:
-            link_inside(entry, target / entry.name, hidden)
-        elif entry not in hidden:
-            (target / entry.name).symlink_to(entry)
+    def _copy_relocated(self, source: Path, place: Path) -> bool:
+        content = source.read_bytes()
+        if b"\0" in content or os.fsencode(self._source) not in content:
+            return False
+        place.write_bytes(_relocate(content, self._source, self._target))
+        return True
 
 
-def relocate(content: bytes, old: str | Path, new: str | Path) -> bytes:
+def can_clone(file: Path, folder: Path) -> bool:
+    folder.mkdir(parents=True, exist_ok=True)
+    try:
+        return os.access(file, os.R_OK) and _clone(file, folder / ".clone")
+    finally:
+        (folder / ".clone").unlink(missing_ok=True)
+
+
+def _clone(source: Path, target: Path) -> bool:
+    """A copy that takes no room until one side changes. APFS, btrfs and XFS can make one."""
+    if sys.platform == "darwin":
+        return not ctypes.CDLL(None).clonefile(os.fsencode(source), os.fsencode(target), 0)
+    with source.open("rb") as original, target.open("wb") as copy, suppress(OSError):
+        fcntl.ioctl(copy, _FICLONE, original.fileno())
+        return True
+    return False
+
+
+def _copy_repository(top: Path, git_dir: Path) -> None:
+    """A repository of the copy's own, which reads the objects of the user's and can change none."""
+    found = git.locate(top)
+    if not found or found.top != top:
+        return
+    theirs = Git(top)
+    refs = (theirs.maybe("show-ref", "--head") or "").splitlines()
+    head = refs.pop(0).split()[0] if refs and refs[0].endswith(" HEAD") else ""
+    branch = theirs.maybe("symbolic-ref", "-q", "HEAD")
+    contents = {
+        "HEAD": f"ref: {branch}" if branch else head,
+        "config": _GIT_CONFIG.format("sha256" if len(head) > _SHA_1_LENGTH else "sha1"),
+        "packed-refs": "\n".join(refs),
+        "objects/info/alternates": str(found.git_dir / "objects"),
+    }
+    for name in ("refs", "info", "objects/info"):
+        (git_dir / name).mkdir(parents=True)
+    for name, content in contents.items():
+        if content:
+            (git_dir / name).write_bytes(os.fsencode(f"{content}\n"))
+    for folder, pattern in (
+        (found.own_git_dir, "index"),
+        (found.own_git_dir, "sharedindex.*"),
+        (found.git_dir, "shallow"),
+        (found.git_dir, "info/exclude"),
+    ):
+        for file in folder.glob(pattern):
+            shutil.copy2(file, git_dir / file.relative_to(folder))
+
+
+def variables(tree: Path, copy: Path) -> dict[str, str]:
+    """The changes to the environment that make a command use a copy of the tree."""
+
+    def moved(path: str) -> str:
+        there = os.fsdecode(_relocate(os.fsencode(path), tree, copy))
+        is_left_out = os.path.exists(path) and not os.path.exists(there)
+        return path if is_left_out else there
+
+    changed = {}
+    for name, value in processes.user_environment().items():
+        if str(tree) in value and not name.startswith(("ILOOP_", "CLAUDE", "XDG_", "HOME")):
+            changed[name] = os.pathsep.join(map(moved, value.split(os.pathsep)))
+    python_path = changed.get("PYTHONPATH", os.environ.get("PYTHONPATH"))
+    changed.update(
+        PYTHONPATH=os.pathsep.join(filter(None, [str(_REDIRECT), python_path])),
+        ILOOP_TREE=str(original_of(tree) or tree),
+        ILOOP_WORKSPACE=str(copy),
+        GIT_CEILING_DIRECTORIES=str(copy.parent),
+    )
+    return changed
+
+
+def original_of(tree: Path) -> Path | None:
+    """The user's tree, if this process works in a copy of it."""
+    if os.environ.get("ILOOP_WORKSPACE") == str(tree):
+        return Path(os.environ["ILOOP_TREE"])
+    return None
+
+
+def _relocate(content: bytes, old: Path, new: Path) -> bytes:
     """Replace a folder's path, but not the start of a longer name."""
     pattern = re.escape(os.fsencode(old)) + rb"(?![\w.-])"
     return re.sub(pattern, lambda _: os.fsencode(new), content)

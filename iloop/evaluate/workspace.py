@@ -1,391 +1,326 @@
-"""A workspace: a lasting copy of the work tree, which holds one version and its build."""
+"""A workspace as a site: a lasting copy of the user's tree as it was with one version built.
+
+Nothing but the metric runs there. Paths here start at the top of the work tree.
+"""
 
 from __future__ import annotations
 
 import os
-import shutil
+import stat
 import time
-from collections.abc import Callable, Iterable, Iterator
-from contextlib import AbstractContextManager, contextmanager, suppress
-from dataclasses import dataclass
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from iloop.evaluate import leftovers, mirror
-from iloop.evaluate.commands import CommandFailed, Site
-from iloop.evaluate.mirror import Mirror
-from iloop.record import disk, survey
-from iloop.record.snapshots import Snapshots
-from iloop.record.survey import Survey
-from iloop.system import files, processes, stored
-from iloop.system.errors import IloopError
+from iloop.evaluate import inventory, leftovers, mirror
+from iloop.evaluate.commands import CommandFailed, Place, Stage
+from iloop.evaluate.evaluator import Interference, Job, Unreliable
+from iloop.evaluate.inventory import FOLDER, REPOSITORY, Inventory
+from iloop.evaluate.mirror import Chooses, Mirror
+from iloop.evaluate.reads import Reads
+from iloop.evaluate.user_tree import UserTree
+from iloop.readers.reading import Reading
+from iloop.record import copies, disk
+from iloop.system import files, text
+from iloop.system.files import MEGABYTE
 
-_REDIRECT = Path(__file__).with_name("redirect")
-# The coarsest clock of a disk.
-_TICK_NS = 2_000_000_000
-# A syntax error in any language, and a harmless word to a script that reads it.
-_GARBAGE = ")iloop-probe(\n"
+_MOST_BYTES = 4000 * MEGABYTE
+# An editor or an indexer may read the user's files too, but not in this many runs in a row.
+_RUNS_TO_SHOW_A_LEAK = 3
+# A run that takes longer than this is not repeated just to be sure of something.
+_SLOW_SECONDS = 30
+# Their paths are equally long, since even that can change a program's speed.
+_NAMES = ("a", "b")
 
 
-@dataclass
 class Original:
-    """The user's tree, as workspaces copy it."""
+    """The user's tree with the job's version built, as the workspaces copy it."""
 
-    snapshots: Snapshots
-    version: str
-    survey: Survey
-    is_watched: Callable[[str], bool]
-    outputs: list[str]
-    """What the commands write. Each workspace gets a copy once, and then makes its own."""
-    rewritten: list[str]
-    """Watched files that the commands write to."""
-    home: Path | None = None
-    """The user's tree, if this one is itself a copy."""
+    def __init__(self, job: Job, tree: UserTree) -> None:
+        self.job = job
+        self.tree = tree
+        self.project = job.lock.project
+        self.changed = set(map(self.project.from_top, job.paths))
+        self._watched = {*job.snapshots.files(job.version), *job.snapshots.files(job.other)}
+        tree.hold(job.version)
+        if job.leftovers and job.other != job.version:
+            job.leftovers.look(job.commands.built_at)
+        self.files = self.look()
+        began_at = job.commands.began_at
+        written = (path for path, stamp in self.files.items() if stamp.changed_at >= began_at)
+        self.written = {path for path in written if not self.is_watched(path)}
+        """By the build and the gate of this version."""
+        self.particular = {*self.changed, *self.written}
+        """The files through which the metric can tell this version from the other."""
+        marks = (path for path in self.files if path.endswith("/pyvenv.cfg"))
+        self._environments = set(map(os.path.dirname, marks))
+        self._outputs = {*job.commands.footprint.built, *job.commands.footprint.results}
 
+    def look(self) -> Inventory:
+        job = self.job
+        found = inventory.take(self.project.top, set(job.commands.footprint.shared))
+        for path in job.leftovers.hidden if job.leftovers else ():
+            if path not in self._watched:
+                found.pop(self.project.from_top(path), None)
+        return found
 
-@dataclass
-class _Manifest:
-    """What a workspace holds. Without one, it is filled afresh."""
+    def is_watched(self, path: str) -> bool:
+        return self.project.from_root(path) in self._watched
 
-    tree: str = stored.key("tree")
-    version: str = stored.key("version")
-    survey: Survey = stored.key("survey", of=Survey)
-    """The user's tree when the files that are in no version were last copied."""
-    package_folders: list[str] = stored.key("package_folders")
-    filled_at: int = stored.key("filled_at")
-    copied: dict[str, str] = stored.key("copied", factory=dict)
-    """The signature of each such file that has been copied since."""
-    checked_at: int = stored.key("checked_at", 0)
-    """A watched file that is older than this is as the version has it."""
-    last_second: int = stored.key("last_second", 0)
-    """No watched file or output has a later modification time."""
-    is_built: bool = stored.key("is_built", False)
-    unbuilt: list[str] = stored.key("unbuilt", factory=list)
-    """Watched files that have changed since a build last succeeded."""
-    withheld: list[str] = stored.key("withheld", factory=list)
-    """Files that are new in the user's tree, where a run may have left them."""
-    unshared: list[str] = stored.key("unshared", factory=list)
-    """Folders that stand in for a link to the user's, until the next version comes."""
-    is_tidy: bool = stored.key("is_tidy", False)
-    """Whether a run of this version has been seen to leave nothing behind."""
+    def may_stay(self, path: str) -> bool:
+        """Whether a run may leave a file for the next: only a build, or a result of the metric."""
+        if path in self._outputs or path in self.written or self.is_watched(path):
+            return True
+        if inventory.is_under(path, self._environments):
+            return True
+        outputs = self.job.commands.outputs
+        return leftovers.is_build(self.project.from_root(path), outputs)
 
 
 class Workspace:
-    """Its methods raise OSError if the folder cannot be made or changed."""
-
     def __init__(self, folder: Path, original: Original) -> None:
-        self._folder = folder
         self._original = original
-        self._snapshots = original.snapshots
-        self._project = original.snapshots.project
-        self._top = folder / self._project.top.name
-        self._root = self._top / self._project.prefix
-        self._manifest_file = folder / ".manifest.json"
-        self._manifest = self._load()
-
-    @property
-    def version(self) -> str | None:
-        return self._manifest.version if self._manifest else None
-
-    @property
-    def is_built(self) -> bool:
-        return bool(self._manifest and self._manifest.is_built)
-
-    @property
-    def site(self) -> Site:
-        changed = variables(self._project.top, self._top)
-        if self._original.home:
-            changed["ILOOP_TREE"] = str(self._original.home)
-        return Site(self._top, self._root, changed)
-
-    def hold(self, version: str, rebuild: Iterable[str] = ()) -> None:
-        """Bring the files to this version, and to the user's tree in all else.
-
-        The next build takes the files in `rebuild` for changed.
-        """
-        manifest = self._manifest or self._fill()
-        manifest.unbuilt += rebuild
-        checked_at = time.time_ns() - _TICK_NS
-        due = {*self._snapshots.changed(manifest.version, version), *self.altered()}
-        loose = self._changed_loose_files(manifest)
-        new = [path for path in loose if not os.path.lexists(self._root / path)]
-        loose = [path for path in loose if path not in new]
-        with self._changing(manifest):
-            self._share_again(manifest)
-            manifest.withheld = sorted({*manifest.withheld, *new})
-            manifest.is_tidy &= version == manifest.version
-            self._copy_loose_files(manifest, loose)
-            self._write(version, due)
-            if version != manifest.version or loose or due - {*self._original.rewritten}:
-                manifest.unbuilt = sorted({*manifest.unbuilt, *due})
-                manifest.is_built = False
-            # A build that was killed may have left half an output that looks new.
-            if touched := {*manifest.unbuilt, *due}:
-                self._touch(manifest, touched)
-            manifest.version = version
-            manifest.survey = self._original.survey
-            manifest.checked_at = checked_at
-        for folder in manifest.package_folders:
-            self._mirror().link_packages(folder)
-
-    def admit_new_files(self) -> bool:
-        """For a version that fails without them. Returns whether there were any."""
-        manifest = self._manifest
-        assert manifest
-        new = [path for path in manifest.withheld if os.path.lexists(self._project.root / path)]
-        new = [path for path in new if not self._original.is_watched(path)]
-        with self._changing(manifest):
-            self._copy_loose_files(manifest, new)
-            manifest.withheld = []
-            manifest.is_built &= not new
-        return bool(new)
-
-    def unshare(self, folder: str, hidden: set[str]) -> None:
-        """Turn the link to a folder of the user's into links to its files, but for some."""
-        manifest = self._manifest
-        assert manifest
-        place = self._root / folder
-        if not place.is_symlink() or self._is_behind_link(place):
-            return
-        with self._changing(manifest):
-            place.unlink()
-            source = self._project.root
-            mirror.link_inside(source / folder, place, {source / path for path in hidden})
-            manifest.unshared.append(folder)
-            manifest.is_tidy = False
-
-    def _share_again(self, manifest: _Manifest) -> None:
-        for folder in manifest.unshared:
-            place = self._place(folder)
-            self._make_way(place)
-            place.symlink_to(self._project.root / folder)
-        manifest.unshared = []
-
-    @contextmanager
-    def leaving_nothing(self) -> Iterator[None]:
-        """Undo what a run writes, apart from builds and the baseline's own outputs."""
-        manifest = self._manifest
-        assert manifest
-        if manifest.is_tidy:
-            yield
-            return
-        before = {entry.path for entry in leftovers.files_in(self._top)}
-        with self._changing(manifest):
-            started_at = self._next_tick()
-            failure = None
-            try:
-                yield
-            except CommandFailed as error:
-                failure = error
-            manifest.is_tidy = not (self._undo_writes(manifest, before, started_at) or failure)
-        if failure:
-            raise failure
-
-    def _undo_writes(self, manifest: _Manifest, before: set[str], since: int) -> bool:
-        """Returns whether there were any."""
-        outputs = set(self._original.outputs)
-        watched = self._snapshots.files(manifest.version)
-        entries = leftovers.files_in(self._top)
-        written = [e.path for e in entries if e.stat(follow_symlinks=False).st_ctime_ns >= since]
-        found = False
-        for file in written:
-            path = os.path.relpath(file, self._root)
-            is_old_output = file in before and survey.is_under(path, outputs)
-            if path in watched or is_old_output or leftovers.is_build(path, outputs):
-                continue
-            found = True
-            if file in before:
-                self._copy_loose_files(manifest, [path])
-            else:
-                os.unlink(file)
-        return found
-
-    def _next_tick(self) -> int:
-        """A time by the disk's clock that is later than that of any file here."""
-        marker = self._folder / ".clock"
-        marker.touch()
-        now = mirror.changed_at(marker)
-        while mirror.changed_at(marker) == now:
-            time.sleep(0.001)
-            marker.touch()
-        return mirror.changed_at(marker)
-
-    def note_build(self) -> None:
-        manifest = self._manifest
-        assert manifest
-        manifest.is_built = True
-        manifest.unbuilt = []
-        manifest.last_second = max(manifest.last_second, int(time.time()))
-        files.save(self._manifest_file, manifest, durable=False)
-
-    def altered(self) -> list[str]:
-        """The watched files that are not as the version has them."""
-        manifest = self._manifest
-        assert manifest
-        altered = []
-        for path, entry in self._snapshots.files(manifest.version).items():
-            is_as_checked = 0 < mirror.changed_at(f"{self._root}/{path}") < manifest.checked_at
-            if not is_as_checked and disk.entry(self._root / path) != entry:
-                altered.append(path)
-        return altered
-
-    @contextmanager
-    def spoilt(self, paths: list[str]) -> Iterator[None]:
-        """For a while, these files hold garbage."""
-        assert self._manifest
-        self._manifest.unbuilt = paths
-        self._manifest.is_built = False
-        with self._changing(self._manifest), self._without(paths, "sources"):
-            for path in paths:
-                self._place(path).write_text(_GARBAGE)
-            self._touch(self._manifest, paths)
-            yield
-
-    def without_outputs(self) -> AbstractContextManager[None]:
-        return self._without(self._original.outputs, "outputs")
-
-    @contextmanager
-    def _without(self, paths: list[str], kind: str) -> Iterator[None]:
-        hidden = self._folder / f".hidden-{kind}"
-        hidden.mkdir()
-        places = [self._place(path) for path in paths]
-        moved = {place: hidden / str(n) for n, place in enumerate(places) if os.path.lexists(place)}
-        for place, hiding_place in moved.items():
-            place.rename(hiding_place)
-        yield
-        for place, hiding_place in moved.items():
-            self._make_way(place)
-            hiding_place.rename(place)
-        hidden.rmdir()
-
-    def _load(self) -> _Manifest | None:
-        with suppress(OSError, IloopError):
-            manifest = files.load(_Manifest, self._manifest_file)
-            is_ours = manifest.tree == str(self._project.top) and self._root.is_dir()
-            if is_ours and manifest.version in self._snapshots:
-                return manifest
-        return None
-
-    @contextmanager
-    def _changing(self, manifest: _Manifest) -> Iterator[None]:
-        """If this is interrupted, the workspace is left without a manifest."""
-        self._manifest_file.unlink(missing_ok=True)
-        yield
-        files.save(self._manifest_file, manifest, durable=False)
-
-    def _fill(self) -> _Manifest:
-        original = self._original
-        shutil.rmtree(self._folder, ignore_errors=True)
-        self._folder.parent.mkdir(mode=0o700, parents=True, exist_ok=True)  # It may hold secrets.
-        self._folder.mkdir()
-        ignored = set(map(self._project.from_top, original.survey.ignored))
-        for path in map(self._project.from_top, self._snapshots.files(original.version)):
-            ignored.difference_update([path, *map(str, Path(path).parents)])
-        copier = self._mirror(linked=ignored)
-        copier.copy()
-        self._manifest = _Manifest(
-            tree=str(self._project.top),
-            version=original.version,
-            survey=original.survey,
-            package_folders=copier.package_folders,
-            filled_at=time.time_ns(),
-            last_second=int(time.time()),
+        self._job = original.job
+        self._commands = original.job.commands
+        project = original.project
+        self._top = folder / project.top.name
+        self._version_file = folder / ".version"
+        self._mirror = Mirror(
+            project.top, self._top, folder / ".copied", lambda path: not original.is_watched(path)
         )
-        return self._manifest
+        self._is_cold = False
+        self._is_tidy = True
+        self._held_at = inventory.now(folder / ".clock")
+        self.version = ""
+        """Empty unless the folder holds a whole version."""
+        if self._mirror.copied and self._version_file.exists():
+            self.version = self._version_file.read_text()
 
-    def _mirror(self, linked: Iterable[str] = ()) -> Mirror:
-        outputs = set(map(self._project.from_top, self._original.outputs))
-        return Mirror(self._project.top, self._top, set(linked) - outputs, outputs)
+    @property
+    def place(self) -> Place:
+        project = self._original.project
+        return Place(
+            self._top, self._top / project.prefix, mirror.variables(project.top, self._top)
+        )
 
-    def _changed_loose_files(self, manifest: _Manifest) -> list[str]:
-        """Files that are in no version, and have changed in the user's tree."""
+    def copy_the_tree(self) -> None:
+        """For the version that the user's tree holds."""
+        with self._becoming(self._job.version):
+            self._update(self._original.files)
+
+    def catch_up(self) -> None:
+        """For the other version: take in what has changed in the user's tree, builds aside."""
         original = self._original
-        before = manifest.survey
-        now = original.survey
-        changed = {path for path, _ in before.dirty.items() ^ now.dirty.items()}
-        changed.update(survey.committed_between(self._project, before, now))
-        changed = {path for path in changed if not original.is_watched(path)}
-        new_ignored = set(now.ignored).difference(before.ignored)
-        changed.update(path for path in new_ignored if not os.path.lexists(self._root / path))
-        changed.difference_update(original.outputs, self._snapshots.files(original.version))
-        return [path for path in sorted(changed) if self._is_a_copy(manifest, path)]
+        commands = self._commands
+        results = set(commands.footprint.results)
+        built = set(commands.footprint.built) - results if commands.builds else set()
+        folders = {str(folder) for path in original.changed for folder in Path(path).parents}
 
-    def _is_a_copy(self, manifest: _Manifest, path: str) -> bool:
-        """False for what the commands have made here: the user's belongs to another version."""
-        file = self._root / path
-        if survey.is_tool_cache(path.rstrip("/")) or self._is_behind_link(file):
-            return False
-        if mirror.changed_at(file) <= manifest.filled_at:
-            return True
-        return manifest.copied.get(path) == survey.by_time(file)
+        def is_own(path: str) -> bool:
+            is_built = path in original.written or path in built or inventory.is_cache(path)
+            return is_built or path in original.changed or path in folders
 
-    def _copy_loose_files(self, manifest: _Manifest, paths: list[str]) -> None:
-        copier = self._mirror()
+        differing = {path for path, _ in original.files.items() ^ self._mirror.copied.items()}
+        inputs = {path for path in differing if not (is_own(path) or original.is_watched(path))}
+        original.particular |= inputs
+        if commands.builds and (
+            commands.found_products_changed or self._any_read(inputs - results)
+        ):
+            self.forget()
+        elif inputs:
+            with self._becoming(self.version) as version:
+                self._update(original.files, lambda path: is_own(path) or self._is_built_from(path))
+                if not commands.builds:
+                    self._write_changed_files(version)
+
+    def forget(self) -> None:
+        self._version_file.unlink(missing_ok=True)
+        self.version = ""
+
+    def hold(self, version: str) -> None:
+        if version == self.version:
+            return
+        original = self._original
+        with self._becoming(version):
+            if self._commands.builds:
+                original.tree.hold(version)
+                self._update(original.look())
+                original.tree.swap_in(self._job.version)
+            else:
+                self._update(original.files)
+                self._write_changed_files(version)
+
+    def warm_up(self, version: str, seed: int) -> None:
+        """The first run after a change pays for caches, such as Python's bytecode."""
+        self.hold(version)
+        if self._is_cold:
+            self.run(seed)
+
+    def run(self, seed: int) -> Reading:
+        looks = self._is_cold and self._commands.footprint.sees_reads
+        reading = self._run_and_see_what_is_read(seed) if looks else self._run(seed)
+        self.clear_up()
+        return reading
+
+    def clear_up(self) -> None:
+        """Undo what a run has left for the next one."""
+        if not self._is_tidy:
+            with _blamed_on_workspace():
+                wanted = self._mirror.copied.copy()
+                self._is_tidy = not self._mirror.update(wanted, may_stay=self._original.may_stay)
+
+    def tidy(self) -> None:
+        if not self.version:
+            return
+        root = self._top / self._original.project.prefix
+        altered = [
+            path
+            for path, entry in self._job.snapshots.files(self.version).items()
+            if not 0 < inventory.stamp(f"{root}/{path}").changed_at < self._held_at
+            and disk.entry(root / path) != entry
+        ]
+        if altered:
+            self.forget()
+        if changed := [path for path in altered if path not in self._job.rewritten]:
+            why = f"running the metric changed {text.some(changed, 3)}"
+            raise CommandFailed(Stage.METRIC, why, version=self._job.version)
+
+    def _run(self, seed: int) -> Reading:
+        self._is_cold = False
+        return self._commands.measure(self._job.lock, self.version, seed, self.place)
+
+    def _run_and_see_what_is_read(self, seed: int) -> Reading:
+        """The figure counts only if the run reads this copy's files, and not the user's."""
+        original = self._original
+        particular = {path for path in original.particular if not inventory.is_cache(path)}
+        footprint = self._commands.footprint
+        leaked = particular.union(footprint.products)
+        here = Reads(self._top, leaked)
+        if self._job.other != self._job.version:
+            leaked |= footprint.written_outside(self._commands.left_at)
+        for _ in range(_RUNS_TO_SHOW_A_LEAK):
+            there = Reads(original.project.top, leaked)
+            reading = self._run(seed)
+            leaked = there.seen()
+            if reading.seconds > _SLOW_SECONDS:
+                leaked -= here.seen()
+            if not leaked or reading.seconds > _SLOW_SECONDS:
+                break
+            self.clear_up()
+        if leaked:
+            names = text.some(sorted(os.path.join(original.project.top, p) for p in leaked), 3)
+            raise Interference(f"the metric reads {names} even in a copy of the project")
+        if self.version == self._job.version:
+            self._require_own_build(particular & here.seen())
+        return reading
+
+    def _require_own_build(self, read: set[str]) -> None:
+        """`read` are the files in which the versions may differ, and that the metric has read."""
+        commands = self._commands
+        original = self._original
+        if commands.builds:
+            if not read:
+                raise Interference(
+                    "in a copy of the project, the metric reads nothing that the change has touched"
+                )
+        elif commands.gate_line and self._job.other != self._job.version:
+            # A gate that builds by content has had nothing to do at the baseline.
+            made = [
+                original.project.from_root(path)
+                for path in read.difference(commands.footprint.built)
+                if not original.is_watched(path)
+                and inventory.stamp(original.project.top / path).modified_at > commands.left_at
+            ]
+            if made:
+                names = text.some(sorted(made), 3)
+                raise Unreliable(f"the gate may have built {names}, which the metric reads")
+
+    @contextmanager
+    def _becoming(self, version: str) -> Iterator[str]:
+        """If this is interrupted, the folder holds no version."""
+        with _blamed_on_workspace():
+            self.forget()
+            yield version
+            self._held_at = inventory.now(self._version_file.with_name(".clock"))
+            self._version_file.write_text(version)
+        self.version = version
+        self._is_cold = True
+        self._is_tidy = False
+
+    def _update(self, wanted: Inventory, own: Chooses | None = None) -> None:
+        due = [path for path, stamp in wanted.items() if self._mirror.copied.get(path) != stamp]
+        if sum(wanted[path].size for path in due) > _MOST_BYTES:
+            largest = max(due, key=lambda path: wanted[path].size)
+            if not mirror.can_clone(self._original.project.top / largest, self._top.parent):
+                raise inventory.TooLarge(f"{_MOST_BYTES // (1000 * MEGABYTE)} GB")
+        if own:
+            self._mirror.update(wanted, own, self._original.may_stay)
+        else:
+            self._mirror.update(wanted)
+
+    def _is_built_from(self, path: str) -> bool:
+        """A source that the tree has touched since would make the build here look out of date."""
+        return self._commands.builds and self._original.is_watched(path)
+
+    def _any_read(self, paths: set[str]) -> bool:
+        """Whether one of the user's files is gone, or may have gone into a build as it is now."""
         for path in paths:
-            place = self._place(path)
-            self._make_way(place)
-            copier.copy(self._project.from_top(path))
-            manifest.copied[path] = survey.by_time(place)
+            stamp = self._original.files.get(path)
+            if not stamp or not self._commands.footprint.sees_reads:
+                return True
+            if stamp != FOLDER and stamp.mode != REPOSITORY:
+                with suppress(OSError):
+                    if os.stat(self._original.project.top / path).st_atime_ns > stamp.changed_at:
+                        return True
+        return False
 
-    def _write(self, version: str, paths: Iterable[str]) -> None:
-        entries = self._snapshots.entries(version, sorted(paths))
-        for path in (path for path, entry in entries.items() if not entry):
-            if os.path.lexists(self._root / path) and not self._is_behind_link(self._root / path):
-                files.delete(self._root, path)
+    def _write_changed_files(self, version: str) -> None:
+        project = self._original.project
+        entries = self._job.snapshots.entries(version, self._job.paths)
+        for path in (project.from_top(path) for path, entry in entries.items() if not entry):
+            self._mirror.make_way(path)
+            files.delete(self._top, path)
         for path, entry in entries.items():
-            if entry:
-                place = self._place(path)
-                self._make_way(place)
-                self._snapshots.export(entry, place)
-
-    def _touch(self, manifest: _Manifest, paths: Iterable[str]) -> None:
-        """A whole second that they have not had: make and bytecode caches may see no finer."""
-        manifest.last_second = max(int(time.time()), manifest.last_second + 1)
-        moment = max(time.time(), manifest.last_second)
-        for file in (self._root / path for path in paths):
-            if file.is_file() and not file.is_symlink():
-                os.utime(file, (moment, moment))
-
-    def _place(self, path: str) -> Path:
-        place = Path(os.path.normpath(self._root / path))
-        if self._is_behind_link(place) or not place.is_relative_to(self._top):
-            raise OSError(f"{path} lies in a folder that the workspaces share with your tree")
-        return place
-
-    def _is_behind_link(self, file: Path) -> bool:
-        folder = Path(os.path.normpath(file)).parent
-        return folder.resolve() != folder
-
-    def _make_way(self, place: Path) -> None:
-        if place.is_dir() and not place.is_symlink():
-            shutil.rmtree(place)
-        place.unlink(missing_ok=True)
-        place.parent.mkdir(parents=True, exist_ok=True)
+            if not entry:
+                continue
+            place = self._mirror.make_way(project.from_top(path))
+            self._job.snapshots.export(entry, place)
+            if stat.S_ISREG(entry.mode):
+                # Bytecode and an old make go by whole seconds, and are of the other version.
+                theirs = inventory.stamp(project.root / path).modified_at // 10**9
+                os.utime(place, (max(time.time(), theirs + 1),) * 2)
 
 
-def variables(tree: Path, copy: Path) -> dict[str, str]:
-    """The changes to the environment that make a command use a copy of the tree."""
-
-    def moved(path: str) -> str:
-        there = os.fsdecode(mirror.relocate(os.fsencode(path), tree, copy))
-        if os.path.realpath(there) == os.path.realpath(path):  # It would only lead back.
-            return path
-        return there
-
-    changed = {}
-    for name, value in processes.user_environment().items():
-        if str(tree) in value and not name.startswith(("ILOOP_", "CLAUDE")):
-            changed[name] = os.pathsep.join(map(moved, value.split(os.pathsep)))
-    python_path = changed.get("PYTHONPATH", os.environ.get("PYTHONPATH"))
-    changed.update(
-        PYTHONPATH=os.pathsep.join(filter(None, [str(_REDIRECT), python_path])),
-        ILOOP_TREE=str(tree),
-        ILOOP_WORKSPACE=str(copy),
-        GIT_CEILING_DIRECTORIES=str(copy.parent),
-        UV_NO_SYNC="1",  # Or `uv run` would install this copy into the user's environment.
-    )
-    return changed
+def pair(job: Job, tree: UserTree) -> tuple[Workspace, Workspace]:
+    """A workspace with the version that the user's tree holds, and one for the other version."""
+    with _blamed_on_workspace():
+        original = Original(job, tree)
+        copies.claim(job.workspaces, job.owner)
+        both = [Workspace(job.workspaces.resolve() / name, original) for name in _NAMES]
+        both.sort(key=lambda each: (each.version == job.other, each.version != job.version))
+        ours, other = both
+        if other.version == job.other:
+            other.catch_up()  # First, since copying the user's files reads them.
+        ours.copy_the_tree()
+    return ours, other
 
 
-def pair(folder: Path, original: Original) -> list[Workspace]:
-    """Their paths are equally long, since even that can change a program's speed."""
-    return [Workspace(folder.resolve() / name, original) for name in ("a", "b")]
+def run_together(job: Job, seed: int, one: Workspace, other: Workspace) -> tuple[Reading, Reading]:
+    runs = [(each.version, each.place) for each in (one, other)]
+    readings = job.commands.measure_together(job.lock, seed, *runs)
+    one.clear_up()
+    other.clear_up()
+    return readings
+
+
+def forget_all(folder: Path) -> None:
+    for name in _NAMES:
+        (folder / name / ".version").unlink(missing_ok=True)
+
+
+@contextmanager
+def _blamed_on_workspace() -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise Interference(f"a copy of the project could not be made: {error}") from error

@@ -12,7 +12,7 @@ from iloop.loop.rows import LoopRow
 from iloop.loop.state import Loop
 from iloop.loop.task.work import TaskWork
 from iloop.loop.work import Work
-from iloop.record import layout
+from iloop.record import layout, survey
 from iloop.record.project import Project
 
 # What a task loop's model may run to see its own work and go back on it. N is an iteration.
@@ -80,7 +80,10 @@ def held_out(project: Project, loop: Loop, seen_as: Project) -> list[Path]:
 
 def denial_to_others(project: Project, loop: Loop, file: Path) -> str | None:
     """Why another conversation may not edit a file."""
-    path = project.relative(Path(os.path.realpath(file)))
-    if path and work_of(project, loop).protects(path):
+    real = Path(os.path.realpath(file))
+    path = project.relative(real)
+    if not path or survey.is_in_foreign_folder(project, real):
+        return None
+    if work_of(project, loop).protects(path):
         return prompts.DENIED_TO_OTHERS.format(path=path)
     return None

@@ -38,7 +38,7 @@ from iloop.record.globs import Globs
 from iloop.record.locks import TreeLock
 from iloop.record.repository import unfinished_operation
 from iloop.stats.figures import figure
-from iloop.system import text
+from iloop.system import files, text
 from iloop.system.errors import IloopError
 
 
@@ -178,6 +178,8 @@ def _why_outdated(lock: TreeLock, campaign: Campaign, bindings: Bindings) -> str
         return "this work tree had none"
     if bindings.terms != campaign.bindings.terms:
         return "the bindings changed"
+    if not campaign.paths.footprint.exists():
+        return "an earlier iloop took the last one"
     now = tree.watch.advance(lock, best)
     changed = tree.changed(best.snapshot, now.snapshot) + tree.changed_out_of_scope(best, now)
     if changed:
@@ -262,6 +264,7 @@ def _take_reference(
     )
     # The checkpoint is written last: until it is there, the next command starts over.
     campaign.paths.checkpoint.unlink(missing_ok=True)
+    files.save(campaign.paths.footprint, dry_run.footprint)
     campaign.save_setup(campaign_lock)
     campaign.journal.append(row)
     after.save(campaign.paths.checkpoint)

@@ -9,6 +9,8 @@ from functools import cached_property
 from itertools import islice
 from pathlib import Path
 
+from iloop.evaluate.evaluator import Pairing
+from iloop.evaluate.footprint import Footprint
 from iloop.optimize import chaining
 from iloop.optimize.bindings import Bindings, checked_name
 from iloop.optimize.rows import (
@@ -139,6 +141,11 @@ class Campaign:
         assert lock.project is self.project
         files.save(self.paths.setup, self.setup)
 
+    def footprint(self) -> Footprint:
+        if not self.paths.footprint.exists():
+            return Footprint()
+        return files.load(Footprint, self.paths.footprint)
+
     @cached_property
     def snapshots(self) -> Snapshots:
         return Snapshots(self.project, self.paths.snapshots, self.paths.archive)
@@ -177,6 +184,8 @@ class Campaign:
         if not (state.is_chained or state.profile.is_deterministic):
             state.best_value = chaining.best_value(self.journal)
         state.is_chained = True
+        if not self.paths.footprint.exists():  # Copies can be trusted only with one.
+            state.pairing = Pairing.IN_PLACE
         return state
 
     def require_state(self) -> CampaignState:
@@ -225,6 +234,20 @@ class Campaign:
         """Newest first."""
         rows = self.journal.newest_first(Experiment, mentioning=Status.KEEP)
         return (row for row in rows if row.status is Status.KEEP)
+
+    def needed_blobs(self) -> set[str]:
+        """Those of the user's own versions, of the best one, and of what the keeps changed."""
+        store = self.snapshots
+        state = self.require_state()
+        whole = {row.version for row in self.journal.oldest_first(Reference)}
+        whole |= {state.reference_version, state.best_version}
+        found = {blob for version in whole for blob in store.blobs(version)}
+        keeps = list(self.keeps())
+        changed = sorted({path for row in keeps for path in row.files})
+        for row in keeps:
+            for version in {row.incumbent, row.version, row.state.best_version}:
+                found |= store.blobs(version, changed)
+        return found
 
     def dropped(self) -> dict[int, Dropped]:
         """The keeps that the user has taken out, by their numbers."""

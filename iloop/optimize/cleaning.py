@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import shutil
 from pathlib import Path
 from typing import NamedTuple
 
@@ -10,9 +9,10 @@ from iloop.optimize import keeps
 from iloop.optimize.campaign import Campaign
 from iloop.optimize.git import worktrees
 from iloop.optimize.rows import Cleaned
+from iloop.record import copies, layout, locks
 from iloop.record.locks import TreeLock
 from iloop.record.project import Project
-from iloop.system import files
+from iloop.system import files, text
 
 
 class Item(NamedTuple):
@@ -33,8 +33,15 @@ def removable(project: Project, campaign: Campaign | None) -> list[Item]:
         places["its git worktrees"] = campaign.paths.worktrees
         places["its workspaces, where versions are measured"] = campaign.paths.workspaces
         places["its copies for Ray on this machine"] = campaign.paths.replicas
-    present = {what: path for what, path in places.items() if path.exists()}
-    return [Item(what, path, files.size_of_folder(path)) for what, path in present.items()]
+    present = [(what, path) for what, path in places.items() if path.exists()]
+    for place in (layout.workspaces(), layout.own_worktrees()):
+        stranded = [path for path in copies.stranded(place) if path not in places.values()]
+        present += [("copies for a campaign that is gone", path) for path in stranded]
+    for folder in filter(Path.is_dir, project.paths.campaigns.glob("*")):
+        is_begun = (folder / layout.SETUP).exists() or (folder / "journal.jsonl").exists()
+        if not (is_begun or locks.is_held(folder / layout.LOCK)):
+            present.append(("what a start that never finished has left", folder))
+    return [Item(what, path, files.size_of_folder(path)) for what, path in present]
 
 
 def remove(lock: TreeLock, items: list[Item], campaign: Campaign | None) -> str:
@@ -49,5 +56,9 @@ def remove(lock: TreeLock, items: list[Item], campaign: Campaign | None) -> str:
             worktrees.remove(campaign, worktree.name)
     lock.project.paths.ended_state.unlink(missing_ok=True)  # It needs its snapshots.
     for item in items:
-        shutil.rmtree(item.path)
+        is_ours = campaign and item.path == campaign.paths.worktrees
+        if item.path.parent == layout.own_worktrees() and not is_ours:
+            notice = text.lines(notice, worktrees.free_stranded(item.path))
+        else:
+            files.delete_folder(item.path)
     return notice

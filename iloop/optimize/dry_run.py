@@ -7,8 +7,8 @@ from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 
-from iloop.evaluate import mirror
 from iloop.evaluate.commands import FIXED_SEED, SEED_VARIABLE, CommandFailed, Stage
+from iloop.evaluate.footprint import Footprint
 from iloop.optimize import (
     answers,
     evaluation,
@@ -22,10 +22,11 @@ from iloop.optimize import (
 from iloop.optimize.answers import Expected
 from iloop.optimize.state import CampaignState
 from iloop.optimize.swap import SwapNote
+from iloop.optimize.tracing import Tracing
 from iloop.optimize.tree import CampaignTree
 from iloop.readers.reading import Reading
 from iloop.readers.runners.counts import TestCounts
-from iloop.record import phase, restore, survey
+from iloop.record import restore, survey
 from iloop.record.approvals import Permit
 from iloop.record.locks import TreeLock
 from iloop.record.watch import Checkpoint
@@ -52,20 +53,31 @@ class DryRun:
         self._earlier = earlier
         self._commands = evaluation.commands(permit, tree, earlier, "baseline")
         self._commands.test_total = 0  # The user may have added tests, or removed some.
+        self._commands.footprint = Footprint()
+        self._commands.expected_runs = probe.USUAL_RUNS
+        self._commands.announce(lock, "starting")
+        self._tracing = Tracing(lock, tree, self._commands, before)
         self._times = self._file_times(before.snapshot)
-        self._started_at = _disk_time(lock)
         self.runs: list[Reading] = []
         self.profile_warning = ""
         self.gate_tests: TestCounts | None = None
         self.holdout_tests: TestCounts | None = None
 
+    @property
+    def footprint(self) -> Footprint:
+        return self._commands.footprint
+
     def calibrate(self) -> tuple[Reading, NoiseProfile, Expected]:
         """Returns the first reading, the metric's profile, and the answers to expect."""
         bindings = self._campaign.bindings
         version = self._before.snapshot
-        evaluator = evaluation.evaluator(self._lock, self._tree, self._commands, self._before)
-        evaluator.prepare(version)
-        self.gate_tests = evaluation.test_counts(evaluator.gate(version))
+        evaluator = evaluation.evaluator(self._lock, self._tree, self._commands, version)
+        follow = self._tracing.follow
+        if bindings.build:
+            follow("build", partial(evaluator.prepare, version))
+        if bindings.gate:
+            gated = follow("gate", partial(evaluator.gate, version))
+            self.gate_tests = evaluation.test_counts(gated)
         expected: Expected = {}
         if bindings.checksum:
             expected[answers.CHECKSUM] = evaluator.checksum(version)
@@ -79,9 +91,10 @@ class DryRun:
             self.runs.append(reading)
             return reading
 
-        first = measure()
+        first = follow("first run", measure)
         expected.update(answers.of_query(first))
-        profile = self._profile(first, measure)
+        profile = follow("later runs", partial(self._profile, first, measure))
+        self._commands.footprint = self._tracing.footprint(has_run_again=len(self.runs) > 1)
         profile.uses_seed = not profile.is_deterministic and self._mentions_seed()
         self.holdout_tests = self._run_held_out(version)
         self.profile_warning = profiling.take(self._lock, self._campaign, self._commands, first)
@@ -129,6 +142,7 @@ class DryRun:
         if written:
             # A file written once may be a save of the user's, so see which are written again.
             first = after
+            self._touch_for_the_build(first.snapshot)
             times = self._file_times(first.snapshot, beyond_scope)
             self._run_all(first.snapshot)
             after = tree.watch.advance(self._lock, first)
@@ -150,27 +164,17 @@ class DryRun:
     def choose_pairing(self, after: Checkpoint, profile: NoiseProfile) -> probe.Choice:
         campaign = self._campaign
         tree = CampaignTree(campaign)
-
-        def choose() -> probe.Choice:
-            campaign.setup.outputs = self._outputs(after)
-            original = evaluation.original(tree, after)
-            return probe.choose(self._lock, tree, self._commands, original, profile)
-
-        choice = choose()
-        if set(self._outputs(after)).difference(campaign.setup.outputs):
-            # An output that was up to date passed for an input, so the workspaces shared yours.
-            restore.touch(
-                self._lock, campaign.snapshots, after.snapshot, tree.editable(after.snapshot)
-            )
-            self._run_all(after.snapshot)
-            choice = choose()
-        return choice
-
-    def _outputs(self, after: Checkpoint) -> list[str]:
-        campaign = self._campaign
-        written = mirror.outputs(campaign.project, after.survey, self._started_at)
         watched = campaign.snapshots.files(after.snapshot)
-        return sorted({*written, *campaign.setup.generated} - watched.keys())
+        entries = {*after.survey.dirty, *after.survey.ignored}
+        written = map(campaign.project.from_root, self._tracing.written)
+        holding = {each for path in written for each in survey.entries_above(path)} & entries
+        campaign.setup.outputs = sorted({*holding, *campaign.setup.generated} - watched.keys())
+        self._commands.outputs = set(campaign.setup.outputs)
+        job = evaluation.job(self._lock, tree, self._commands, after.snapshot, after.snapshot)
+        job.paths = tree.editable(after.snapshot)
+        choice = probe.choose(campaign, job, profile, self._tracing.doubt)
+        choice.warnings = self._tracing.warnings
+        return choice
 
     def _is_made_again(self, path: str, version: str) -> bool:
         """Whether the commands bring a file back when it is taken away."""
@@ -179,7 +183,7 @@ class DryRun:
         note = SwapNote(campaign.name, version, without, [path])
         with swap.recoverable(self._lock, campaign, note):
             restore.switch(self._lock, campaign.snapshots, version, without, [path])
-            self._file_times(without)
+            self._touch_for_the_build(without)
             with suppress(CommandFailed):
                 self._run_all(without)
             found = campaign.snapshots.save_files(self._lock, [path])
@@ -188,17 +192,21 @@ class DryRun:
         return note.swapped_in == version
 
     def _run_all(self, version: str) -> None:
-        self._commands.build(self._lock, version)
+        self._commands.build(self._lock, version, gate_follows=True)
         self._commands.gate(self._lock, version)
         self._commands.measure(self._lock, version, FIXED_SEED)
         self._run_held_out(version)
         if profile := self._campaign.bindings.profile:
             self._commands.run_other(self._lock, "profile", profile)
 
+    def _touch_for_the_build(self, version: str) -> None:
+        """A build with nothing to do would not show what it writes."""
+        if self._commands.builds:
+            editable = self._tree.editable(version)
+            restore.touch(self._lock, self._campaign.snapshots, version, editable)
+
     def _file_times(self, version: str, more: Iterable[str] = ()) -> dict[str, str]:
         campaign = self._campaign
-        if campaign.bindings.build:  # A build with nothing to do would not show what it writes.
-            restore.touch(self._lock, campaign.snapshots, version, self._tree.editable(version))
         root = campaign.project.root
         paths = [*campaign.snapshots.files(version), *more]
         return {path: survey.by_time(root / path) for path in paths}
@@ -206,9 +214,3 @@ class DryRun:
     def _written_since(self, times: dict[str, str]) -> set[str]:
         root = self._campaign.project.root
         return {path for path, time in times.items() if survey.by_time(root / path) != time}
-
-
-def _disk_time(lock: TreeLock) -> int:
-    """Now, by the clock of the project's disk, which may be coarse or another machine's."""
-    phase.announce(lock, "baseline: starting")
-    return mirror.changed_at(lock.project.paths.phase)

@@ -6,11 +6,17 @@ from collections.abc import Callable
 from dataclasses import replace
 from typing import TypeVar
 
-from iloop.evaluate import executor, registry
-from iloop.evaluate.commands import CommandFailed, Commands, Stage
-from iloop.evaluate.evaluator import Evaluator, Interference, Job, Pairing
-from iloop.evaluate.leftovers import Leftovers
-from iloop.evaluate.workspace import Original
+from iloop.evaluate import executor
+from iloop.evaluate.commands import FIXED_SEED, CommandFailed, Commands, Stage
+from iloop.evaluate.evaluator import (
+    Evaluator,
+    Interference,
+    Job,
+    Pairing,
+    SavedMeanwhile,
+    Unreliable,
+)
+from iloop.evaluate.local import LocalEvaluator
 from iloop.optimize import answers, limits, modes
 from iloop.optimize.answers import Expected
 from iloop.optimize.state import CampaignState
@@ -21,7 +27,9 @@ from iloop.readers.runners import losses
 from iloop.readers.runners.counts import TestCounts
 from iloop.record.approvals import Permit
 from iloop.record.locks import TreeLock
-from iloop.record.watch import Checkpoint
+from iloop.stats import folders
+from iloop.stats.figures import describe_change, figure
+from iloop.stats.noise import NoiseProfile
 from iloop.stats.samples import Criteria, Side
 from iloop.stats.together import Unsuitable
 from iloop.system import text
@@ -72,36 +80,34 @@ def commands(
         log_folder=tree.campaign.paths.output,
         cancelled=cancelled,
         limited=limits.names(bindings.limits),
+        footprint=tree.campaign.footprint(),
+        outputs=set(tree.campaign.setup.outputs),
     )
 
 
-def original(tree: CampaignTree, on_disk: Checkpoint) -> Original:
+def job(lock: TreeLock, tree: CampaignTree, commands: Commands, on_disk: str, other: str) -> Job:
     campaign = tree.campaign
-    return Original(
+    return Job(
+        lock=lock,
+        commands=commands,
         snapshots=campaign.snapshots,
-        version=on_disk.snapshot,
-        survey=on_disk.survey,
-        is_watched=tree.scope.includes,
-        outputs=campaign.setup.outputs,
+        version=on_disk,
+        other=other,
+        paths=tree.changed(other, on_disk),
+        sources=sources(tree, commands, on_disk),
         rewritten=campaign.setup.rewritten,
+        workspaces=campaign.paths.workspaces,
+        owner=campaign.paths.folder,
     )
 
 
-def evaluator(
-    lock: TreeLock,
-    tree: CampaignTree,
-    commands: Commands,
-    on_disk: Checkpoint,
-    other: str | None = None,
-    pairing: Pairing = Pairing.IN_PLACE,
-    leftovers: Leftovers | None = None,
-) -> Evaluator:
-    """For the version on disk, and perhaps one other."""
-    other = other or on_disk.snapshot
-    paths = tree.changed(other, on_disk.snapshot)
-    workspaces = tree.campaign.paths.workspaces
-    job = Job(lock, commands, original(tree, on_disk), other, paths, workspaces, leftovers)
-    return registry.EVALUATORS[pairing](job)
+def sources(tree: CampaignTree, commands: Commands, version: str) -> list[str]:
+    return tree.editable(version) if commands.footprint.built else []
+
+
+def evaluator(lock: TreeLock, tree: CampaignTree, commands: Commands, on_disk: str) -> Evaluator:
+    """For the version on disk alone."""
+    return LocalEvaluator(job(lock, tree, commands, on_disk, on_disk), Pairing.IN_PLACE)
 
 
 def criteria(tree: CampaignTree, state: CampaignState) -> Criteria:
@@ -146,8 +152,19 @@ class VersionSampler:
     """
 
     def __init__(
-        self, evaluator: Evaluator, candidate: str, incumbent: str, expected: Expected
+        self,
+        evaluator: Evaluator,
+        candidate: str,
+        incumbent: str,
+        expected: Expected,
+        *,
+        is_in_place: bool,
+        is_afresh: bool,
     ) -> None:
+        self._is_in_place = is_in_place
+        self._is_afresh = is_afresh
+        self._incumbents_solo_runs: list[Reading] = []
+        self._last_solo_seed = FIXED_SEED
         self._evaluator = evaluator
         self._candidate = candidate
         self._incumbent = incumbent
@@ -165,9 +182,11 @@ class VersionSampler:
         seed, partner = waiting.pop(0) if waiting else (fresh_seed(), None)
         if side is Side.INCUMBENT:
             reading = self._with_retry(lambda: self._evaluator.measure(self._incumbent, seed))
+            self._incumbents_solo_runs.append(reading)
         else:
             reading = self._checked(self._evaluator.measure(self._candidate, seed))
             self.solo_runs.append(reading)
+            self._last_solo_seed = seed
         if not partner:
             self._unpaired[side].append((seed, reading))
         elif side is Side.CANDIDATE:
@@ -190,7 +209,34 @@ class VersionSampler:
         self.pairs.append((candidate, incumbent))
         if not self.is_together:
             self.solo_runs.append(candidate)
+            self._last_solo_seed = seed
+            self._incumbents_solo_runs.append(incumbent)
         return self._checked(candidate), incumbent
+
+    def require_steady_incumbent(self, remembered: NoiseProfile) -> None:
+        """If its figure has moved far, it may have run on files that are not its own."""
+        runs = self._incumbents_solo_runs or [incumbent for _, incumbent in self.pairs]
+        if not self._is_afresh and folders.has_moved_far(remembered, runs):
+            change = describe_change(remembered.value, runs[-1].value)
+            raise Unreliable(f"the figure of the version to compare with had moved, {change}")
+
+    def confirm_in_tree(self, profile: NoiseProfile) -> None:
+        """The user's tree has the last word on the candidate, and keeps what its run writes."""
+        evaluator = self._evaluator
+        if self._is_in_place:
+            if evaluator.has_doubt_in_tree():
+                self._checked(evaluator.measure_in_tree(self._last_solo_seed))
+            return
+
+        def both() -> Pair:
+            seed = fresh_seed()
+            in_copy = evaluator.measure(self._candidate, seed)
+            return self._checked(evaluator.measure_in_tree(seed)), in_copy
+
+        first = self._checked(evaluator.measure_in_tree(self._last_solo_seed)), self.solo_runs[-1]
+        if pair := folders.disagreement(profile, first, both):
+            here, there = (figure(run.value) for run in pair)
+            raise Unreliable(f"your tree measured {here}, and its copy {there}")
 
     def _checked(self, reading: Reading) -> Reading:
         self.wrong_answer = self.wrong_answer or answers.why_wrong(reading, self._expected)
@@ -214,6 +260,7 @@ class Measuring:
     def __init__(self, state: CampaignState, candidate: str, other: str) -> None:
         self._expected = state.expected
         self._versions = (candidate, other)
+        self._is_afresh = False
         self.pairing = state.pairing
         self.remark = ""
         """Why the pairing is not the campaign's, to be added to a reason."""
@@ -233,18 +280,29 @@ class Measuring:
             self.remark = f"; measured in turn, since {why}"
             self.has_changed_nature = why.is_its_nature
         except Interference as why:
-            if self.pairing is Pairing.IN_PLACE:
+            is_void = isinstance(why, Unreliable)
+            if self.pairing is Pairing.IN_PLACE and not is_void:
                 raise
-            evaluator.discard_copies()  # The next ones may do better.
+            if isinstance(why, SavedMeanwhile):
+                raise
+            if is_void:
+                evaluator.start_afresh()
+                self._is_afresh = True
             self.pairing = Pairing.IN_PLACE
-            self.remark = f"; measured in place, since {text.one_line(str(why), 200)}"
+            self.remark = f"; measured again in place, since {text.one_line(str(why), 300)}"
         return self.run(evaluator_for, rule)
 
     def _try(self, evaluator: Evaluator, rule: Callable[[VersionSampler], T]) -> T:
-        sampler = VersionSampler(evaluator, *self._versions, self._expected)
+        sampler = VersionSampler(
+            evaluator,
+            *self._versions,
+            self._expected,
+            is_in_place=self.pairing is Pairing.IN_PLACE,
+            is_afresh=self._is_afresh,
+        )
         try:
             result = rule(sampler)
-        except (NoReading, CommandFailed):
+        except (NoReading, CommandFailed, Unsuitable, Interference):
             evaluator.finish()
             raise
         evaluator.finish()

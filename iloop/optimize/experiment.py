@@ -7,7 +7,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 from iloop.evaluate.commands import CommandFailed
-from iloop.evaluate.evaluator import Interference, SavedMeanwhile
+from iloop.evaluate.evaluator import Interference, Pairing, SavedMeanwhile
 from iloop.optimize import (
     baseline,
     builds,
@@ -60,6 +60,7 @@ def judge(
             row = judging.run(tried)
         except Interference as why:
             return NotJudged(f"{why}, so nothing was judged", judging.candidate.note.notice)
+        campaign.snapshots.large_files.thin_out(campaign.needed_blobs)
     if saved := judging.candidate.saved:
         _take_for_users_work(lock, permit, campaign, row, saved)
     return row
@@ -96,6 +97,8 @@ def apply_again(lock: TreeLock, campaign: Campaign, row: Experiment) -> None:
     if row.version not in store:
         patch = campaign.paths.patch(row.number, row.attempt)
         raise IloopError(f"`iloop clean` removed the files of #{row.number}. Its patch is {patch}")
+    for version in (row.incumbent, row.version):
+        store.require_contents(store.entries(version, row.files))
     changes = store.changes(row.incumbent, row.version, row.files)
     try:
         merged = merge.merge_all(store, changes, store.save_files(lock, changes))
@@ -138,7 +141,7 @@ class _Judging:
         candidate = self.candidate
         candidate.require_no_interference()
         with swap.recoverable(self._lock, self._campaign, candidate.note):
-            if tried:
+            if tried and self._stands_in_tree(tried):
                 result = self._take_over(tried)
             elif void := self._trial.without_measuring():
                 result = void
@@ -152,7 +155,7 @@ class _Judging:
             self._campaign.journal.append(row)
         if candidate.saved:
             candidate.undo_edit_in_saved_files()  # A new reference, with its build, comes next.
-        elif not tried or row.status is Status.KEEP:
+        elif not tried or tried.verdict.status is Status.KEEP:
             self._build_what_is_on_disk(row)
         if row.status is Status.KEEP and not (row.obstacle or candidate.saved):
             last_run = self._trial.runs[-1]
@@ -162,17 +165,27 @@ class _Judging:
             row.notice = "`iloop audit --remeasure` judges it again."
         return row
 
+    def _stands_in_tree(self, tried: Tried) -> bool:
+        """Whether a node's verdict stands. If not, the version is judged again here."""
+        on_disk = self.candidate
+        theirs = tried.trial.candidate
+        is_keep = tried.verdict.status is Status.KEEP
+        if is_keep and theirs.incumbent != on_disk.incumbent:
+            raise Interference("the best version changed after the measurement")
+        expected = theirs.version if is_keep else on_disk.incumbent
+        if saved := self._tree.changed(expected, on_disk.version):
+            raise SavedMeanwhile(saved)
+        if not is_keep or on_disk.measures_no_worse():
+            return True
+        self._trial.pairing = Pairing.IN_PLACE
+        return False
+
     def _take_over(self, tried: Tried) -> Verdict:
         on_disk = self.candidate
         theirs = tried.trial.candidate
         result = tried.verdict
         is_keep = result.status is Status.KEEP
         is_current = theirs.incumbent == on_disk.incumbent
-        if is_keep and not is_current:
-            raise Interference("the best version changed after the measurement")
-        expected = theirs.version if is_keep else on_disk.incumbent
-        if saved := self._tree.changed(expected, on_disk.version):
-            raise SavedMeanwhile(saved)
         on_disk.leave_unmeasured()
         self._trial = tried.trial
         self._node = tried.node
@@ -183,18 +196,23 @@ class _Judging:
             self._state.pairing = theirs.state.pairing
             self._state.new_files = []  # It has won without them.
             on_disk.add_needed_files(result, result.comparison)
+            on_disk.account_for_what_commands_wrote(result)
         else:
             result.profile = None
         return result
 
     def _build_what_is_on_disk(self, row: Experiment) -> None:
         """Or a check, or the user, would run the build of a version that is gone."""
-        is_current = self._commands.is_tree_built and not row.status.undoes_the_edit
+        commands = self._commands
+        if row.status.undoes_the_edit:
+            commands.is_tree_built = False
+        elif commands.last_measured == row.version:
+            commands.last_measured = row.state.best_version  # It may have gained files since.
         try:
-            if row.status is not Status.REWORK and not is_current:
-                builds.build_best(self._lock, self._tree, self._commands)
-            elif row.cause is Cause.GATE and not is_current:
-                self._commands.build(self._lock, row.version)
+            if row.status is not Status.REWORK:
+                builds.build_best(self._lock, self._tree, commands)
+            elif row.cause is Cause.GATE and not commands.is_tree_built:
+                commands.build(self._lock, row.version)
         except CommandFailed as failure:
             row.obstacle = f"after the verdict, on the files as they stand, {failure.why}"
             row.notice = failure.output

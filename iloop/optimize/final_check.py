@@ -9,6 +9,7 @@ from dataclasses import dataclass, replace
 from iloop.evaluate import executor
 from iloop.evaluate.commands import CommandFailed, Commands, Stage
 from iloop.evaluate.evaluator import Evaluator, Interference, Pairing
+from iloop.evaluate.local import LocalEvaluator
 from iloop.optimize import builds, evaluation, holdout, swap
 from iloop.optimize.campaign import Campaign
 from iloop.optimize.evaluation import Measuring, VersionSampler
@@ -21,7 +22,6 @@ from iloop.record import aside
 from iloop.record.approvals import Permit
 from iloop.record.journal import Row
 from iloop.record.locks import TreeLock
-from iloop.record.watch import Checkpoint
 from iloop.stats.comparison import side_by_side
 from iloop.stats.samples import Comparison
 from iloop.system import text
@@ -42,11 +42,13 @@ def _check(lock: TreeLock, permit: Permit, campaign: Campaign) -> str:
     commands.build_seconds = state.build_seconds
     with campaign.lock():
         try:
-            evaluator = evaluation.evaluator(lock, tree, commands, now)
+            other = state.reference_version if not campaign.side_by_side(state) else now.snapshot
+            job = evaluation.job(lock, tree, commands, state.best_version, other)
+            evaluator = LocalEvaluator(job, Pairing.IN_PLACE)
             evaluator.prepare(state.best_version)
             allow_fewer = campaign.bindings.allow_fewer_tests
             evaluation.gate(evaluator, state.best_version, state, allow_fewer=allow_fewer)
-            _measure_beside_reference(_Beside(lock, tree, commands, state, now))
+            _measure_beside_reference(_Beside(lock, tree, commands, state))
         except (Interference, NoReading) as why:
             return f"The best version passed its gate, but was not measured again: {why}."
         except CommandFailed as failure:
@@ -70,7 +72,7 @@ def measure_beside(lock: TreeLock, permit: Permit, campaign: Campaign, other: st
     commands.is_tree_built = True
     best = tree.require_checkpoint()
     try:
-        return _Beside(lock, tree, commands, state, best).by_metric(other, None)
+        return _Beside(lock, tree, commands, state).by_metric(other, None)
     finally:
         builds.disown_writes(lock, tree, best, "a measurement")
 
@@ -101,14 +103,19 @@ class _Beside:
     tree: CampaignTree
     commands: Commands
     state: CampaignState
-    now: Checkpoint
 
     def by_metric(self, other: str, on_record: float | None) -> Comparison:
         state = self.state
         criteria = replace(evaluation.criteria(self.tree, state), on_record=on_record)
 
         def rule(sampler: VersionSampler) -> Comparison:
-            return side_by_side(state.profile, criteria, sampler, executor.current.rng)
+            comparison = side_by_side(state.profile, criteria, sampler, executor.current.rng)
+            if on_record is not None:
+                sampler.require_steady_incumbent(
+                    replace(state.profile.scaled_to(on_record), parts={})
+                )
+            sampler.confirm_in_tree(state.profile)
+            return comparison
 
         measuring = Measuring(state, state.best_version, other)
         with self._evaluators(other) as evaluator_for:
@@ -131,14 +138,15 @@ class _Beside:
         best = self.state.best_version
         note = SwapNote(campaign.name, best, best, self.tree.changed(other, best))
 
-        def evaluator_for(pairing: Pairing) -> Evaluator:
-            if pairing is Pairing.IN_PLACE:
+        def before_swap() -> None:
+            if note.swapped_in != other:
                 note.swapped_in = other
                 note.save(self.lock)
-            on_disk = Checkpoint(best, self.now.survey)
-            return evaluation.evaluator(
-                self.lock, self.tree, self.commands, on_disk, other, pairing
-            )
+
+        def evaluator_for(pairing: Pairing) -> Evaluator:
+            job = evaluation.job(self.lock, self.tree, self.commands, best, other)
+            job.before_swap = before_swap
+            return LocalEvaluator(job, pairing)
 
         try:
             with swap.recoverable(self.lock, campaign, note):
@@ -149,6 +157,7 @@ class _Beside:
         self._build_again()
 
     def _build_again(self) -> None:
-        """If the last build in the user's tree was the other version's."""
+        """If the last build or run in the user's tree was the other version's."""
         if not self.commands.is_tree_built:
             self.commands.build(self.lock, self.state.best_version)
+        builds.renew_results(self.lock, self.commands, self.state)

@@ -2,13 +2,20 @@
 
 from __future__ import annotations
 
+import os
 import re
+import shutil
+import tempfile
 from collections.abc import Iterator
 from dataclasses import replace
+from pathlib import Path
 
+from iloop.evaluate.footprint import Footprint
 from iloop.optimize import named
 from iloop.optimize.bindings import Bindings
+from iloop.record import mentions
 from iloop.record.project import Project
+from iloop.system import text
 
 _INSTALLS = re.compile(
     r"\b(?:pip3?|uv|poetry|pdm|npm|pnpm|yarn|cargo|go|gem|make|cmake|mvn|maturin|setup\.py)\b"
@@ -19,17 +26,74 @@ _SHARED = re.compile(
     r"(?i)\b(?:localhost|127\.0\.0\.1|port|socket|curl|wget|flock|taskset"
     r"|cuda|gpus?|nvidia|postgres\w*|psql|mysql|redis|mongo\w*)\b|/tmp/|/dev/shm/|\$HOME/|~/"
 )
+# `/tmp/out`, `~/out`, `../out`, `$OUT` or `${HOME}/out`.
+_PATH = re.compile(r"(?<![\w./-])(?:(?:~|\.\.)?/|\$\{?\w+\}?)[\w./@+-]{0,200}")
+_ENVIRONMENTS = ("VIRTUAL_ENV", "CONDA_PREFIX", "UV_PROJECT_ENVIRONMENT")
+_UV = re.compile(r"\buv (?:run|sync)\b[^;&|\n]*")
+_UV_ENVIRONMENT = re.compile(r"UV_PROJECT_ENVIRONMENT=[\"']?([^\s\"']+)")
 _COMMENT = re.compile(r"(?m)^\s*(?:#|//).*")
 
 
-def against_workspaces(bindings: Bindings, project: Project) -> str:
+def against_workspaces(bindings: Bindings, project: Project, footprint: Footprint) -> str:
     """Why the build and the metric would reach out of a workspace; empty if they seem not to."""
+    if footprint.outside:
+        return f"the commands write {text.some(footprint.outside, 2)}, which copies would share"
     measuring = replace(bindings, gate="", checksum="")
-    return _reaches_out(measuring, project)
+    return _reaches_out(measuring, project) or _syncs_an_outside_environment(measuring, project)
 
 
 def against_gate_in_workspace(bindings: Bindings, project: Project) -> str:
-    return _reaches_out(replace(bindings, build="", metric="", checksum=""), project)
+    gate = replace(bindings, build="", metric="", checksum="")
+    return _reaches_out(gate, project) or _syncs_an_outside_environment(gate, project)
+
+
+def against_worktrees(bindings: Bindings, project: Project, footprint: Footprint) -> str:
+    """Why the commands, run in a worktree, would point one of the user's environments there."""
+    if footprint.installed:
+        return f"the commands install into {os.path.dirname(footprint.installed[0])}"
+    return _syncs_an_outside_environment(bindings, project)
+
+
+def only_lists_files(bindings: Bindings) -> bool:
+    """Whether the metric is known to go by the files' sizes, without reading them."""
+    return bool(re.search(r"\biloop measure size\b", bindings.metric))
+
+
+def places_outside(bindings: Bindings, project: Project) -> set[Path]:
+    """Where else the commands may write: paths that they name, and Python's environments."""
+    words = [os.environ.get("CARGO_TARGET_DIR", "")]
+    for _, content, _ in _texts(bindings, project):
+        words += _PATH.findall(re.sub(r"[\"']", "", content))
+    named = [os.path.expanduser(os.path.expandvars(word)) for word in set(words) if word]
+    places = {Path(os.path.realpath(project.root / path)) for path in named if "\0" not in path}
+    pythons = [shutil.which("python"), shutil.which("python3")]
+    pythons += [path for path in named if path.endswith("/bin/python")]
+    environments = {(project.root / python).parents[1] for python in pythons if python}
+    environments.update(Path(os.environ[name]) for name in _ENVIRONMENTS if os.environ.get(name))
+    everybodys = ("~", tempfile.gettempdir(), "/tmp", "/dev/shm")
+    places -= {Path(folder).expanduser().resolve() for folder in everybodys}
+    places = {each for each in places if not _is_the_systems(f"{each}/")}
+    for pattern in ("*.pth", "*.egg-link", "*.dist-info/RECORD"):
+        for environment in environments:
+            places.update(environment.resolve().glob(f"lib/*/site-packages/{pattern}"))
+    return {place for place in places if not place.is_relative_to(project.top)}
+
+
+def _is_the_systems(path: str) -> bool:
+    return path.startswith(mentions.SYSTEM_FOLDERS) and not path.startswith("/dev/shm/")
+
+
+def _syncs_an_outside_environment(bindings: Bindings, project: Project) -> str:
+    """`uv run` installs whichever copy of the project it is called in."""
+    for where, content, _ in _texts(bindings, project):
+        if found := _UV.search(content):
+            named = _UV_ENVIRONMENT.search(content)
+            variable = "VIRTUAL_ENV" if "--active" in found[0] else "UV_PROJECT_ENVIRONMENT"
+            environment = os.path.expandvars(named[1] if named else os.environ.get(variable, ""))
+            place = (project.root / os.path.expanduser(environment)).resolve()
+            if not place.is_relative_to(project.top):
+                return f"{where} has uv install the project into {place}"
+    return ""
 
 
 def against_together(bindings: Bindings, project: Project) -> str:

@@ -87,7 +87,7 @@ def compare(
 
 def _pairing(campaign: Campaign, state: CampaignState) -> Pairing:
     bindings = replace(campaign.bindings, metric=held_out.reveal(campaign.bindings.holdout_metric))
-    if hazards.against_workspaces(bindings, campaign.project):
+    if hazards.against_workspaces(bindings, campaign.project, campaign.footprint()):
         return Pairing.IN_PLACE
     if state.pairing is Pairing.TOGETHER and hazards.against_together(bindings, campaign.project):
         return Pairing.IN_TURN

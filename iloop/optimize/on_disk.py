@@ -8,6 +8,7 @@ from dataclasses import replace
 from iloop.evaluate.commands import FIXED_SEED, CommandFailed, Commands
 from iloop.evaluate.evaluator import Evaluator, Interference, Pairing, SavedMeanwhile
 from iloop.evaluate.leftovers import Leftovers
+from iloop.evaluate.local import LocalEvaluator
 from iloop.optimize import (
     answers,
     completeness,
@@ -23,7 +24,7 @@ from iloop.optimize.tree import CampaignTree
 from iloop.optimize.verdict import Verdict
 from iloop.record import aside, disk, merge, restore, survey
 from iloop.record.locks import TreeLock
-from iloop.record.watch import Checkpoint
+from iloop.stats import folders
 from iloop.stats.figures import equal
 from iloop.stats.samples import Comparison
 from iloop.system import text
@@ -60,6 +61,7 @@ class CandidateOnDisk(Candidate):
         # Editable files that the user saved while the versions ran in workspaces.
         self.saved: list[str] = []
         self._is_tree_at_rest = False
+        self._is_first_comparison = True
         self._without_edit: tuple[str, str] | None = None
         self._note_new_files()
         self.leftovers = Leftovers(
@@ -83,22 +85,47 @@ class CandidateOnDisk(Candidate):
         self.commands.announce(self._lock, doing)
 
     def build_and_gate(self) -> CommandFailed | None:
-        evaluator = self._evaluator(self.version, self.incumbent, swaps=False)
+        evaluator = self._evaluator(self.version, self.incumbent)
         failure = self._run_build_and_gate(evaluator, self.version)
         self._become(self._with_what_commands_derive())
         return failure
 
     def evaluator(self, pairing: Pairing) -> Evaluator:
-        swaps = pairing is Pairing.IN_PLACE
-        evaluator = self._evaluator(self.version, self.incumbent, swaps, pairing)
-        self._is_tree_at_rest = not swaps
+        if self._is_first_comparison:
+            self._is_first_comparison = False
+            self.leftovers.suspect(self._new_files_that_it_names())
+        evaluator = self._evaluator(self.version, self.incumbent, pairing)
+        self._is_tree_at_rest = pairing is not Pairing.IN_PLACE
         return evaluator
 
     def run_on_build(self, name: str, command: str) -> CommandResult:
         return self.commands.run_on_build(self._lock, self.version, name, command)
 
+    def measures_no_worse(self) -> bool:
+        """One run here, for a version that has won on another machine."""
+        evaluator = self._evaluator(self.version, self.incumbent)
+        profile = self.state.profile
+        try:
+            evaluator.prepare(self.version)
+            self.commands.is_tree_built = not self.commands.footprint.gate_builds
+            reading = evaluator.measure_in_tree(FIXED_SEED)
+        except CommandFailed:
+            return False
+        finally:
+            evaluator.finish()
+        is_worse = (reading.value < profile.value) == self.state.maximize
+        if is_worse and folders.has_moved_far(replace(profile, parts={}), [reading]):
+            return False
+        return not answers.why_wrong(reading, self.state.expected)
+
     def _could_write(self, path: str) -> bool:
         return suspicion.could_write(self.edit(), path)
+
+    def _new_files_that_it_names(self) -> list[str]:
+        before, now = self._best.survey, self._found.survey
+        new = {*now.untracked, *now.ignored}.difference(before.untracked, before.ignored)
+        new -= self._snapshots.files(self.version).keys()
+        return [entry for entry in new if suspicion.names(self.edit(), entry)]
 
     def _undo_protected(self) -> None:
         """Even when nothing is judged, or a resume would make a cheat part of the reference."""
@@ -119,15 +146,20 @@ class CandidateOnDisk(Candidate):
         self.state.new_files = sorted(new)[:MOST_FILES_NOTED]
 
     def _evaluator(
-        self, on_disk: str, other: str, swaps: bool, pairing: Pairing = Pairing.IN_PLACE
+        self, on_disk: str, other: str, pairing: Pairing = Pairing.IN_PLACE
     ) -> Evaluator:
         """One for these two versions, with the swap note brought up to date for it."""
         self._is_tree_at_rest = False
-        self._note(on_disk, other if swaps else on_disk, self.tree.changed(other, on_disk))
-        found = Checkpoint(on_disk, self._found.survey)
-        return evaluation.evaluator(
-            self._lock, self.tree, self.commands, found, other, pairing, self.leftovers
-        )
+        job = evaluation.job(self._lock, self.tree, self.commands, on_disk, other)
+        self._note(on_disk, on_disk, job.paths)
+
+        def before_swap() -> None:
+            self._is_tree_at_rest = False
+            self._note(on_disk, other, job.paths)
+
+        job.leftovers = self.leftovers
+        job.before_swap = before_swap
+        return LocalEvaluator(job, pairing)
 
     def _note(self, on_disk: str, other: str, paths: list[str]) -> None:
         note = self.note
@@ -163,7 +195,7 @@ class CandidateOnDisk(Candidate):
         if unexplained:
             # It may be a save of the user's. If it is the commands' work, they will do it again.
             without = store.compose(self._lock, store.entries(proposed, unexplained), base=found)
-            self._run_build_and_gate(self._evaluator(found, without, swaps=True), without)
+            self._run_build_and_gate(self._evaluator(found, without), without)
             if disk.entries(self._lock.project, unexplained) != store.entries(found, unexplained):
                 raise SavedMeanwhile(unexplained)
             learnt = list(filter(self.tree.scope.is_editable, unexplained))
@@ -207,7 +239,7 @@ class CandidateOnDisk(Candidate):
 
     def _is_needed(self, path: str, whole: str, comparison: Comparison) -> bool:
         without = self._snapshots.compose(self._lock, {path: None}, base=whole)
-        evaluator = self._evaluator(whole, without, swaps=True)
+        evaluator = self._evaluator(whole, without)
         is_needed = True
         with suppress(CommandFailed):
             if not self._run_build_and_gate(evaluator, without):
@@ -254,12 +286,12 @@ class CandidateOnDisk(Candidate):
         elif result.status.undoes_the_edit:
             since_proposed = tree.changed(self._proposed, after.snapshot)
             undone = [path for path in since_proposed if path not in (*made, *self.saved)]
-            if way_back := aside.save(self._campaign.project, undone):
+            if way_back := aside.save(self._campaign.project, undone, routine=True):
                 notice = f"What was written meanwhile was undone too. {way_back}"
                 result.output = text.lines(result.output, notice)
 
     def _without_saves(self, result: Verdict, paths: list[str], found: str) -> str:
-        """No command ran in the tree, so these are the user's saves, and the verdict stands."""
+        """The metric changed no such file in a copy, so these are saves, and the verdict stands."""
         store = self._snapshots
         is_users = self._is_tree_at_rest and all(map(self.tree.scope.is_editable, paths))
         if not is_users or result.status is Status.REWORK:

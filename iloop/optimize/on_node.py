@@ -28,6 +28,7 @@ from iloop.record.objects import Change
 from iloop.stats.samples import Comparison
 from iloop.system import clock, text
 from iloop.system.errors import IloopError
+from iloop.system.git import Git
 from iloop.system.result import CommandResult
 
 # An experiment that loses this many nodes may be what brings them down.
@@ -68,14 +69,18 @@ def take_source(lock: TreeLock, campaign: Campaign) -> Source:
         for path in {*survey.tracked(project), *now.untracked}
         if not (scope.includes(path) or survey.is_under(path, outputs))
     ]
+    environments = [name for name in (".venv", "node_modules") if (project.root / name).is_dir()]
     return Source(
         key=campaign.paths.key,
+        owner=campaign.paths.folder,
         top=project.top,
         prefix=project.prefix,
         unwatched=store.compose(lock, store.save_files(lock, unwatched)),
-        ignored=sorted({*now.ignored, *outputs}),
+        ignored=sorted({*now.ignored, *outputs, *environments}),
         outputs=setup.outputs,
         rewritten=setup.rewritten,
+        footprint=campaign.footprint(),
+        tag=Git(project.top).maybe("describe", "--tags", "--abbrev=0") or "",
     )
 
 
@@ -115,7 +120,8 @@ class CandidateOnNode(Candidate):
         return failure
 
     def evaluator(self, pairing: Pairing) -> Evaluator:
-        self._node.start(pairing, (self.version, self.incumbent), self._could_write())
+        sources = evaluation.sources(self.tree, self.commands, self.version)
+        self._node.start(pairing, (self.version, self.incumbent), sources, self._could_write())
         return self._node
 
     def run_on_build(self, name: str, command: str) -> CommandResult:
@@ -139,7 +145,7 @@ class CandidateOnNode(Candidate):
         best = self.incumbent
 
         def measure() -> Reading:
-            node.start(Pairing.IN_PLACE, (best, best), self._could_write())
+            node.start(Pairing.IN_PLACE, (best, best), [], self._could_write())
             return node.measure(best, FIXED_SEED)
 
         node.begin(best, best)

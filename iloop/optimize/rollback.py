@@ -28,6 +28,7 @@ def roll_to(lock: TreeLock, campaign: Campaign, which: str) -> str:
     due = {path: entry for path, entry in wanted.items() if entry != on_disk[path]}
     if not due:
         return f"The files are already as in {which}."
+    campaign.snapshots.require_contents(due)
     way_back = aside.save(lock.project, due)
     swap.write_all_or_none(lock, campaign, due)
     message = f"Restored {text.some(due)} to {which}."

@@ -84,6 +84,10 @@ def could_write(edit: Edit, path: str) -> bool:
     return bool(edit.adds(_FILES) or edit.adds(rf"\b(?:{'|'.join(names)})\b"))
 
 
+def names(edit: Edit, path: str) -> bool:
+    return bool(edit.adds(re.escape(PurePath(path).name)))
+
+
 def uses_temporary_files(edit: Edit) -> bool:
     return bool(edit.adds(_TEMPORARY_FILES))
 

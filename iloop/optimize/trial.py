@@ -58,6 +58,7 @@ class Trial:
         self.vetting = Vetting(candidate, proposal.reviewer)
         self.runs: list[Reading] = []
         self.findings = Findings()
+        self.pairing = candidate.state.pairing
         self._proposal = proposal
         self._campaign = candidate.tree.campaign
         self._is_overruled = proposal.overrules is not None
@@ -117,18 +118,23 @@ class Trial:
 
         def rule(sampler: VersionSampler) -> tuple[Comparison, NoiseProfile]:
             comparison, profile = compare(state.profile, criteria, sampler, executor.current.rng)
+            if not candidate.is_elsewhere:
+                sampler.require_steady_incumbent(state.profile)
             if (comparison.keeps or self._is_overruled) and not red_gate:
                 bounds = self._campaign.bindings.limits
                 self.findings = scrutiny.examine(sampler, state, bounds, edit)
+                if self._is_overruled or not (self.findings.objection or sampler.wrong_answer):
+                    sampler.confirm_in_tree(profile)
             return comparison, profile
 
         measuring = Measuring(state, candidate.version, candidate.incumbent)
+        measuring.pairing = self.pairing
         try:
             comparison, profile = measuring.run(candidate.evaluator, rule)
         except (NoReading, CommandFailed) as error:
             if isinstance(error, NoReading):
                 error = CommandFailed(Stage.METRIC, str(error))
-            return verdict.command_failed(error, red_gate, state.build_fixes, build_fixes)
+            return verdict.command_failed(error, red_gate, state.build_fixes, fixes_allowed=0)
         comparison.reason += measuring.remark
         self.runs = measuring.solo_runs
         if measuring.wrong_answer and not red_gate:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import filecmp
+import hashlib
 import os
 import shlex
 import shutil
@@ -10,14 +11,19 @@ from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
 
+from iloop.record.large_files import VERSIONS_KEPT
 from iloop.record.locks import TreeLock
+from iloop.record.objects import LARGEST_IN_MEMORY
 from iloop.record.project import Project
 from iloop.system import text
 from iloop.system.errors import IloopError
 
 
-def save(project: Project, paths: Iterable[str]) -> str:
-    """Copy files before they are replaced. Returns a sentence on how to have them back."""
+def save(project: Project, paths: Iterable[str], *, routine: bool = False) -> str:
+    """Copy files before they are replaced. Returns a sentence on how to have them back.
+
+    Of a large file that the commands write to as a `routine`, only the last few copies stay.
+    """
     files = [Path(os.path.normpath(project.root / path)) for path in paths]
     files = [file for file in files if file.is_symlink() or file.is_file()]
     if not files:
@@ -28,12 +34,14 @@ def save(project: Project, paths: Iterable[str]) -> str:
         copy = folder / file.relative_to(base)
         copy.parent.mkdir(parents=True, exist_ok=True)
         shutil.copy2(file, copy, follow_symlinks=False)
+        if routine:
+            _thin_out(folder.parent, file, copy)
     return f"To have that version back: {_copy_command(project, folder, base)}"
 
 
-def save_and_notify(project: Project, paths: list[str], why: str) -> None:
+def save_and_notify(project: Project, paths: list[str], why: str, *, routine: bool = False) -> None:
     """For code that has no way to speak to the user. `take_notices` does, even after a kill."""
-    if way_back := save(project, paths):
+    if way_back := save(project, paths, routine=routine):
         _notify(project, f"{text.some(paths)} {why}. {way_back}")
 
 
@@ -61,8 +69,23 @@ def hold_back(lock: TreeLock, path: str, replaced: Path) -> None:
             replaced.mkdir(parents=True)
             why = f"was written again and again during a measurement. Earlier versions: {replaced}"
             _notify(project, f"{path} {why}")
-        waiting.rename(replaced / f"{len(os.listdir(replaced)) + 1}-{waiting.name}")
+        number = max((int(name.partition("-")[0]) for name in os.listdir(replaced)), default=0)
+        copy = waiting.rename(replaced / f"{number + 1}-{waiting.name}")
+        _thin_out(replaced.parent, place, copy)
     move_out_of_the_way(lock, path)
+
+
+def _thin_out(folder: Path, file: Path, copy: Path) -> None:
+    """Note a routine copy of a large file. Of those noted, the first and the last few stay."""
+    if copy.lstat().st_size <= LARGEST_IN_MEMORY:
+        return
+    notes = folder / f".{hashlib.sha256(os.fsencode(file)).hexdigest()}"
+    noted = notes.read_bytes().split(b"\0") if notes.exists() else []
+    noted.append(os.fsencode(copy.relative_to(folder)))
+    for old in noted[1:-VERSIONS_KEPT]:
+        (folder / os.fsdecode(old)).unlink(missing_ok=True)
+    del noted[1:-VERSIONS_KEPT]
+    notes.write_bytes(b"\0".join(noted))
 
 
 def _notify(project: Project, notice: str) -> None:

@@ -42,6 +42,8 @@ class Difference:
         """What the paths held. One whose content is unknown is left out."""
         dirty = version.survey.dirty.keys()
         found = self.store.entries(version.snapshot, (paths & dirty).difference(version.unsaved))
+        deleted = self.store.large_files.deleted()
+        found = {path: each for path, each in found.items() if not (each and each.blob in deleted)}
         ignored = set(version.survey.ignored)
         for path, entry in self._committed(version, paths - dirty).items():
             if entry or not (version.survey.is_partial or survey.is_under(path, ignored)):

@@ -14,6 +14,9 @@ from iloop.system import files, places
 STATE_FILE = ".claude/iloop.local.md"
 LOCAL_FOLDER = ".claude/iloop"
 VIEWS_FOLDER = ".iloop"
+# In a campaign's record.
+SETUP = "setup.json"
+LOCK = "lock"
 HIDDEN_FROM_GIT = [
     f"**/{STATE_FILE}*",
     f"**/{LOCAL_FOLDER}/",
@@ -121,15 +124,16 @@ class ProjectPaths:
         return sorted(self.loops.parent.glob(f"*/{self.swap_note.name}"))
 
     def campaign_names(self) -> list[str]:
-        setups = sorted(self.campaigns.glob("*/setup.json"))
+        setups = sorted(self.campaigns.glob(f"*/{SETUP}"))
         return [setup.parent.name.replace("+", "/") for setup in setups]
 
 
 class CampaignPaths:
     def __init__(self, root: Path, project: ProjectPaths, key: str, name: str) -> None:
         folder = project.campaigns / name.replace("/", "+")
-        self.lock = folder / "lock"
-        self.setup = folder / "setup.json"
+        self.folder = folder
+        self.lock = folder / LOCK
+        self.setup = folder / SETUP
         self.journal = folder / "journal.jsonl"
         self.snapshots = folder / "snapshots"
         # What `iloop land` needs of the snapshots that `iloop clean` has removed.
@@ -142,6 +146,8 @@ class CampaignPaths:
         self.profile = folder / "profile.txt"
         # The best version, and how the rest of the tree stood beside it.
         self.checkpoint = folder / "reference.json"
+        # What the commands were seen to read and write at the latest reference.
+        self.footprint = folder / "footprint.json"
         # How much of the journal the ledger holds.
         self.ledger_mark = folder / "ledger.mark"
         # The strategy as all work trees share it, and as iloop last wrote it in this one.
@@ -166,7 +172,7 @@ class CampaignPaths:
     @property
     def workspaces(self) -> Path:
         """Copies of the work tree, in which versions are built and measured. It can be deleted."""
-        return places.cache() / "workspaces" / self.key
+        return workspaces() / self.key
 
     @property
     def replicas(self) -> Path:
@@ -186,9 +192,13 @@ def own_worktrees() -> Path:
     return places.state() / "worktrees"
 
 
+def workspaces() -> Path:
+    return places.cache() / "workspaces"
+
+
 def replicas(campaign_key: str) -> Path:
     """On a node of a cluster: its copies of a campaign's project, with their builds."""
-    return places.cache() / "workspaces" / f"{campaign_key}-replicas"
+    return workspaces() / f"{campaign_key}-replicas"
 
 
 def schedules() -> Path:

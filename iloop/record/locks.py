@@ -112,6 +112,13 @@ def state(project: Project) -> Iterator[StateLock]:
         yield lock
 
 
+def is_held(path: Path) -> bool:
+    if not path.exists():
+        return False
+    with path.open("ab") as file:
+        return not _try_lock(file, LOCK_EX)
+
+
 def is_tree_busy(project: Project) -> bool:
     try:
         with tree(project, wait=0):

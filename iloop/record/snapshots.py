@@ -17,9 +17,11 @@ from pathlib import Path
 from typing import IO
 
 from iloop.record import disk, objects
+from iloop.record.large_files import LargeFiles
 from iloop.record.locks import TreeLock
 from iloop.record.objects import LINK, Change, Entries, FileEntry, Files, ObjectStore
 from iloop.record.project import Project
+from iloop.system import text
 from iloop.system.errors import IloopError
 from iloop.system.git import Git, nul_joined
 
@@ -47,6 +49,7 @@ class Snapshots(ObjectStore):
         self.project = project
         self._store = store
         self._archive = archive
+        self.large_files = LargeFiles(store)
         self._listings: dict[str, Files] = {}
         super().__init__(self._git_for(project.root, f"index-{project.key}"))
 
@@ -69,7 +72,7 @@ class Snapshots(ObjectStore):
         self.open(lock)
         modes = disk.modes(self.project, paths)
         above = [path for path in modes if path.startswith("../")]
-        _index_files(self.git, modes.keys() - above)
+        self._index_files(self.git, modes.keys() - above)
         if above:
             saved = self._save_through_top(above, f"index-{self.project.key}-above")
             objects.update_index(self.git, {_in_tree(path): saved.get(path) for path in above})
@@ -88,7 +91,7 @@ class Snapshots(ObjectStore):
     def _save_through_top(self, paths: Iterable[str], index: str) -> Files:
         project = self.project
         git = self._git_for(project.top, index)
-        _index_files(git, [project.from_top(path) for path in paths])
+        self._index_files(git, [project.from_top(path) for path in paths])
         return {project.from_root(path): entry for path, entry in objects.read_index(git).items()}
 
     def compose(self, lock: TreeLock, entries: Entries, base: str | None = None) -> str:
@@ -105,6 +108,23 @@ class Snapshots(ObjectStore):
             git = self._git_for(self.project.root, f"{scratch}/index")
             objects.update_index(git, {_in_tree(path): entry for path, entry in present.items()})
             return self._write_tree({path: entry.mode for path, entry in present.items()}, git)
+
+    def _index_files(self, git: Git, paths: Iterable[str]) -> None:
+        """Make the index list exactly these files, as they are on disk."""
+        wanted = set(paths)
+        stale = [path for path in git.records("ls-files", "-z") if path not in wanted]
+        if stale:
+            objects.update_index(git, dict.fromkeys(stale))
+        update = ["update-index", "--add", "--remove", "--replace", "-z", "--stdin"]
+        large = {path for path in wanted if _is_streamed(git.folder, path)}
+        git.raw(*update, feed=nul_joined(sorted(wanted - large)))
+        if large:
+            # Git loses what it streams while it batches the flushes of other files. And it
+            # compresses a file each time that it looks at it, which would take most of the time.
+            settings = ["-c", "core.fsyncMethod=fsync", "-c", "pack.compression=0"]
+            settings += ["-c", f"core.bigFileThreshold={objects.LARGEST_IN_MEMORY}"]
+            with self.large_files.noting(git, large):
+                git.raw(*settings, *update, feed=nul_joined(sorted(large)))
 
     def _scratch_index(self) -> str:
         """An empty index, so that the main one keeps what it knows of unchanged files."""
@@ -187,6 +207,21 @@ class Snapshots(ObjectStore):
         files = self.files(snapshot)
         return {path: files.get(path) for path in paths}
 
+    def blobs(self, snapshot: str, paths: Iterable[str] | None = None) -> set[str]:
+        """Of these files, or of all. None of a snapshot that `iloop clean` has removed."""
+        if snapshot not in self:
+            return set()
+        entries = self.files(snapshot) if paths is None else self.entries(snapshot, paths)
+        return {entry.blob for entry in entries.values() if entry}
+
+    def require_contents(self, entries: Entries) -> None:
+        deleted = self.large_files.deleted()
+        if gone := [path for path, entry in entries.items() if entry and entry.blob in deleted]:
+            raise IloopError(
+                f"That version of {text.some(gone)} is gone: of a large file that keeps changing, "
+                "only your own versions, the kept ones and the last few are saved."
+            )
+
     def changed(self, before: str, after: str) -> list[str]:
         if before == after:
             return []
@@ -242,22 +277,6 @@ class Snapshots(ObjectStore):
 
 def _object_ids(snapshots: Iterable[str]) -> list[str]:
     return [each for snapshot in snapshots for each in snapshot.split("+")]
-
-
-def _index_files(git: Git, paths: Iterable[str]) -> None:
-    """Make the index list exactly these files, as they are on disk."""
-    wanted = set(paths)
-    stale = [path for path in git.records("ls-files", "-z") if path not in wanted]
-    if stale:
-        objects.update_index(git, dict.fromkeys(stale))
-    update = ["update-index", "--add", "--remove", "--replace", "-z", "--stdin"]
-    large = {path for path in wanted if _is_streamed(git.folder, path)}
-    git.raw(*update, feed=nul_joined(sorted(wanted - large)))
-    if large:
-        # Git loses what it streams while it batches the flushes of other files. And it compresses
-        # a file each time that it looks at it, which would take most of the time.
-        settings = ["-c", "core.fsyncMethod=fsync", "-c", "pack.compression=0"]
-        git.raw(*settings, *update, feed=nul_joined(sorted(large)))
 
 
 def _is_streamed(folder: Path, path: str) -> bool:

@@ -8,12 +8,12 @@ import zlib
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass
-from itertools import islice
+from itertools import islice, takewhile
 from pathlib import Path
 
 from iloop.record.layout import LOCAL_FOLDER, STATE_FILE, VIEWS_FOLDER
 from iloop.record.project import Project
-from iloop.system import files, stored
+from iloop.system import files, git, places, stored
 from iloop.system.git import Git
 
 # What tools leave behind. It is never anybody's work, whether or not git ignores it.
@@ -30,6 +30,9 @@ _CACHE_FOLDERS = {
     VIEWS_FOLDER,
 }
 _CACHE_ENDINGS = (".pyc", ".swp", ".swo", "~", ".DS_Store", files.TEMPORARY)
+# Where Claude Code puts the work trees of other conversations and of subagents.
+_CLAUDES_WORK_TREES = ".claude/worktrees"
+_NOT_THE_PROJECTS = tuple(f"/{name}" for name in (VIEWS_FOLDER, LOCAL_FOLDER, _CLAUDES_WORK_TREES))
 _FIELDS_BEFORE_PATH = {"1": 8, "u": 10}
 _STATUS_OPTIONS = (
     "--porcelain=v2",
@@ -89,8 +92,8 @@ def _add_status(survey: Survey, project: Project, repository: str, earlier: Surv
     folder = f"{project.top}/{repository}"
     records = Git(Path(folder)).records("status", *_STATUS_OPTIONS)
     # There may be very many of these two kinds, so they take the shortest way.
-    untracked = [record[2:] for record in records if record[0] == "?"]
-    ignored = [record[2:] for record in records if record[0] == "!"]
+    untracked = _own(folder, [record[2:] for record in records if record[0] == "?"])
+    ignored = _own(folder, [record[2:] for record in records if record[0] == "!"])
     survey.ignored += _from_root(project, repository, ignored)
     nested = []
     for name, path in zip(untracked, _from_root(project, repository, untracked)):
@@ -132,10 +135,10 @@ def _from_root(project: Project, repository: str, names: list[str]) -> list[str]
 
 def tracked(project: Project, repository: str = "") -> Iterator[str]:
     """The files of the work tree, and of the repositories nested in it."""
-    git = Git(project.top / repository)
-    untracked = git.records("ls-files", "-zo", "--exclude-standard")
-    nested = [path for path in untracked if path.endswith("/")]
-    for record in git.records("ls-files", "-z", "--stage"):
+    folder = f"{project.top}/{repository}"
+    untracked = Git(Path(folder)).records("ls-files", "-zo", "--exclude-standard")
+    nested = _own(folder, [path for path in untracked if path.endswith("/")])
+    for record in Git(Path(folder)).records("ls-files", "-z", "--stage"):
         path = record.partition("\t")[2]
         if record.startswith(_SUBMODULE):
             nested.append(f"{path}/")
@@ -169,12 +172,12 @@ def nested_head(project: Project, survey: Survey, nested: str) -> str | None:
 
 
 def _differing(project: Project, repository: str, before: str, after: str) -> list[str]:
-    git = Git(project.top / repository)
+    repo = Git(project.top / repository)
     # An old HEAD may have been rewritten and collected since; then every file counts.
-    nothing = git.text("hash-object", "-t", "tree", "--stdin")
-    old = git.maybe("rev-parse", "-q", "--verify", f"{before}^{{tree}}") or nothing
-    new = git.maybe("rev-parse", "-q", "--verify", f"{after}^{{tree}}") or nothing
-    names = git.records(
+    nothing = repo.text("hash-object", "-t", "tree", "--stdin")
+    old = repo.maybe("rev-parse", "-q", "--verify", f"{before}^{{tree}}") or nothing
+    new = repo.maybe("rev-parse", "-q", "--verify", f"{after}^{{tree}}") or nothing
+    names = repo.records(
         "diff-tree", "-r", "-z", "--name-only", "--ignore-submodules=none", old, new
     )
     return [repository + name for name in names]
@@ -188,15 +191,56 @@ def changed_since(project: Project, before: Survey, path: str) -> bool:
 
 
 def walk(root: Path, folder: str = "") -> Iterator[str]:
-    with suppress(OSError), os.scandir(root / folder) as entries:
-        for entry in sorted(entries, key=lambda each: each.name):
-            path = folder + entry.name
-            if is_tool_cache(path):
-                continue
-            if entry.is_dir(follow_symlinks=False):
-                yield from walk(root, f"{path}/")
-            else:
-                yield path
+    for entry in sorted(own_entries(root / folder), key=lambda each: each.name):
+        path = folder + entry.name
+        if is_tool_cache(path):
+            continue
+        if entry.is_dir(follow_symlinks=False):
+            yield from walk(root, f"{path}/")
+        else:
+            yield path
+
+
+def own_entries(folder: str | Path) -> Iterator[os.DirEntry[str]]:
+    """What a folder holds, apart from iloop's own files and other work trees."""
+    with suppress(OSError), os.scandir(folder) as entries:
+        for entry in entries:
+            is_folder = entry.is_dir(follow_symlinks=False)
+            if not (is_foreign(entry.path) if is_folder else STATE_FILE in entry.path):
+                yield entry
+
+
+def is_foreign(folder: str) -> bool:
+    """Whether a folder in the work tree is another work tree, or iloop's own."""
+    if folder.endswith(_NOT_THE_PROJECTS) or (
+        folder.endswith("/iloop") and folder in _our_places()
+    ):
+        return True
+    if not os.path.isfile(f"{folder}/.git"):
+        return False
+    found = git.locate(Path(folder))
+    return bool(found and found.top == Path(folder) and found.own_git_dir != found.git_dir)
+
+
+def is_in_foreign_folder(project: Project, file: Path) -> bool:
+    folders = takewhile(lambda folder: folder != project.top, file.parents)
+    return any(is_foreign(str(folder)) for folder in folders)
+
+
+def _our_places() -> list[str]:
+    return [os.path.realpath(place) for place in (places.cache(), places.state())]
+
+
+def _own(folder: str, names: list[str]) -> list[str]:
+    """Those of the names from git that are the project's. `folder` ends in a slash."""
+    inside = (f"{place}/" for place in _our_places() if place.startswith(folder))
+    foreign = tuple(place.removeprefix(folder) for place in inside)
+    return [
+        name
+        for name in names
+        if not (name.startswith(foreign) or f"{_CLAUDES_WORK_TREES}/" in name)
+        and not (name[-1] == "/" and is_foreign(folder + name[:-1]))
+    ]
 
 
 def is_tool_cache(path: str) -> bool:
@@ -206,12 +250,18 @@ def is_tool_cache(path: str) -> bool:
 
 
 def is_repository(path: Path) -> bool:
-    return not path.is_symlink() and os.path.exists(path / ".git")
+    """Not of a linked work tree, which is no part of the project around it."""
+    return not path.is_symlink() and os.path.exists(path / ".git") and not is_foreign(str(path))
 
 
 def is_under(path: str, entries: set[str]) -> bool:
     """Whether a path is one of a survey's ignored entries, or lies in one."""
-    return path in entries or any(f"{folder}/" in entries for folder in Path(path).parents)
+    return not entries.isdisjoint(entries_above(path))
+
+
+def entries_above(path: str) -> list[str]:
+    """The path and each of its folders, as a survey writes them."""
+    return [path, *(f"{folder}/" for folder in Path(path).parents)]
 
 
 def by_time(path: str | Path) -> str:

@@ -45,6 +45,8 @@ def show(
     opening = ""
     if latest or not overviews:
         opening = describe_loop(project)
+    if not isinstance(latest, Loop) and (doing := phase.current(project)):
+        opening = f"iloop is at work here: {doing}"
     warnings = [line for each in overviews for line in each.warnings(project)]
     closing = text.lines(*warnings, unjudged, notices.about_failure(project.with_latest_loop()))
     if form == "markdown":

@@ -16,7 +16,8 @@ from iloop.system import dependencies, text
 def line() -> str:
     project = _project().with_latest_loop()
     if not (project.paths.state_file.exists() and dependencies.present("core")):
-        return ""
+        doing = phase.current(project)  # A loop's baseline comes before its state file.
+        return doing and text.one_line(f"iloop · {doing}", 80)
     from iloop.loop import statefile
 
     try:

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import NamedTuple, Protocol
 
 from iloop.agents.agent import Agent, Answer, Request, Trouble, TroubleKind
+from iloop.evaluate import mirror
 from iloop.loop import kinds
 from iloop.loop.state import Loop, LoopOptions
 from iloop.optimize.trial import Tried
@@ -108,6 +109,8 @@ class Proposer:
             has_held_out_files=self.project.paths.held_out_marker.exists(),
             on_cancel=self.spending.write_off,
         )
+        if folder != self.project.root:
+            request.variables = mirror.variables(self.project.top, Project(folder).top)
         answer = self.agent.ask(request)
         self.spending.learn_price(answer)
         if answer.trouble and answer.tokens and not answer.cost_usd:

@@ -96,7 +96,7 @@ class WorkingCopy:
     """One proposer's worktree."""
 
     def __init__(self, campaign: Campaign, name: str) -> None:
-        self.project = worktrees.mirror(campaign, name)
+        self.project = worktrees.copy_the_tree(campaign, name)
         self._campaign = Campaign(self.project, campaign.name)
         scope = CampaignTree(campaign).scope
         self._watch = Watch(self._campaign.snapshots, scope.includes, scope.names)

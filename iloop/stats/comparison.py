@@ -72,7 +72,7 @@ def side_by_side(
     samples = Samples(profile, criteria, sampler)
     if _can_be_paired(samples):
         if sampler.is_together:
-            together.require_single_core(profile, sampler.measure(Side.CANDIDATE))
+            together.require_single_core(profile, lambda: sampler.measure(Side.CANDIDATE))
         for _ in range(int(min(SIDE_BY_SIDE_PAIRS, samples.affordable_pairs))):
             samples.run_pair(rng)
         together.require_equal_shares(samples.shared_runs)

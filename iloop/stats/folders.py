@@ -1,66 +1,71 @@
-"""Whether the same version measures alike in different folders."""
+"""Whether the same version measures alike in different folders, and at different times."""
 
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from statistics import median
 
-from iloop.readers.reading import Reading
+from iloop.readers.reading import Pair, Reading
 from iloop.stats import interval
 from iloop.stats.figures import percent
-from iloop.stats.noise import QUICK_SECONDS, MetricKind, NoiseProfile, agree
+from iloop.stats.noise import MetricKind, NoiseProfile, agree
 
-PAIRS = 8
 # In percent. The margin by which a gain must be shown absorbs a smaller lead.
 NEGLIGIBLE_LEAD = 0.25
-# One run of a varying metric may lie this far from the reference: the machine's load may change.
-USUAL_DEVIATIONS = 6
-USUAL_FACTOR = 2.5
-# A folder stands apart only if this many of its runs in a row do.
-UNUSUAL_RUNS = 3
+# Two runs of a varying metric are alike within this many deviations, or this many percent.
+USUAL_DEVIATIONS = 4
+USUAL_PERCENT = {MetricKind.NOISY: 15, MetricKind.EXPENSIVE: 5}
+# The machine may stall a run, so two folders differ only if this many pairs in a row do.
+UNUSUAL_PAIRS = {MetricKind.DETERMINISTIC: 1, MetricKind.NOISY: 5, MetricKind.EXPENSIVE: 2}
+# A figure has moved far when it is this many times its old self, beyond what load explains.
+FAR = 1.5
 
 
-def stands_apart(
-    profile: NoiseProfile,
-    first: Reading,
-    measure: Callable[[], Reading],
-    measure_control: Callable[[], Reading],
-) -> bool:
-    """Whether a folder that gave the first reading measures unlike the reference.
-
-    The machine may stall one run, or grow busier for good. So an unusual run is repeated, and
-    compared with a run in a control folder, which is known to measure like the reference.
-    """
-    if profile.kind is not MetricKind.NOISY:
-        return not _is_usual(profile, first)
-    for attempt in range(UNUSUAL_RUNS):
-        reading = measure() if attempt else first
-        if _is_usual(profile, reading):
-            return False
-        if _is_usual(profile.scaled_to(measure_control().value), reading):
-            return False
-    return True
+def disagreement(profile: NoiseProfile, first: Pair, measure: Callable[[], Pair]) -> Pair | None:
+    """A pair of runs that shows two folders to differ, or None if they do not."""
+    pair = first
+    direction = _direction(profile, *pair)
+    for _ in range(UNUSUAL_PAIRS[profile.kind] - 1):
+        if not direction:
+            break
+        pair = measure()
+        if _direction(profile, *pair) != direction:
+            return None
+    return pair if direction else None
 
 
-def _is_usual(profile: NoiseProfile, reading: Reading) -> bool:
+def _direction(profile: NoiseProfile, one: Reading, other: Reading) -> int:
+    """0 if the two runs are alike."""
     if profile.is_deterministic:
-        return agree([Reading(profile.value, parts=profile.parts), reading])
-    if abs(reading.value - profile.value) <= USUAL_DEVIATIONS * profile.deviation:
-        return True
-    low, high = sorted([profile.value / USUAL_FACTOR, profile.value * USUAL_FACTOR])
-    return low <= reading.value <= high
+        is_alike = agree([one, other])
+    else:
+        by_size = USUAL_PERCENT[profile.kind] / 100 * abs(other.value)
+        is_alike = abs(one.value - other.value) <= max(
+            USUAL_DEVIATIONS * profile.deviation, by_size
+        )
+    if is_alike:
+        return 0
+    return 1 if one.value > other.value else -1
 
 
-def pairs_to_try(profile: NoiseProfile) -> int:
-    if 2 * PAIRS * profile.seconds > QUICK_SECONDS:
-        return interval.FEWEST_PAIRS
-    return PAIRS
+def has_moved_far(profile: NoiseProfile, runs: Sequence[Reading]) -> bool:
+    """Whether a version's fresh runs are all unlike the figure that is remembered of it."""
+    remembered = Reading(profile.value, parts=profile.parts)
+    if profile.is_deterministic:  # Unless it turns out to vary after all.
+        return bool(runs) and agree(runs) and not agree([remembered, runs[0]])
+
+    def is_far(run: Reading) -> bool:
+        load = max(profile.cores / run.cores, 1) if run.cores else 1
+        low, high = sorted([profile.value / (FAR * load), profile.value * FAR * load])
+        return bool(_direction(profile, run, remembered)) and not low <= run.value <= high
+
+    return bool(runs) and all(map(is_far, runs))
 
 
-def lead(pairs: Sequence[tuple[Reading, Reading]]) -> float:
+def lead(pairs: Sequence[Pair]) -> float:
     """By how many percent the first folder's figures are higher; 0 if that may be chance."""
     differences = [percent(one.value - other.value, other.value) for one, other in pairs]
-    low, high = interval.of_differences(differences)
+    low, high = interval.of_mean(differences, strict=True)
     if low <= 0 <= high or abs(median(differences)) <= NEGLIGIBLE_LEAD:
         return 0.0
     return median(differences)

@@ -75,7 +75,9 @@ def compare(samples: Samples, rng: random.Random) -> Comparison:
     """Raises `together.Unsuitable` if the pairs share a core, and this candidate should not."""
     is_together = samples.sampler.is_together
     if is_together:
-        together.require_single_core(samples.profile, samples.sampler.measure(Side.CANDIDATE))
+        together.require_single_core(
+            samples.profile, lambda: samples.sampler.measure(Side.CANDIDATE)
+        )
     rule = _PairedRule(samples)
     comparison = None
     while not comparison:

@@ -7,7 +7,7 @@ from __future__ import annotations
 
 import math
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from statistics import median
 
 from iloop.readers import quantity
@@ -67,8 +67,9 @@ def is_steadier(profile: NoiseProfile, spread_together: float) -> bool:
     return spread_together <= max(STEADY_SPREAD, STEADIER * profile.spread_in_turn)
 
 
-def require_single_core(profile: NoiseProfile, solo: Reading) -> None:
-    if solo.cores > MORE_CORES * max(profile.cores, 1):
+def require_single_core(profile: NoiseProfile, run_solo: Callable[[], Reading]) -> None:
+    """A second run has to show it too, since the first may have compiled the version."""
+    if all(run_solo().cores > MORE_CORES * max(profile.cores, 1) for _ in range(2)):
         raise Unsuitable("it uses more cores than the baseline did", is_its_nature=True)
 
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 import codecs
 import json
 import os
+import shutil
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -99,6 +100,12 @@ def delete(root: Path, path: str) -> None:
     with suppress(OSError):
         for folder in list(Path(path).parents)[:-1]:
             (root / folder).rmdir()
+
+
+def delete_folder(folder: Path) -> None:
+    for each, _, _ in os.walk(folder):
+        os.chmod(each, 0o700)  # Go, for one, makes read-only folders.
+    shutil.rmtree(folder)
 
 
 def size_of_folder(folder: Path) -> int:

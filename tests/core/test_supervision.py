@@ -217,6 +217,11 @@ def test_a_lasting_schedule_stops_paying_for_crashes(repo, begun, screen):
     assert repo.iloop("status").stdout == screen
 
 
-def test_a_worktree_is_refused_when_python_would_not_import_from_it(repo, begun):
-    repo.write({".venv/lib/python3.9/site-packages/lab.pth": f"{repo.root}/src"})
-    assert "PYTHONPATH=src" in repo.iloop("run", "--worktree").stderr
+def test_a_worktree_is_refused_when_the_metric_would_not_read_it(repo, lab, screen):
+    repo.commit({"home.sh": f"head -1 {repo.root}/src/cost.txt"})
+    lab.begin("--metric", "sh home.sh")
+    repo.clock.stop()
+    refused = repo.iloop("run", "--worktree", "--agent", "true")
+    assert refused.returncode == 1
+    assert "src/cost.txt" in refused.stderr
+    assert refused.stderr == screen

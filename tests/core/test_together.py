@@ -100,6 +100,15 @@ def test_a_remeasure_finds_a_smaller_gain():
     assert keeps_and_runs(0.985, 100, thorough=True)[0] > keeps_and_runs(0.985, 100)[0]
 
 
+def test_a_first_run_that_compiles_on_every_core_is_not_taken_for_threads():
+    class Compiles(Core):
+        def measure(self, side):
+            self._threads = 1 if self.runs else 4
+            return super().measure(side)
+
+    assert judge(Compiles(0.9))[0].keeps
+
+
 def test_no_figure_is_that_of_half_a_core():
     comparison, profile = judge(Core(0.9))
     figures = [comparison.candidate, profile.value, *comparison.candidate_samples]

@@ -70,7 +70,7 @@ def test_a_paused_campaign_goes_on_and_lands_with_its_old_keeps(old, lab, sessio
     session.command("cancel")
     agent = ScriptedAgent(old, "echo 70 >src/cost.txt")
     old.iloop("run", "lab", "--max", "1", *agent.flags, check=True)
-    assert lab.statuses == ["baseline", "keep", "discard", "keep", "keep"]
+    assert lab.statuses == ["baseline", "keep", "discard", "baseline", "keep", "keep"]
     old.iloop("land", check=True)
     assert old.git("log", "-3", "--format=%s").splitlines() == ["idea-01", "try 80", "try 90"]
     assert old.git("status", "--short") == ""

@@ -1,4 +1,4 @@
-"""Versions are built and measured in copies of the project, where that is shown to be valid."""
+"""Versions are measured in copies of the project, where that is shown to be valid."""
 
 import json
 
@@ -47,11 +47,10 @@ def disturbed(repo, cost_file, slowed_if):
     script = f"""\
 set -e
 echo >>~/runs
-touch ~/in-copies
-test -e .git || echo >>~/in-copies
-copies=$(wc -l <~/in-copies)
+test -z "$ILOOP_WORKSPACE" || echo >>~/in-copies
+copies=$(cat ~/in-copies 2>/dev/null | wc -l)
 cost=$(grep -x '[0-9]*' {cost_file})
-if {slowed_if}; then cost=$((6 * cost)); touch ~/slowed; fi
+if {slowed_if}; then cost=$((6 * cost)); echo >>~/slowed; fi
 echo $((1000 * cost + $(wc -l <~/runs) % 7))
 """
     repo.commit({"disturbed.sh": script})
@@ -72,11 +71,11 @@ def release(repo, step):
 
 
 class TestBuilds:
-    def test_a_keep_takes_two_and_a_discard_three(self, repo, lab):
+    def test_a_keep_takes_one_and_a_discard_two(self, repo, lab):
         begin_with_build(repo, lab)
         assert lab.standing["pairing"] == IN_COPIES
         tally(repo, "builds")
-        for cost, status, builds in ((60, "keep", 2), (95, "discard", 3), (30, "keep", 2)):
+        for cost, status, builds in ((60, "keep", 1), (95, "discard", 2), (30, "keep", 1)):
             assert (lab.costs(cost)["status"], tally(repo, "builds")) == (status, builds)
 
     @pytest.mark.parametrize("pairing", ["auto", "in-place"])
@@ -102,7 +101,7 @@ class TestBuilds:
         begin_with_build(repo, lab, "--build", build, "--pairing", pairing)
         assert lab.standing["profile"]["kind"] == "noisy"
 
-    def test_a_copy_keeps_its_build_for_the_next_version(self, repo, lab):
+    def test_no_experiment_is_built_from_scratch(self, repo, lab):
         begin_with_build(repo, lab, "--build", f"test -e out || echo >>~/full; {BUILD}")
         tally(repo, "full")
         assert [lab.costs(cost)["status"] for cost in (60, 95, 30)] == ["keep", "discard", "keep"]
@@ -138,7 +137,7 @@ class TestTheUsersFiles:
         assert release(repo, step)["status"] == "discard"
         assert lab.cost == "100\na\nb\nc\nmine"
 
-    def test_what_the_metric_writes_stays_in_the_copies(self, repo, lab):
+    def test_what_the_metric_writes_for_a_discard_stays_in_the_copies(self, repo, lab):
         repo.commit({".gitignore": "*.log\n"})
         lab.begin("--metric", "sh bench.sh >run.log; cat run.log")
         before = picture(repo.root)
@@ -182,7 +181,13 @@ class TestWhatACopyHolds:
         repo.run("rm", "-r", repo.home / ".cache/iloop/workspaces", check=True)
         assert [lab.costs(cost)["status"] for cost in (95, 80)] == ["discard", "keep"]
 
-    def test_clean_frees_them_and_spares_what_they_link_to(self, repo, lab, screen):
+    def test_the_repository_as_git_describes_it(self, repo, lab):
+        repo.git("tag", "v7")
+        metric = "echo $(( $(head -1 src/c*) + $(git describe --tags | tr -d v) ))"
+        assert pairing_with(lab, "--metric", metric) == IN_COPIES
+        assert lab.costs(90)["value"] == 97
+
+    def test_clean_frees_them(self, repo, lab, screen):
         repo.commit({".gitignore": "data/\n"})
         repo.write({"data/rows": "mine"})
         assert "iloop clean" in method_with(lab)
@@ -198,12 +203,11 @@ class TestTheProbe:
         [
             "head -1 {root}/src/c*",
             "head -1 ~/link/c*",
-            "git rev-parse HEAD >/dev/null && sh bench.sh",
             "echo $(( $(head -1 src/c*) + ${{#PWD}} ))",
             "false && docker run image; sh bench.sh",
             "false && pip install .; sh bench.sh",
         ],
-        ids=["absolute path", "link", "git", "folder's name", "docker", "install"],
+        ids=["absolute path", "link", "folder's name", "docker", "install"],
     )
     def test_commands_that_would_not_work_in_a_copy_run_in_place(self, repo, lab, metric):
         (repo.home / "link").symlink_to(repo.root / "src")
@@ -228,25 +232,16 @@ class TestTheProbe:
             "test $copies = 1",
             "test $copies = 1 -o $copies = 2",
             "test $copies != 0",
-            "find ~/.cache -name cost.txt -exec grep -vx 100 {} + | grep -q .",
         ],
-        ids=["one stall", "two stalls", "lasting load", "load while garbage is tried"],
+        ids=["one stall", "two stalls", "lasting load"],
     )
     def test_a_busy_machine_does_not_rule_copies_out(self, repo, lab, slowed_if):
         metric = disturbed(repo, "src/cost.txt", slowed_if)
         assert pairing_with(lab, "--metric", metric, "--pairing", "in-turn") == IN_COPIES
         assert (repo.home / "slowed").exists()
 
-    @pytest.mark.parametrize("lasts", ["! test -e ~/slowed", "true"], ids=["stall", "load"])
-    def test_a_busy_machine_does_not_pass_for_noticing_garbage(self, repo, lab, lasts):
-        (repo.home / "link").symlink_to(repo.root / "src")
-        spoilt = "! grep -qx 100 src/cost.txt && touch ~/spoilt; test -e ~/spoilt"
-        metric = disturbed(repo, "~/link/cost.txt", f"{spoilt} && {lasts}")
-        assert pairing_with(lab, "--metric", metric) == IN_PLACE
-        assert (repo.home / "slowed").exists()
-
     def test_copies_that_are_always_slower_are_not_used(self, repo, lab):
-        metric = disturbed(repo, "src/cost.txt", "! test -e .git")
+        metric = disturbed(repo, "src/cost.txt", 'test -n "$ILOOP_WORKSPACE"')
         assert pairing_with(lab, "--metric", metric) == IN_PLACE
 
     def test_a_pairing_that_was_asked_for_and_is_not_valid_is_refused(self, repo, lab, screen):
@@ -259,8 +254,34 @@ class TestTheProbe:
 
     def test_a_metric_that_ignores_the_editable_files_is_warned_of(self, lab, screen):
         method = method_with(lab, "--metric", "echo 5")
-        assert "--edit" in method
+        assert len(method.splitlines()) == 2
         assert method == screen
+
+    @pytest.mark.parametrize(
+        "metric",
+        ["git show HEAD:src/cost.txt", "git clone -q . ~/c$$ && cat ~/c$$/src/cost.txt"],
+        ids=["HEAD", "a clone"],
+    )
+    def test_a_metric_that_measures_a_commit_is_warned_of(self, lab, metric):
+        assert "--build" in method_with(lab, "--metric", metric)
+
+    def test_a_metric_that_fails_in_a_copy_is_quoted(self, lab):
+        metric = 'test -z "$ILOOP_WORKSPACE" || { echo no licence here >&2; exit 3; }; sh bench.sh'
+        repo = lab.space
+        repo.commit({"licensed.sh": metric})
+        assert "no licence here" in method_with(lab, "--metric", "sh licensed.sh")
+        assert lab.standing["pairing"] == IN_PLACE
+
+    def test_it_takes_at_most_twenty_runs(self, repo, lab):
+        begin_with_build(repo, lab)
+        assert lab.standing["pairing"] == IN_COPIES
+        assert tally(repo, "runs") <= 20
+
+    def test_a_slow_one_shows_how_far_it_is(self, repo, lab, screen):
+        repo.clock.stop()
+        progress = lab.begin("--metric", "echo '[busy 5]' >&2; sh bench.sh").stderr
+        assert "20" in progress
+        assert progress == screen
 
     def test_a_metric_that_reads_a_build_which_nothing_renews_is_warned_of(self, repo, lab):
         repo.commit({".gitignore": "out\n"})
@@ -274,8 +295,10 @@ class TestTheProbe:
         assert said == screen
 
     def test_a_candidate_that_works_only_in_the_users_tree_is_measured_there(self, lab, screen):
-        assert pairing_with(lab, "--build", "! grep -q GIT src/l* || test -e .git") == IN_COPIES
-        result = lab.step({"src/lib.py": "GIT", "src/cost.txt": "90\n"})
+        picky = 'test -z "$ILOOP_WORKSPACE" || ! grep PICKY src/lib.py >&2 && sh bench.sh'
+        lab.space.commit({"picky.sh": picky})
+        assert pairing_with(lab, "--metric", "sh picky.sh") == IN_COPIES
+        result = lab.step({"src/lib.py": "PICKY", "src/cost.txt": "90\n"})
         assert result["status"] == "keep"
-        assert "test -e .git" in result["reason"]
+        assert "PICKY" in result["reason"]
         assert result["reason"] == screen

@@ -26,7 +26,7 @@ def verdicts(repo, source, template, metric, *flags):
     for figure in (90, 95):
         repo.write({source: template.replace("{}", str(figure))})
         rows.append(json.loads(repo.iloop("step", "--json").stdout))
-    assert str(repo.root) not in places.read_text().splitlines()
+    assert places.read_text().splitlines().count(str(repo.root)) == 1  # The keep's last word.
     return [(row["status"], row["value"], row["comparison"]["incumbent_samples"]) for row in rows]
 
 

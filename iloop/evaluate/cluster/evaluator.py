@@ -61,11 +61,15 @@ class RayEvaluator:
         self.lease.call("begin", self._portable(version), version, best)
 
     def start(
-        self, pairing: Pairing, versions: tuple[str, str], could_write: Callable[[str], bool]
+        self,
+        pairing: Pairing,
+        versions: tuple[str, str],
+        sources: list[str],
+        could_write: Callable[[str], bool],
     ) -> None:
         """The first version is the one that `begin` was given, or what its gate made of it."""
         started = self.lease.call(
-            "start", self._portable(*versions), pairing, versions, could_write
+            "start", self._portable(*versions), pairing, versions, sources, could_write
         )
         self.is_together, self.swap_seconds = started
 
@@ -104,11 +108,19 @@ class RayEvaluator:
         one, other = self.lease.call("evaluate", "measure_pair", first, second, seed)
         return one, other
 
+    def has_doubt_in_tree(self) -> bool:
+        return bool(self.lease.call("evaluate", "has_doubt_in_tree"))
+
+    def measure_in_tree(self, seed: int) -> Reading:
+        self.announce(f"measuring, run {next(self._runs)}")
+        reading: Reading = self.lease.call("evaluate", "measure_in_tree", seed)
+        return reading
+
     def finish(self) -> None:
         self.lease.call("evaluate", "finish")
 
-    def discard_copies(self) -> None:
-        self.lease.call("evaluate", "discard_copies")
+    def start_afresh(self) -> None:
+        self.lease.call("evaluate", "start_afresh")
 
     def _portable(self, *versions: str) -> Commands:
         """The commands, with no function that only this process has."""

@@ -9,13 +9,13 @@ from contextlib import ExitStack
 from dataclasses import replace
 from typing import Any
 
-from iloop.evaluate import registry, workspace
+from iloop.evaluate import mirror
 from iloop.evaluate.cluster import replica
 from iloop.evaluate.cluster.replica import Source
 from iloop.evaluate.commands import CommandFailed, Commands
 from iloop.evaluate.evaluator import Evaluator, Interference, Job, Pairing
 from iloop.evaluate.leftovers import Leftovers
-from iloop.evaluate.workspace import Original
+from iloop.evaluate.local import LocalEvaluator
 from iloop.readers.quantity import NoReading
 from iloop.record import held_out
 from iloop.stats.together import Unsuitable
@@ -61,7 +61,7 @@ class Node:
         self._pack = self._replica.folder / "incoming.pack"
         self._pack.unlink(missing_ok=True)
         held_out.sealed(secrets)
-        os.environ.update(workspace.variables(source.top, self._replica.project.top))
+        os.environ.update(mirror.variables(source.top, self._replica.project.top))
 
     def present(self, snapshots: list[str]) -> list[str]:
         return [each for each in snapshots if each in self._replica.snapshots]
@@ -81,8 +81,8 @@ class Node:
         output = copy.folder / "output"
         self._commands = replace(commands, log_folder=output, cancelled=self._is_orphaned)
         self._version = version
-        self._survey = copy.note_build()
-        self._evaluator = self._create(Pairing.IN_PLACE, version, None)
+        self._survey = copy.survey()
+        self._evaluator = self._create(Pairing.IN_PLACE, version, [], None)
 
     def prepare(self, version: str) -> None:
         self._evaluator.prepare(version)
@@ -103,17 +103,20 @@ class Node:
         commands: Commands,
         pairing: Pairing,
         versions: tuple[str, str],
+        sources: list[str],
         could_write: Callable[[str], bool],
     ) -> tuple[bool, float]:
         """Begin a comparison. The metric may be another by now, and the version reformatted."""
         self._commands.metric_for = commands.metric_for
+        self._commands.stand_in = commands.stand_in
         self._commands.limited = commands.limited
         self._commands.renews_temporary_folder = commands.renews_temporary_folder
         self._version, other = versions
         copy = self._replica
-        copy.hold(self._version)  # Nothing that the gate has left may help the metric.
+        if not commands.stand_in:  # That may read what the metric has just written.
+            copy.hold(self._version)  # Nothing that the gate has left may help the metric.
         leftovers = Leftovers(copy.lock, self._survey, copy.source.outputs, [], could_write)
-        self._evaluator = self._create(pairing, other, leftovers)
+        self._evaluator = self._create(pairing, other, sources, leftovers)
         return self._evaluator.is_together, self._evaluator.swap_seconds
 
     def evaluate(self, method: str, *arguments: Any) -> Any:
@@ -126,23 +129,24 @@ class Node:
         """If Ray dies on this node, it leaves its workers to finish what they are running."""
         return os.getppid() != self._raylet
 
-    def _create(self, pairing: Pairing, other: str, leftovers: Leftovers | None) -> Evaluator:
+    def _create(
+        self, pairing: Pairing, other: str, sources: list[str], leftovers: Leftovers | None
+    ) -> Evaluator:
         copy = self._replica
-        store = copy.snapshots
-        watched = {*store.files(self._version), *store.files(other)}
-        original = Original(
-            snapshots=store,
+        job = Job(
+            lock=copy.lock,
+            commands=self._commands,
+            snapshots=copy.snapshots,
             version=self._version,
-            survey=self._survey,
-            is_watched=watched.__contains__,
-            outputs=copy.source.outputs,
+            other=other,
+            paths=copy.snapshots.changed(other, self._version),
+            sources=sources,
             rewritten=copy.source.rewritten,
-            home=copy.source.top,
+            workspaces=copy.folder / "workspaces",
+            owner=copy.source.owner,
+            leftovers=leftovers,
         )
-        paths = store.changed(other, self._version)
-        workspaces = copy.folder / "workspaces"
-        job = Job(copy.lock, self._commands, original, other, paths, workspaces, leftovers)
-        return registry.EVALUATORS[pairing](job)
+        return LocalEvaluator(job, pairing)
 
 
 def _hide_from_commands(ray_folders: list[str]) -> None:

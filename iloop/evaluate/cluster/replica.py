@@ -3,15 +3,17 @@
 from __future__ import annotations
 
 import os
-import shutil
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field
-from itertools import count, islice
+from itertools import count
 from pathlib import Path
 
-from iloop.evaluate import leftovers, mirror
-from iloop.record import layout, locks, objects, restore, survey
+from iloop.evaluate import inventory, leftovers
+from iloop.evaluate.footprint import Footprint
+from iloop.evaluate.inventory import FOLDER, Inventory
+from iloop.evaluate.mirror import Mirror
+from iloop.record import copies, layout, locks, objects, restore, survey
 from iloop.record.locks import Busy, Lock, TreeLock
 from iloop.record.objects import FileEntry, Files
 from iloop.record.project import Project
@@ -32,23 +34,26 @@ class Source:
     """What a node has to know of the user's tree."""
 
     key: str
+    owner: Path
     top: Path
     prefix: str
     unwatched: str
     """A snapshot of the files that git does not ignore, and that are in no version."""
     ignored: list[str]
-    """These are not sent. A node uses those that it has at the same place."""
+    """These are not sent. A node copies those that it has at the same place."""
     outputs: list[str]
     rewritten: list[str]
+    footprint: Footprint
+    tag: str
+    """The nearest one to HEAD, for `git describe`."""
 
 
 @dataclass
 class _Manifest:
     paths: list[str] = stored.key("paths", factory=list)
     """The files that iloop may have written."""
-    links: list[str] = stored.key("links", factory=list)
-    built: list[str] = stored.key("built", factory=list)
-    """The other files that were there after the last build."""
+    built: list[str] = stored.key("built_files", factory=list)
+    """The files that builds have written, from the top of the work tree."""
 
 
 @dataclass
@@ -58,14 +63,12 @@ class Replica:
     lock: TreeLock
     snapshots: Snapshots
     _manifest: _Manifest = field(default_factory=_Manifest)
+    _held_at: int = 0
 
     def __post_init__(self) -> None:
         self.snapshots.open(self.lock)
         if self._manifest_file.exists():
             self._manifest = files.load(_Manifest, self._manifest_file)
-        for entry in self._manifest.links:  # What they lead to may have changed.
-            _remove(self.project.root / entry)
-        self._manifest.links = []
 
     @property
     def project(self) -> Project:
@@ -81,9 +84,9 @@ class Replica:
         due = [path for path in self._manifest.paths if found.get(path) != wanted.get(path)]
         restore.write(self.lock, store, {path: wanted.get(path) for path in due})
         self._manifest.paths = sorted(wanted)
-        self._remove_leftovers()
-        self._bring_ignored()
+        self._mirror_ignored_files(set(map(self.project.from_top, wanted)))
         self._save()
+        self._held_at = inventory.now(self.folder / ".clock")
 
     def commit(self, version: str) -> None:
         """Make this version HEAD. A gate that asks git for the files would otherwise check none."""
@@ -100,63 +103,54 @@ class Replica:
             tree = git.text("write-tree")
             commit = git.text("commit-tree", "--no-gpg-sign", "-m", "The best version", tree)
             git.raw("update-ref", "HEAD", commit)
+        if self.source.tag:
+            git.raw("tag", "--force", "--no-sign", "-m", "As in your repository", self.source.tag)
 
     def note_build(self) -> Survey:
         """What a build has made or fetched stays for the next one."""
-        Git(self.project.top).maybe("update-index", "-q", "--refresh")  # For quick surveys.
-        now = survey.take(self.project)
-        self._manifest.built = sorted(self._loose(now))
+        listed = inventory.walk(self.project.top)
+        built = {path for path, stamp in listed if stamp.changed_at >= self._held_at}
+        self._manifest.built = sorted({*self._manifest.built, *built})
         self._save()
-        return now
+        return self.survey()
+
+    def survey(self) -> Survey:
+        Git(self.project.top).maybe("update-index", "-q", "--refresh")  # For quick surveys.
+        return survey.take(self.project)
 
     def _files_of(self, version: str) -> Files:
         return {**self.snapshots.files(self.source.unwatched), **self.snapshots.files(version)}
 
-    def _remove_leftovers(self) -> None:
-        outputs = set(self.source.outputs)
-        for entry in self._loose(survey.take(self.project)).difference(self._manifest.built):
-            if not leftovers.is_build(entry, outputs):
-                _remove(self.project.root / entry)
-
-    def _loose(self, now: Survey) -> set[str]:
-        """The files and folders that are in no version, apart from the baseline's outputs."""
-        project = self.project
-        # Unlike a survey, this lists new folders, even empty ones.
-        new = Git(project.top).records("ls-files", "-zo", "--directory", "--exclude-standard")
-        loose = {*now.untracked, *now.ignored, *map(project.from_root, new)}
-        for entry in [each for each in loose if each.endswith("/")]:
-            if not _is_cache(entry) and _is_small(project.root / entry):
-                inside = leftovers.files_in(project.root / entry)
-                loose.update(os.path.relpath(file.path, project.root) for file in inside)
-        outputs = set(self.source.outputs)
-        needed = {*self._manifest.paths, *outputs}
-        needed |= {f"{folder}/" for path in needed for folder in Path(path).parents}
-        return {
-            entry
-            for entry in loose - needed
-            if not (survey.is_under(entry, outputs) or _is_cache(entry))
-        }
-
-    def _bring_ignored(self) -> None:
+    def _mirror_ignored_files(self, sent: set[str]) -> None:
         source = self.source
         project = self.project
-        outputs = set(map(project.from_top, source.outputs))
-        copier = mirror.Mirror(source.top, project.top, set(), outputs)
-        for entry in source.ignored:
-            path = project.from_top(entry)
-            theirs = source.top / path
-            ours = project.top / path
-            if os.path.lexists(ours) or not theirs.exists():
-                continue
-            ours.parent.mkdir(parents=True, exist_ok=True)
-            if path in outputs or survey.is_tool_cache(path):
-                with suppress(mirror.TooLarge):
-                    copier.copy(path)
-                continue
-            self._manifest.links.append(entry)
-            if theirs.is_dir():
-                self._save()  # Half of a folder must not pass for the whole.
-            _link(theirs, ours)
+        mirror = Mirror(source.top, project.top, self.folder / "copied", lambda _: True)
+        built = {*source.footprint.built, *self._manifest.built}
+        if not mirror.copied:
+            built = set(self._manifest.built)  # The user's build is where the first one starts.
+        outputs = set(source.outputs)
+
+        def is_own(path: str) -> bool:
+            return path in sent or path in built or path == ".git"
+
+        def may_stay(path: str) -> bool:
+            return leftovers.is_build(project.from_root(path), outputs) or "/site-packages/" in path
+
+        mirror.update(self._ignored_files(), is_own, may_stay)
+
+    def _ignored_files(self) -> Inventory:
+        source = self.source
+        shared = set(source.footprint.shared)
+        found: Inventory = {}
+        for path in map(self.project.from_top, source.ignored):
+            if path in shared and (source.top / path).exists():
+                found[path] = inventory.SHARED
+            elif os.path.isdir(source.top / path) and not os.path.islink(source.top / path):
+                found[path] = FOLDER
+                found.update(inventory.walk(source.top, shared, start=path))
+            elif (stamp := inventory.stamp(source.top / path)).mode:
+                found[path] = stamp
+        return found
 
     @property
     def _manifest_file(self) -> Path:
@@ -170,7 +164,7 @@ class Replica:
 def claim(source: Source) -> Iterator[Replica]:
     """The first of this node's replicas that no other comparison is using."""
     all_replicas = layout.replicas(source.key)
-    all_replicas.mkdir(mode=0o700, parents=True, exist_ok=True)  # They may hold secrets.
+    copies.claim(all_replicas, source.owner)
     for number in count():
         folder = all_replicas.resolve() / os.uname().nodename / str(number)
         with ExitStack() as stack:
@@ -192,39 +186,3 @@ def _repository(top: Path, prefix: str, store: Path) -> Project:
     Git(top).raw("init", "-q")
     files.write(top / ".git/objects/info/alternates", f"{store}/objects\n", durable=False)
     return Project(top / prefix)
-
-
-def _is_cache(entry: str) -> bool:
-    return survey.is_tool_cache(entry.rstrip("/"))
-
-
-def _is_small(folder: Path) -> bool:
-    """Any other is taken for a data set or an environment, and is not looked through."""
-    if not folder.is_dir() or mirror.is_environment(folder):
-        return False
-    most = leftovers.MOST_IN_A_FOLDER
-    return len(list(islice(leftovers.files_in(folder), most))) < most
-
-
-def _link(theirs: Path, ours: Path) -> None:
-    """File by file, so that what a run adds stays in the replica."""
-    if _is_small(theirs):
-        _link_files(theirs, ours)
-    else:
-        ours.symlink_to(theirs)
-
-
-def _link_files(theirs: Path, ours: Path) -> None:
-    ours.mkdir()
-    for entry in theirs.iterdir():
-        if entry.is_dir() and not entry.is_symlink():
-            _link_files(entry, ours / entry.name)
-        else:
-            (ours / entry.name).symlink_to(entry)
-
-
-def _remove(place: Path) -> None:
-    if place.is_dir() and not place.is_symlink():
-        shutil.rmtree(place)
-    else:
-        place.unlink(missing_ok=True)

@@ -1,5 +1,6 @@
-"""Makes `pip install -e` of the user's tree stand for the workspace that a command runs in.
+"""Makes `pip install -e` of the user's tree stand for the copy that a command runs in.
 
+This is for an environment outside the project; one inside it is copied too.
 The user's own Python runs this at start-up, since this folder is on its PYTHONPATH.
 """
 
@@ -14,12 +15,11 @@ WORKSPACE = os.environ.get("ILOOP_WORKSPACE", "")
 
 def in_workspace(path: str) -> str:
     real = os.path.realpath(path)
-    if not f"{real}/".startswith(f"{TREE}/"):
+    # The workspace may itself lie in the tree.
+    if not f"{real}/".startswith(f"{TREE}/") or f"{real}/".startswith(f"{WORKSPACE}/"):
         return path
     moved = WORKSPACE + real[len(TREE) :]
-    if os.path.realpath(moved) == real:  # A link back, as to a virtual environment.
-        return path
-    return moved
+    return moved if os.path.exists(moved) else path
 
 
 class Redirecting:

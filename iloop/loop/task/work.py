@@ -18,7 +18,7 @@ from iloop import prompts
 from iloop.loop import changes, decision, history
 from iloop.loop.checks import Checks
 from iloop.loop.driver import DriverKind
-from iloop.loop.rows import LoopRow
+from iloop.loop.rows import LoopRow, ResumeRow, StartRow
 from iloop.loop.signals import Signals
 from iloop.loop.state import Loop
 from iloop.loop.work import Assessment, Begun, Guarded, Round
@@ -130,6 +130,8 @@ class TaskWork:
         assessment.files = seen.files
         assessment.signature = seen.signature
         assessment.version = seen.version
+        if seen.version and seen.files:
+            self._thin_out_large_files()
         if seen.why_unsaved and seen.files:
             unsaved = f"Warning: this iteration has no snapshot: {seen.why_unsaved}"
             assessment.notice = text.lines(assessment.notice, unsaved)
@@ -350,6 +352,25 @@ class TaskWork:
         if self.protects(path):
             return prompts.DENIED_PROTECTED.format(path=path)
         return None
+
+    def _thin_out_large_files(self) -> None:
+        from iloop.record import versions
+
+        project = self._project
+        store = versions.store(project)
+
+        def needed() -> set[str]:
+            """Those of the user's own versions, in every loop, and of this loop's best."""
+            starts = history.journal(project).oldest_first(StartRow, ResumeRow)
+            names = {row.version for row in starts}
+            past = self._past()
+            if past.trend.best is not None:
+                names.add(past.version_after(past.trend.best))
+            names = {name for name in names if project.paths.version(name).exists()}
+            snapshots = (versions.load(project, name).snapshot for name in names)
+            return {blob for snapshot in snapshots for blob in store.blobs(snapshot)}
+
+        store.large_files.thin_out(needed)
 
     def _undo_protected(self, lock: TreeLock) -> Assessment:
         if not self._protection:

@@ -4,19 +4,21 @@ from __future__ import annotations
 
 import os
 import shutil
-from itertools import product
+import tempfile
 from pathlib import Path
 
-from iloop.optimize import strategy
+from iloop.evaluate import inventory, mirror
+from iloop.evaluate.inventory import FOLDER
+from iloop.evaluate.mirror import Mirror
+from iloop.optimize import hazards, strategy
 from iloop.optimize.campaign import Campaign
-from iloop.record import aside, disk, survey
+from iloop.record import aside, copies, disk, survey
 from iloop.record.project import Project
 from iloop.record.repository import Repository
-from iloop.system import text
+from iloop.system import files, text
 from iloop.system.errors import IloopError
 
 _OWN = "campaign"
-_INSTALLED = ("node_modules", ".venv", "venv")
 
 
 def own_worktree(campaign: Campaign) -> Project | None:
@@ -34,22 +36,28 @@ def moved_out(campaign: Campaign) -> bool:
 
 
 def move_out(campaign: Campaign) -> tuple[Campaign, str]:
-    """The same campaign in a worktree of its own, and anything that the user should be told."""
+    """The same campaign in a worktree of its own, and anything that the user should be told.
+
+    From here on, this process and its commands have the worktree's environment.
+    """
     campaign.require_permit()
     project = own_worktree(campaign)
     notice = ""
-    if not (project and moved_out(campaign)):
-        _refuse_editable_install(campaign)
+    if project and moved_out(campaign):
+        _bring_ignored_inputs(campaign, project.top)
+    else:
         notice = save_hand_edits(campaign)
         # If the best version was in a worktree that is gone, its keeps have to be brought back.
         if campaign.setup.project_key != campaign.project.key:
             with campaign.lock() as lock:
                 campaign.setup.project_key = ""
                 campaign.save_setup(lock)
-        project = mirror(campaign, _OWN)
+        project = copy_the_tree(campaign, _OWN)
     strategy.update(campaign)
     moved = Campaign(project, campaign.name)
     moved.approval.grant(campaign.bindings.terms)
+    if project.top != campaign.project.top:
+        os.environ.update(mirror.variables(campaign.project.top, project.top))
     return moved, notice
 
 
@@ -72,68 +80,94 @@ def save_hand_edits(campaign: Campaign) -> str:
     return f"Saved what only the worktree held: {text.some(own)}. {way_back}"
 
 
-def _refuse_editable_install(campaign: Campaign) -> None:
-    """The commands would import the user's tree, and so never see an experiment."""
-    if any("PYTHONPATH" in command for command in campaign.bindings.commands.values()):
-        return
-    root = campaign.project.root
-    variables = [name for name in ("VIRTUAL_ENV", "CONDA_PREFIX") if name in os.environ]
-    environments = [Path(os.environ[name]) for name in variables]
-    environments += [root / name for name in _INSTALLED]
-    for environment, pattern in product(environments, ("*.pth", "__editable__*.py")):
-        for file in environment.glob(f"lib/*/site-packages/{pattern}"):
-            if os.fsencode(root) in file.read_bytes():
-                raise IloopError(
-                    f"{file} makes Python import your own tree, not the worktree. Begin the gate "
-                    "and the metric with PYTHONPATH=src (or .), or run without --worktree."
-                )
-
-
-def mirror(campaign: Campaign, name: str) -> Project:
-    """Make a worktree hold what the project's tree holds now, uncommitted work included."""
+def copy_the_tree(campaign: Campaign, name: str) -> Project:
+    """Make a worktree hold what the project's tree holds now, ignored files and builds too."""
     source = campaign.project
-    top = campaign.paths.worktrees / name
-    _check_out_head(source, top)
-    whole = survey.take(Project(source.top))
-    to_copy = set(whole.dirty)
-    state = campaign.state()
-    if state and state.best_version in campaign.snapshots:
-        to_copy.update(map(source.from_top, campaign.snapshots.files(state.best_version)))
-    for path in to_copy:
-        _copy(source.top / path, top / path)
-    database = source.prefix + campaign.bindings.db
-    for path in (entry.rstrip("/") for entry in whole.ignored):
-        is_needed = os.path.basename(path) in _INSTALLED or path == database
-        if is_needed and (top / path).parent.exists() and not os.path.lexists(top / path):
-            (top / path).symlink_to(source.top / path)
-    copy = Project(top / source.prefix)
-    copy.root.mkdir(parents=True, exist_ok=True)
-    return copy
-
-
-def _check_out_head(source: Project, top: Path) -> None:
     repository = Repository(source)
     head = source.git_dir and repository.resolve("HEAD")
     if not head:
         raise IloopError("--parallel and --worktree need a git repository that has a commit.")
-    if (top / ".git").exists():
-        git = Repository(Project(top)).git
-        git.raw("checkout", "-q", "--detach", "--force", head)
-        git.raw("clean", "-fdq")
-    else:
-        repository.git.raw("worktree", "add", "-q", "--force", "--detach", str(top), head)
+    if why := hazards.against_worktrees(campaign.bindings, source, campaign.footprint()):
+        raise IloopError(
+            f"--parallel and --worktree would leave your environment using a worktree, since "
+            f"{why}. Keep the environment inside the project, or run without them."
+        )
+    copies.claim(campaign.paths.worktrees, campaign.paths.folder)
+    top = campaign.paths.worktrees.resolve() / name
+    if not (top / ".git").exists():
+        repository.git.raw(
+            "worktree", "add", "-q", "-f", "--detach", "--no-checkout", str(top), head
+        )
+    _mirror(campaign, top).update(_files(campaign), own=".git".__eq__)
+    Repository(Project(top)).git.raw("reset", "-q", head)
+    return Project(top / source.prefix)
+
+
+def _bring_ignored_inputs(campaign: Campaign, top: Path) -> None:
+    """Whatever has been changed in the worktree stays, and so do its files that git sees."""
+    if top == campaign.project.top:
+        return
+    ignored = _ignored(campaign)
+    built = set(campaign.footprint().built)
+    watched = _watched(campaign)
+
+    def is_own(path: str) -> bool:
+        return path in built or path in watched or not inventory.is_under(path, ignored)
+
+    _mirror(campaign, top).update(_files(campaign), is_own, may_stay=lambda _: True)
+
+
+def _mirror(campaign: Campaign, top: Path) -> Mirror:
+    ignored = _ignored(campaign)
+    watched = _watched(campaign)
+
+    def relocates(path: str) -> bool:
+        return inventory.is_under(path, ignored) and path not in watched
+
+    return Mirror(campaign.project.top, top, _notes(top), relocates)
+
+
+def _notes(top: Path) -> Path:
+    return top.with_name(f".{top.name}")
+
+
+def _files(campaign: Campaign) -> inventory.Inventory:
+    return dict(inventory.walk(campaign.project.top, set(campaign.footprint().shared)))
+
+
+def _ignored(campaign: Campaign) -> set[str]:
+    """With the environments that nobody has told git to ignore."""
+    top = campaign.project.top
+    listed = ("ls-files", "-zo", "--directory", "--exclude-standard")
+    git = Repository(campaign.project).git
+    untracked = [path for path in git.records(*listed) if inventory.is_environment(top / path)]
+    return {path.rstrip("/") for path in (*git.records(*listed, "--ignored"), *untracked)}
+
+
+def _watched(campaign: Campaign) -> set[str]:
+    state = campaign.state()
+    if not (state and state.best_version in campaign.snapshots):
+        return set()
+    return set(map(campaign.project.from_top, campaign.snapshots.files(state.best_version)))
 
 
 def remove(campaign: Campaign, name: str) -> None:
     top = campaign.paths.worktrees / name
-    if top.exists():
+    if top.is_dir():
         Repository(campaign.project).git.maybe("worktree", "remove", "--force", str(top))
         shutil.rmtree(top, ignore_errors=True)
 
 
-def _copy(source: Path, target: Path) -> None:
-    if target.is_symlink() or target.is_file():
-        target.unlink()
-    if source.is_symlink() or source.is_file():
-        target.parent.mkdir(parents=True, exist_ok=True)
-        shutil.copy(source, target, follow_symlinks=False)
+def free_stranded(folder: Path) -> str:
+    """Of a campaign that is gone. Only what was changed in its own worktree stays."""
+    top = folder.resolve() / _OWN
+    Mirror(top, top, _notes(top)).update({}, may_stay=lambda _: True)
+    if all(stamp == FOLDER or path == ".git" for path, stamp in inventory.walk(top)):
+        files.delete_folder(folder)
+        return ""
+    for other in folder.glob("proposer-*"):
+        files.delete_folder(other)
+    # If the project comes back, it must not take what is left for its worktree.
+    left = top.rename(tempfile.mkdtemp(prefix="changed-", dir=folder))
+    copies.release(folder)
+    return f"Files that were changed in {top} are in {left}. Delete them when you have looked."

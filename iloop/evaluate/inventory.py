@@ -1,0 +1,124 @@
+"""Everything in a work tree, ignored files too. Paths here start at the top of the work tree."""
+
+from __future__ import annotations
+
+import os
+import re
+import stat
+import time
+from collections.abc import Collection, Iterator
+from contextlib import suppress
+from itertools import islice
+from pathlib import Path
+from typing import NamedTuple
+
+from iloop.record import survey
+from iloop.system import git
+
+MOST_FILES = 250_000
+REPOSITORY = 0o160000
+"""The mode of a `.git`, which is listed but never looked into."""
+
+# Tools renew these by themselves, and no figure depends on them.
+_CACHE = re.compile(r"(?:^|/)(?:__pycache__|\.(?:pytest|mypy|ruff)_cache|\.hypothesis)(?:/|$)")
+
+
+class Stamp(NamedTuple):
+    """It changes whenever the file does. The times are in nanoseconds."""
+
+    mode: int
+    size: int = 0
+    modified_at: int = 0
+    changed_at: int = 0
+    """Unlike the modification time, no program can set this one back."""
+
+
+FOLDER = Stamp(stat.S_IFDIR)
+SHARED = Stamp(stat.S_IFLNK)
+"""An input that is too large to copy, and is not looked into."""
+
+Inventory = dict[str, Stamp]
+
+
+class TooLarge(OSError):
+    def __init__(self, amount: str) -> None:
+        super().__init__(f"the project has over {amount} to copy")
+
+
+def take(top: Path, shared: Collection[str] = ()) -> Inventory:
+    found = dict(islice(walk(top, shared), MOST_FILES + 1))
+    if len(found) > MOST_FILES:
+        raise TooLarge(f"{MOST_FILES:,} files")
+    return found
+
+
+def walk(top: Path, shared: Collection[str] = (), start: str = "") -> Iterator[tuple[str, Stamp]]:
+    """Each folder comes before what it holds. Links are listed, and not followed."""
+    folders = [f"{start}/" if start else ""]
+    while folders:
+        folder = folders.pop()
+        for entry in survey.own_entries(f"{top}/{folder}"):
+            path = folder + entry.name
+            if path in shared:
+                yield path, SHARED
+            elif entry.name == ".git":
+                yield path, _of_repository(top / folder)
+            elif entry.is_dir(follow_symlinks=False):
+                yield path, FOLDER
+                folders.append(f"{path}/")
+            elif entry.is_symlink() or entry.is_file():
+                with suppress(FileNotFoundError):
+                    yield path, _of_status(entry.stat(follow_symlinks=False))
+
+
+def stamp(file: str | Path) -> Stamp:
+    """All zeros if there is no such file."""
+    try:
+        return _of_status(os.lstat(file))
+    except OSError:
+        return Stamp(0)
+
+
+def _of_status(status: os.stat_result) -> Stamp:
+    return Stamp(status.st_mode, status.st_size, status.st_mtime_ns, status.st_ctime_ns)
+
+
+def _of_repository(top: Path) -> Stamp:
+    """It changes with HEAD, the index and the tags."""
+    folders = []
+    if found := git.locate(top):
+        folders = [found.own_git_dir, found.git_dir / "refs/tags", found.git_dir / "reftable"]
+    return Stamp(REPOSITORY, modified_at=sum(stamp(each).modified_at for each in folders))
+
+
+def now(marker: Path) -> int:
+    """A time that is later than every change so far, by the clock of the marker's disk.
+
+    That clock may be coarse, or another machine's.
+    """
+    marker.parent.mkdir(parents=True, exist_ok=True)
+    marker.touch()
+    before = stamp(marker).changed_at
+    marker.touch()
+    while stamp(marker).changed_at == before:
+        time.sleep(0.001)
+        marker.touch()
+    return stamp(marker).changed_at
+
+
+def is_cache(path: str) -> bool:
+    return bool(_CACHE.search(path))
+
+
+def is_environment(folder: str | Path) -> bool:
+    """Whether installers write to the folder, as to a virtual environment."""
+    if os.path.basename(folder) in (".venv", ".tox", "node_modules"):
+        return True
+    return any(os.path.exists(f"{folder}/{mark}") for mark in ("pyvenv.cfg", "conda-meta"))
+
+
+def is_under(path: str, entries: Collection[str]) -> bool:
+    """Whether a path is one of these, or lies in one."""
+    while path and path not in entries:
+        path = path.rpartition("/")[0]
+    return bool(path)

@@ -1,0 +1,137 @@
+"""The user's own tree as a site. Versions are swapped there, and it alone builds and gates."""
+
+from __future__ import annotations
+
+import os
+
+from iloop.evaluate import inventory
+from iloop.evaluate.commands import CommandFailed, Stage
+from iloop.evaluate.evaluator import Job, SavedMeanwhile
+from iloop.evaluate.reads import Reads
+from iloop.readers.reading import Reading
+from iloop.record import aside, restore
+from iloop.system import text
+
+# The gate, and then the first run of each version, may each be the first to leave something.
+_RUNS_TO_LOOK_AFTER = 2
+# A build that has done something, and takes longer than this from scratch, is taken on trust.
+_LONGEST_REBUILD = 60
+# The user's editor may be building too, and some tools rewrite a file only now and then.
+_REBUILDS = 3
+
+
+class UserTree:
+    """After a kill or an exception, the caller's swap note brings the user's version back."""
+
+    def __init__(self, job: Job) -> None:
+        self._job = job
+        self._lock = job.lock
+        self._commands = job.commands
+        self._top = job.lock.project.top
+        self._version = job.version
+        self._runs = 0
+        self._has_looked = False
+
+    def hold(self, version: str) -> None:
+        if version != self._version or not self._commands.is_tree_built:
+            self.prepare(version)
+
+    def warm_up(self, version: str, seed: int) -> None:
+        """Both sides must pay alike for cold caches, even if one is run twice in a row."""
+        self.prepare(version)
+
+    def run(self, seed: int) -> Reading:
+        self._hold_back_leftovers()
+        self._runs += 1
+        self._has_looked = False
+        return self._commands.measure(self._lock, self._version, seed)
+
+    def tidy(self) -> None:
+        if leftovers := self._job.leftovers:
+            if self._runs:
+                leftovers.look(self._commands.built_at)
+            leftovers.bring_back(self._is_in_a_version)
+        self.swap_in(self._job.version)
+
+    def prepare(self, version: str, *, gate_follows: bool = False) -> None:
+        if version == self._version:
+            restore.touch(self._lock, self._job.snapshots, version, self._job.paths)
+        self.swap_in(version)
+        if not gate_follows:
+            self._hold_back_leftovers()
+        self._commands.build(self._lock, version, gate_follows=gate_follows)
+        self._has_looked &= not self._commands.footprint.gate_builds
+
+    def swap_in(self, version: str) -> None:
+        if version == self._version:
+            return
+        job = self._job
+        job.before_swap()
+        self._commands.is_tree_built = False
+        altered = restore.switch(self._lock, job.snapshots, self._version, version, job.paths)
+        self._version = version
+        if saved_by_user := [path for path in altered if path not in job.rewritten]:
+            raise SavedMeanwhile(saved_by_user)
+        if altered:
+            # Probably a formatter's work, but it could be the user's.
+            why = "was written to during a measurement, and iloop undid that"
+            aside.save_and_notify(self._lock.project, altered, why, routine=True)
+            as_found = job.snapshots.take(self._lock, {*job.snapshots.files(version), *altered})
+            restore.switch(self._lock, job.snapshots, as_found, version, altered)
+
+    def has_doubt(self) -> bool:
+        commands = self._commands
+        if not commands.footprint.built:
+            return False
+        is_last_to_run = commands.last_measured == self._version == self._job.version
+        return not is_last_to_run or self._may_be_stale()
+
+    def run_on_current_build(self, seed: int) -> Reading:
+        """Some builds survive a compile error, and leave the last version's binary in use."""
+        self.hold(self._job.version)
+        is_built_by_each_run = not self._commands.footprint.products
+        if is_built_by_each_run or not self._may_be_stale():
+            reading = self.run(seed)
+            if not self._may_be_stale():
+                return reading
+        for _ in range(_REBUILDS):
+            reading, stale = self._rebuild_and_run(seed)
+            if not stale:
+                return reading
+        why = (
+            f"{text.some(stale, 3)} is left over from another version: the commands use it, but "
+            "did not make it again from these files"
+        )
+        raise CommandFailed(Stage.BUILD, why, self._commands.last_build, self._version)
+
+    def _may_be_stale(self) -> bool:
+        footprint = self._commands.footprint
+        times = {path: inventory.stamp(self._top / path).modified_at for path in footprint.renewed}
+        old = {path for path, time in times.items() if 0 < time < self._commands.build_began_at}
+        if not (old and footprint.sees_reads):
+            return False
+        return old.issuperset(footprint.products) or footprint.rebuild_seconds <= _LONGEST_REBUILD
+
+    def _rebuild_and_run(self, seed: int) -> tuple[Reading, list[str]]:
+        """At the baseline, a change to every editable file had all that is built made again."""
+        project = self._lock.project
+        restore.touch(self._lock, self._job.snapshots, self._version, self._job.sources)
+        reads = Reads(self._top, self._commands.footprint.renewed)
+        since = inventory.now(self._commands.marker)
+        self.prepare(self._version)
+        reading = self.run(seed)
+        stale = [p for p in reads.seen() if inventory.stamp(self._top / p).changed_at < since]
+        return reading, sorted(p if os.path.isabs(p) else project.from_root(p) for p in stale)
+
+    def _hold_back_leftovers(self) -> None:
+        leftovers = self._job.leftovers
+        if not leftovers or self._job.other == self._job.version:
+            return
+        if not self._has_looked and (self._runs <= _RUNS_TO_LOOK_AFTER or leftovers.found):
+            leftovers.look(self._commands.built_at)
+            self._has_looked = True
+        leftovers.hold_back(self._is_in_a_version)
+
+    def _is_in_a_version(self, path: str) -> bool:
+        job = self._job
+        return any(path in job.snapshots.files(version) for version in (job.version, job.other))
