@@ -64,8 +64,7 @@ def choose(campaign: Campaign, job: Job, profile: NoiseProfile, doubt: str) -> C
         choice = _try_copies(campaign, job, profile)
     if choice.pairing is Pairing.IN_PLACE:
         shutil.rmtree(job.workspaces, ignore_errors=True)
-    # The second workspace may not have been needed yet.
-    choice.disk = 2 * max(map(files.size_of_folder, job.workspaces.glob("*/")), default=0)
+    choice.disk = files.size_of_folder(job.workspaces)
     needs_no_pairs = choice.pairing is Pairing.IN_TURN and profile.kind is not MetricKind.NOISY
     if wanted not in (AUTOMATIC, choice.pairing) and not needs_no_pairs:
         raise IloopError(
@@ -98,9 +97,9 @@ class _Probe:
 
     def run(self) -> Choice:
         solo = self._require_like_the_users(self._one)
+        self._other.copy_the_tree()
         if self._profile.kind is not MetricKind.NOISY:
             return Choice(Pairing.IN_TURN)
-        self._other.copy_the_tree()
         self._other.warm_up(self._job.version, FIXED_SEED)
         if self._campaign.bindings.pairing == Pairing.IN_TURN:
             self._fair_pairs(self._in_turn)

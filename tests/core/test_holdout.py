@@ -94,7 +94,7 @@ def test_copies_of_its_files_and_figures_cannot_be_read(repo, session):
     repo.git("worktree", "add", "-q", "../home/other")
     session.command("optimize", f"{TYPED} {shlex.join(FLAGS)}")
     copies = list(repo.home.rglob("secret/check.sh"))
-    assert len(copies) == 2
+    assert len(copies) == 3
     for file in (*copies, repo.root / ".git/iloop/campaigns/lab/journal.jsonl"):
         assert denied_to_read(session, file)
 
