@@ -30,6 +30,8 @@ _SHELL_EXIT_CODES = 126
 # For every command but the metric, since a checksum must come out the same each time.
 FIXED_SEED = 0
 SEED_VARIABLE = "ILOOP_SEED"
+# A file that is touched after each run of the metric in the user's tree.
+_MEASURED = ".measured"
 
 
 class Stage(stored.StrEnum):
@@ -228,7 +230,8 @@ class Commands:
             is_data = not (stamp.mode & stat.S_IXUSR or leftovers.is_build(path, set()))
             self.found_products_changed |= is_data and stamp.modified_at > left_at
         results = (inventory.stamp(lock.project.top / path) for path in self.footprint.results)
-        self.found_results_changed = any(stamp.modified_at > left_at for stamp in results)
+        measured_at = inventory.stamp(self.log_folder / _MEASURED).changed_at
+        self.found_results_changed = any(stamp.modified_at > measured_at for stamp in results)
         self.began_at = inventory.now(self.marker)
 
     def _read(self, result: CommandResult, version: str) -> Reading:
@@ -314,6 +317,8 @@ class Commands:
             )
         if not place:
             self.marker.touch()
+            if is_metric:
+                (self.log_folder / _MEASURED).touch()
             return result
         # Whoever reads of an error must look for the file in the user's tree.
         tops = (str(place.top), str(lock.project.top))

@@ -41,7 +41,7 @@ class LocalEvaluator:
         self._job = job
         self._commands = job.commands
         self._pairing = pairing
-        self._tree = UserTree(job)
+        self._tree = UserTree(job, has_copies=pairing is not Pairing.IN_PLACE)
         self._workspaces: dict[str, Workspace] = {}
         self.is_together = pairing is Pairing.TOGETHER
         self.swap_seconds = job.commands.build_seconds if pairing is Pairing.IN_PLACE else 0.0

@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 import os
+from collections.abc import Iterable, Iterator
 
 from iloop.evaluate import inventory
 from iloop.evaluate.commands import CommandFailed, Stage
-from iloop.evaluate.evaluator import Job, SavedMeanwhile
+from iloop.evaluate.evaluator import Job, SavedMeanwhile, Unreliable
 from iloop.evaluate.reads import Reads
 from iloop.readers.reading import Reading
 from iloop.record import aside, restore
@@ -23,7 +24,7 @@ _REBUILDS = 3
 class UserTree:
     """After a kill or an exception, the caller's swap note brings the user's version back."""
 
-    def __init__(self, job: Job) -> None:
+    def __init__(self, job: Job, *, has_copies: bool) -> None:
         self._job = job
         self._lock = job.lock
         self._commands = job.commands
@@ -31,6 +32,7 @@ class UserTree:
         self._version = job.version
         self._runs = 0
         self._has_looked = False
+        self._has_copies = has_copies
 
     def hold(self, version: str) -> None:
         if version != self._version or not self._commands.is_tree_built:
@@ -42,9 +44,30 @@ class UserTree:
 
     def run(self, seed: int) -> Reading:
         self._hold_back_leftovers()
+        reads = Reads(self._top, () if self._runs else self.may_be_the_gates(self._new_files()))
         self._runs += 1
         self._has_looked = False
-        return self._commands.measure(self._lock, self._version, seed)
+        reading = self._commands.measure(self._lock, self._version, seed)
+        self.doubt_the_gate(reads.seen())
+        return reading
+
+    def may_be_the_gates(self, paths: Iterable[str]) -> set[str]:
+        """A gate that builds by content has had nothing to do at the baseline."""
+        job = self._job
+        commands = self._commands
+        if commands.builds or not commands.gate_line or job.other == job.version:
+            return set()
+        return {
+            path
+            for path in set(paths).difference(commands.footprint.built)
+            if inventory.stamp(self._top / path).modified_at > commands.left_at
+            and not (inventory.is_cache(path) or self._is_in_a_version(self._name(path)))
+        }
+
+    def doubt_the_gate(self, read_by_metric: set[str]) -> None:
+        if read_by_metric:
+            names = text.some(sorted(map(self._name, read_by_metric)), 3)
+            raise Unreliable(f"the gate may have built {names}, which the metric reads")
 
     def tidy(self) -> None:
         if leftovers := self._job.leftovers:
@@ -114,14 +137,24 @@ class UserTree:
 
     def _rebuild_and_run(self, seed: int) -> tuple[Reading, list[str]]:
         """At the baseline, a change to every editable file had all that is built made again."""
-        project = self._lock.project
         restore.touch(self._lock, self._job.snapshots, self._version, self._job.sources)
         reads = Reads(self._top, self._commands.footprint.renewed)
         since = inventory.now(self._commands.marker)
         self.prepare(self._version)
         reading = self.run(seed)
         stale = [p for p in reads.seen() if inventory.stamp(self._top / p).changed_at < since]
-        return reading, sorted(p if os.path.isabs(p) else project.from_root(p) for p in stale)
+        return reading, sorted(map(self._name, stale))
+
+    def _new_files(self) -> Iterator[str]:
+        footprint = self._commands.footprint
+        since = self._commands.left_at
+        if footprint.sees_reads and not self._has_copies:
+            listed = inventory.walk(self._top, set(footprint.shared))
+            yield from (path for path, stamp in listed if stamp.modified_at > since)
+            yield from footprint.written_outside(since)
+
+    def _name(self, path: str) -> str:
+        return path if os.path.isabs(path) else self._lock.project.from_root(path)
 
     def _hold_back_leftovers(self) -> None:
         leftovers = self._job.leftovers

@@ -14,7 +14,7 @@ from pathlib import Path
 
 from iloop.evaluate import inventory, leftovers, mirror
 from iloop.evaluate.commands import CommandFailed, Place, Stage
-from iloop.evaluate.evaluator import Interference, Job, Unreliable
+from iloop.evaluate.evaluator import Interference, Job
 from iloop.evaluate.inventory import FOLDER, REPOSITORY, Inventory
 from iloop.evaluate.mirror import Chooses, Mirror
 from iloop.evaluate.reads import Reads
@@ -216,24 +216,12 @@ class Workspace:
 
     def _require_own_build(self, read: set[str]) -> None:
         """`read` are the files in which the versions may differ, and that the metric has read."""
-        commands = self._commands
-        original = self._original
-        if commands.builds:
-            if not read:
-                raise Interference(
-                    "in a copy of the project, the metric reads nothing that the change has touched"
-                )
-        elif commands.gate_line and self._job.other != self._job.version:
-            # A gate that builds by content has had nothing to do at the baseline.
-            made = [
-                original.project.from_root(path)
-                for path in read.difference(commands.footprint.built)
-                if not original.is_watched(path)
-                and inventory.stamp(original.project.top / path).modified_at > commands.left_at
-            ]
-            if made:
-                names = text.some(sorted(made), 3)
-                raise Unreliable(f"the gate may have built {names}, which the metric reads")
+        if self._commands.builds and not read:
+            raise Interference(
+                "in a copy of the project, the metric reads nothing that the change has touched"
+            )
+        tree = self._original.tree
+        tree.doubt_the_gate(tree.may_be_the_gates(read))
 
     @contextmanager
     def _becoming(self, version: str) -> Iterator[str]:

@@ -93,7 +93,7 @@ class _Probe:
         self._profile = profile
         job.commands.announce(job.lock, "copying the project")
         workspace.forget_all(job.workspaces)
-        self._one, self._other = workspace.pair(job, UserTree(job))
+        self._one, self._other = workspace.pair(job, UserTree(job, has_copies=True))
 
     def run(self) -> Choice:
         solo = self._require_like_the_users(self._one)

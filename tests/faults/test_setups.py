@@ -4,7 +4,10 @@ import pytest
 
 from tests.faults import setups
 
-SEEDS = [*range(20), *(pytest.param(seed, marks=pytest.mark.exhaustive) for seed in range(20, 100))]
+# Builders that go by content or survive errors, and models that train by hand.
+RARE = [38, 96, 263, 308]
+MORE = (pytest.param(seed, marks=pytest.mark.exhaustive) for seed in range(100, 200))
+SEEDS = [*range(20), *RARE, *MORE]
 
 
 @pytest.mark.parametrize("seed", SEEDS)
