@@ -114,7 +114,7 @@ class Commands:
     last_measured: str = ""
     """The version whose run of the metric was the last there, and so wrote the results."""
     left_at: int = 0
-    """When the last command before ours had ended there."""
+    """When the last command before ours had ended there, or else when ours began."""
     found_products_changed: bool = False
     """Whether, before our first command, somebody had changed data that a build works on."""
     found_results_changed: bool = False
@@ -224,7 +224,7 @@ class Commands:
     def _begin(self, lock: TreeLock) -> None:
         if self.began_at:
             return
-        self.left_at = left_at = inventory.stamp(self.marker).changed_at
+        left_at = inventory.stamp(self.marker).changed_at
         for path in self.footprint.products:
             stamp = inventory.stamp(lock.project.top / path)
             is_data = not (stamp.mode & stat.S_IXUSR or leftovers.is_build(path, set()))
@@ -233,6 +233,7 @@ class Commands:
         measured_at = inventory.stamp(self.log_folder / _MEASURED).changed_at
         self.found_results_changed = any(stamp.modified_at > measured_at for stamp in results)
         self.began_at = inventory.now(self.marker)
+        self.left_at = left_at or self.began_at
 
     def _read(self, result: CommandResult, version: str) -> Reading:
         why = f"the metric failed: {result.summary}"

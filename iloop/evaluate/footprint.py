@@ -139,7 +139,8 @@ class Tracer:
         for place in outside:
             if not (place.is_relative_to(self._top) or self._top.is_relative_to(place)):
                 self.places.add(str(place))
-        yield from _files_in(self.places)
+        # Out there, any program may link to a file or mark it as read.
+        yield from (each for each in _files_in(self.places) if each[1].modified_at >= since)
 
     def _is_crowded(self, entry: str) -> bool:
         listed = islice(inventory.walk(self._top, start=entry), _SHARED_FROM_FILES + 1)
