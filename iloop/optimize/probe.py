@@ -146,7 +146,9 @@ class _Probe:
                 raise _Refused("the metric is neither a time nor a rate")
         spread = together.spread(self._fair_pairs(self._together, *so_far))
         if is_automatic and not together.is_steadier(self._profile, spread):
-            raise _Refused("runs at once were no steadier")
+            spread = together.spread(self._fair_pairs(self._together))  # One stall spoils a few.
+            if not together.is_steadier(self._profile, spread):
+                raise _Refused("runs at once were no steadier")
         return spread
 
     def _in_turn(self, first: Workspace, second: Workspace) -> Pair:
