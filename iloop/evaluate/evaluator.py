@@ -91,7 +91,7 @@ class Evaluator(Protocol):
     def measure_pair(self, first: str, second: str, seed: int) -> tuple[Reading, Reading]:
         """One run of each version, under conditions as alike as possible."""
 
-    def has_doubt_in_tree(self) -> bool:
+    def tree_may_be_stale(self) -> bool:
         """Whether anything that the commands wrote in the user's tree may be another version's."""
 
     def measure_in_tree(self, seed: int) -> Reading:

@@ -74,8 +74,8 @@ class LocalEvaluator:
         except CommandFailed:
             raise Unsuitable("a run failed while both versions were running") from None
 
-    def has_doubt_in_tree(self) -> bool:
-        return self._tree.has_doubt()
+    def tree_may_be_stale(self) -> bool:
+        return self._tree.may_be_stale()
 
     def measure_in_tree(self, seed: int) -> Reading:
         try:

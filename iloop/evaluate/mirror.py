@@ -1,4 +1,4 @@
-"""Keeping one folder like a work tree, with no way from it back into that tree.
+"""Keeping a folder as a copy of a work tree. Only large inputs are links back into that tree.
 
 Workspaces, iloop's own git worktrees and the replicas on a cluster are all made this way.
 """

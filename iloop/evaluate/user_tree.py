@@ -44,15 +44,18 @@ class UserTree:
 
     def run(self, seed: int) -> Reading:
         self._hold_back_leftovers()
-        reads = Reads(self._top, () if self._runs else self.may_be_the_gates(self._new_files()))
+        reads = Reads(self._top, () if self._runs else self.maybe_built_by_gate(self._new_files()))
         self._runs += 1
         self._has_looked = False
         reading = self._commands.measure(self._lock, self._version, seed)
-        self.doubt_the_gate(reads.seen())
+        self.require_no_unknown_build(reads.seen())
         return reading
 
-    def may_be_the_gates(self, paths: Iterable[str]) -> set[str]:
-        """A gate that builds by content has had nothing to do at the baseline."""
+    def maybe_built_by_gate(self, paths: Iterable[str]) -> set[str]:
+        """Those of the files that the gate may have built, though the baseline saw no such build.
+
+        A gate that builds only when content changes has nothing to do at the baseline.
+        """
         job = self._job
         commands = self._commands
         if commands.builds or not commands.gate_line or job.other == job.version:
@@ -64,7 +67,8 @@ class UserTree:
             and not (inventory.is_cache(path) or self._is_in_a_version(self._name(path)))
         }
 
-    def doubt_the_gate(self, read_by_metric: set[str]) -> None:
+    def require_no_unknown_build(self, read_by_metric: set[str]) -> None:
+        """Void the comparison if the metric has read any file that the gate may have built."""
         if read_by_metric:
             names = text.some(sorted(map(self._name, read_by_metric)), 3)
             raise Unreliable(f"the gate may have built {names}, which the metric reads")
@@ -102,20 +106,20 @@ class UserTree:
             as_found = job.snapshots.take(self._lock, {*job.snapshots.files(version), *altered})
             restore.switch(self._lock, job.snapshots, as_found, version, altered)
 
-    def has_doubt(self) -> bool:
+    def may_be_stale(self) -> bool:
         commands = self._commands
         if not commands.footprint.built:
             return False
         is_last_to_run = commands.last_measured == self._version == self._job.version
-        return not is_last_to_run or self._may_be_stale()
+        return not is_last_to_run or self._build_may_be_stale()
 
     def run_on_current_build(self, seed: int) -> Reading:
         """Some builds survive a compile error, and leave the last version's binary in use."""
         self.hold(self._job.version)
         is_built_by_each_run = not self._commands.footprint.products
-        if is_built_by_each_run or not self._may_be_stale():
+        if is_built_by_each_run or not self._build_may_be_stale():
             reading = self.run(seed)
-            if not self._may_be_stale():
+            if not self._build_may_be_stale():
                 return reading
         for _ in range(_REBUILDS):
             reading, stale = self._rebuild_and_run(seed)
@@ -127,7 +131,7 @@ class UserTree:
         )
         raise CommandFailed(Stage.BUILD, why, self._commands.last_build, self._version)
 
-    def _may_be_stale(self) -> bool:
+    def _build_may_be_stale(self) -> bool:
         footprint = self._commands.footprint
         times = {path: inventory.stamp(self._top / path).modified_at for path in footprint.renewed}
         old = {path for path, time in times.items() if 0 < time < self._commands.build_began_at}

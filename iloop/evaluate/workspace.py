@@ -50,7 +50,7 @@ class Original:
         written = (path for path, stamp in self.files.items() if stamp.changed_at >= began_at)
         self.written = {path for path in written if not self.is_watched(path)}
         """By the build and the gate of this version."""
-        self.particular = {*self.changed, *self.written}
+        self.distinguishing = {*self.changed, *self.written}
         """The files through which the metric can tell this version from the other."""
         marks = (path for path in self.files if path.endswith("/pyvenv.cfg"))
         self._environments = set(map(os.path.dirname, marks))
@@ -122,7 +122,7 @@ class Workspace:
 
         differing = {path for path, _ in original.files.items() ^ self._mirror.copied.items()}
         inputs = {path for path in differing if not (is_own(path) or original.is_watched(path))}
-        original.particular |= inputs
+        original.distinguishing |= inputs
         if commands.builds and (
             commands.found_products_changed or self._any_read(inputs - results)
         ):
@@ -192,9 +192,9 @@ class Workspace:
     def _run_and_see_what_is_read(self, seed: int) -> Reading:
         """The figure counts only if the run reads this copy's files, and not the user's."""
         original = self._original
-        particular = {path for path in original.particular if not inventory.is_cache(path)}
+        distinguishing = {path for path in original.distinguishing if not inventory.is_cache(path)}
         footprint = self._commands.footprint
-        leaked = particular.union(footprint.products)
+        leaked = distinguishing.union(footprint.products)
         here = Reads(self._top, leaked)
         if self._job.other != self._job.version:
             leaked |= footprint.written_outside(self._commands.left_at)
@@ -211,7 +211,7 @@ class Workspace:
             names = text.some(sorted(os.path.join(original.project.top, p) for p in leaked), 3)
             raise Interference(f"the metric reads {names} even in a copy of the project")
         if self.version == self._job.version:
-            self._require_own_build(particular & here.seen())
+            self._require_own_build(distinguishing & here.seen())
         return reading
 
     def _require_own_build(self, read: set[str]) -> None:
@@ -221,7 +221,7 @@ class Workspace:
                 "in a copy of the project, the metric reads nothing that the change has touched"
             )
         tree = self._original.tree
-        tree.doubt_the_gate(tree.may_be_the_gates(read))
+        tree.require_no_unknown_build(tree.maybe_built_by_gate(read))
 
     @contextmanager
     def _becoming(self, version: str) -> Iterator[str]:

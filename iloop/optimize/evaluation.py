@@ -224,7 +224,7 @@ class VersionSampler:
         """The user's tree has the last word on the candidate, and keeps what its run writes."""
         evaluator = self._evaluator
         if self._is_in_place:
-            if evaluator.has_doubt_in_tree():
+            if evaluator.tree_may_be_stale():
                 self._checked(evaluator.measure_in_tree(self._last_solo_seed))
             return
 

@@ -22,7 +22,8 @@ from iloop.system.errors import IloopError
 def save(project: Project, paths: Iterable[str], *, routine: bool = False) -> str:
     """Copy files before they are replaced. Returns a sentence on how to have them back.
 
-    Of a large file that the commands write to as a `routine`, only the last few copies stay.
+    `routine` marks files that the commands rewrite in every experiment. Of a large one, only the
+    first copy and the last few stay.
     """
     files = [Path(os.path.normpath(project.root / path)) for path in paths]
     files = [file for file in files if file.is_symlink() or file.is_file()]

@@ -171,7 +171,7 @@ class CampaignPaths:
 
     @property
     def workspaces(self) -> Path:
-        """Copies of the work tree, in which versions are built and measured. It can be deleted."""
+        """Copies of the work tree, in which versions are measured. It can be deleted."""
         return workspaces() / self.key
 
     @property

@@ -32,7 +32,7 @@ _CACHE_FOLDERS = {
 _CACHE_ENDINGS = (".pyc", ".swp", ".swo", "~", ".DS_Store", files.TEMPORARY)
 # Where Claude Code puts the work trees of other conversations and of subagents.
 _CLAUDES_WORK_TREES = ".claude/worktrees"
-_NOT_THE_PROJECTS = tuple(f"/{name}" for name in (VIEWS_FOLDER, LOCAL_FOLDER, _CLAUDES_WORK_TREES))
+_FOREIGN_ENDINGS = tuple(f"/{name}" for name in (VIEWS_FOLDER, LOCAL_FOLDER, _CLAUDES_WORK_TREES))
 _FIELDS_BEFORE_PATH = {"1": 8, "u": 10}
 _STATUS_OPTIONS = (
     "--porcelain=v2",
@@ -212,9 +212,7 @@ def own_entries(folder: str | Path) -> Iterator[os.DirEntry[str]]:
 
 def is_foreign(folder: str) -> bool:
     """Whether a folder in the work tree is another work tree, or iloop's own."""
-    if folder.endswith(_NOT_THE_PROJECTS) or (
-        folder.endswith("/iloop") and folder in _our_places()
-    ):
+    if folder.endswith(_FOREIGN_ENDINGS) or (folder.endswith("/iloop") and folder in _our_places()):
         return True
     if not os.path.isfile(f"{folder}/.git"):
         return False
@@ -250,7 +248,7 @@ def is_tool_cache(path: str) -> bool:
 
 
 def is_repository(path: Path) -> bool:
-    """Not of a linked work tree, which is no part of the project around it."""
+    """A linked work tree does not count, since it is no part of the project around it."""
     return not path.is_symlink() and os.path.exists(path / ".git") and not is_foreign(str(path))
 
 

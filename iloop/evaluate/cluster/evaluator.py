@@ -108,8 +108,8 @@ class RayEvaluator:
         one, other = self.lease.call("evaluate", "measure_pair", first, second, seed)
         return one, other
 
-    def has_doubt_in_tree(self) -> bool:
-        return bool(self.lease.call("evaluate", "has_doubt_in_tree"))
+    def tree_may_be_stale(self) -> bool:
+        return bool(self.lease.call("evaluate", "tree_may_be_stale"))
 
     def measure_in_tree(self, seed: int) -> Reading:
         self.announce(f"measuring, run {next(self._runs)}")

@@ -98,7 +98,8 @@ def copy_the_tree(campaign: Campaign, name: str) -> Project:
         repository.git.raw(
             "worktree", "add", "-q", "-f", "--detach", "--no-checkout", str(top), head
         )
-    _mirror(campaign, top).update(_files(campaign), own=".git".__eq__)
+    copy = _mirror(campaign, top, _ignored(campaign), _watched(campaign))
+    copy.update(_files(campaign), own=lambda path: path == ".git")
     Repository(Project(top)).git.raw("reset", "-q", head)
     return Project(top / source.prefix)
 
@@ -114,13 +115,11 @@ def _bring_ignored_inputs(campaign: Campaign, top: Path) -> None:
     def is_own(path: str) -> bool:
         return path in built or path in watched or not inventory.is_under(path, ignored)
 
-    _mirror(campaign, top).update(_files(campaign), is_own, may_stay=lambda _: True)
+    copy = _mirror(campaign, top, ignored, watched)
+    copy.update(_files(campaign), is_own, may_stay=lambda _: True)
 
 
-def _mirror(campaign: Campaign, top: Path) -> Mirror:
-    ignored = _ignored(campaign)
-    watched = _watched(campaign)
-
+def _mirror(campaign: Campaign, top: Path, ignored: set[str], watched: set[str]) -> Mirror:
     def relocates(path: str) -> bool:
         return inventory.is_under(path, ignored) and path not in watched
 
