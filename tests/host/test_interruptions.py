@@ -114,6 +114,8 @@ def test_the_loop_goes_on_after_another_command(open_terminal, model, repo, comm
     terminal.type("/iloop my task")
     asked(model, 1)
     notes = f".iloop/notes-{repo.state['progress']['id']}.md"
+    headline = repo.iloop("status", check=True).stdout.splitlines()[0]
+    assert "my task" in headline and headline not in terminal.screen
     terminal.type_mid_turn(command, repo)
     repo.write({"go": ""})
     assert terminal.expect_ending(repo) == ("done", 2)
@@ -122,7 +124,7 @@ def test_the_loop_goes_on_after_another_command(open_terminal, model, repo, comm
         assert "A summary." in history
         assert prompts.PROTOCOL.format(notes=notes) in history
     else:
-        assert "my task" in terminal.screen.partition(command)[2]
+        terminal.expect(headline)
 
 
 @both_hosts
