@@ -1,5 +1,6 @@
 """Live verdicts on real programs: how often a 3% gain and a no-op are kept, and at what cost."""
 
+import argparse
 import json
 import shutil
 import subprocess
@@ -140,6 +141,15 @@ def slow_build():
 
 
 def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument(
+        "--quick",
+        action="store_true",
+        help="only the default pairing, with one no-op for each gain",
+    )
+    if parser.parse_args().quick:
+        del NO_OPS["in-turn"]
+        NO_OPS["auto"] = 1
     keep_rates()
     print()
     slow_build()

@@ -100,7 +100,7 @@ class Commands:
     run_seconds: float = 0.0
     """How long the last run of the metric took."""
     expected_runs: int = 0
-    """How many runs of the metric there will be at most, if that is known."""
+    """How many runs of the metric there usually are, if that is known."""
 
     # What has happened in the user's tree. The times are by `inventory.now`.
     began_at: int = 0
@@ -215,9 +215,9 @@ class Commands:
     def _announce_runs(self, lock: TreeLock, count: int) -> None:
         doing = f"measuring, run {self.runs + 1}"
         if self.runs < self.expected_runs:
-            doing += f" of at most {self.expected_runs}"
+            doing += f" of about {self.expected_runs}"
             if seconds := round((self.expected_runs - self.runs) * self.run_seconds):
-                doing += f", up to {clock.span(seconds)} to go"
+                doing += f", {clock.span(seconds)} to go"
         self.runs += count
         self.announce(lock, doing)
 

@@ -21,8 +21,14 @@ def measure(names: Sequence[str], *, gzip: bool) -> dict[str, int]:
     if gzip:
         size = sum(_gzipped_size(file) for file in files)
     else:
-        size = sum(file.stat().st_size for file in files)
+        size = sum(_size(file) for file in files)
     return {"size_bytes": size, "files": len(files)}
+
+
+def _size(path: Path) -> int:
+    with path.open("rb") as file:
+        file.read(1)  # A campaign learns from access times which files its metric depends on.
+    return path.stat().st_size
 
 
 def _gzipped_size(path: Path) -> int:

@@ -54,11 +54,6 @@ def against_worktrees(bindings: Bindings, project: Project, footprint: Footprint
     return _syncs_an_outside_environment(bindings, project)
 
 
-def only_lists_files(bindings: Bindings) -> bool:
-    """Whether the metric is known to go by the files' sizes, without reading them."""
-    return bool(re.search(r"\biloop measure size\b", bindings.metric))
-
-
 def places_outside(bindings: Bindings, project: Project) -> set[Path]:
     """Where else the commands may write: paths that they name, and Python's environments."""
     words = [os.environ.get("CARGO_TARGET_DIR", "")]

@@ -286,7 +286,8 @@ class CandidateOnDisk(Candidate):
         elif result.status.undoes_the_edit:
             since_proposed = tree.changed(self._proposed, after.snapshot)
             undone = [path for path in since_proposed if path not in (*made, *self.saved)]
-            if way_back := aside.save(self._campaign.project, undone, routine=True):
+            is_routine = set(undone).issubset(setup.rewritten)
+            if way_back := aside.save(self._campaign.project, undone, routine=is_routine):
                 notice = f"What was written meanwhile was undone too. {way_back}"
                 result.output = text.lines(result.output, notice)
 

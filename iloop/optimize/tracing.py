@@ -104,8 +104,6 @@ class Tracing:
     def _judge_dependence(self, footprint: Footprint, read_by_metric: set[str]) -> None:
         commands = self._commands
         build, gate = self._stages["build"], self._stages["gate"]
-        if hazards.only_lists_files(self._campaign.bindings):
-            return
         if not (self._sees_reads and reads.are_recorded(layout.workspaces())):
             self.doubt = "this disk records no access times, which would show what a copy reads"
             return
