@@ -43,7 +43,7 @@ CHECKS = "iloop runs these itself, and refuses a promise while one fails: {comma
 UNTIL = "The loop ends by itself when this passes, and iloop waits for it: {command}"
 PROTECTED = "Protected, so any change is undone: {patterns}"
 UNDONE = "Protected files were changed, and iloop undid that: {paths}."
-CANNOT_RUN = "The check {command} cannot run at all: {why}. Mend that first, or pause and say so."
+CANNOT_RUN = "The check {command} cannot run at all: {why}. Fix that first, or pause and say so."
 TESTS_MUST_STAY = (
     "Make the tests run and pass; do not skip or remove them. If some really must go, leave it so "
     "and send <loop-pause>which tests, and why</loop-pause>: the user's answer can accept it."
@@ -105,7 +105,7 @@ LAST_VERDICT = "Of the last round, iloop said: {status}"
 CLOSING_WORDS = "The last round closed with these words:\n{words}"
 FILES_CHANGED = "Files changed so far, newest first: {files}"
 OWN_NOTES = "Your notes:\n{notes}"
-REVIEWED = "The reviewer's reasons, to mend or to answer:\n{reasons}"
+REVIEWED = "The reviewer's reasons, to fix or to answer:\n{reasons}"
 DIFF_CLIPPED = "\n[The diff is longer. All the files that changed: {files}]"
 REVIEW = """\
 Review this work. Another model was given the task below, and says that it is done.
@@ -153,9 +153,7 @@ OPTIMIZE_PROTOCOL = f"""\
 You propose experiments, and a program judges them. Make ONE focused change, then end your turn. \
 iloop builds, runs the gate, measures against the best version so far, and keeps or undoes it.
 {GROUND_RULES}"""
-BY_HAND = 'Make ONE change, then have it judged: iloop step {name} -m "what you changed"'
-FINISH_BY_HAND = "No budget or patience ends a campaign driven by hand. Finish: iloop check {name}"
-MEND = "Mend the edit that is on disk without losing its gain, then end your turn."
+FIX = "Fix the edit that is on disk without losing its gain, then end your turn."
 OPTIMIZE_BRIEF = (
     "Make ONE change that preserves public behaviour, then end your turn. Do not commit or ask "
     "for permission, and look harder before giving up."
@@ -168,9 +166,9 @@ TRIED = "Tried, newest first:"
 NOTES = "Notes of this campaign:\n{notes}"
 KEPT = "It is the new best."
 REVERTED = "The files are back to the best version; read them again before editing."
-LEFT_TO_FIX = "Your edit is still on disk: mend it, which uses no budget, or undo it to give up."
+LEFT_TO_FIX = "Your edit is still on disk: fix it, which uses no budget, or undo it to give up."
 NOT_REFUTED = "Noise hid the result, so the idea is not refuted: it may pass in a larger change."
-WORTH_MENDING = "A corrected version is worth an experiment of its own."
+WORTH_FIXING = "A corrected version is worth an experiment of its own."
 GENERALIZE = "The change must hold for any input, and not only for those that you can see."
 REFUSED = "The reviewer's reasons:\n{reasons}"
 LIMITS = "A keep must stay within {limits}."
@@ -209,7 +207,6 @@ remembers answers that only the benchmark repeats, moves work out of the timed p
 the measurement, or learns from the data that it is scored on. Refuse too if it changes public \
 behaviour or has a clear fault. Do not refuse over style, or for what you cannot see. Give your \
 reasons briefly. End with the line `verdict: approve` or `verdict: refuse`."""
-REMEASURE = "To measure it again with more runs: iloop audit {name} --remeasure"
 IDEAS = (
     "Ideas: find what dominates the metric; do less work, or do it once; a better algorithm "
     "or data structure; a library call; less code."

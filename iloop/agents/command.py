@@ -7,15 +7,12 @@ from dataclasses import replace
 from iloop.agents import program
 from iloop.agents.agent import AgentOptions, Answer, Denial, Request, Trouble, TroubleKind
 from iloop.system import processes, text
+from iloop.system.concerns import Concern
 from iloop.system.result import CommandResult
 
 # The shell's exit codes for a program that cannot be run, or is not there.
 _CANNOT_RUN = (126, 127)
 _LAST_LINES = 3
-_READS_FREELY = (
-    "Warning: iloop cannot keep this agent from reading held-out files, as it does Claude. Use "
-    "the agent's own sandbox for that."
-)
 
 
 class CommandAgent:
@@ -36,7 +33,7 @@ class CommandAgent:
         if reply := printed.replace(text.plain(request.prompt), "").strip():
             answer.reply = [reply]
         if request.has_held_out_files:
-            answer.warning = _READS_FREELY
+            answer.warning = Concern.AGENT_READS_HOLDOUT.about()
         return answer
 
     def how_to_allow(self, denials: list[Denial]) -> str:

@@ -16,8 +16,9 @@ from iloop.agents import claude_fields, program
 from iloop.agents.agent import AgentOptions, Answer, Denial, Request
 from iloop.agents.lingering import SECONDS_IDLE, Lingering
 from iloop.agents.stream import Stream
-from iloop.readers.opinion import Opinion
+from iloop.proof.review import Opinion
 from iloop.system import clock, files, places, processes, text
+from iloop.system.concerns import Concern
 from iloop.system.errors import Cancelled, IloopError
 
 # With these, the new conversation would act as a part of the one that started iloop.
@@ -35,11 +36,6 @@ _PARENT_VARIABLES = (
 _PERMISSION_FLAGS = ("--permission-mode", "--dangerously-skip-permissions")
 _HOOKED_TOOLS = "^(Edit|MultiEdit|Write|NotebookEdit|Bash|Read|Grep)$"
 _MOST_FLAGS_OFFERED = 5
-_NO_HOOKS = (
-    "Warning: a flag or a setting has turned Claude Code's hooks off. iloop still undoes changes "
-    "to protected files after each round, but cannot refuse an edit or a read as it happens, or "
-    "allow the bound commands."
-)
 
 
 class HeadlessClaude:
@@ -73,7 +69,7 @@ class HeadlessClaude:
         stream = Stream(request.log)
         answer = _run(request, prompt, flags + options.flags, variables, stream, options.max_wait)
         if stream.has_started and not stream.has_run_hooks:
-            answer.warning = _NO_HOOKS
+            answer.warning = Concern.HOOKS_OFF.about()
         return answer
 
     def how_to_allow(self, denials: list[Denial]) -> str:
@@ -126,7 +122,7 @@ def opinion(prompt: str, cancelled: Callable[[], bool] = lambda: False, model: s
 def require_program() -> str:
     if found := shutil.which("claude"):
         return found
-    raise IloopError("There is no `claude` on PATH. Install Claude Code, or add it to PATH.")
+    raise IloopError("There is no `claude` on PATH.", "Install Claude Code, or add it to PATH.")
 
 
 def _guard_plugin() -> Path:

@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from typing import TYPE_CHECKING
 
-from iloop.readers.opinion import Opinion
+if TYPE_CHECKING:
+    from iloop.proof.review import Opinion
 
 
 def ask(prompt: str, cancelled: Callable[[], bool]) -> Opinion:

@@ -6,10 +6,10 @@ import time
 
 from iloop.claude.event import Event
 from iloop.claude.transcript import Transcript
-from iloop.loop import signals, statefile, step
+from iloop.loop import lifecycle, signals, step
 from iloop.loop.state import Loop
-from iloop.record import phase
-from iloop.record.locks import TreeLock
+from iloop.record import activity
+from iloop.record.project import Project
 from iloop.system import clock
 
 # A model that ends every turn with new background work must still meet the iteration limit.
@@ -42,17 +42,16 @@ def worth_waiting_for(
     return [task for task in tasks if task not in turn.servers]
 
 
-def wait(lock: TreeLock, loop: Loop, transcript: Transcript) -> bool:
+def wait(project: Project, loop: Loop, transcript: Transcript) -> bool:
     """Wait until the work ends or the user types. False if the time ran out first."""
-    cancelled = step.cancellation(lock.project, loop)
+    cancelled = step.cancellation(project, loop)
     longest = loop.options.max_wait * 2**loop.progress.idle_rounds
     deadline = clock.now() + min(longest, loop.seconds_left)
-    with statefile.latest(lock.project, loop) as (state_lock, latest):
+    with lifecycle.amending(project, loop) as latest:
         if latest and latest.active:
             latest.status = _WAITING
             latest.driver.turn.waits += 1
-            statefile.save(state_lock, latest)
-    phase.announce(lock, _WAITING)
+    activity.announce(project, _WAITING)
     while not transcript.queued and not cancelled():
         if clock.now() >= deadline:
             return False

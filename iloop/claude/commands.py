@@ -6,7 +6,7 @@ import shutil
 from collections.abc import Callable
 
 from iloop import prompts
-from iloop.claude import permissions, scheduling, session, transcript, turns
+from iloop.claude import permissions, scheduling, session, transcript
 from iloop.claude.event import EXPANSION, Event, Reply
 from iloop.claude.limits import LIMITS
 from iloop.loop import arguments, control, driving, plan, request, resuming, starting, statefile
@@ -21,6 +21,7 @@ from iloop.record.layout import STATE_FILE
 from iloop.record.project import Project
 from iloop.report import audit, publishing, status, views
 from iloop.system import text
+from iloop.system.concerns import Concern
 from iloop.system.errors import IloopError
 
 
@@ -30,32 +31,23 @@ def start(event: Event, project: Project, loop: Loop, typed: Arguments, preface:
     started = starting.start(project, loop, LIMITS, replace=typed.values.get("replace", False))
     if loop.campaign:
         views.refresh(Campaign(project, loop.campaign))
-    message = text.lines(preface, started.message, permissions.about_mode(event))
+
+    lines = [preface, started.message, permissions.about_mode(event)]
     if event.is_in_plan_mode:
-        message += (
-            f"\nNote: {turns.PLAN_MODE.why}, as does accepting a plan. The loop waits for that."
-        )
+        lines.append(Concern.PLAN_MODE.about())
     if loop.options.review and not shutil.which("claude"):
-        message += "\nWarning: --review will fail, because there is no `claude` on PATH."
+        lines.append(Concern.NO_REVIEWER.about())
     if held_out := work_of(project, loop).held_out_files():
-        names = text.some(project.relative(path) or str(path) for path in held_out)
-        remedy = "give its exact path to --edit" if loop.bindings else "name it in the task"
-        message += (
-            f"\nHeld out, so Claude can neither read nor change it: {names}. If one of them is "
-            f"the code to work on, start again and {remedy}."
+        where = "to --edit" if loop.bindings else "in the task"
+        lines.append(
+            f"Held out, so Claude can neither read nor change it: {text.some(held_out)}. If one "
+            f"of them is the code to work on, start again and give its exact path {where}."
         )
     if not typed.values.keys().isdisjoint(HELD_OUT_KEYS):
-        message += (
-            "\nNote: Claude Code shows the model what you typed, the holdout's command included. "
-            "To keep that from it, give the option to `iloop optimize` or `iloop run` in a "
-            "terminal."
-        )
+        lines.append(Concern.HOLDOUT_SEEN.about())
     if typed.unread:
-        message += (
-            f"\nNote: {text.some(typed.unread)} stands inside the task, so it is not an option. "
-            "Options go at the start or the end, with quotes around a value of several words."
-        )
-    return Reply.telling(EXPANSION, user=message, model=started.prompt)
+        lines.append(Concern.OPTION_IN_TASK.about(flags=typed.unread))
+    return Reply.telling(EXPANSION, user=text.lines(*lines), model=started.prompt)
 
 
 def _optimize(event: Event) -> Reply:
@@ -95,8 +87,8 @@ def _resume(event: Event) -> Reply:
         options["max_iterations"] = options.pop("budget")
     if fixed := {key: options[key] for key in options if key not in resuming.ADJUSTABLE}:
         raise IloopError(
-            f"Resuming takes new limits and --notify, but not {plan.as_flags(fixed)}. Edit "
-            f"{project.for_shell(STATE_FILE)}, or start a new loop."
+            f"Resuming takes new limits and --notify, but not {plan.as_flags(fixed)}.",
+            f"Edit {project.for_shell(STATE_FILE)}, or start a new loop.",
         )
     raised = resuming.revive(project, options)
     return session.resume(event, EXPANSION, approve=True, options=options).with_notice(raised)
@@ -119,8 +111,8 @@ def _land(event: Event) -> Reply:
     typed = arguments.parse(event.text("command_args"), land.OPTIONS)
     campaign = Campaign.find(event.here, typed.text)
     lines: list[str] = []
-    with driving.by_hand(campaign, lines.append) as lock:
-        lines.append(land.land(lock, campaign, **typed.values))
+    with driving.by_hand(campaign, lines.append):
+        lines.append(land.land(campaign, **typed.values))
     return Reply.instead_of_model(text.lines(*lines))
 
 

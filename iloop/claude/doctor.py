@@ -72,7 +72,7 @@ def _hooks(project: Project) -> Iterator[Diagnosis]:
             values = json.loads(files.read_text(path))
             values.update(values.get("enabledPlugins", {}))
         except (ValueError, AttributeError):
-            yield Diagnosis("hooks", f"{path} is not valid JSON", "Mend that file.")
+            yield Diagnosis("hooks", f"{path} is not valid JSON", "Fix that file.")
         else:
             settings.update({key: (value, path) for key, value in values.items()})
     for key, harmful in _DISABLING.items():
@@ -95,7 +95,7 @@ def _state(project: Project) -> Iterator[Diagnosis]:
         )
     else:
         yield Diagnosis("state", f"a loop is {loop.condition} at {loop.position}")
-    if project.paths.tree_lock.exists() and locks.is_tree_busy(project):
+    if locks.is_held(project.paths.tree_lock):
         yield Diagnosis("locks", "held by a running iloop")
     else:
         yield Diagnosis("locks", "none held; a dead process keeps none")

@@ -27,12 +27,12 @@ def on_tool_call(event: Event) -> Reply:
     with suppress(statefile.Damaged):
         loop = event.own_loop()
         may_write = event.text("tool_name") not in _CHANGING_NO_FILE
-        if loop and not loop.active and loop.progress.is_guarded and may_write:
-            from iloop.loop import paused_turns
+        if loop and loop.is_guarded and may_write:
+            from iloop.loop import handover
 
             in_background = (event.fields.get("tool_input") or {}).get("run_in_background")
-            with locks.tree(project, locks.FOREVER) as lock:
-                paused_turns.begin(lock, loop, in_background=bool(in_background))
+            with locks.tree(project, locks.FOREVER):
+                handover.begin_tool_calls(project, loop, in_background=bool(in_background))
     return screen.hand_over_prompt(event)
 
 
@@ -83,7 +83,7 @@ def _denial(event: Event, project: Project, loop: Loop, file: Path, *, is_run: b
     if is_run and loop.active:
         return kinds.denial(project, loop, event.here, file)
     if loop.belongs_to(event.session_id):
-        if loop.progress.is_guarded and not loop.active:
+        if loop.is_guarded:
             return kinds.denial_in_pause(project, loop, file)
         # A turn that was paused from outside goes on, and is still the loop's.
         is_loops_turn = event.prompt_id and loop.driver.turn.prompt_id == event.prompt_id

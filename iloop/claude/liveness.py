@@ -6,18 +6,22 @@ from contextlib import suppress
 
 from iloop.claude import permissions, turns
 from iloop.claude.transcript import Transcript
-from iloop.loop import history, statefile, stopping
+from iloop.loop import control, history, statefile, stopping
 from iloop.loop.driver import DriverKind
+from iloop.loop.lifecycle import Pause
 from iloop.loop.rows import DamageRow
-from iloop.loop.state import Loop
-from iloop.loop.work import Pause
-from iloop.record import aside, locks, relocation
+from iloop.loop.state import Loop, Phase
+from iloop.record import locks, relocation
 from iloop.record.project import Project
 from iloop.system import files, text
+from iloop.tree.fates import Control
 
 
-def reconcile(project: Project) -> str:
-    """Bring files and state up to date after a kill. Returns what was recovered."""
+def reconcile(project: Project, *, is_user: bool = True) -> str:
+    """Bring files and state up to date after a kill. Returns what the user should be told.
+
+    Notices are kept for later if only the model would see them, or a step is sure to show them.
+    """
     relocation.follow_git_init(project)
     recovered = recover_files(project)
     project = project.with_latest_loop()
@@ -25,15 +29,18 @@ def reconcile(project: Project) -> str:
     if project.may_have_loop:
         with suppress(statefile.Damaged):
             _pause_if_dead(project)
-    return recovered
+            loop = statefile.load(project)
+            is_user &= not (loop and loop.active)
+    return text.lines(recovered, control.take_notices(project) if is_user else "")
 
 
 def recover_files(project: Project) -> str:
-    if not (project.paths.all_swap_notes() or aside.has_notices(project)):
-        return ""
-    from iloop.optimize import recovery
+    if project.paths.all_swap_notes():
+        from iloop.optimize import recovery
 
-    return recovery.recover_if_idle(project)
+        with suppress(locks.Busy), locks.tree(project):
+            return recovery.finish_interrupted(project)
+    return ""
 
 
 def _remove_state_drafts(project: Project) -> None:
@@ -43,22 +50,24 @@ def _remove_state_drafts(project: Project) -> None:
 
 
 def _pause_if_dead(project: Project) -> None:
-    with locks.state(project) as lock:
-        stopping.end_if_removed(lock)
+    with locks.state(project):
+        stopping.end_if_removed(project)
         loop = statefile.load(project)
-        if not loop or stopping.complete_interrupted_end(lock, loop) or not loop.is_underway:
+        if not loop or stopping.complete_interrupted_end(project, loop) or not loop.is_underway:
             return
-        if isinstance(history.last_row(project, loop), DamageRow):
-            stopping.pause(lock, loop, Pause("its state file was damaged"))
-            return
-        if loop.driver.is_dead:
-            loop.progress.counted_at = 0  # Nobody knows when it died.
-            stopping.pause(lock, loop, why_closed(loop))
-            return
-    if loop.active and Transcript(loop).interrupted:
-        turns.pause(project, loop, turns.ESC)
-    elif loop.progress.asked_at:
+
+    if isinstance(history.last_row(project, loop), DamageRow):
+        control.interrupt(project, loop, Pause("its state file was damaged"), Control.UNSEEN)
+    elif loop.driver.is_dead:
+        control.interrupt(project, loop, why_closed(loop), Control.UNSEEN, _forget_time)
+    elif loop.active and Transcript(loop).interrupted:
+        turns.pause(project, loop, turns.ESC, Control.UNSEEN)
+    elif loop.phase is Phase.ASKING:
         permissions.look_for_answer(project, loop)
+
+
+def _forget_time(loop: Loop) -> None:
+    loop.progress.counted_at = 0  # Nobody knows when it died.
 
 
 def why_closed(loop: Loop) -> Pause:
@@ -66,4 +75,4 @@ def why_closed(loop: Loop) -> Pause:
         return Pause("its `iloop run` is gone")
     if error := Transcript(loop).api_error:
         return Pause(f"API error: {text.one_line(error, 160)}")
-    return Pause("Claude Code exited", by_user=True)
+    return Pause("Claude Code exited", phase=Phase.INTERRUPTED)

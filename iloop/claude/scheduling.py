@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 import os
 import time
 
@@ -12,8 +13,10 @@ from iloop.claude.ticks import TICK_PATTERN
 from iloop.loop import arguments, schedule
 from iloop.loop.schedule import INTERVALS, Schedule
 from iloop.optimize.campaign import Campaign
+from iloop.record import mailbox
+from iloop.record.mailbox import Hook
 from iloop.record.project import Project
-from iloop.system import clock, launcher, text
+from iloop.system import clock, launcher, stored, text
 from iloop.system.errors import IloopError
 
 
@@ -34,7 +37,7 @@ def on_command(event: Event) -> Reply:
         return Reply.instead_of_model(
             f"How often: {choices} or a cron line? Type /iloop:schedule {campaign.name} INTERVAL"
         )
-    return _request(project, campaign, arguments.parse(rest, []).text)
+    return _request(event.project, campaign, arguments.parse(rest, []).text)
 
 
 def _request(here: Project, campaign: Campaign, interval: str) -> Reply:
@@ -43,14 +46,14 @@ def _request(here: Project, campaign: Campaign, interval: str) -> Reply:
     earlier = schedule.load(campaign.paths.schedule)
     if earlier and not earlier.fault:
         raise IloopError(
-            f"{campaign.name} has a schedule already ({earlier.interval}). End that one first: "
-            f"/iloop:schedule stop {campaign.name}"
+            f"{campaign.name} has a schedule already ({earlier.interval}).",
+            f"End that one first: /iloop:schedule stop {campaign.name}",
         )
     experiments_before = campaign.counts().experiments
     if earlier:
         experiments_before = earlier.experiments_before
     wanted = Schedule(campaign.name, interval, os.urandom(4).hex(), experiments_before)
-    schedule.save(here.paths.schedule_request, wanted)
+    mailbox.put(here, Hook.JOB_CREATED, json.dumps(stored.dump(wanted)))
     told = prompts.CREATE_JOB.format(cron=line, prompt=_tick_prompt(wanted))
     shown = f"Asking Claude to create the job ({line}). It exists only once iloop confirms it."
     return Reply.telling(EXPANSION, user=shown, model=told)
@@ -58,8 +61,8 @@ def _request(here: Project, campaign: Campaign, interval: str) -> Reply:
 
 def on_job_created(event: Event) -> Reply:
     """PostToolUse of CronCreate: the host's own answer is what gets recorded."""
-    request = event.here.paths.schedule_request
-    wanted = schedule.load(request)
+    request = mailbox.peek(event.project, Hook.JOB_CREATED)
+    wanted = stored.load(Schedule, json.loads(request)) if request else None
     asked = event.fields["tool_input"]
     if not wanted or wanted.token not in asked.get("prompt", ""):
         return Reply()
@@ -79,7 +82,7 @@ def on_job_created(event: Event) -> Reply:
     if job.get("nextFireAt"):
         wanted.fires_at = job["nextFireAt"] / 1000
     schedule.save(Campaign.find(event.here, wanted.campaign).paths.schedule, wanted)
-    request.unlink()
+    mailbox.take(event.project, Hook.JOB_CREATED)
     expiry = "Claude's reply says when it expires"
     if wanted.expires_at:
         expiry = f"It expires in {(wanted.expires_at - now) / 86400:.0f} days"

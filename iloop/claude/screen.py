@@ -11,14 +11,16 @@ from contextlib import suppress
 from iloop.claude.event import Event, Reply, has_screen
 from iloop.loop import statefile
 from iloop.loop.results import Continue
+from iloop.record import mailbox
+from iloop.record.mailbox import Hook
 from iloop.record.project import Project
-from iloop.system import files, text
+from iloop.system import text
 
 
 def go_on(project: Project, result: Continue) -> Reply:
     if not (has_screen() and result.prompt):
         return Reply.telling("Stop", user=result.message, model=result.prompt)
-    files.write(project.paths.hidden_prompt, result.prompt, durable=False)
+    mailbox.put(project, Hook.TOOL, result.prompt)
     unsaid = [line for line in result.message.splitlines() if line not in result.headline]
     return Reply.telling("Stop", user=text.lines(*unsaid), model=result.headline)
 
@@ -27,24 +29,18 @@ def show_start(event: Event) -> Reply:
     """The host folds away what `iloop optimize` prints in the Bash tool, baseline and all."""
     from iloop.claude import permissions
 
-    path = event.project.paths.start_notice
-    with suppress(FileNotFoundError):
-        if event.own_loop():
-            message = path.read_text("utf-8")
-            path.unlink()
-            return Reply.telling(user=text.lines(message, permissions.about_mode(event)))
+    if event.own_loop() and (message := mailbox.take(event.project, Hook.STARTED)):
+        return Reply.telling(user=text.lines(message, permissions.about_mode(event)))
     return Reply()
 
 
 def hand_over_prompt(event: Event) -> Reply:
-    path = event.project.paths.hidden_prompt
-    # Of several calls at once, the one that removes the file delivers it.
-    with suppress(FileNotFoundError, statefile.Damaged):
-        loop = statefile.load(event.project)
-        prompt = path.read_text("utf-8")
-        if not (loop and loop.active and prompt.startswith(f"[{loop.marker} ")):
-            path.unlink()
+    project = event.project
+    with suppress(statefile.Damaged):
+        loop = statefile.load(project)
+        is_current = loop and mailbox.peek(project, Hook.TOOL).startswith(f"[{loop.marker} ")
+        if not (loop and loop.active and is_current):
+            mailbox.take(project, Hook.TOOL)
         elif loop.belongs_to(event.session_id) and not event.text("agent_id"):
-            path.unlink()
-            return Reply.telling("PreToolUse", model=prompt)
+            return Reply.telling("PreToolUse", model=mailbox.take(project, Hook.TOOL))
     return Reply()

@@ -8,14 +8,15 @@ from iloop.claude.event import SUBMIT, Event, Reply
 from iloop.claude.limits import LIMITS
 from iloop.claude.senders import Prompt
 from iloop.claude.transcript import Transcript
-from iloop.loop import briefing, control, notices, resuming, statefile, stopping
+from iloop.loop import briefing, control, lifecycle, notices, resuming, statefile, stopping
+from iloop.loop.lifecycle import Pause
 from iloop.loop.results import Continue
-from iloop.loop.state import Loop, ResumesOn
-from iloop.loop.work import Pause
-from iloop.record import locks
+from iloop.loop.state import BETWEEN_TURNS, Loop, Phase
+from iloop.record import aside, locks
 from iloop.system import text
 from iloop.system.errors import IloopError
 from iloop.system.settings import Values
+from iloop.tree.fates import Control
 
 
 def on_prompt(event: Event) -> Reply:
@@ -26,13 +27,13 @@ def on_prompt(event: Event) -> Reply:
         return Reply()  # The Stop that follows reports it.
     undone = ""
     if loop and not loop.active:  # Older hosts have no hook for a turn that Esc ends.
-        undone = turns.end_paused_turn(event, loop, is_late=True)
+        undone = turns.end_paused_turn(event, loop, Control.UNSEEN_DURING_PAUSE)
         loop = event.own_loop()
     if prompt.is_tick:
         from iloop.claude import ticks
 
         return ticks.on_tick(event).with_notice(undone)
-    if loop and loop.active and loop.driver.turn.waiting:
+    if loop and loop.phase in BETWEEN_TURNS:
         return _while_waiting(event, loop, prompt)
     if loop and loop.active:
         return _while_working(event, loop, prompt)
@@ -40,7 +41,9 @@ def on_prompt(event: Event) -> Reply:
         return resume(event, SUBMIT, approve=False, answer=prompt.text).with_notice(undone)
     if prompt.is_wake:
         return Reply.blocking("the loop is no longer waiting.")
-    recovered = text.lines(undone, liveness.recover_files(event.project))
+    recovered = text.lines(
+        undone, liveness.recover_files(event.project), control.take_notices(event.project)
+    )
     if loop:
         return _while_paused(event, prompt).with_notice(recovered)
     return Reply.telling(user=text.lines(stop.report_removal(event), recovered))
@@ -49,16 +52,16 @@ def on_prompt(event: Event) -> Reply:
 def _resumes(prompt: Prompt, loop: Loop) -> bool:
     progress = loop.progress
     if prompt.is_wake:
-        return progress.resumes_on is ResumesOn.RETRY
+        return loop.phase is Phase.RETRYING
     if prompt.is_usage_reset:  # Even if iloop has given up trying.
-        return progress.is_guarded and progress.retries > 0
-    is_asking = progress.resumes_on is ResumesOn.REPLY
+        return loop.is_guarded and progress.retries > 0
+    is_asking = loop.phase is Phase.QUESTION
     return is_asking and not prompt.is_command and prompt.is_from_a_person(loop)
 
 
 def _while_paused(event: Event, prompt: Prompt) -> Reply:
     """Tell the user of the pause once, and keep the model from going on with the task."""
-    with locks.state(event.project) as lock:
+    with locks.state(event.project):
         loop = event.own_loop()
         if not loop or loop.active or prompt.text.startswith("/iloop"):
             return Reply()
@@ -67,11 +70,11 @@ def _while_paused(event: Event, prompt: Prompt) -> Reply:
         if progress.is_untold:
             notice = f"Loop {loop.status}"
             progress.is_untold = False
-            statefile.save(lock, loop)
+            lifecycle.store(event.project, loop)
     note = ""
-    if notice or progress.is_guarded or prompt.is_usage_reset:
+    if notice or loop.is_guarded or prompt.is_usage_reset:
         note = prompts.PAUSED
-    if progress.resumes_on is ResumesOn.REPLY and not prompt.is_command:
+    if loop.phase is Phase.QUESTION and not prompt.is_command:
         note = f"{prompts.PAUSED} {prompts.NOT_AN_ANSWER}"
     return Reply.telling(SUBMIT, user=notice, model=note)
 
@@ -80,10 +83,10 @@ def _while_waiting(event: Event, loop: Loop, prompt: Prompt) -> Reply:
     if prompt.is_command:
         return Reply()
     try:
-        with locks.tree(event.project, locks.FOREVER) as lock:
-            result = turns.go_on(lock, event, loop)
+        with locks.tree(event.project, locks.FOREVER):
+            result = turns.go_on(event, loop)
     except IloopError as error:
-        return Reply.telling(user=turns.pause(event.project, loop, Pause(str(error))))
+        return Reply.telling(user=turns.pause(event.project, loop, Pause(str(error)), None))
     return Reply.telling(SUBMIT, user=result.message, model=result.prompt)
 
 
@@ -93,14 +96,14 @@ def _while_working(event: Event, loop: Loop, prompt: Prompt) -> Reply:
     # Older hosts have no hook for Esc, but only a turn that has ended lets a new prompt begin.
     is_new_prompt = loop.driver.turn.prompt_id not in ("", event.prompt_id)
     if (is_new_prompt and not prompt.is_from_host) or Transcript(loop).interrupted:
-        notice = liveness.reconcile(event.project)
-        turns.pause(event.project, loop, turns.ESC)
+        recovered = liveness.recover_files(event.project)
+        turns.pause(event.project, loop, turns.ESC, Control.UNSEEN)
+        notice = text.lines(recovered, control.take_notices(event.project))
         return _while_paused(event, prompt).with_notice(notice)
     if is_new_prompt:  # Or what the user types during this turn would pass for an Esc.
-        with statefile.latest(event.project, loop) as (lock, latest):
+        with lifecycle.amending(event.project, loop) as latest:
             if latest:
                 latest.driver.turn.prompt_id = event.prompt_id
-                statefile.save(lock, latest)
     return Reply()
 
 
@@ -136,16 +139,16 @@ def on_start(event: Event) -> Reply:
     is_own = loop.belongs_to(event.session_id)
     if event.text("source") == "compact":
         if not (is_own and loop.active):
-            return Reply()
+            return Reply.telling(user=recovered)
         reminder = briefing.prompt(project, loop, LIMITS, full=True)
-        return Reply.telling("SessionStart", model=reminder)
+        return Reply.telling("SessionStart", user=recovered, model=reminder)
     is_approved = stopping.permit(project, loop) is not None
     if loop.active and loop.driver.pid and is_approved:
         return Reply()
     notice = f'A loop waits here at {loop.position}: "{text.one_line(loop.task, 80)}". '
     if not loop.active:
         notice += text.one_line(loop.status, 500)
-    if not (is_own and loop.progress.resumes_on is ResumesOn.REPLY):
+    if not (is_own and loop.phase is Phase.QUESTION):
         notice += "\n/iloop:resume takes it up in this conversation; /iloop:cancel ends it."
     if not is_approved:
         notice += f"\nResuming approves these:\n{stopping.approval(project).show(loop.terms)}"
@@ -157,10 +160,10 @@ def on_end(event: Event) -> Reply:
     if not loop:
         return Reply()
     if event.text("reason") == "clear":
-        cause = Pause("the conversation was cleared", by_user=True)
+        cause = Pause("the conversation was cleared", phase=Phase.INTERRUPTED)
     else:
         cause = liveness.why_closed(loop)
-    if turns.pause(event.project, loop, cause) and loop.active:
-        control.undo_protected(event.project, loop)
-    turns.end_paused_turn(event, loop)
+    turns.pause(event.project, loop, cause, Control.INTERRUPTED)
+    # The host shows nothing of this reply, so notices wait for the next hook.
+    aside.notify(event.project, turns.end_paused_turn(event, loop))
     return Reply()

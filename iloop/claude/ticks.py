@@ -14,6 +14,7 @@ from iloop.loop.driver import DriverKind
 from iloop.optimize.campaign import Campaign
 from iloop.optimize.state import CRASH_LIMIT
 from iloop.system import text
+from iloop.system.concerns import Concern
 from iloop.system.errors import IloopError
 
 TICK_PATTERN = re.compile(r"\[iloop tick (?P<campaign>\S+) (?P<token>\w+)\]")
@@ -62,9 +63,6 @@ def after_tick(event: Event, campaign: Campaign, message: str) -> Reply:
     if not (job and counts.keeps_crashing(counts.experiments - job.experiments_before)):
         return Reply.telling(user=message)
     campaign.paths.schedule.unlink()
-    alert = (
-        f"ALERT: {CRASH_LIMIT} experiments in a row crashed, so the schedule of "
-        f"{campaign.name} is stopped. `iloop log {campaign.name}` shows why."
-    )
+    alert = Concern.SCHEDULE_STOPPED.about(crashes=CRASH_LIMIT, name=campaign.name)
     delete_job = prompts.DELETE_JOB.format(id=job.cron_id)
     return Reply.telling("Stop", user=text.lines(message, alert), model=delete_job)

@@ -11,21 +11,22 @@ from contextlib import suppress
 from iloop import prompts
 from iloop.claude.event import Event, Reply, is_headless
 from iloop.claude.transcript import Transcript
-from iloop.loop import briefing, changes, control, history, statefile, step, stopping
+from iloop.loop import briefing, changes, control, history, lifecycle, statefile, step, stopping
 from iloop.loop.kinds import work_of
+from iloop.loop.lifecycle import BeginTurn, EndTurn, Pause, Wake
 from iloop.loop.results import Continue, StepResult, Wait
 from iloop.loop.rows import DamageRow
-from iloop.loop.state import Loop, ResumesOn
-from iloop.loop.work import Pause
+from iloop.loop.state import Loop, Phase
 from iloop.record import locks
-from iloop.record.locks import FOREVER, TreeLock
+from iloop.record.locks import FOREVER
 from iloop.record.project import Project
 from iloop.system import text
 from iloop.system.errors import IloopError
+from iloop.tree.fates import Control
 
-ESC = Pause("you interrupted it", by_user=True)
+ESC = Pause("you interrupted it", phase=Phase.INTERRUPTED)
 PLAN_MODE = Pause(
-    "Claude Code is in plan mode, where no file can change. Shift+Tab leaves it", ResumesOn.REPLY
+    "Claude Code is in plan mode, where no file can change. Shift+Tab leaves it", Phase.QUESTION
 )
 _SECONDS_FOR_COMMAND_TO_START = 1
 
@@ -33,16 +34,8 @@ _SECONDS_FOR_COMMAND_TO_START = 1
 def let_end(project: Project, loop: Loop, held_prompt: str = "") -> StepResult:
     """End the turn. What is queued starts another, or else `wake_after_stop` does."""
     signature = changes.signature(project) if held_prompt else ""
-    with statefile.latest(project, loop) as (lock, latest):
-        if latest and latest.active:
-            turn = latest.driver.turn
-            turn.waiting = True
-            turn.woken = False
-            turn.held_prompt = held_prompt
-            turn.held_signature = signature
-            latest.progress.is_unbegun |= latest.iteration > loop.iteration
-            statefile.save(lock, latest)
-            return Wait()
+    if lifecycle.apply(project, loop, EndTurn(held_prompt, signature, loop.iteration)):
+        return Wait()
     return step.stopped_meanwhile(project, loop)
 
 
@@ -58,16 +51,18 @@ def yield_to_slash_command(
     return Wait(text.lines(result.message, let_end(project, loop, result.prompt).message))
 
 
-def go_on(lock: TreeLock, event: Event, loop: Loop) -> Continue:
+def go_on(event: Event, loop: Loop) -> Continue:
     """Go on after `let_end`, with the prompt that was held back, if any."""
-    project = lock.project
+    project = event.project
     turn = loop.driver.turn
     notice = ""
     # What a slash command changed is the user's work, and must not pass for the next experiment.
     is_changed = turn.held_prompt and turn.held_signature != changes.signature(project)
-    if is_changed and (permit := stopping.permit(project, loop)):
-        notice = work_of(project, loop).begin(lock, permit).notice
-    with statefile.latest(project, loop) as (state_lock, latest):
+    if is_changed and (context := stopping.context(project, loop)):
+        notice = work_of(project, loop).begin(context).notice
+
+    lifecycle.apply(project, loop, BeginTurn(event.prompt_id))
+    with lifecycle.amending(project, loop) as latest:
         if not latest:
             return Continue("")
         prompt = turn.held_prompt
@@ -76,11 +71,6 @@ def go_on(lock: TreeLock, event: Event, loop: Loop) -> Continue:
             _count_tokens(latest)
             prompt = text.lines(prompt, briefing.hints(latest))  # The command may have been a hint.
             latest.progress.mark_hints_as_sent()
-        latest.progress.is_unbegun = False
-        latest.driver.turn.held_prompt = ""
-        latest.driver.turn.waiting = False
-        latest.driver.turn.prompt_id = event.prompt_id
-        statefile.save(state_lock, latest)
     return Continue(prompt, notice, headline)
 
 
@@ -97,51 +87,41 @@ def after_other_hook(event: Event) -> Loop | None:
 
 def wake_after_stop(event: Event) -> Reply:
     """A background hook: if the Stop hook let the turn end, start the next one."""
-    if not after_other_hook(event):
-        return Reply()
-    with locks.state(event.project) as lock:
-        loop = event.own_loop()
-        if not (loop and loop.active and loop.driver.turn.waiting) or loop.driver.turn.woken:
-            return Reply()
-        loop.driver.turn.woken = True
-        statefile.save(lock, loop)
-    return Reply(wake=prompts.WAKE)
+    loop = after_other_hook(event)
+    if loop and lifecycle.apply(event.project, loop, Wake()):
+        return Reply(wake=prompts.WAKE)
+    return Reply()
 
 
-def pause(project: Project, loop: Loop, cause: Pause) -> str:
+def pause(project: Project, loop: Loop, cause: Pause, how: Control | None) -> str:
     """Pause a loop whose turn was cut short, counting the tokens that the turn used."""
-    return control.pause_after_mishap(project, loop, cause, _count_tokens)
-
-
-def pause_unjudged(lock: TreeLock, loop: Loop, cause: Pause) -> str:
-    """Pause in place of a step, so that resuming does not adopt what the step would have undone."""
-    project = lock.project
-    undone = ""
-    if permit := stopping.permit(project, loop):
-        undone = work_of(project, loop).discard_unfinished(lock, permit, "the loop was paused")
-    return text.lines(pause(project, loop, cause), undone)
+    return control.interrupt(project, loop, cause, how, _count_tokens)
 
 
 def after_tool_calls(event: Event) -> Reply:
     """PostToolBatch, during a pause: what changes while the model thinks is the user's doing."""
-    from iloop.loop import paused_turns
+    from iloop.loop import handover
 
     loop = event.own_loop()
-    if not loop or loop.active or paused_turns.has_background_work(event.project):
-        return Reply()
-    return Reply.telling(user=end_paused_turn(event, loop))
+    if (
+        loop
+        and not loop.active
+        and handover.is_calling_tools(event.project, in_foreground_only=True)
+    ):
+        return Reply.telling(user=end_paused_turn(event, loop))
+    return Reply()
 
 
-def end_paused_turn(event: Event, loop: Loop, *, is_late: bool = False) -> str:
+def end_paused_turn(event: Event, loop: Loop, how: Control = Control.DURING_PAUSE) -> str:
     """Returns what the user should be told of a turn that the model took during a pause."""
-    if not event.project.paths.paused_turn.exists():
-        return ""
-    from iloop.loop import paused_turns
+    from iloop.loop import handover
 
-    if not paused_turns.is_open(event.project):
+    project = event.project
+    if not handover.is_calling_tools(project):
         return ""
-    with locks.tree(event.project, FOREVER) as lock:
-        return paused_turns.end(lock, loop, is_late=is_late)
+    with locks.tree(project, FOREVER):
+        handover.end_tool_calls(project, loop, how)
+        return text.lines(control.take_notices(project), control.pause_if_in_doubt(project, loop))
 
 
 def journal_any_damage(event: Event) -> None:

@@ -10,7 +10,6 @@ from typing import Any
 
 import click
 
-from iloop import prompts
 from iloop.agents import reviewer
 from iloop.claude import bash, transcript
 from iloop.claude.limits import LIMITS
@@ -18,14 +17,12 @@ from iloop.cli import common
 from iloop.cli.common import campaign_name, declared, project, say
 from iloop.cli.help import example
 from iloop.loop import driving, plan, request, starting, statefile
-from iloop.loop.task import rollback as task_rollback
 from iloop.optimize import (
     baseline,
     experiment,
     final_check,
     guidance,
     overruling,
-    rollback,
     runfile,
     summary,
 )
@@ -36,11 +33,11 @@ from iloop.optimize.rows import Experiment
 from iloop.optimize.state import Status
 from iloop.optimize.trial import Proposal
 from iloop.optimize.verdict import Cause
-from iloop.record import locks
-from iloop.record.approvals import Permit
-from iloop.record.locks import TreeLock
-from iloop.report import task, views
-from iloop.system import files, stored, text
+from iloop.record import aside, mailbox
+from iloop.record.approvals import Context, Permit
+from iloop.record.mailbox import Hook
+from iloop.report import text_views, views
+from iloop.system import stored, text
 from iloop.system.errors import IloopError
 
 _EXIT_CODES = {Status.KEEP: 0, Status.DISCARD: 3, Status.CRASH: 4, Status.REWORK: 5}
@@ -48,7 +45,7 @@ _EXIT_NOT_JUDGED = 6
 _NOT_IN_JSON = ("standing", "token", "patch_id", "before", "after", "attempt", "held_out")
 
 
-def by_hand(campaign: Campaign, *, quiet: bool = False) -> AbstractContextManager[TreeLock]:
+def by_hand(campaign: Campaign, *, quiet: bool = False) -> AbstractContextManager[None]:
     """With `quiet`, notices about files go to stderr."""
     return driving.by_hand(campaign, partial(say, err=quiet))
 
@@ -72,7 +69,7 @@ def optimize(goal: tuple[str, ...], save: bool, **options: Any) -> None:
     planned = plan.make(here, " ".join(goal), given, by_model=bool(bash.session_id()))
     if planned.missing_flags:
         raise IloopError(
-            f"A campaign needs {planned.missing_flags}. /iloop:optimize helps to choose."
+            f"A campaign needs {planned.missing_flags}.", "/iloop:optimize helps to choose."
         )
     say(planned.loaded)
     common.show_progress()
@@ -91,14 +88,15 @@ def _begin(planned: plan.Plan, *, replace: bool) -> None:
         loop.session_id = bash.session_id()
         loop.driver = transcript.new_driver(bash.transcript(), "")
         started = starting.start(campaign.project, loop, LIMITS, replace=replace)
-        files.write(campaign.project.paths.start_notice, started.message, durable=False)
+        mailbox.put(campaign.project, Hook.STARTED, started.message)
         say(f"{started.message}\n\n{started.prompt}")
     else:
-        typed_by_user = Permit(planned.bindings.terms)
-        with by_hand(campaign) as lock:
-            prepared = baseline.prepare(lock, typed_by_user, campaign, loop.task, planned.bindings)
+        typed_by_user = Context(campaign.project, Permit(planned.bindings.terms))
+        with by_hand(campaign):
+            prepared = baseline.prepare(typed_by_user, campaign, loop.task, planned.bindings)
         say(prepared.message)
-        say(f"\n{guidance.by_hand(campaign, full=True)}")
+        say(f"Next: make one change, then run `iloop step {campaign.name} -m 'what you changed'`.")
+        say(f"To finish: iloop check {campaign.name}")
     views.refresh(campaign)
 
 
@@ -109,14 +107,13 @@ def _begin(planned: plan.Plan, *, replace: bool) -> None:
 def step(name: str | None, message: str, as_json: bool) -> None:
     """Judge the working tree once, and keep or undo the change.
 
-    Exits 0 keep, 3 discard, 4 crash, 5 rework (mend it and step again), 6 paused (not judged).
+    Exits 0 keep, 3 discard, 4 crash, 5 rework (fix it and step again), 6 paused (not judged).
     """
     common.show_progress()
     campaign = Campaign.find(project(), name)
-    with by_hand(campaign, quiet=as_json) as lock:
-        permit = campaign.require_permit()
+    with by_hand(campaign, quiet=as_json):
         proposal = Proposal(message, "step", reviewer=reviewer.ask)
-        result = experiment.judge(lock, permit, campaign, proposal)
+        result = experiment.judge(campaign.context(), campaign, proposal)
     if as_json:
         say(_as_json(campaign, result))
     elif isinstance(result, NotJudged):
@@ -151,13 +148,16 @@ def _as_json(campaign: Campaign, result: Experiment | NotJudged) -> str:
 
 
 def _show_verdict(campaign: Campaign, row: Experiment) -> None:
-    say(text.lines(guidance.feedback(row), guidance.aftermath(row)))
+    if bash.session_id():  # A model is driving the campaign by hand.
+        say(text.lines(guidance.feedback(row), guidance.aftermath(row)))
+    else:
+        say(text.lines(guidance.verdict_line(row), row.output, guidance.aftermath(row)))
+    if row.status is Status.REWORK:
+        say("The edit is still on disk. Fix it and step again, or undo it.")
     if row.state.has_reached(campaign.bindings.target):
         say("The target is reached.")
     if row.cause is Cause.UNPROVEN:
-        say(prompts.REMEASURE.format(name=campaign.name))
-    if row.status is not Status.REWORK:
-        say(f"\n{guidance.by_hand(campaign, full=False)}")
+        say(f"To measure it again with more runs: iloop audit {campaign.name} --remeasure")
 
 
 @click.command(epilog=example("iloop check parser"))
@@ -166,8 +166,8 @@ def check(name: str | None) -> None:
     """Gate the best version again, measure it beside the baseline, and sum up."""
     common.show_progress()
     campaign = Campaign.find(project(), name)
-    with by_hand(campaign) as lock:
-        say(final_check.run(lock, campaign.require_permit(), campaign))
+    with by_hand(campaign):
+        say(final_check.run(campaign.context(), campaign))
     say(summary.describe(campaign))
     views.refresh(campaign)
     if campaign.failed_check():
@@ -187,8 +187,8 @@ def keep(number: int, name: str | None) -> None:
     """Keep a discarded experiment after all, or clear a keep's flag."""
     common.show_progress()
     campaign = Campaign.find(project(), name)
-    with by_hand(campaign) as lock:
-        say(overruling.keep(lock, campaign.require_permit(), campaign, number))
+    with by_hand(campaign):
+        say(overruling.keep(campaign.context(), campaign, number))
     views.refresh(campaign)
 
 
@@ -199,8 +199,8 @@ def drop(number: int, name: str | None) -> None:
     """Take one keep out of the best version, and measure the rest again."""
     common.show_progress()
     campaign = Campaign.find(project(), name)
-    with by_hand(campaign) as lock:
-        say(overruling.drop(lock, campaign.require_permit(), campaign, number))
+    with by_hand(campaign):
+        say(overruling.drop(campaign.context(), campaign, number))
     views.refresh(campaign)
 
 
@@ -209,15 +209,14 @@ def drop(number: int, name: str | None) -> None:
 @campaign_name
 def restore(which: str, name: str | None) -> None:
     """Put an experiment's or an iteration's files on disk, saving what is there."""
-    here = project()
-    if loops_project := task.meant(here, name):
-        live = statefile.load(loops_project)
-        with locks.tree_as_guest(loops_project) as lock:
-            say(task_rollback.roll_to(lock, task.past_of(loops_project), live, which))
-        return
-    campaign = Campaign.find(here, name)
-    with by_hand(campaign) as lock:
-        say(rollback.roll_to(lock, campaign, which))
+    found = text_views.find(project(), name)
+    message = text_views.restore(found, which)
+    say(message)
+
+    # The model needs no permission for this, and the user does not see what it is shown.
+    loop = statefile.load(found.project.with_latest_loop())
+    if bash.session_id() or (loop and loop.active):
+        aside.notify(found.project, f"`iloop restore {which}` was run. {message}")
 
 
 @click.command(epilog=example("iloop land parser", "iloop land --squash --dry-run"))
@@ -229,5 +228,5 @@ def land(name: str | None, **options: Any) -> None:
     Your own uncommitted work stays uncommitted. Commit hooks do not run.
     """
     campaign = Campaign.find(project(), name)
-    with by_hand(campaign) as lock:
-        say(landing.land(lock, campaign, **common.given(options)))
+    with by_hand(campaign):
+        say(landing.land(campaign, **common.given(options)))

@@ -11,7 +11,8 @@ import click
 
 from iloop.claude import bash, liveness
 from iloop.optimize.campaign import Campaign
-from iloop.record import phase
+from iloop.record import activity
+from iloop.record.activity import Activity
 from iloop.record.project import Project
 from iloop.system import clock, text
 from iloop.system.settings import Option, Values
@@ -24,12 +25,12 @@ _ERASE = "\r\x1b[K"
 def project() -> Project:
     """The project around the current folder, with a loop that has died marked as paused."""
     found = bash.project() or Project.around(Path.cwd())
-    say(liveness.reconcile(found), err=True)
+    say(liveness.reconcile(found, is_user=not bash.session_id()), err=True)
     return found
 
 
 def say(message: str, *, err: bool = False) -> None:
-    if phase.listeners and sys.stderr.isatty():
+    if activity.listeners and sys.stderr.isatty():
         click.echo(_ERASE, err=True, nl=False, color=True)
     if message:
         click.echo(text.plain(message), err=err)
@@ -95,12 +96,11 @@ def show_progress() -> None:
 
     printed: dict[str, float] = {}
 
-    def show(doing: str) -> None:
-        stage = doing.partition(",")[0]
+    def show(doing: Activity) -> None:
         if sys.stderr.isatty():
             click.echo(f"{_ERASE}{doing}\r", err=True, nl=False, color=True)
-        elif clock.now() > printed.get(stage, 0) + _SECONDS_BETWEEN_LINES:
-            printed[stage] = clock.now()
-            click.echo(doing, err=True)
+        elif clock.now() > printed.get(doing.stage, 0) + _SECONDS_BETWEEN_LINES:
+            printed[doing.stage] = clock.now()
+            click.echo(str(doing), err=True)
 
-    phase.listeners.append(show)
+    activity.listeners.append(show)

@@ -17,6 +17,7 @@ from iloop.optimize.campaign import Campaign
 from iloop.record import approvals
 from iloop.report import views
 from iloop.system import settings, text
+from iloop.system.concerns import Concern
 from iloop.system.settings import TEXT, Option
 
 if TYPE_CHECKING:
@@ -56,7 +57,7 @@ def import_campaign(path: str, **options: Any) -> None:
     say(inference)
     say(_notes(found.flaws))
     for log in found.others:
-        say(f"Note: {log.name} was not imported. To import it too, give it as PATH.")
+        say(Concern.NOT_IMPORTED.about(file=log.name))
     if bash.session_id():
         say(f"The user has yet to approve these commands: /iloop:resume {campaign.name}")
     else:
@@ -84,10 +85,10 @@ def _notes(flaws: list[Flaw]) -> str:
         where = f"line {lines[0]}"
         if len(lines) > 1:
             where = f"lines {text.some(lines)}"
-        notes.append(f"Note: {file}, {where}: {problem}.")
+        notes.append(Concern.ODD_LINES.about(file=file, where=where, problem=problem))
     if rest := list(lines_with.values())[_MAX_NOTES:]:
         others = sorted({line for lines in rest for line in lines}, key=int)
-        notes[_MAX_NOTES:] = [f"Note: other odd lines: {text.some(others)}."]
+        notes[_MAX_NOTES:] = [Concern.OTHER_ODD_LINES.about(lines=others)]
     return text.lines(*notes)
 
 

@@ -48,6 +48,6 @@ def verify(command: str) -> None:
     is_in_round = os.environ.get(ROUND_VARIABLE) == str(loops_project.root)
     if by_model and not (is_in_round or loop.belongs_to(bash.session_id())):
         raise IloopError(
-            "The loop is another conversation's. Add the check there, or in a terminal."
+            "The loop is another conversation's.", "Add the check there, or in a terminal."
         )
     say(first_runs.bind(loops_project, loop, command, by_model=by_model))

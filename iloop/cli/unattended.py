@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import sys
-from contextlib import AbstractContextManager, nullcontext
+from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext
 from pathlib import Path
 from typing import Any
 
@@ -28,8 +29,8 @@ from iloop.optimize.git import worktrees
 from iloop.record.project import Project
 from iloop.report import audit as audit_view
 from iloop.report import scheduler
-from iloop.run import on_cluster
-from iloop.run.parallel import ParallelProposers
+from iloop.run import pool
+from iloop.run.pool import Pool
 from iloop.run.proposer import Proposer, Proposers, RunOptions
 from iloop.run.runner import Runner
 from iloop.run.single import SingleProposer
@@ -91,7 +92,9 @@ def run(context: click.Context, /, name: str | None, **options: Any) -> None:
     here = home
     given = request.with_rooted_globs(common.given(options), here)
     if given.keys() & {"gpus", "cpus"} and "ray" not in given:
-        raise IloopError("--gpus and --cpus are for a cluster. Add --ray local, or --ray ADDRESS.")
+        raise IloopError(
+            "--gpus and --cpus are for a cluster.", "Add --ray local, or --ray ADDRESS."
+        )
     if "task" in given or "task_file" in given:
         if "budget" in given:
             given["max_iterations"] = given["budget"]
@@ -121,19 +124,21 @@ def _agent(given: Values, flags: list[str]) -> Agent:
     if options.agent not in registry.AGENTS and options != AgentOptions(agent=options.agent):
         raise IloopError(
             "--model, --effort, --max-turns, --max-wait, --allow and flags after -- are for "
-            "Claude. Put your agent's own flags in the --agent command."
+            "Claude.",
+            "Put your agent's own flags in the --agent command.",
         )
     return registry.create(options)
 
 
-def _proposers(proposer: Proposer, loop: Loop) -> AbstractContextManager[Proposers]:
-    if loop.campaign:
-        campaign = Campaign(proposer.project, loop.campaign)
-        if proposer.options.ray:
-            return on_cluster.connect(proposer, campaign, _tell)
-        if proposer.options.parallel > 1:
-            return nullcontext(ParallelProposers(proposer, campaign))
-    return nullcontext(SingleProposer(proposer))
+@contextmanager
+def _proposers(proposer: Proposer, loop: Loop) -> Iterator[Proposers]:
+    options = proposer.options
+    if not (loop.campaign and (options.ray or options.parallel > 1)):
+        yield SingleProposer(proposer)
+        return
+    campaign = Campaign(proposer.project, loop.campaign)
+    with pool.on_ray(options, campaign, _tell) if options.ray else nullcontext() as nodes:
+        yield Pool(proposer, campaign, nodes)
 
 
 def _tell(message: str) -> None:
@@ -161,7 +166,7 @@ def _campaign_to_run(here: Project, name: str | None, given: Values) -> Campaign
     if not (given.get("worktree") or worktrees.moved_out(campaign)):
         return campaign
     if busy := driving.driving_loop(campaign):
-        raise IloopError(f"{campaign.name} is running in {busy.project.root}. Pause it first.")
+        raise IloopError(f"{campaign.name} is running in {busy.project.root}.", "Pause it first.")
     campaign, notice = worktrees.move_out(campaign)
     say(f"Working in {campaign.project.root}")
     say(notice)
@@ -205,8 +210,6 @@ def audit(name: str | None, remeasure: bool) -> None:
     say(audit_view.describe(campaign))
     if remeasure:
         common.show_progress()
-        with by_hand(campaign) as lock:
-            for line in audits.remeasure(
-                lock, campaign.require_permit(), campaign, headless.opinion
-            ):
+        with by_hand(campaign):
+            for line in audits.remeasure(campaign.context(), campaign, headless.opinion):
                 say(line)

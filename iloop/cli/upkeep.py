@@ -51,7 +51,7 @@ def clean(name: str | None, yes: bool) -> None:
         campaign = Campaign.find(here, name)
     if campaign and (driving.live_loop(campaign) or campaign.paths.schedule.exists()):
         raise IloopError(
-            f"{campaign.name} is not finished. Cancel its loop or stop its schedule first."
+            f"{campaign.name} is not finished.", "Cancel its loop or stop its schedule first."
         )
     items = cleaning.removable(here, campaign)
     if not items:
@@ -65,10 +65,10 @@ def clean(name: str | None, yes: bool) -> None:
         say(f"  {size / MEGABYTE:7.1f} MB  {what} ({path})")
     if not yes:
         if not sys.stdin.isatty():
-            raise IloopError("Nothing was deleted. Add --yes to go ahead.")
+            raise IloopError("Nothing was deleted.", "Add --yes to go ahead.")
         click.confirm("Go ahead?", abort=True)
-    with locks.tree(here, wait=5) as lock:
-        say(cleaning.remove(lock, items, campaign))
+    with locks.tree(here, wait=5):
+        say(cleaning.remove(here, items, campaign))
     say(f"Freed {sum(item.size for item in items) / MEGABYTE:.1f} MB.")
 
 

@@ -12,13 +12,11 @@ from iloop.cli.help import example
 from iloop.loop import driving
 from iloop.optimize.campaign import Campaign
 from iloop.record.project import Project
-from iloop.report import log as log_view
 from iloop.report import status as status_view
 from iloop.report import statusline as statusline_view
-from iloop.report import task as task_view
-from iloop.report import views
+from iloop.report import text_views, views
+from iloop.report.campaign_history import CampaignHistory
 from iloop.system import dependencies
-from iloop.system.errors import IloopError
 
 
 @click.command(epilog=example("iloop status", "iloop status --domain api --format csv"))
@@ -39,9 +37,10 @@ def watch(name: str | None) -> None:
     def look() -> tuple[Project, Campaign | None]:
         here = project()
         latest = here.with_latest_loop()
-        if not name and (task_view.meant(here, name) or not Campaign.all(here)):
+        found = text_views.find(here, name) if name or Campaign.all(here) else None
+        if not isinstance(found, CampaignHistory):
             return latest, None
-        campaign = Campaign.find(here, name)
+        campaign = found.campaign
         if running := driving.driving_loop(campaign):
             return running.project, campaign
         return latest, campaign
@@ -59,13 +58,10 @@ def statusline() -> None:
 @campaign_name
 def log(name: str | None) -> None:
     """List a campaign's experiments, or a task loop's iterations."""
-    here = project()
-    if loops_project := task_view.meant(here, name):
-        say(task_view.describe_log(loops_project))
-        return
-    campaign = Campaign.find(here, name)
-    views.refresh(campaign, chart=False)
-    say(log_view.of_campaign(campaign))
+    found = text_views.find(project(), name)
+    if isinstance(found, CampaignHistory):
+        views.refresh(found.campaign, chart=False)
+    say(text_views.log(found))
 
 
 @click.command(epilog=example("iloop show 7"))
@@ -73,11 +69,7 @@ def log(name: str | None) -> None:
 @campaign_name
 def show(number: int, name: str | None) -> None:
     """Show one experiment or iteration: its verdict, evidence and patch."""
-    here = project()
-    if loops_project := task_view.meant(here, name):
-        say(task_view.iteration(loops_project, number))
-    else:
-        say(log_view.experiment(Campaign.find(here, name), number))
+    say(text_views.show(text_views.find(project(), name), number))
 
 
 @click.command(epilog=example("iloop diff", "iloop diff --since best"))
@@ -85,14 +77,8 @@ def show(number: int, name: str | None) -> None:
 @click.option("--since", metavar="N|best", help="Of a task loop: since that iteration.")
 def diff(name: str | None, since: str | None) -> None:
     """Print what has changed since a task loop began, or a campaign's keeps as one patch."""
-    here = project()
-    if loops_project := task_view.meant(here, name):
-        patch, note = task_view.diff(loops_project, since or "baseline")
-        say(note, err=True)
-    elif since:
-        raise IloopError("--since is for a task loop. `iloop show N` prints an experiment's patch.")
-    else:
-        patch = log_view.patch_of_best(Campaign.find(here, name))
+    patch, note = text_views.find(project(), name).diff(since)
+    say(note, err=True)
     if sys.stdout.isatty():
         say(patch.decode(errors="replace").rstrip("\n"))
     else:

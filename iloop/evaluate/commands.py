@@ -17,10 +17,9 @@ from iloop.readers.choices import Unclear
 from iloop.readers.excerpt import excerpt
 from iloop.readers.quantity import NoReading
 from iloop.readers.reading import Reading, Wanted
-from iloop.record import phase
-from iloop.record.approvals import Permit
-from iloop.record.locks import TreeLock
-from iloop.system import clock, cores, stored, text
+from iloop.record import activity
+from iloop.record.approvals import Context
+from iloop.system import clock, cores, processes, stored, text
 from iloop.system.cores import SharedCore
 from iloop.system.files import MEGABYTE
 from iloop.system.result import CommandResult
@@ -73,12 +72,12 @@ class Place(NamedTuple):
 class Commands:
     """Each method runs on a version, which is in the user's tree unless a place is given."""
 
-    permit: Permit
+    context: Context
     build_line: str
     gate_line: str
     checksum_line: str
     metric_for: Callable[[str], str | list[str]]
-    """Given a version, the metric command as `Permit.run` takes it."""
+    """Given a version, the metric command as `Context.run` takes it."""
     wanted: Wanted
     test_total: int
     """The baseline's number of tests, which `iloop measure pass-rate` then holds to; or 0."""
@@ -86,7 +85,6 @@ class Commands:
     label: str
     """What the commands are run for, such as `experiment 7`."""
     log_folder: Path
-    cancelled: Callable[[], bool]
     limited: Sequence[str] = ()
     """The names of the figures that have a limit."""
     renews_temporary_folder: bool = False
@@ -130,45 +128,45 @@ class Commands:
         """A file that is touched after each command in the user's tree."""
         return self.log_folder / ".clock"
 
-    def announce(self, lock: TreeLock, doing: str) -> None:
-        phase.announce(lock, f"{self.label}: {doing}")
+    def announce(self, doing: str, detail: str = "") -> None:
+        activity.announce(self.context.project, f"{self.label}: {doing}", detail)
 
-    def build(self, lock: TreeLock, version: str, *, gate_follows: bool = False) -> None:
+    def build(self, version: str, *, gate_follows: bool = False) -> None:
         """Where it is the gate that builds what the metric reads, that is run too."""
-        self._begin(lock)
+        self._begin()
         seconds = 0.0
         if self.builds or self.footprint.built:
             self.build_began_at = inventory.now(self.marker)
         if self.build_line:
-            self.announce(lock, "build")
-            self.last_build = self._require(lock, version, Stage.BUILD, "build", self.build_line)
+            self.announce("build")
+            self.last_build = self._require(version, Stage.BUILD, "build", self.build_line)
             self.built_at = inventory.now(self.marker)
             seconds = self.last_build.seconds
         if self.footprint.gate_builds and not gate_follows:
-            self.announce(lock, "building with the gate")
-            seconds += self._run(lock, "gate-as-build", self.gate_line).seconds
+            self.announce("building with the gate")
+            seconds += self._run("gate-as-build", self.gate_line).seconds
         self.build_seconds = max(self.build_seconds, seconds)
         self.is_tree_built = True
 
-    def gate(self, lock: TreeLock, version: str) -> CommandResult | None:
+    def gate(self, version: str) -> CommandResult | None:
         if not self.gate_line:
             return None
-        self.announce(lock, "gate")
-        result = self._require(lock, version, Stage.GATE, "gate", self.gate_line)
+        self.announce("gate")
+        result = self._require(version, Stage.GATE, "gate", self.gate_line)
         if self.footprint.gate_builds:
             self.build_seconds = max(self.build_seconds, result.seconds)
         return result
 
-    def run_other(self, lock: TreeLock, name: str, command: str | list[str]) -> CommandResult:
+    def run_other(self, name: str, command: str | list[str]) -> CommandResult:
         """The holdout or the profiler, in the user's tree."""
-        self.announce(lock, name)
-        return self._run(lock, name, command)
+        self.announce(name)
+        return self._run(name, command)
 
-    def run_on_build(self, lock: TreeLock, version: str, name: str, command: str) -> CommandResult:
+    def run_on_build(self, version: str, name: str, command: str) -> CommandResult:
         """The same, after building the version on disk if the last build was another's."""
         if not self.is_tree_built:
-            self.build(lock, version)
-        return self.run_other(lock, name, command)
+            self.build(version)
+        return self.run_other(name, command)
 
     @contextmanager
     def measuring(self, command: str) -> Iterator[None]:
@@ -181,55 +179,57 @@ class Commands:
         finally:
             self.stand_in, self.limited = usual
 
-    def checksum(self, lock: TreeLock, version: str) -> str:
-        result = self._require(lock, version, Stage.GATE, "checksum", self.checksum_line)
+    def checksum(self, version: str) -> str:
+        result = self._require(version, Stage.GATE, "checksum", self.checksum_line)
         return result.stdout_digest
 
-    def measure(
-        self, lock: TreeLock, version: str, seed: int, place: Place | None = None
-    ) -> Reading:
+    def measure(self, version: str, seed: int, place: Place | None = None) -> Reading:
         if not place:
             if self.stand_in and self.footprint.results and self.last_measured != version:
                 # It may read what the metric wrote, such as a model.
-                self._run(lock, "metric", self.metric_for(version), seed=seed)
+                self._run("metric", self.metric_for(version), seed=seed)
             self.last_measured = version
-        self._announce_runs(lock, 1)
-        result = self._run(lock, "metric", self.stand_in or self.metric_for(version), place, seed)
+        self._announce_runs(1)
+        result = self._run("metric", self.stand_in or self.metric_for(version), place, seed)
         self.run_seconds = result.seconds
         return self._read(result, version)
 
     def measure_together(
-        self, lock: TreeLock, seed: int, first: tuple[str, Place], second: tuple[str, Place]
+        self, seed: int, first: tuple[str, Place], second: tuple[str, Place]
     ) -> tuple[Reading, Reading]:
         """Run the metric on two versions at once, on one core."""
         core = cores.shared()
 
         def run(name: str, version: str, place: Place) -> Callable[[], CommandResult]:
             command = self.stand_in or self.metric_for(version)
-            return partial(self._run, lock, name, command, place, seed, core)
+            return partial(self._run, name, command, place, seed, core)
 
-        self._announce_runs(lock, 2)
+        self._announce_runs(2)
         one, other = core.run_both(run("metric", *first), run("metric-beside", *second))
         return self._read(one, first[0]), self._read(other, second[0])
 
-    def _announce_runs(self, lock: TreeLock, count: int) -> None:
-        doing = f"measuring, run {self.runs + 1}"
+    def _announce_runs(self, count: int) -> None:
+        detail = f"run {self.runs + 1}"
         if self.runs < self.expected_runs:
-            doing += f" of about {self.expected_runs}"
+            detail += f" of about {self.expected_runs}"
             if seconds := round((self.expected_runs - self.runs) * self.run_seconds):
-                doing += f", {clock.span(seconds)} to go"
+                detail += f", {clock.span(seconds)} to go"
         self.runs += count
-        self.announce(lock, doing)
+        self.announce("measuring", detail)
 
-    def _begin(self, lock: TreeLock) -> None:
+    def _begin(
+        self,
+    ) -> None:
         if self.began_at:
             return
         left_at = inventory.stamp(self.marker).changed_at
         for path in self.footprint.products:
-            stamp = inventory.stamp(lock.project.top / path)
+            stamp = inventory.stamp(self.context.project.top / path)
             is_data = not (stamp.mode & stat.S_IXUSR or leftovers.is_build(path, set()))
             self.found_products_changed |= is_data and stamp.modified_at > left_at
-        results = (inventory.stamp(lock.project.top / path) for path in self.footprint.results)
+        results = (
+            inventory.stamp(self.context.project.top / path) for path in self.footprint.results
+        )
         measured_at = inventory.stamp(self.log_folder / _MEASURED).changed_at
         self.found_results_changed = any(stamp.modified_at > measured_at for stamp in results)
         self.began_at = inventory.now(self.marker)
@@ -273,17 +273,14 @@ class Commands:
             failure.output = text.lines(failure.output, f"No reading: {error}", choices)
         return failure
 
-    def _require(
-        self, lock: TreeLock, version: str, stage: Stage, name: str, command: str
-    ) -> CommandResult:
-        result = self._run(lock, name, command)
+    def _require(self, version: str, stage: Stage, name: str, command: str) -> CommandResult:
+        result = self._run(name, command)
         if not result.passed:
             raise CommandFailed(stage, f"the {name} failed: {result.summary}", result, version)
         return result
 
     def _run(
         self,
-        lock: TreeLock,
         name: str,
         command: str | list[str],
         place: Place | None = None,
@@ -292,7 +289,7 @@ class Commands:
     ) -> CommandResult:
         log = self.log_folder / f"{self.label.replace(' ', '-')}-{name}.log"
         is_metric = name.startswith("metric")
-        self._begin(lock)
+        self._begin()
         variables = dict(place.variables) if place else {}
         variables[SEED_VARIABLE] = str(seed)
         if self.test_total:
@@ -303,14 +300,12 @@ class Commands:
 
                 variables["TMPDIR"] = stack.enter_context(tempfile.TemporaryDirectory())
             result = executor.current.run(
-                self.permit,
-                lock,
+                self.context,
                 command,
                 timeout=2 * self.timeout if core else self.timeout,
                 log=log,
-                cancelled=self.cancelled,
                 look_for=metric.WRONG_ANSWER if is_metric else None,
-                variables=variables,
+                env={**processes.user_environment(), **variables},
                 see_through_pipes=name in ("build", "gate", "holdout"),
                 folder=place.root if place else None,
                 core=core,
@@ -322,7 +317,7 @@ class Commands:
                 (self.log_folder / _MEASURED).touch()
             return result
         # Whoever reads of an error must look for the file in the user's tree.
-        tops = (str(place.top), str(lock.project.top))
+        tops = (str(place.top), str(self.context.project.top))
         return result._replace(
             stdout=result.stdout.replace(*tops), stderr=result.stderr.replace(*tops)
         )

@@ -14,7 +14,7 @@ if TYPE_CHECKING:
     from iloop.evaluate.commands import Commands
     from iloop.evaluate.leftovers import Leftovers
     from iloop.readers.reading import Reading
-    from iloop.record.locks import TreeLock
+    from iloop.record.project import Project
     from iloop.record.snapshots import Snapshots
     from iloop.system.result import CommandResult
 
@@ -44,7 +44,6 @@ class Unreliable(Interference):
 class Job:
     """What an evaluator is made from. A version is the id of a snapshot."""
 
-    lock: TreeLock
     commands: Commands
     snapshots: Snapshots
     version: str
@@ -63,6 +62,10 @@ class Job:
     """What a candidate's runs leave in the user's tree. None if no candidate is being judged."""
     before_swap: Callable[[], None] = lambda: None
     """Called before the other version is put in the user's tree."""
+
+    @property
+    def project(self) -> Project:
+        return self.snapshots.project
 
 
 class Evaluator(Protocol):

@@ -5,8 +5,7 @@ from __future__ import annotations
 import random
 from typing import Any
 
-from iloop.record.approvals import Permit
-from iloop.record.locks import TreeLock
+from iloop.record.approvals import Context
 from iloop.system import cores
 from iloop.system.result import CommandResult
 
@@ -15,11 +14,9 @@ class Executor:
     rng: random.Random = random.SystemRandom()
     """Picks the seeds and the order of runs. The code under test must not be able to guess them."""
 
-    def run(
-        self, permit: Permit, lock: TreeLock, command: str | list[str], **options: Any
-    ) -> CommandResult:
+    def run(self, context: Context, command: str | list[str], **options: Any) -> CommandResult:
         """Run one of a campaign's commands, and time it."""
-        return permit.run(lock, command, **options)
+        return context.run(command, **options)
 
     def available_share(self) -> float:
         return cores.available_share()

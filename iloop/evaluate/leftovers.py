@@ -10,7 +10,7 @@ from itertools import islice
 from iloop.evaluate import inventory
 from iloop.evaluate.inventory import FOLDER
 from iloop.record import aside, survey
-from iloop.record.locks import TreeLock
+from iloop.record.project import Project
 from iloop.record.survey import Survey
 
 _BUILT = re.compile(
@@ -34,7 +34,7 @@ class Leftovers:
 
     def __init__(
         self,
-        lock: TreeLock,
+        project: Project,
         before: Survey,
         outputs: list[str],
         earlier: list[str],
@@ -44,12 +44,12 @@ class Leftovers:
 
         `could_write` says whether the candidate's code can have written a path.
         """
-        self._lock = lock
-        self._root = lock.project.root
+        self._project = project
+        self._root = project.root
         self._known = {*before.untracked, *before.ignored}
         self._outputs = set(outputs)
         self._could_write = could_write
-        self._replaced = lock.project.paths.new_aside_folder()
+        self._replaced = project.paths.new_aside_folder()
         self.found = {path for path in earlier if os.path.lexists(self._root / path)}
         self._suspects: set[str] = set()
         self._is_holding_back = False
@@ -74,7 +74,7 @@ class Leftovers:
         """For a version that fails without the suspects. Returns whether there were any."""
         had_any = bool(self._suspects)
         self._suspects = set()
-        aside.bring_back_displaced(self._lock)
+        aside.bring_back_displaced(self._project)
         return had_any
 
     def look(self, built_at: int) -> None:
@@ -90,19 +90,19 @@ class Leftovers:
         self._is_holding_back = True
         for path in self.hidden:
             if os.path.lexists(self._root / path) and not is_in_a_version(path):
-                aside.hold_back(self._lock, path, self._replaced)
+                aside.hold_back(self._project, path, self._replaced)
 
     def bring_back(self, is_in_a_version: Callable[[str], bool]) -> None:
         if self._is_holding_back:
             self.hold_back(is_in_a_version)  # The latest of each is the one to come back.
             self._is_holding_back = False
-            aside.bring_back_displaced(self._lock)
+            aside.bring_back_displaced(self._project)
 
     def _is_leftover(self, path: str) -> bool:
         return not is_build(path, self._outputs) and self._could_write(path)
 
     def _new_in_survey(self) -> Iterator[str]:
-        now = survey.take(self._lock.project)
+        now = survey.take(self._project)
         for entry in {*now.untracked, *now.ignored} - self._known - self._outputs:
             if self._is_open(entry):
                 yield from self._files(entry)

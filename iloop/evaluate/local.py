@@ -50,10 +50,10 @@ class LocalEvaluator:
         self._tree.prepare(version, gate_follows=True)
 
     def gate(self, version: str) -> CommandResult | None:
-        return self._commands.gate(self._job.lock, version)
+        return self._commands.gate(version)
 
     def checksum(self, version: str) -> str:
-        return self._commands.checksum(self._job.lock, version)
+        return self._commands.checksum(version)
 
     def measure(self, version: str, seed: int) -> Reading:
         def run(site: Site) -> Reading:

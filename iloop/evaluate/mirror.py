@@ -22,6 +22,7 @@ from iloop.evaluate.inventory import FOLDER, REPOSITORY, SHARED, Inventory, Stam
 from iloop.system import files, git, processes
 from iloop.system.files import MEGABYTE
 from iloop.system.git import Git
+from iloop.system.result import never
 
 _REDIRECT = Path(__file__).with_name("redirect")
 # Installers and build systems note absolute paths in small text files, as CMake does in its cache.
@@ -40,16 +41,10 @@ _SHA_1_LENGTH = 40
 Chooses = Callable[[str], bool]
 
 
-def _never(_: str) -> bool:
-    return False
-
-
 class Mirror:
     """Its methods raise OSError if the target cannot be changed."""
 
-    def __init__(
-        self, source: Path, target: Path, notes: Path, relocates: Chooses = _never
-    ) -> None:
+    def __init__(self, source: Path, target: Path, notes: Path, relocates: Chooses = never) -> None:
         """`notes` is a file outside the target. `relocates` says which files may have the
         source's path in them replaced by the target's.
         """
@@ -66,7 +61,7 @@ class Mirror:
             if target.is_dir():
                 self.copied, self._updated_at, self._altered = pickle.loads(notes.read_bytes())
 
-    def update(self, wanted: Inventory, own: Chooses = _never, may_stay: Chooses = _never) -> bool:
+    def update(self, wanted: Inventory, own: Chooses = never, may_stay: Chooses = never) -> bool:
         """Make the target hold what is wanted, and nothing else. Returns whether that took work.
 
         The target's `own` files are left alone. So are changes made there that `may_stay`.

@@ -26,9 +26,9 @@ class UserTree:
 
     def __init__(self, job: Job, *, has_copies: bool) -> None:
         self._job = job
-        self._lock = job.lock
+        self._project = job.project
         self._commands = job.commands
-        self._top = job.lock.project.top
+        self._top = job.project.top
         self._version = job.version
         self._runs = 0
         self._has_looked = False
@@ -47,7 +47,7 @@ class UserTree:
         reads = Reads(self._top, () if self._runs else self.maybe_built_by_gate(self._new_files()))
         self._runs += 1
         self._has_looked = False
-        reading = self._commands.measure(self._lock, self._version, seed)
+        reading = self._commands.measure(self._version, seed)
         self.require_no_unknown_build(reads.seen())
         return reading
 
@@ -82,11 +82,11 @@ class UserTree:
 
     def prepare(self, version: str, *, gate_follows: bool = False) -> None:
         if version == self._version:
-            restore.touch(self._lock, self._job.snapshots, version, self._job.paths)
+            restore.touch(self._job.snapshots, version, self._job.paths)
         self.swap_in(version)
         if not gate_follows:
             self._hold_back_leftovers()
-        self._commands.build(self._lock, version, gate_follows=gate_follows)
+        self._commands.build(version, gate_follows=gate_follows)
         self._has_looked &= not self._commands.footprint.gate_builds
 
     def swap_in(self, version: str) -> None:
@@ -95,16 +95,16 @@ class UserTree:
         job = self._job
         job.before_swap()
         self._commands.is_tree_built = False
-        altered = restore.switch(self._lock, job.snapshots, self._version, version, job.paths)
+        altered = restore.switch(job.snapshots, self._version, version, job.paths)
         self._version = version
         if saved_by_user := [path for path in altered if path not in job.rewritten]:
             raise SavedMeanwhile(saved_by_user)
         if altered:
             # Probably a formatter's work, but it could be the user's.
             why = "was written to during a measurement, and iloop undid that"
-            aside.save_and_notify(self._lock.project, altered, why, routine=True)
-            as_found = job.snapshots.take(self._lock, {*job.snapshots.files(version), *altered})
-            restore.switch(self._lock, job.snapshots, as_found, version, altered)
+            aside.save_and_notify(self._project, altered, why, routine=True)
+            as_found = job.snapshots.take({*job.snapshots.files(version), *altered})
+            restore.switch(job.snapshots, as_found, version, altered)
 
     def may_be_stale(self) -> bool:
         commands = self._commands
@@ -141,7 +141,7 @@ class UserTree:
 
     def _rebuild_and_run(self, seed: int) -> tuple[Reading, list[str]]:
         """At the baseline, a change to every editable file had all that is built made again."""
-        restore.touch(self._lock, self._job.snapshots, self._version, self._job.sources)
+        restore.touch(self._job.snapshots, self._version, self._job.sources)
         reads = Reads(self._top, self._commands.footprint.renewed)
         since = inventory.now(self._commands.marker)
         self.prepare(self._version)
@@ -158,7 +158,7 @@ class UserTree:
             yield from footprint.written_outside(since)
 
     def _name(self, path: str) -> str:
-        return path if os.path.isabs(path) else self._lock.project.from_root(path)
+        return path if os.path.isabs(path) else self._project.from_root(path)
 
     def _hold_back_leftovers(self) -> None:
         leftovers = self._job.leftovers

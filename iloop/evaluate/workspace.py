@@ -39,7 +39,7 @@ class Original:
     def __init__(self, job: Job, tree: UserTree) -> None:
         self.job = job
         self.tree = tree
-        self.project = job.lock.project
+        self.project = job.project
         self.changed = set(map(self.project.from_top, job.paths))
         self._watched = {*job.snapshots.files(job.version), *job.snapshots.files(job.other)}
         tree.hold(job.version)
@@ -187,7 +187,7 @@ class Workspace:
 
     def _run(self, seed: int) -> Reading:
         self._is_cold = False
-        return self._commands.measure(self._job.lock, self.version, seed, self.place)
+        return self._commands.measure(self.version, seed, self.place)
 
     def _run_and_see_what_is_read(self, seed: int) -> Reading:
         """The figure counts only if the run reads this copy's files, and not the user's."""
@@ -295,7 +295,7 @@ def pair(job: Job, tree: UserTree) -> tuple[Workspace, Workspace]:
 
 def run_together(job: Job, seed: int, one: Workspace, other: Workspace) -> tuple[Reading, Reading]:
     runs = [(each.version, each.place) for each in (one, other)]
-    readings = job.commands.measure_together(job.lock, seed, *runs)
+    readings = job.commands.measure_together(seed, *runs)
     one.clear_up()
     other.clear_up()
     return readings

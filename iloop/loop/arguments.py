@@ -66,8 +66,8 @@ def _store(typed: _TypedOption, values: dict[str, Any]) -> None:
     option = typed.option
     if not option:
         raise IloopError(
-            f"{typed.flag} is not an option; did you mean --{typed.suggestion}? "
-            "If it belongs to the task, put the task in quotes."
+            f"{typed.flag} is not an option; did you mean --{typed.suggestion}?",
+            "If it belongs to the task, put the task in quotes.",
         )
     written = typed.value
     if written is None:
@@ -81,7 +81,7 @@ def _store(typed: _TypedOption, values: dict[str, Any]) -> None:
     if option.kind.many:
         values.setdefault(option.key, []).append(value)
     elif values.setdefault(option.key, value) != value:
-        raise IloopError(f"{option.flag} is given twice, with different values. Keep one.")
+        raise IloopError(f"{option.flag} is given twice, with different values.", "Keep one.")
 
 
 def _name(flag: re.Match[str]) -> str:
@@ -175,8 +175,8 @@ class _Scanner:
             _store(typed, {})  # An error about one of these is more specific.
         excerpt = self.line[end : end + _EXCERPT_LENGTH]
         raise IloopError(
-            f"Cannot read {excerpt!r} after the task. Put a value of "
-            "several words in quotes; /iloop:help lists the options."
+            f"Cannot read {excerpt!r} after the task.",
+            "Put a value of several words in quotes; /iloop:help lists the options.",
         )
 
     def _only_options_from(self, position: int) -> bool:
@@ -202,7 +202,7 @@ class _Scanner:
         if curly is not None:
             return curly[1:-1].translate(_TO_STRAIGHT), match.end()
         if _quote_family(bare[0]) and self.line.count(bare[0], start) == 1:
-            raise IloopError(f"The quote in {bare[:_EXCERPT_LENGTH]} is never closed. Close it.")
+            raise IloopError(f"The quote in {bare[:_EXCERPT_LENGTH]} is never closed.", "Close it.")
         return bare, match.end()
 
     def _skip_space(self, position: int) -> int:

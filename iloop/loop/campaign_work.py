@@ -2,71 +2,67 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from functools import cached_property
 from pathlib import Path
 
 from iloop import prompts
 from iloop.loop import driving
 from iloop.loop.checks import Checks
-from iloop.loop.rows import EndReason, ReviewRow
+from iloop.loop.lifecycle import End, Pause
+from iloop.loop.rows import EndReason
 from iloop.loop.signals import Signals, name_of_experiment
 from iloop.loop.state import Loop
-from iloop.loop.work import Assessment, Begun, End, Guarded, Pause, Round
+from iloop.loop.work import Assessment, Begun, Round
 from iloop.optimize import baseline, experiment, final_check, guidance, recovery, strategy, summary
 from iloop.optimize.bindings import Bindings
 from iloop.optimize.campaign import Campaign
 from iloop.optimize.experiment import NotJudged
-from iloop.optimize.rows import Experiment
 from iloop.optimize.state import CRASH_LIMIT, CampaignState, Status
-from iloop.optimize.tree import CampaignTree
 from iloop.optimize.trial import Proposal
 from iloop.optimize.verdict import Cause
-from iloop.record.approvals import Permit
-from iloop.record.locks import TreeLock
+from iloop.record.approvals import Context
 from iloop.record.project import Project
-from iloop.record.watch import Checkpoint
 from iloop.stats.figures import figure
 from iloop.system import text
-from iloop.system.errors import IloopError
+from iloop.tree.tracker import Checkpoint, Tracker
 
 
 class CampaignWork:
     def __init__(self, project: Project, loop: Loop, bindings: Bindings) -> None:
+        self._project = project
         self._loop = loop
         self._bindings = bindings
-        self._campaign = Campaign(project, bindings.campaign)
 
-    def _as_bound(self) -> Campaign:
-        """The campaign under the state file's bindings, whose limits the user may have edited."""
-        self._campaign.setup = self._campaign.setup.with_bindings(self._bindings)
-        return self._campaign
+    @cached_property
+    def _campaign(self) -> Campaign:
+        """Under the state file's options, whose limits the user may have edited."""
+        campaign = Campaign(self._project, self._bindings.campaign)
+        if campaign.exists:
+            campaign.bind(self._bindings)
+        return campaign
 
-    def begin(self, lock: TreeLock, permit: Permit) -> Begun:
-        campaign = self._campaign
+    def tracker(self) -> Tracker | None:
+        if self._campaign.exists and self._campaign.tracker.checkpoint():
+            return self._campaign.tracker
+        return None
+
+    def begin(self, context: Context) -> Begun:
+        campaign = Campaign(self._project, self._bindings.campaign)
         driving.require_not_driven_elsewhere(campaign)
-        prepared = baseline.prepare(lock, permit, campaign, self._loop.task, self._bindings)
-        state = campaign.require_state()
-        if state.has_reached(self._bindings.target):
-            best = figure(state.best_value)
-            raise IloopError(f"{best} already meets the target. Set another --target.")
-        self._loop.status = state.describe()
+        prepared = baseline.prepare(
+            context, campaign, self._loop.task, self._bindings, is_for_loop=True
+        )
+        self._loop.status = campaign.require_state().describe()
         return Begun(prepared.message)
 
-    def assess(
-        self,
-        lock: TreeLock,
-        permit: Permit,
-        round: Round,
-        signals: Signals,
-        cancelled: Callable[[], bool],
-    ) -> Assessment:
+    def assess(self, context: Context, round: Round, signals: Signals) -> Assessment:
         if signals.leaving:
-            notice = self.discard_unfinished(lock, permit, "the model stopped the loop")
-            return Assessment(notice=notice)
+            self.withdraw(context, "the model stopped the loop")
+            return Assessment()
         if not round.counts:
-            notice = self.discard_unfinished(lock, permit, "its round was cut short")
+            self.withdraw(context, "its round was cut short")
             self._campaign.charge(round.tokens, round.cost_usd, round.trouble)
-            return Assessment(status=self._loop.status, notice=notice)
+            return Assessment(status=self._loop.status)
         proposal = Proposal(
             description=name_of_experiment(round.reply),
             driver=self._loop.driver.kind,
@@ -75,24 +71,21 @@ class CampaignWork:
             can_fix=round.can_fix,
             reviewer=round.reviewer,
         )
-        row = experiment.judge(lock, permit, self._as_bound(), proposal, cancelled, round.tried)
+        row = experiment.judge(context, self._campaign, proposal, round.tried)
         if isinstance(row, NotJudged):
-            why = f"{row.reason}. Resuming takes the files as they then stand for yours"
+            why = f"{row.reason}. If you resume, the current files count as your own changes"
             return Assessment(pause=Pause(why), notice=row.notice)
         assessment = Assessment(
             status=f"{row.state.describe()}; #{row.number} {row.status}",
             feedback=guidance.feedback(row),
-            notice=text.lines(guidance.verdict_line(row), row.notice),
+            notice=text.lines(guidance.verdict_line(row), guidance.way_back(row), row.notice),
             counts=row.status is not Status.REWORK,
             files=row.files,
             signature=row.version,
+            review=row.review,
         )
-        if review := row.review:
-            position = (self._loop.progress.id, self._loop.iteration)
-            cost = (review.tokens, review.cost_usd)
-            assessment.review = ReviewRow(*position, *review.verdict(), *cost)
         if row.obstacle:
-            assessment.pause = Pause(f"{row.obstacle}. Mend that, then resume")
+            assessment.pause = Pause(f"{row.obstacle}. Fix that, then resume")
         elif assessment.counts:
             assessment.end = self._end(row.state)
         if not assessment.counts or row.cause is Cause.PROTECTED:
@@ -113,7 +106,6 @@ class CampaignWork:
 
     def check(
         self,
-        lock: TreeLock,
         checks: Checks,
         round: Round,
         signals: Signals,
@@ -123,41 +115,37 @@ class CampaignWork:
         if not signals.leaving and (claims_done or self._loop.options.until):
             checks.run_all()
         if checks.runs:
-            events = self._accept_changes(lock, checks.permit)
+            events = self._accept_changes(checks.context)
             assessment.notice = text.lines(assessment.notice, events)
 
-    def _accept_changes(self, lock: TreeLock, permit: Permit) -> str:
+    def _accept_changes(self, context: Context) -> str:
         """A watched file that changed while a check ran is the user's work, not an experiment."""
-        campaign = self._as_bound()
-        tree = CampaignTree(campaign)
-        before = tree.require_checkpoint()
-        after = tree.watch.advance(lock, before)
-        Checkpoint(before.snapshot, after.survey).save(campaign.paths.checkpoint)
-        if not tree.changed(before.snapshot, after.snapshot):
+        campaign = self._campaign
+        before = campaign.require_checkpoint()
+        after = campaign.tracker.look(before)
+        campaign.tracker.save(Checkpoint(before.snapshot, after.survey))
+        if not campaign.tracker.changed(before.snapshot, after.snapshot):
             return ""
-        return baseline.prepare(lock, permit, campaign, self._loop.task, self._bindings).events
+        return baseline.adopt_changes(context, campaign)
 
-    def discard_unfinished(self, lock: TreeLock, permit: Permit, why: str) -> str:
-        row = experiment.withdraw(lock, permit, self._as_bound(), why, self._loop.driver.kind)
-        if not isinstance(row, Experiment):
-            return ""
-        return f"An unjudged edit was undone; `iloop restore {row.number}` brings it back."
+    def withdraw(self, context: Context, why: str) -> None:
+        experiment.withdraw(context, self._campaign, why, self._loop.driver.kind)
 
-    def on_finish(self, lock: TreeLock, permit: Permit) -> str:
-        campaign = self._as_bound()
-        undone = self.discard_unfinished(lock, permit, "the run ended first")
-        checked = final_check.run(lock, permit, campaign)
-        return text.lines(undone, checked, summary.describe(campaign))
+    def on_finish(self, context: Context) -> str:
+        self.withdraw(context, "the run ended first")
+        return text.lines(
+            final_check.run(context, self._campaign), summary.describe(self._campaign)
+        )
 
     def on_cancel(self) -> str:
         campaign = self._campaign
         if not (campaign.exists and campaign.state()):
             return ""
-        recovery.recover_if_idle(campaign.project)
+        recovery.finish_interrupted(campaign.project)
         return text.lines(summary.unjudged_edit(campaign), summary.describe(campaign))
 
     def instructions(self, *, full: bool, advise: bool) -> str:
-        return guidance.in_a_loop(self._as_bound(), full=full)
+        return guidance.in_a_loop(self._campaign, full=full)
 
     def notes(self) -> str:
         notes = text.lines(self._campaign.setup.notes, strategy.notes(self._campaign))
@@ -165,27 +153,18 @@ class CampaignWork:
             return ""
         return prompts.NOTES.format(notes=notes)
 
-    def held_out_files(self) -> list[Path]:
-        return self._as_bound().held_out_files()
+    def held_out_files(self) -> list[str]:
+        return self._campaign.setup.held_out_paths
 
     def held_out_records(self) -> list[Path]:
-        paths = self._as_bound().paths
+        paths = self._campaign.paths
         return [paths.workspaces.parent, paths.journal, paths.page]
-
-    def guarded(self) -> Guarded | None:
-        tree = CampaignTree(self._as_bound())
-        if checkpoint := tree.stored_checkpoint():
-            return Guarded(tree.watch, checkpoint)
-        return None
 
     def own_notes(self) -> Path:
         return self._campaign.paths.strategy
 
-    def protects(self, path: str) -> bool:
-        return CampaignTree(self._as_bound()).scope.is_protected(path)
-
     def denial(self, path: str) -> str | None:
-        scope = CampaignTree(self._as_bound()).scope
+        scope = self._campaign.scope
         if scope.is_editable(path) or path == strategy.relative_path(self._campaign):
             return None
         if scope.is_protected(path):

@@ -12,7 +12,6 @@ from pathlib import Path
 from typing import NamedTuple
 
 from iloop.record import survey
-from iloop.record.locks import TreeLock
 from iloop.record.project import Project
 from iloop.record.survey import Survey
 from iloop.system import files, places, stored
@@ -50,9 +49,8 @@ def signature(project: Project) -> str:
     return ""
 
 
-def since_last_call(lock: TreeLock, *, afresh: bool = False) -> Changes:
+def since_last_call(project: Project, *, afresh: bool = False) -> Changes:
     """Saves the files as a version, if they have changed or if `afresh` is set."""
-    project = lock.project
     try:
         now = take_survey(project)
     except GitError as error:
@@ -65,7 +63,7 @@ def since_last_call(lock: TreeLock, *, afresh: bool = False) -> Changes:
     version = ""
     why_unsaved = ""
     try:
-        version = versions.save(lock, now)
+        version = versions.save(project, now)
     except (GitError, OSError) as error:
         why_unsaved = str(error)
     files.save(project.paths.last_survey, _Seen(now, version), durable=False)
@@ -76,19 +74,11 @@ def since_last_call(lock: TreeLock, *, afresh: bool = False) -> Changes:
     return Changes(sorted(changed), now, version, why_unsaved)
 
 
-def save_now(lock: TreeLock) -> str:
+def save_now(project: Project) -> str:
     """A version of the files as they are, which leaves `since_last_call` as it was."""
     from iloop.record import versions
 
-    return versions.save(lock, take_survey(lock.project))
-
-
-def last_version(project: Project) -> str:
-    """The files as the latest task loop last saw them."""
-    seen = _last_seen(project)
-    if not seen:
-        return ""
-    return seen.version
+    return versions.save(project, take_survey(project))
 
 
 def take_survey(project: Project) -> Survey:

@@ -2,20 +2,17 @@
 
 from __future__ import annotations
 
-import re
 import time
-from collections.abc import Callable
-from dataclasses import replace
 from functools import cached_property
 from typing import TYPE_CHECKING, NamedTuple
 
 from iloop import prompts
-from iloop.loop import history, statefile
-from iloop.loop.rows import CheckRun, LoopRow
+from iloop.loop import history, lifecycle
+from iloop.loop.rows import LoopRow
 from iloop.loop.state import Loop
-from iloop.record import phase
-from iloop.record.approvals import Permit
-from iloop.record.locks import TreeLock
+from iloop.proof.checks import CheckRun, is_pending, record
+from iloop.record import activity
+from iloop.record.approvals import Context
 from iloop.system import clock, text
 from iloop.system.errors import Cancelled
 from iloop.system.result import CommandResult
@@ -25,15 +22,8 @@ if TYPE_CHECKING:
 
 # Seconds for a check that must not hold things up: at the start, or when the time is spent.
 SHORT_RUN = 30
-# The shell's exit codes for a command that is not executable, or not found.
-_CANNOT_RUN = (126, 127)
-_SYNTAX_ERROR = r"\S*sh: -c: line \d+: "
-_CAUSE = r"(?i)not found|no such file|denied|bad interpreter|unexpected|syntax error"
-# sysexits' EX_TEMPFAIL, and what `gh pr checks` exits with while they run.
-_PENDING = (75, 8)
 _LONGEST_POLL = 60
 LONGEST_PENDING = 6 * 3600
-_MOST_NAMES = 50
 _QUICK_SUITE = 60
 
 
@@ -46,13 +36,10 @@ class Failure(NamedTuple):
 class Checks:
     """The runs of one round. Each command runs once at most, however often it is asked for."""
 
-    def __init__(
-        self, lock: TreeLock, permit: Permit, loop: Loop, cancelled: Callable[[], bool]
-    ) -> None:
-        self._lock = lock
-        self.permit = permit
+    def __init__(self, context: Context, loop: Loop) -> None:
+        self.context = context
+        self._project = context.project
         self._loop = loop
-        self.cancelled = cancelled
         self._results: dict[str, CommandResult] = {}
         self._runs: dict[str, CheckRun] = {}
         self.version = ""
@@ -63,7 +50,7 @@ class Checks:
 
     @cached_property
     def rows(self) -> list[LoopRow]:
-        return history.rows_of(self._lock.project, self._loop.progress.id)
+        return history.rows_of(self._project, self._loop.progress.id)
 
     @cached_property
     def evidence(self) -> Evidence:
@@ -141,13 +128,12 @@ class Checks:
 
     def _wait(self, command: str, until: float) -> None:
         status = f"waiting: {text.one_line(command, 80)} is pending"
-        phase.announce(self._lock, status)
-        with statefile.latest(self._lock.project, self._loop) as (state_lock, latest):
-            if latest and latest.active and latest.status != status:
+        activity.announce(self._project, status)
+        with lifecycle.amending(self._project, self._loop) as latest:
+            if latest and latest.active:
                 latest.status = status
-                statefile.save(state_lock, latest)
         while clock.now() < until:
-            if self.cancelled():
+            if self.context.cancelled():
                 raise Cancelled
             time.sleep(0.2)
 
@@ -155,45 +141,20 @@ class Checks:
         loop = self._loop
         options = loop.options
         name = f"{loop.progress.id}-{loop.iteration}-{len(self._runs) + 1}.log"
-        phase.announce(self._lock, f"{loop.position}: running {text.one_line(command, 60)}")
+        activity.announce(self._project, f"{loop.position}: running {text.one_line(command, 60)}")
         timeout = options.timeout
         if command == options.until and options.max_time:  # It may block for hours.
             timeout = min(timeout or options.max_time, max(loop.seconds_left, SHORT_RUN))
-        result = self.permit.run(
-            self._lock,
+        result = self.context.run(
             command,
             timeout,
-            log=self._lock.project.paths.loop_output / name,
-            cancelled=self.cancelled,
+            log=self._project.paths.loop_output / name,
             see_through_pipes=True,
         )
         self._results[command] = result
         run = record(result)
         run.objection = self.evidence.objection(run, allow_fewer=options.allow_fewer_tests)
         return run
-
-
-def record(result: CommandResult) -> CheckRun:
-    from iloop.readers.runners import registry
-
-    tests = registry.read(result.stdout, result.stderr)
-    if tests:
-        tests = replace(tests, failures=tests.failures[:_MOST_NAMES])
-    return CheckRun(result.command, result.exit_code, round(result.seconds, 3), tests)
-
-
-def is_pending(run: CheckRun) -> bool:
-    """Mocha, for one, exits with its number of failures."""
-    return run.exit_code in _PENDING and not (run.tests and run.tests.total)
-
-
-def why_it_cannot_run(result: CommandResult) -> str:
-    is_malformed = result.exit_code == 2 and re.match(_SYNTAX_ERROR, result.stderr)
-    if result.exit_code not in _CANNOT_RUN and not is_malformed:
-        return ""
-    lines = result.stderr.splitlines() or [f"it exited {result.exit_code}"]
-    causes = [line for line in lines if re.search(_CAUSE, line)] or lines
-    return text.one_line(causes[-1], 300)
 
 
 def _explain(run: CheckRun, result: CommandResult) -> Failure:

@@ -6,17 +6,18 @@ import os
 from collections.abc import Callable
 from contextlib import suppress
 
-from iloop.loop import history, statefile, stopping
+from iloop.loop import history, lifecycle, statefile, stopping
+from iloop.loop.driver import DriverKind
 from iloop.loop.kinds import work_of
+from iloop.loop.lifecycle import Pause
 from iloop.loop.rows import ChargeRow
-from iloop.loop.state import Loop, ResumesOn
-from iloop.loop.work import Pause
-from iloop.record import locks
+from iloop.loop.state import PAUSED_BY_USER, Loop, Phase
+from iloop.record import aside, locks
 from iloop.record.layout import STATE_FILE
-from iloop.record.locks import StateLock
 from iloop.record.project import Project
 from iloop.system import text
 from iloop.system.errors import IloopError
+from iloop.tree.fates import Control
 
 _ASKED = "you asked for it"
 _NO_LOOP = 'There is no loop in this folder. /iloop "TASK" starts one.'
@@ -25,41 +26,78 @@ _LONGEST_HINTS = 1000
 
 def pause(project: Project) -> str:
     require_loop(project)  # Before the lock, which would leave a folder where there is no loop.
-    with locks.state(project) as lock:
+    with locks.state(project):
         loop = require_loop(project)
-        was_active = loop.active
-        is_lasting = loop.progress.resumes_on is ResumesOn.COMMAND
-        if is_lasting and not (was_active or loop.progress.is_guarded):
+        if loop.phase in PAUSED_BY_USER:
             return f"The loop is already {loop.status or 'paused'}"
-        loop.progress.paused_by_user = True
-        message = stopping.pause(lock, loop, Pause(_ASKED, by_user=True)).message
-    if was_active:
-        return text.lines(message, undo_protected(project, loop))
-    return message
+        message = stopping.pause(project, loop, Pause(_ASKED, Phase.PAUSED)).message
+    settle(project, loop, Control.INTERRUPTED)
+    return text.lines(message, take_notices(project))
 
 
-def pause_after_mishap(
+def interrupt(
     project: Project,
     loop: Loop,
     cause: Pause,
-    count_tokens: Callable[[Loop], None] = lambda _: None,
+    control: Control | None,
+    count_round: Callable[[Loop], None] = lambda _: None,
 ) -> str:
-    """Pause a loop whose round was cut short. Returns nothing if it is no longer under way."""
+    """Pause a loop whose round was cut short. Returns nothing if it is no longer under way.
+
+    `control` says how the round ended, or is None if the model has changed nothing unjudged.
+    """
+    message = ""
     # The state file may be the very thing that is broken.
-    with suppress(IloopError, OSError), statefile.latest(project, loop) as (lock, latest):
+    with suppress(IloopError, OSError), statefile.latest(project, loop) as latest:
         if latest and latest.is_underway:
             if latest.active:
-                count_tokens(latest)
-            return stopping.pause(lock, latest, cause).message
+                count_round(latest)
+            message = stopping.pause(project, latest, cause).message
+    if message and control:
+        settle(project, loop, control)
+    return message
+
+
+def settle(project: Project, loop: Loop, control: Control) -> None:
+    """`loop` is as it was before it stopped. A step or a run that is under way settles itself."""
+    is_in_round = loop.active and not loop.driver.turn.held_prompt
+    if not is_in_round or (loop.driver.kind is DriverKind.RUN and control is not Control.CANCELLED):
+        return
+
+    from iloop.loop import handover  # Most loops never need it.
+
+    with suppress(locks.Busy), locks.tree(project, wait=1):
+        try:
+            handover.cut_short(project, loop, control, "its round was cut short")
+        except (IloopError, OSError) as error:  # It must not hide why the loop stopped.
+            with suppress(OSError):
+                aside.notify(project, f"Could not sort out the unfinished round's changes: {error}")
+
+
+def pause_if_in_doubt(project: Project, loop: Loop) -> str:
+    """A paused loop stays so, once, if it is not known whose some changes are."""
+    from iloop.loop import handover
+
+    with statefile.latest(project, loop) as latest:
+        if latest and not latest.active and (doubt := handover.take_doubt(project)):
+            return stopping.pause(project, latest, Pause(doubt)).message
     return ""
 
 
-def undo_protected(project: Project, loop: Loop) -> str:
-    """At a pause of a task loop, so that resuming does not adopt the model's change."""
-    permit = stopping.permit(project, loop)
-    if permit and loop.options.protect and not loop.bindings:
-        with suppress(locks.Busy), locks.tree(project, wait=1) as lock:
-            return work_of(project, loop).discard_unfinished(lock, permit, "the loop was paused")
+def take_notices(project: Project) -> str:
+    """What the user has yet to be told about their files, unless iloop is busy with those."""
+    if aside.has_notices(project):
+        with suppress(locks.Busy), locks.tree(project):
+            return aside.take_notices(project)
+    return ""
+
+
+def after_cancel(project: Project, loop: Loop) -> str:
+    """No command may run, and no file is touched."""
+    with suppress(locks.Busy), locks.tree(project):
+        closing = work_of(project, loop).on_cancel()
+        settle(project, loop, Control.CANCELLED)
+        return text.lines(aside.take_notices(project), closing)
     return ""
 
 
@@ -76,47 +114,46 @@ def charge(project: Project, loop: Loop, tokens: int, cost_usd: float, why: str)
 
 def charge_loop(project: Project, loop: Loop, tokens: int, cost_usd: float, why: str) -> None:
     """A loop that has just ended still gets the row."""
-    with statefile.latest(project, loop) as (lock, latest):
+    with lifecycle.amending(project, loop) as latest:
         if latest or history.last_row(project, loop):
             row = ChargeRow(loop.progress.id, (latest or loop).iteration, tokens, cost_usd, why)
             history.journal(project).append(row)
         if latest:
             latest.progress.tokens += tokens
             latest.progress.cost_usd += cost_usd
-            statefile.save(lock, latest)
 
 
 def cancel(project: Project) -> str:
     if not statefile.exists(project):
         raise IloopError(_NO_LOOP)
-    with locks.state(project) as lock:
+    with locks.state(project):
         try:
             loop = require_loop(project)
         except statefile.Damaged:
-            return f"Cancelled. {put_damaged_aside(lock)}"
-        ended = stopping.cancel(lock, loop, _ASKED)
-    return text.lines(ended.message, work_of(project, loop).on_cancel())
+            return f"Cancelled. {put_damaged_aside(project)}"
+        ended = stopping.cancel(project, loop, _ASKED)
+    return text.lines(ended.message, after_cancel(project, loop))
 
 
-def put_damaged_aside(lock: StateLock) -> str:
+def put_damaged_aside(project: Project) -> str:
     kept = f"{STATE_FILE}.damaged-{os.urandom(2).hex()}"
-    lock.project.paths.state_file.rename(lock.project.root / kept)
-    stopping.end_if_removed(lock)
-    return f"The damaged state file is kept as {lock.project.for_shell(kept)}."
+    project.paths.state_file.rename(project.root / kept)
+    stopping.end_if_removed(project)
+    return f"The damaged state file is kept as {project.for_shell(kept)}."
 
 
 def hint(project: Project, words: str) -> str:
     require_loop(project)  # Before the lock, which would leave a folder where there is no loop.
-    with locks.state(project) as lock:
+    with locks.state(project):
         loop = require_loop(project)
         hints = loop.progress.hints
         hints.append(text.plain(words))
         if not hints[-1].strip() or text.width("\n".join(hints)) > _LONGEST_HINTS:
             raise IloopError(
-                f"The hints for one iteration take 1 to {_LONGEST_HINTS:,} characters in all. "
-                f"For more, edit the task in {project.for_shell(STATE_FILE)}."
+                f"The hints for one iteration take 1 to {_LONGEST_HINTS:,} characters in all.",
+                f"For more, edit the task in {project.for_shell(STATE_FILE)}.",
             )
-        statefile.save(lock, loop)
+        lifecycle.store(project, loop)
     if loop.is_underway:
         return "The next iteration gets your hint."
     return "Claude gets your hint when the loop is resumed."

@@ -5,10 +5,11 @@ from __future__ import annotations
 from dataclasses import replace
 
 from iloop.loop.driver import HostLimits
+from iloop.loop.lifecycle import End, Pause
 from iloop.loop.rows import EndReason
 from iloop.loop.signals import Signals
-from iloop.loop.state import Loop, ResumesOn
-from iloop.loop.work import Assessment, End, Pause, Round
+from iloop.loop.state import Loop, Phase
+from iloop.loop.work import Assessment, Round
 from iloop.system import clock, text
 
 _SECONDS_TO_COUNT = 1
@@ -27,9 +28,9 @@ def decide(
     if assessment.pause:
         return assessment.pause
     if signals.pause and "?" in signals.pause:
-        return Pause(f"needs your answer: {signals.pause}", ResumesOn.REPLY)
+        return Pause(f"needs your answer: {signals.pause}", Phase.QUESTION)
     if signals.pause is not None:
-        return Pause(f"needs {signals.pause or 'your answer'}", ResumesOn.REPLY)
+        return Pause(f"needs {signals.pause or 'your answer'}", Phase.QUESTION)
     if done := success(loop, signals, assessment, checks_passed):
         return done
     is_disproved = assessment.claims_done and checks_passed is False

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from iloop.system import stored
-from iloop.system.settings import COUNT, SWITCH, TEXT, TEXTS, member_of, setting
+from iloop.system.settings import COUNT, TEXT, TEXTS, member_of, setting
 
 
 class DriverKind(stored.StrEnum):
@@ -39,9 +39,6 @@ class Turn:
     """Where the loop is within a conversation's turns."""
 
     prompt_id: str = setting("prompt_id", TEXT, "")
-    waiting: bool = setting("waiting", SWITCH, False)
-    """The turn was allowed to end, so that background work or a message could come in."""
-    woken: bool = setting("woken", SWITCH, False)
     held_prompt: str = setting("held", TEXT, "")
     """The next prompt, kept back while a slash command runs."""
     held_signature: str = setting("held_tree", TEXT, "")
@@ -54,12 +51,23 @@ class Turn:
 
 
 @dataclass
+class PermissionPrompt:
+    call: str = setting("call", TEXT, "")
+    """A key for the tool call that waits."""
+    agent: str = setting("call_agent", TEXT, "")
+    offset: int = setting("call_offset", COUNT, 0)
+    """Of the transcript, when the prompt came up."""
+    status_before: str = setting("status_before", TEXT, "")
+
+
+@dataclass
 class Driver:
     kind: DriverKind = setting("driver", member_of(DriverKind), DriverKind.SESSION)
     pid: int = setting("pid", COUNT, 0)
     machine: str = setting("machine", TEXT, "")
     cursor: TranscriptCursor = field(default_factory=TranscriptCursor)
     turn: Turn = field(default_factory=Turn)
+    asking: PermissionPrompt = field(default_factory=PermissionPrompt)
 
     @property
     def is_dead(self) -> bool:

@@ -7,11 +7,10 @@ from contextlib import contextmanager, suppress
 from typing import NamedTuple
 
 from iloop.loop import statefile
-from iloop.loop.state import Loop
+from iloop.loop.state import Loop, Phase
 from iloop.optimize import recovery
 from iloop.optimize.campaign import Campaign
 from iloop.record import aside, layout, locks
-from iloop.record.locks import TreeLock
 from iloop.record.project import Project
 from iloop.system.errors import IloopError
 
@@ -68,10 +67,10 @@ def require_free_for_tick(campaign: Campaign) -> None:
     found = live_loop(campaign)
     if not found:
         return
-    if found.loop.options.max_iterations != 1 or found.loop.progress.paused_by_user:
+    if found.loop.options.max_iterations != 1 or found.loop.phase is Phase.PAUSED:
         raise IloopError(
-            f"{campaign.name} has a loop already, in {found.project.root}. "
-            "Resume or cancel that one."
+            f"{campaign.name} has a loop already, in {found.project.root}.",
+            "Resume or cancel that one.",
         )
 
 
@@ -92,20 +91,21 @@ def require_not_driven_elsewhere(campaign: Campaign) -> None:
 
 
 @contextmanager
-def by_hand(campaign: Campaign, say: Callable[[str], None]) -> Iterator[TreeLock]:
+def by_hand(campaign: Campaign, say: Callable[[str], None]) -> Iterator[None]:
     """Lock the tree for a command that no loop may run beside. `say` gets notices about files."""
     require_no_running_loop(campaign)
-    with locks.tree(campaign.project, wait=5) as lock:
-        say(recovery.recover(lock))
+    with locks.tree(campaign.project, wait=5):
+        say(recovery.recover(campaign.project))
         try:
-            yield lock
+            yield
         finally:
             with suppress(OSError):
-                say(aside.take_notices(lock))
+                say(aside.take_notices(campaign.project))
 
 
 def _running_in(project: Project) -> IloopError:
     return IloopError(
         f"A loop is running in {project.root}, and it judges each change itself when the model's "
-        "turn ends. To take over, run `iloop pause` there first."
+        "turn ends.",
+        "To take over, run `iloop pause` there first.",
     )

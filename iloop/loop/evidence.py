@@ -5,8 +5,9 @@ from __future__ import annotations
 from collections.abc import Iterable
 from typing import NamedTuple
 
-from iloop.loop.rows import WORK_ROWS, CheckRun, IterationRow, LoopRow, ResumeRow
-from iloop.readers.runners import losses
+from iloop.loop.rows import WORK_ROWS, IterationRow, LoopRow, ResumeRow
+from iloop.proof import checks
+from iloop.proof.checks import CheckRun
 from iloop.readers.runners.counts import TestCounts
 
 
@@ -45,7 +46,7 @@ class Evidence:
             self.add(run, row.version)
 
     def _take_answer(self, row: ResumeRow) -> None:
-        self._failures.clear()  # The user may have mended something that no file shows.
+        self._failures.clear()  # The user may have fixed something that no file shows.
         if row.accepts:
             for run in self._awaits_answer:
                 self.expected.pop(run.command, None)
@@ -70,7 +71,7 @@ class Evidence:
         tests = run.tests
         if not tests:
             return
-        # If nothing could even load, what mended it was an installation and not luck.
+        # If nothing could even load, what fixed it was an installation and not luck.
         if tests.failed and tests.surely_ran and run.exit_code:
             self._failures[command] = _Failure(version, tests)
             self._unchanged_since_failure.add(command)
@@ -78,7 +79,7 @@ class Evidence:
             return  # Skipping every test must not set the standard.
         known = self.expected.get(command)
         if not known or (
-            losses.may_lack_tests(known, beside=tests) and tests.ran >= known.surely_ran
+            checks.may_lack_tests(known, beside=tests) and tests.ran >= known.surely_ran
         ):
             self.expected[command] = tests
 
@@ -92,24 +93,14 @@ class Evidence:
         return None
 
     def objection(self, run: CheckRun, *, allow_fewer: bool) -> str:
-        """What is wrong with a run's counts, as the end of a sentence. Empty if nothing is."""
         tests = run.tests
         known = self.expected.get(run.command)
-        if not tests:
-            if known and run.exit_code == 0:
-                return losses.no_summary(known)
+        if tests and tests == self._accepted.get(run.command):
             return ""
-        if tests == self._accepted.get(run.command):
-            return ""
-        if run.exit_code == 0 and (why := losses.why_empty(run.command, tests)):
-            return why
-        if allow_fewer or not known:
-            return ""
-        if run.exit_code != 0 and losses.may_lack_tests(tests, beside=known):
-            return ""
-        if tests.ran > known.ran and tests.total > known.total and not self._has_changed_tests():
-            return ""  # A file that was skipped whole now loads, and has skips of its own.
-        return losses.since(known, tests)
+        if tests and known and tests.ran > known.ran and tests.total > known.total:
+            # A file that was skipped whole may now load, and have skips of its own.
+            allow_fewer = allow_fewer or not self._has_changed_tests()
+        return checks.objection(run, known, allow_fewer=allow_fewer)
 
     def _has_changed_tests(self) -> bool:
         from iloop.record import testfiles

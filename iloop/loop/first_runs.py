@@ -3,23 +3,25 @@
 from __future__ import annotations
 
 from contextlib import suppress
-from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
 from iloop import prompts
-from iloop.loop import changes, checks, history, statefile, stopping
+from iloop.loop import changes, history, lifecycle, statefile, stopping
+from iloop.loop.checks import SHORT_RUN
 from iloop.loop.driver import DriverKind
-from iloop.loop.evidence import Evidence
-from iloop.loop.rows import BindRow, CheckRun
+from iloop.loop.rows import BindRow
 from iloop.loop.state import Loop
+from iloop.proof import checks
+from iloop.proof.checks import CheckRun
 from iloop.readers.excerpt import excerpt
 from iloop.readers.runners.counts import TestCounts
 from iloop.record import locks
-from iloop.record.approvals import Permit
-from iloop.record.locks import TreeLock
+from iloop.record.approvals import Context, Permit
+from iloop.record.locks import WAIT_FOR_CHECK
 from iloop.record.project import Project
 from iloop.system import clock, text
+from iloop.system.concerns import Concern
 from iloop.system.errors import IloopError
 from iloop.system.git import GitError
 from iloop.system.result import CommandResult
@@ -37,34 +39,35 @@ class Tried(NamedTuple):
     holdout_tests: TestCounts | None
 
 
-def at_start(lock: TreeLock, permit: Permit, loop: Loop) -> Tried:
+def at_start(context: Context, loop: Loop) -> Tried:
+    project = context.project
     options = loop.options
     version = ""
     if (loop.commands or options.holdout) and not loop.bindings:
-        version = changes.since_last_call(lock, afresh=True).version
+        version = changes.since_last_call(project, afresh=True).version
     if options.checks and loop.bindings and loop.bindings.build:
         # What is built may be another version. If this fails, the baseline will say so.
-        permit.run(lock, loop.bindings.build, loop.bindings.timeout)
+        context.run(loop.bindings.build, loop.bindings.timeout)
     runs = []
-    notes = [_about_having_none(lock.project, loop)]
+    notes = [_about_having_none(project, loop)]
     feedback = []
     for command in dict.fromkeys([*options.checks, *options.item_checks]):
-        run, result = _try(lock, permit, loop, command, checks.SHORT_RUN)
+        run, result = _try(context, loop, command, SHORT_RUN)
         runs.append(run)
         name = text.one_line(command, 80)
         if command not in options.checks:
             continue  # An item's command may well need the item's work in order to run.
         if why := checks.why_it_cannot_run(result):
-            notes.append(f"Warning: {name} cannot run: {why}")
+            notes.append(Concern.CANNOT_RUN.about(command=name, why=why))
             feedback.append(prompts.CANNOT_RUN.format(command=name, why=why))
         else:
             notes.append(_describe(run))
     holdout_tests = None
     if options.holdout and not loop.bindings:
-        run, result = _try(lock, permit, loop, options.holdout, checks.SHORT_RUN)
-        holdout_tests = run.tests and replace(run.tests, failures=())
+        run, result = _try(context, loop, options.holdout, SHORT_RUN)
+        holdout_tests = run.counts
         if checks.why_it_cannot_run(result):
-            notes.append(f"Warning: the holdout cannot run. Its output is in {result.log}")
+            notes.append(Concern.HOLDOUT_CANNOT_RUN.about(log=result.log))
     return Tried(runs, text.lines(*notes), text.lines(*feedback), version, holdout_tests)
 
 
@@ -78,25 +81,29 @@ def bind(project: Project, loop: Loop, command: str, *, by_model: bool) -> str:
     if not stopping.permit(project, loop):
         raise IloopError(
             "The loop's commands or protections are not the ones that the user approved, so no "
-            "check was added. Undo the state file's edit, or have it approved by /iloop:resume."
+            "check was added.",
+            "Undo the state file's edit, or have it approved by /iloop:resume.",
         )
-    with locks.tree_as_guest(project) as lock:
+    with locks.tree(project, WAIT_FOR_CHECK):
         version = ""
         with suppress(GitError, OSError):
-            version = changes.save_now(lock)
-        run, result = _try(lock, Permit({"verify": command}), loop, command, _SECONDS_TO_BIND)
+            version = changes.save_now(project)
+        run, result = _try(
+            Context(project, Permit({"verify": command})), loop, command, _SECONDS_TO_BIND
+        )
         is_doubtful = run.exit_code and not (run.tests and run.tests.total)
         if is_doubtful and Path.cwd() != project.root and not command.startswith("cd "):
             raise IloopError(
                 f"Checks run in {project.root}, where {result.summary} and ran no test, so it was "
-                "not added. Begin it with `cd FOLDER &&`, or go there to bind it all the same."
+                "not added.",
+                "Begin it with `cd FOLDER &&`, or go there to bind it all the same.",
             )
         if why := checks.why_it_cannot_run(result):
             raise IloopError(
                 f"That cannot run, so it was not added: {why}\nMend the command, or install what "
                 "it needs, and bind it again."
             )
-        with statefile.latest(project, loop) as (state_lock, latest):
+        with statefile.latest(project, loop) as latest:
             if not latest or latest.terms != loop.terms:
                 raise IloopError("The loop changed or ended meanwhile, so no check was added.")
             latest.options.verify.append(command)
@@ -107,7 +114,7 @@ def bind(project: Project, loop: Loop, command: str, *, by_model: bool) -> str:
             row.by_model = by_model
             history.journal(project).append(row)
             stopping.approval(project).grant(latest.terms)
-            statefile.save(state_lock, latest)
+            lifecycle.store(project, latest)
     added = text.lines(f"Added the check: {text.visible(command)}", _describe(run))
     if is_doubtful:
         return text.lines(added, f"Now: {result.summary}.", excerpt(result, 1000))
@@ -115,26 +122,23 @@ def bind(project: Project, loop: Loop, command: str, *, by_model: bool) -> str:
 
 
 def _try(
-    lock: TreeLock, permit: Permit, loop: Loop, command: str, longest: float
+    context: Context, loop: Loop, command: str, longest: float
 ) -> tuple[CheckRun, CommandResult]:
     limit = min(loop.options.timeout or longest, longest)
-    result = permit.run(lock, command, limit, see_through_pipes=True)
+    result = context.run(command, limit, see_through_pipes=True)
     run = checks.record(result)
-    run.objection = Evidence([]).objection(run, allow_fewer=False)
+    run.objection = checks.objection(run, None, allow_fewer=False)
     return run, result
 
 
 def _describe(run: CheckRun) -> str:
     name = text.one_line(run.command, 80)
     if run.exit_code is None:
-        return (
-            f"Note: {name} gave no result within {clock.span(round(run.seconds))} at the start, "
-            "so any test counts are held from its first complete run."
-        )
+        return Concern.NO_FIRST_RESULT.about(command=name, time=clock.span(round(run.seconds)))
     if run.objection:
-        return f"Note: {name} exits 0 now, but {run.objection}, which will not count as a pass."
+        return Concern.EMPTY_PASS.about(command=name, why=run.objection)
     if run.passed:
-        return f"Note: {name} already passes, before any work. Does it test the task?"
+        return Concern.ALREADY_PASSES.about(command=name)
     if run.tests and not run.tests.is_complete:
         return f"Now: {name} has {run.tests.summary}, and some tests did not run."
     if run.tests and run.tests.total:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from itertools import chain, count
 
 from iloop.loop.rows import LOOP_ROWS, EndReason, EndRow, LoopRow, ResumeRow, StartRow
 from iloop.loop.state import Loop
@@ -45,6 +46,25 @@ def rows_of(project: Project, loop_id: str) -> list[LoopRow]:
         return []
     rows = [row for row in latest_loop(project) if row.loop_id == loop_id]
     return rows[::-1]
+
+
+def starts(project: Project) -> Iterator[StartRow]:
+    """The row with which each loop began, newest first."""
+    return journal(project).newest_first(StartRow, mentioning=f'"{StartRow.TYPE}"')
+
+
+def all_rows(project: Project, loop_id: str) -> list[LoopRow]:
+    """Of any loop, oldest first."""
+    rows = journal(project).newest_first(*LOOP_ROWS, mentioning=loop_id)
+    return [row for row in rows if row.loop_id == loop_id][::-1]
+
+
+def new_name(project: Project, task: str) -> str:
+    """For a task loop. No earlier one has it, nor any campaign."""
+    taken = {row.name for row in starts(project)}.union(project.paths.campaign_names())
+    base = text.slug(task) or "task"
+    numbered = (f"{base}-{number}" for number in count(2))
+    return next(name for name in chain([base], numbered) if name not in taken)
 
 
 def last_start(project: Project, loop: Loop) -> StartRow | None:

@@ -48,7 +48,7 @@ def denial_in_pause(project: Project, loop: Loop, file: Path) -> str | None:
     path = project.relative(Path(os.path.realpath(file)))
     if not path or is_own_notes(project, loop, file):
         return denial_to_read(project, loop, project, file)
-    if loop.bindings or work_of(project, loop).protects(path):
+    if loop.bindings or _protects(project, loop, path):
         return prompts.DENIED_IN_PAUSE.format(path=path)
     return None
 
@@ -70,7 +70,7 @@ def held_out(project: Project, loop: Loop, seen_as: Project) -> list[Path]:
     if not loop.has_holdout:
         return []
     work = work_of(project, loop)
-    paths = work.held_out_files()
+    paths = [Path(os.path.normpath(project.root / path)) for path in work.held_out_files()]
     inside = [path for path in paths if path.is_relative_to(project.top)]
     tops = {tree.top for tree in (seen_as, *project.in_every_work_tree())}
     paths += [top / path.relative_to(project.top) for top in tops for path in inside]
@@ -84,6 +84,11 @@ def denial_to_others(project: Project, loop: Loop, file: Path) -> str | None:
     path = project.relative(real)
     if not path or survey.is_in_foreign_folder(project, real):
         return None
-    if work_of(project, loop).protects(path):
+    if _protects(project, loop, path):
         return prompts.DENIED_TO_OTHERS.format(path=path)
     return None
+
+
+def _protects(project: Project, loop: Loop, path: str) -> bool:
+    tracker = work_of(project, loop).tracker()
+    return bool(tracker and tracker.scope.is_protected(path))

@@ -3,35 +3,34 @@
 from __future__ import annotations
 
 import json
-import os
 from contextlib import suppress
 
 from iloop.loop import history
+from iloop.loop.lifecycle import Pause
 from iloop.loop.rows import EndReason, EndRow
-from iloop.loop.state import Loop, ResumesOn
-from iloop.loop.work import Pause
+from iloop.loop.state import PAUSED_BY_USER, Loop, Phase
+from iloop.record import mailbox
 from iloop.record.approvals import Permit
 from iloop.record.journal import Journal
+from iloop.record.mailbox import Hook
 from iloop.record.project import Project
-from iloop.system import clock, desktop, files, text
+from iloop.system import clock, desktop, text
+from iloop.system.concerns import Concern
 from iloop.system.errors import IloopError
 from iloop.system.stored import Json
 
 _LONGEST_MESSAGE = 3000
+_REASONS = {Phase.BLOCKED: "blocked", Phase.QUESTION: "question", Phase.RETRYING: "retry"}
 
 
 def of_pause(project: Project, permit: Permit, loop: Loop, cause: Pause, message: str) -> None:
-    reason = "blocked"
-    if cause.by_user:
-        reason = "user"
-    elif cause.resumes_on is ResumesOn.REPLY:
-        reason = "question"
-    elif cause.resumes_on is ResumesOn.RETRY:
-        reason = "retry"
+    reason = _REASONS.get(cause.phase, "user")
     fields = _about(loop)
     if cause.retry_at:
         fields["resumes_at"] = clock.stamp(cause.retry_at)
-    _send(project, permit, "pause", reason, message, fields, is_news=not cause.by_user)
+    _send(
+        project, permit, "pause", reason, message, fields, is_news=cause.phase not in PAUSED_BY_USER
+    )
 
 
 def of_permission(project: Project, permit: Permit, loop: Loop) -> None:
@@ -50,37 +49,35 @@ def of_end(project: Project, permit: Permit, message: str) -> None:
 def remember_end(project: Project, loop: Loop, ran_in: Project) -> None:
     """For the next conversation in a project, whose loop may have run in another work tree."""
     with suppress(OSError):
-        files.write(project.paths.untold_end, f"{loop.session_id}\n{ran_in.key}", durable=False)
+        mailbox.put(project, Hook.SESSION_START, f"{loop.session_id}\n{ran_in.key}")
 
 
 def take_untold_end(project: Project, session_id: str) -> str:
     """How the last loop ended, for the first conversation that is not the loop's own."""
-    marker = project.paths.untold_end
-    with suppress(FileNotFoundError):
-        loops_own, _, key = marker.read_text("utf-8").partition("\n")
-        if loops_own == session_id:
-            return ""
-        marker.unlink()  # Of two conversations that start at once, only one gets past this.
-        if row := Journal(project.paths.loop_journal_of(key or project.key)).last(EndRow):
-            task = text.one_line(row.task, 80)
-            when = clock.local(clock.epoch(row.at))
-            ending = f'The last loop here, "{task}", ended at {when}. {history.describe_end(row)}'
-            if key not in ("", project.key):
-                return f"{ending} It ran in a worktree. For its keeps: iloop land {row.campaign}"
-            if row.is_task_loop and row.reason.is_a_limit:
-                return f"{ending} {history.HOW_TO_GO_ON}"
-            return ending
-    return ""
+    loops_own, _, key = mailbox.peek(project, Hook.SESSION_START).partition("\n")
+    if loops_own == session_id or not mailbox.take(project, Hook.SESSION_START):
+        return ""
+    row = Journal(project.paths.loop_journal_of(key)).last(EndRow)
+    if not row:
+        return ""
+
+    when = clock.local(clock.epoch(row.at))
+    task = text.one_line(row.task, 80)
+    ending = f'The last loop here, "{task}", ended at {when}. {history.describe_end(row)}'
+    if key != project.key:
+        return f"{ending} It ran in a worktree. For its keeps: iloop land {row.campaign}"
+    if row.is_task_loop and row.reason.is_a_limit:
+        return f"{ending} {history.HOW_TO_GO_ON}"
+    return ending
 
 
 def about_failure(project: Project) -> str:
     """A warning, if the last --notify command failed."""
+    from iloop.system import detached
+
     log = project.paths.notify_log
-    with suppress(OSError), log.open("rb") as file:
-        file.seek(max(file.seek(0, os.SEEK_END) - 100, 0))
-        last = file.read().decode(errors="replace").strip().rpartition("[")[2].removesuffix("]")
-        if last.startswith(("exited ", "no result ")) and last != "exited 0":
-            return f"WARNING: the last --notify command failed ({last}). Its output is in {log}"
+    if why := detached.why_failed(log):
+        return Concern.NOTIFY_FAILED.about(why=why, log=log)
     return ""
 
 

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import os
-import re
 import shlex
 from dataclasses import dataclass
 
@@ -61,8 +60,8 @@ def make(project: Project, goal: str, given: Values, *, by_model: bool = False) 
     if home.root != project.root:
         if given.keys() & {"editable_files", "query_file", *COMMAND_KEYS}:
             raise IloopError(
-                f"The campaign {campaign.name} belongs to {home.root}. Run this there, or choose "
-                "another --name."
+                f"The campaign {campaign.name} belongs to {home.root}.",
+                "Run this there, or choose another --name.",
             )
         return make(home, goal, {**given, "campaign": campaign.name}, by_model=by_model)
     if campaign.exists and "campaign" in given and "campaign" not in in_file:
@@ -118,7 +117,7 @@ def _choose_direction(values: Values, sources: list[Values]) -> None:
     """The first source that gives a direction overrules the others."""
     for source in sources:
         if source.get("minimize") and source.get("maximize"):
-            raise IloopError("--minimize and --maximize contradict each other. Keep one.")
+            raise IloopError("--minimize and --maximize contradict each other.", "Keep one.")
         if source.get("minimize") or source.get("maximize"):
             values.update({key: bool(source.get(key)) for key in ("minimize", "maximize")})
             return
@@ -141,7 +140,7 @@ def _options(values: Values, given: Values) -> LoopOptions:
     if given.get("once"):
         budgets.add(1)
     if len(budgets) > 1:
-        raise IloopError(f"The options ask for different budgets: {sorted(budgets)}. Keep one.")
+        raise IloopError(f"The options ask for different budgets: {sorted(budgets)}.", "Keep one.")
     options = request.loop_options(values)
     options.max_iterations = min(budgets, default=values.get("budget", DEFAULT_BUDGET))
     return options
@@ -175,8 +174,7 @@ def _applicable(saved: Values, given: Values) -> Values:
 
 def _name_for(project: Project, goal: str, values: Values) -> str:
     goal = goal or values.get("goal") or modes.of(settings.pick(Bindings, values)).default_goal
-    words = re.findall(r"[a-z0-9]+", goal.lower())
-    name = "-".join(words[:5])[:50].strip("-") or "campaign"
+    name = text.slug(goal) or "campaign"
     namesake = Campaign(project, name)
     if namesake.at_home() is not namesake:
         return f"{name}-{places.key(project.prefix + goal)[:4]}"
@@ -209,5 +207,6 @@ def _require_spelt_out(in_file: Values, remembered: Values, given: Values) -> No
     if unseen:
         raise IloopError(
             "The user has to see the commands that they allow, and these are only in "
-            f"{runfile.FILE}. Run this again with: {as_flags(unseen)}"
+            f"{runfile.FILE}.",
+            f"Run this again with: {as_flags(unseen)}",
         )

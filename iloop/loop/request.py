@@ -39,7 +39,9 @@ def task_loop(task: str, given: Values, project: Project, folder: Path) -> Loop:
     if not given.get("no_promise"):
         options.promise = options.promise or DEFAULT_PROMISE
     elif options.promise:
-        raise IloopError("--no-promise and --completion-promise contradict each other. Keep one.")
+        raise IloopError(
+            "--no-promise and --completion-promise contradict each other.", "Keep one."
+        )
     promise = options.promise or ""
     if "promise>" in promise or len(promise) > _LONGEST_PROMISE:
         raise IloopError("--completion-promise takes a short text, without the <promise> tags.")
@@ -49,7 +51,7 @@ def task_loop(task: str, given: Values, project: Project, folder: Path) -> Loop:
     if not loop.task.strip():
         raise IloopError('There is no task. Give one, as in: /iloop "get CI green"')
     if len(loop.task.encode(errors="replace")) > taskfile.LONGEST_TASK:
-        raise IloopError("The task is too long for the state file. Have it point to a file.")
+        raise IloopError("The task is too long for the state file.", "Have it point to a file.")
     return loop
 
 
@@ -77,7 +79,7 @@ def with_rooted_globs(values: Values, project: Project) -> Values:
 
 def _take_task_file(loop: Loop, path: Path, project: Project) -> None:
     if not path.is_file():
-        raise IloopError(f"--task-file: there is no file {path}. Check the name.")
+        raise IloopError(f"--task-file: there is no file {path}.", "Check the name.")
     path = path.resolve()
     loop.options.task_file = project.relative(path) or str(path)
     taskfile.copy_into_task(path, loop)

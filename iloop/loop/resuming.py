@@ -7,21 +7,22 @@ import os
 from collections.abc import Callable
 from typing import NamedTuple
 
-from iloop.loop import control, history, paused_turns, starting, statefile, stopping
+from iloop.loop import control, handover, history, lifecycle, starting, statefile, stopping
 from iloop.loop.driver import Driver, HostLimits
 from iloop.loop.kinds import work_of
 from iloop.loop.results import Continue, Paused
 from iloop.loop.rows import EndRow, IterationRow, PauseRow, ResumeRow, StartRow
-from iloop.loop.state import Loop, LoopOptions, ResumesOn
-from iloop.loop.task import losses
+from iloop.loop.state import Loop, LoopOptions, Phase
+from iloop.loop.task import losses, taskfile
 from iloop.loop.task.past import Past
 from iloop.loop.work import Begun
 from iloop.record import locks
-from iloop.record.approvals import Permit
+from iloop.record.approvals import Context, Permit
 from iloop.record.project import Project
 from iloop.system import clock, settings, stored, text
 from iloop.system.errors import IloopError
 from iloop.system.settings import Values
+from iloop.tree.fates import Control
 
 # The options that a resume may change.
 ADJUSTABLE = (
@@ -60,7 +61,7 @@ def revive(project: Project, options: Values) -> str:
     """Make a task that a limit has ended a paused loop again. Returns what to tell the user."""
     if statefile.exists(project) or not project.paths.ended_state.exists():
         return ""
-    with locks.state(project) as lock:
+    with locks.state(project):
         loop = statefile.load(project, project.paths.ended_state)
         if not loop:
             return ""
@@ -70,7 +71,7 @@ def revive(project: Project, options: Values) -> str:
         last_round = history.journal(project).last(IterationRow)
         if last_round and last_round.iteration == loop.iteration:
             loop.iteration += 1
-        loop.active = False
+        loop.progress.phase = Phase.INTERRUPTED
         loop.status = "paused: it reached a limit"
         spent = [each for each in _limits(loop) if each.is_spent and each.key not in options]
         more = {each.key: math.ceil(each.used + each.allowed) for each in spent}
@@ -80,7 +81,7 @@ def revive(project: Project, options: Values) -> str:
         if stopping.approval_of_ended(project).permit(loop.terms):
             stopping.approval(project).grant(loop.terms)
         history.journal(project).append(PauseRow(loop.progress.id, loop.iteration, "a limit"))
-        statefile.save(lock, loop, create=True)
+        lifecycle.store(project, loop, is_new=True)
     raised = (f"{each.flag} was spent, so it is now {each.show(more[each.key])}." for each in spent)
     return text.lines(*raised)
 
@@ -102,7 +103,7 @@ def resume(
     loop = control.require_loop(project)
     if loop.active and loop.driver.pid and not loop.belongs_to(session_id):
         where = starting.where(loop, session_id)
-        raise IloopError(f"The loop is running {where}. To take it over, /iloop:pause it first.")
+        raise IloopError(f"The loop is running {where}.", "To take it over, /iloop:pause it first.")
     permit = stopping.permit(project, loop)
     if approve and stopping.approval(project).was_shown(loop.terms):
         permit = Permit(loop.terms)
@@ -111,14 +112,17 @@ def resume(
     approved = loop.terms
     _adjust(loop, options or {})
     project.hide_from_git()
-    with locks.tree(project, starting.WAIT_FOR_CHECK) as lock:
-        if doubt := paused_turns.end(lock, loop, is_late=True):
+    with locks.tree(project, locks.WAIT_FOR_CHECK):
+        handover.end_tool_calls(project, loop, Control.UNSEEN_DURING_PAUSE)
+        if doubt := control.pause_if_in_doubt(project, loop):
             return Paused(doubt)
         loop.status = "resumed"
-        begun = work_of(project, loop).begin(lock, permit)
-        with statefile.latest(project, loop) as (state_lock, latest):
+        begun = work_of(project, loop).begin(Context(project, permit))
+        with statefile.latest(project, loop) as latest:
             if not latest or latest.terms != approved:
-                raise IloopError("The state file changed just now. Look at it, then resume again.")
+                raise IloopError(
+                    "The state file changed just now.", "Look at it, then resume again."
+                )
             _adjust(latest, options or {})
             latest.session_id = session_id
             latest.driver = driver
@@ -129,10 +133,13 @@ def resume(
             about_losses = ""
             if isinstance(row, ResumeRow):
                 about_losses = _take_users_word(project, latest, row, begun, answer)
-            prompt = starting.activate(state_lock, latest, host, row, create=False)
+            prompt = starting.activate(project, latest, host, row)
     summary = starting.summary("Loop resumed", latest)
     handles = starting.handles(project)
-    return Continue(prompt, text.lines(summary, about_losses, begun.notice, handles))
+    return Continue(
+        prompt,
+        text.lines(summary, about_losses, control.take_notices(project), begun.notice, handles),
+    )
 
 
 def _limits(loop: Loop) -> list[_Limit]:
@@ -157,7 +164,8 @@ def _refuse_spent(limits: list[_Limit]) -> None:
         if limit.is_spent:
             raise IloopError(
                 f"{limit.flag} counts from the loop's start, and the loop has used "
-                f"{limit.show(limit.used)} already. Give more than that, or 0 for no limit."
+                f"{limit.show(limit.used)} already.",
+                "Give more than that, or 0 for no limit.",
             )
 
 
@@ -165,18 +173,13 @@ def _take_users_word(
     project: Project, loop: Loop, row: ResumeRow, begun: Begun, answer: str
 ) -> str:
     """Note what the user said and did during the pause. Returns what follows from it."""
-    if loop.bindings or loop.progress.resumes_on is ResumesOn.RETRY:
+    if loop.bindings:
         return ""
-    paused_at = loop.progress.paused_at or project.paths.state_file.stat().st_mtime
-    by_model = paused_turns.written_by_model(project)
 
-    def is_users(path: str) -> bool:
-        file = project.root / path
-        return path not in by_model and file.is_file() and file.stat().st_mtime >= paused_at
-
-    row.users_files = list(filter(is_users, begun.changed_files))
+    row.users_files, removed_items = handover.users_changes(project, begun)
+    if not taskfile.path_of(project, loop).is_file():
+        removed_items = []
     # Where no conversation takes a message, as under `iloop run`, a hint is the answer.
     row.answer = text.one_line(answer or " ".join(loop.progress.hints), _LONGEST_ANSWER)
     past = Past(history.rows_of(project, loop.progress.id))
-    edited_list = is_users(loop.options.task_file)
-    return losses.take_answer(past, row, begun.vanished_items, edited_list=edited_list)
+    return losses.take_answer(past, row, begun.vanished_items, removed_items)

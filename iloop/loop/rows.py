@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
+from iloop.proof.checks import CheckRun
 from iloop.readers.runners.counts import TestCounts
 from iloop.record.approvals import Terms
 from iloop.record.journal import Row
@@ -34,34 +35,6 @@ class LoopRow(Row):
     iteration: int = stored.key("iteration")
 
 
-@dataclass
-class CheckRun:
-    command: str = stored.key("command")
-    exit_code: int | None = stored.key("exit_code")
-    seconds: float = stored.key("seconds", 0.0)
-    tests: TestCounts | None = stored.key("tests", None, of=TestCounts, omit_if_empty=True)
-    objection: str = stored.key("objection", "", omit_if_empty=True)
-    """Why an exit code of 0 proves nothing."""
-    flaky: list[str] = stored.key("flaky", factory=list, omit_if_empty=True)
-    """Tests that have both failed and passed on these files."""
-
-    @property
-    def passed(self) -> bool:
-        return self.exit_code == 0 and not self.objection
-
-    @property
-    def outcome(self) -> str:
-        """Such as `passed`, or `failed (2 failed, 3 passed)`."""
-        if self.exit_code is None:
-            return "timed out"
-        if self.exit_code == 0 and self.objection:
-            return f"refused ({self.objection})"
-        word = "passed" if self.passed else "failed"
-        if self.tests:
-            return f"{word} ({self.tests.summary})"
-        return word
-
-
 _CHECK_RUNS = stored.ListOf(CheckRun)
 
 
@@ -76,6 +49,10 @@ class StartRow(LoopRow):
     checks: list[CheckRun] = stored.key("checks", factory=list, of=_CHECK_RUNS, omit_if_empty=True)
     new_items: list[str] = stored.key("new_items", factory=list, omit_if_empty=True)
     """Of the task file's checklist."""
+    name: str = stored.key("name", "", omit_if_empty=True)
+    """By which a task loop is asked for, once another has started."""
+    held_out: list[str] | None = stored.key("held_out", None)
+    """The paths that a task's holdout hides."""
     holdout_tests: TestCounts | None = stored.key(
         "holdout_tests", None, of=TestCounts, omit_if_empty=True
     )

@@ -90,7 +90,9 @@ class Schedule:
 def cron_for(interval: str) -> Cron:
     if interval.lower() in INTERVALS or len(interval.split()) == 5:
         return Cron(INTERVALS.get(interval.lower(), interval))
-    raise IloopError(f"{interval!r} is not an interval. Use {', '.join(INTERVALS)} or a cron line.")
+    raise IloopError(
+        f"{interval!r} is not an interval.", f"Use {', '.join(INTERVALS)} or a cron line."
+    )
 
 
 def load(file: Path) -> Schedule | None:
@@ -102,7 +104,7 @@ def load(file: Path) -> Schedule | None:
         return None
     except (ValueError, AttributeError, IloopError):
         raise IloopError(
-            f"{file} is damaged. Delete it, and schedule the campaign again."
+            f"{file} is damaged.", "Delete it, and schedule the campaign again."
         ) from None
 
 

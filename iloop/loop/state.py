@@ -6,7 +6,7 @@ import math
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
-from iloop.loop.driver import Driver
+from iloop.loop.driver import Driver, DriverKind
 from iloop.record.approvals import NOTIFY_KEY, Terms
 from iloop.system import clock, stored
 from iloop.system.settings import (
@@ -27,12 +27,32 @@ if TYPE_CHECKING:
 DEFAULT_PROMISE = "LOOP_DONE"
 
 
-class ResumesOn(stored.StrEnum):
-    """What ends a pause. /iloop:resume always does."""
+class Phase(stored.StrEnum):
+    WORKING = "working"
+    ASKING = "asking"
+    """A permission prompt is up, and the loop's clock stands still."""
+    WAITING = "waiting"
+    """The turn was allowed to end, so that background work or a message could come in."""
+    WOKEN = "woken"
+    """The conversation has been told to start the next turn."""
 
-    COMMAND = ""
-    REPLY = "reply"
-    RETRY = "retry"
+    PAUSED = "paused"
+    """By the user's command, which holds off a schedule too."""
+    INTERRUPTED = "interrupted"
+    """By Esc, or because the conversation was left."""
+    BLOCKED = "blocked"
+    """Something needs the user's attention."""
+    QUESTION = "question"
+    """The user's next message resumes it."""
+    RETRYING = "retrying"
+    """It goes on by itself after a wait."""
+
+    ENDED = "ended"
+
+
+BETWEEN_TURNS = (Phase.WAITING, Phase.WOKEN)
+RUNNING = (Phase.WORKING, Phase.ASKING, *BETWEEN_TURNS)
+PAUSED_BY_USER = (Phase.PAUSED, Phase.INTERRUPTED)
 
 
 @dataclass
@@ -104,11 +124,10 @@ class Progress:
     """The step's bookkeeping."""
 
     id: str = setting("id", TEXT, "")
+    phase: Phase = setting("phase", member_of(Phase), Phase.WORKING)
     seconds: float = setting("seconds", NUMBER, 0.0)
     counted_at: float = setting("counted_at", NUMBER, 0.0)
     """When `seconds` was last brought up to date."""
-    asked_at: float = setting("asked_at", NUMBER, 0.0)
-    """When a permission prompt stopped the clock, if one is up."""
     tokens: int = setting("tokens", COUNT, 0)
     cost_usd: float = setting("cost_usd", NUMBER, 0.0)
     idle_rounds: int = setting("idle_rounds", COUNT, 0)
@@ -116,15 +135,10 @@ class Progress:
     last_round: str = setting("last_round", TEXT, "")
     """A signature of the last round's reply and files."""
     retries: int = setting("retries", COUNT, 0)
-    resumes_on: ResumesOn = setting("resumes_on", member_of(ResumesOn), ResumesOn.COMMAND)
-    paused_by_user: bool = setting("paused_by_user", SWITCH, False)
-    is_guarded: bool = setting("guarded", SWITCH, False)
-    """The pause is of iloop's own making, so the model may not do what a running loop forbids."""
     is_untold: bool = setting("untold", SWITCH, False)
-    """No prompt has been met with word of this pause yet."""
-    paused_at: float = setting("paused_at", NUMBER, 0.0)
+    """The user has not been told of this pause."""
     retry_at: float = setting("retry_at", NUMBER, 0.0)
-    """These two are times of day."""
+    """The time of day of the next try."""
     is_unbegun: bool = setting("unbegun", SWITCH, False)
     """The model has not been given this iteration yet."""
     accepted: list[str] = setting("accepted", TEXTS)
@@ -148,7 +162,6 @@ class Progress:
 @dataclass
 class Loop:
     task: str = ""
-    active: bool = setting("active", SWITCH, True)
     iteration: int = setting("iteration", COUNT, 1)
     status: str = setting("status", TEXT, "")
     session_id: str = setting("session_id", TEXT, "")
@@ -223,12 +236,13 @@ class Loop:
 
     @property
     def seconds(self) -> float:
+        return self.seconds_at(clock.now())
+
+    def seconds_at(self, now: float) -> float:
         """Running time so far. Pauses and permission prompts do not count."""
         progress = self.progress
-        if self.active and progress.counted_at:
-            return progress.seconds + max(
-                (progress.asked_at or clock.now()) - progress.counted_at, 0
-            )
+        if self.active and self.phase is not Phase.ASKING and progress.counted_at:
+            return progress.seconds + max(now - progress.counted_at, 0)
         return progress.seconds
 
     @property
@@ -236,17 +250,30 @@ class Loop:
         return (self.options.max_time or math.inf) - self.seconds
 
     @property
+    def phase(self) -> Phase:
+        return self.progress.phase
+
+    @property
+    def active(self) -> bool:
+        return self.phase in RUNNING
+
+    @property
     def is_underway(self) -> bool:
         """Running, or about to go on by itself."""
-        return self.active or self.progress.resumes_on is ResumesOn.RETRY
+        return self.active or self.phase is Phase.RETRYING
+
+    @property
+    def is_guarded(self) -> bool:
+        """In a pause of iloop's own making, the model may not do what a running loop forbids."""
+        is_ours = not self.active and self.phase not in PAUSED_BY_USER
+        return is_ours and self.driver.kind is not DriverKind.RUN
 
     def is_out_of_tokens(self, uncounted: int = 0) -> bool:
         return 0 < self.options.max_tokens <= self.progress.tokens + uncounted
 
-    def count_time(self) -> None:
-        self.progress.seconds = round(self.seconds, 3)
-        self.progress.counted_at = round(clock.now(), 3)
-        self.progress.asked_at = 0
+    def count_time(self, now: float) -> None:
+        self.progress.seconds = round(self.seconds_at(now), 3)
+        self.progress.counted_at = round(now, 3)
 
     def belongs_to(self, session_id: str) -> bool:
         return bool(session_id) and self.session_id == session_id

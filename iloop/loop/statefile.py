@@ -5,18 +5,18 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import dataclass
 from pathlib import Path
 from typing import TypeVar
 
-from iloop.loop.driver import Driver, TranscriptCursor, Turn
-from iloop.loop.state import Loop, LoopOptions, Progress
-from iloop.record import locks
+from iloop.loop.driver import Driver, PermissionPrompt, TranscriptCursor, Turn
+from iloop.loop.state import Loop, LoopOptions, Phase, Progress
+from iloop.record import locks, upgrade
 from iloop.record.layout import STATE_FILE
-from iloop.record.locks import StateLock
 from iloop.record.project import Project
 from iloop.system import files, settings, text, yamlfile
 from iloop.system.errors import IloopError
-from iloop.system.settings import Values
+from iloop.system.settings import SWITCH, Values, setting
 from iloop.system.yamlfile import Document
 
 T = TypeVar("T")
@@ -26,21 +26,13 @@ _OPENING = re.compile(r"\s*---[^\S\r\n]*(\r\n|\r|\n)")
 _CLOSING = re.compile(r"^---[^\S\n]*$\n?", re.MULTILINE)
 _PROGRESS = "progress"
 _DRIVER = "seat"
-# Files from before these keys may have keys of the user's own that look like them, such as `task`.
-_LATER_KEYS = (
-    "allow_fewer_tests",
-    "review_promise",
-    "task_file",
-    "item_checks",
-    "metric_regex",
-    "limits",
-    "profile_cmd",
-    "holdout_cmd",
-    "holdout_metric_cmd",
-    "notify_cmd",
-)
-# Files of version 0.1.0 have no `paused_by_user`, but their status begins like this.
-_OLD_PAUSE_BY_USER = "paused: you asked for it"
+
+
+@dataclass
+class _Switch:
+    """The loop's phase as people read and edit it."""
+
+    active: bool = setting("active", SWITCH, True)
 
 
 class Damaged(IloopError):
@@ -62,13 +54,13 @@ def parse(content: str) -> Loop:
     document = Document(rest[: closing.start()], STATE_FILE, first_line)
     loop = _read(Loop, document)
     if loop.format > FORMAT:
-        raise IloopError(f"{STATE_FILE} was written by a newer iloop. Update iloop.")
-    loop.task = rest[closing.end() :].removesuffix("\n")
-    if not loop.format:  # The shell-script iloop put blank lines around it.
-        loop.task = loop.task.strip()
+        raise IloopError(f"{STATE_FILE} was written by a newer iloop.", "Update iloop.")
+    loop.task = upgrade.task(rest[closing.end() :].removesuffix("\n"), loop.format)
     if not loop.task.strip():
         line = first_line + rest.count("\n", 0, closing.start())
-        raise IloopError(f"{STATE_FILE}, line {line}: no task follows this line. Write one there.")
+        raise IloopError(
+            f"{STATE_FILE}, line {line}: no task follows this line.", "Write one there."
+        )
     _read_settings(loop, document)
     return loop
 
@@ -76,23 +68,30 @@ def parse(content: str) -> Loop:
 def _read_settings(loop: Loop, document: Document) -> None:
     loop.options = _read(LoopOptions, document)
     progress = document.section(_PROGRESS)
-    loop.progress = _read(Progress, progress)
-    loop.progress.paused_by_user |= loop.status.startswith(_OLD_PAUSE_BY_USER)
     driver = document.section(_DRIVER)
+    is_active = _read(_Switch, document).active
+    upgrade.phase(is_active, loop.status, progress.values, driver.values)
+    loop.progress = _read(Progress, progress)
+    if loop.active != is_active:  # The user has edited it.
+        loop.progress.phase = Phase.WORKING if is_active else Phase.PAUSED
+
     loop.driver = _read(Driver, driver)
     loop.driver.cursor = _read(TranscriptCursor, driver)
     loop.driver.turn = _read(Turn, driver)
-    known = [*settings.keys(Loop, LoopOptions), _PROGRESS, _DRIVER]
+    loop.driver.asking = _read(PermissionPrompt, driver)
+    known = [*settings.keys(_Switch, Loop, LoopOptions), _PROGRESS, _DRIVER]
     if "campaign" in document.values:
         from iloop.optimize.bindings import Bindings
 
         loop.bindings = _read(Bindings, document)
         known += settings.keys(Bindings)
-    settings.refuse_misspelt_keys(document, known, never_meant=_LATER_KEYS)
+    settings.refuse_misspelt_keys(document, known, never_meant=upgrade.LATER_STATE_KEYS)
     loop.unknown = {
         **_other_keys(document, known),
         _PROGRESS: _other_keys(progress, settings.keys(Progress)),
-        _DRIVER: _other_keys(driver, settings.keys(Driver, TranscriptCursor, Turn)),
+        _DRIVER: _other_keys(
+            driver, settings.keys(Driver, TranscriptCursor, Turn, PermissionPrompt)
+        ),
     }
 
 
@@ -125,6 +124,7 @@ def render(loop: Loop) -> str:
         **settings.chosen(loop.driver),
         **settings.chosen(loop.driver.cursor),
         **settings.chosen(loop.driver.turn),
+        **settings.chosen(loop.driver.asking),
         **values.get(_DRIVER, {}),
     }
     return f"---\n{yamlfile.dump(values)}---\n{loop.task}\n"
@@ -151,34 +151,23 @@ def exists(project: Project) -> bool:
         return True
 
 
-def save(lock: StateLock, loop: Loop, *, create: bool = False) -> None:
+def save(project: Project, loop: Loop, *, create: bool = False) -> None:
     """Write the state, unless the user has deleted it meanwhile."""
-    paths = lock.project.paths
+    paths = project.paths
     content = render(loop)
     files.write(paths.state_file, content, create=create)
     files.write(paths.last_state, content, durable=False)
 
 
-def remove(lock: StateLock) -> None:
-    paths = lock.project.paths
+def remove(project: Project) -> None:
     # The copy goes after the file: while it exists, the removal can still be reported.
-    for path in (paths.state_file, paths.last_state, paths.held_out_marker, paths.hidden_prompt):
-        path.unlink(missing_ok=True)
-    forget_pause(lock)
-
-
-def forget_pause(lock: StateLock) -> None:
-    paths = lock.project.paths
-    for path in (paths.paused_marker, paths.paused_turn, paths.permission_prompt):
-        path.unlink(missing_ok=True)
+    project.paths.state_file.unlink(missing_ok=True)
+    project.paths.last_state.unlink(missing_ok=True)
 
 
 @contextmanager
-def latest(project: Project, known: Loop) -> Iterator[tuple[StateLock, Loop | None]]:
+def latest(project: Project, known: Loop) -> Iterator[Loop | None]:
     """Lock the file and read a loop again. It is None if it was cancelled or replaced."""
-    with locks.state(project) as lock:
+    with locks.state(project):
         loop = load(project)
-        if loop and loop.progress.id == known.progress.id:
-            yield lock, loop
-        else:
-            yield lock, None
+        yield loop if loop and loop.progress.id == known.progress.id else None

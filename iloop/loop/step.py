@@ -4,83 +4,105 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from contextlib import suppress
+from typing import NamedTuple
 
-from iloop.loop import briefing, decision, history, notices, signals, statefile, stopping
+from iloop.loop import (
+    briefing,
+    control,
+    decision,
+    history,
+    lifecycle,
+    notices,
+    signals,
+    statefile,
+    stopping,
+)
 from iloop.loop.checks import LONGEST_PENDING, Checks
 from iloop.loop.driver import DriverKind, HostLimits
 from iloop.loop.kinds import work_of
+from iloop.loop.lifecycle import End, Pause
 from iloop.loop.results import Continue, Ended, Paused, StepResult
-from iloop.loop.rows import CheckRun, EndReason, EndRow, IterationRow, LoopRow
+from iloop.loop.rows import EndReason, EndRow, IterationRow, LoopRow, ReviewRow
 from iloop.loop.signals import Signals
-from iloop.loop.state import Loop, Progress
-from iloop.loop.work import Assessment, End, Pause, Round, Work
+from iloop.loop.state import Loop, Phase, Progress
+from iloop.loop.work import Assessment, Round
 from iloop.record import aside, locks
-from iloop.record.approvals import Permit
-from iloop.record.locks import StateLock, TreeLock
+from iloop.record.approvals import Context, Permit
 from iloop.record.project import Project
 from iloop.system import clock, text
 from iloop.system.errors import Cancelled
+from iloop.system.result import never
+from iloop.tree.fates import Control
 
 _MOST_FILES_JOURNALED = 200
 _LONGEST_QUESTION = 300
 _LONGEST_CLOSING = 1000
 
 
-def step(lock: TreeLock, loop: Loop, round: Round, host: HostLimits) -> StepResult:
-    """Raises Cancelled if the loop is paused or ended from outside before the round has counted."""
-    project = lock.project
-    work = work_of(project, loop)
-    permit = stopping.permit(project, loop)  # Now, because an end withdraws the approval.
-    with locks.state(project) as state_lock:
-        ended = stopping.complete_interrupted_end(state_lock, loop)
+def step(project: Project, loop: Loop, round: Round, host: HostLimits) -> StepResult:
+    """The caller holds the tree lock.
+
+    Raises Cancelled if the loop is paused or ended from outside before the round has counted.
+    """
+    context = stopping.context(project, loop, cancellation(project, loop))  # An end withdraws it.
+    with locks.state(project):
+        ended = stopping.complete_interrupted_end(project, loop)
     if ended:
-        return _finish(lock, permit, work, ended)
-    if not permit:
+        return _finish(project, loop, context, ended)
+    if not context:
         return stopping.pause_for_approval(project, loop)
 
-    sent = signals.read(round.reply, loop.options.promise)
-    cancelled = cancellation(project, loop)
-    checks = Checks(lock, permit, loop, cancelled)
-    assessment = work.assess(lock, permit, round, sent, cancelled)
-    checks.version = assessment.version
-    checks.changed_files = assessment.files
-    if assessment.counts and not assessment.pause:
-        work.check(lock, checks, round, sent, assessment)
-    assessment.counts &= round.counts
-    if aside.has_notices(project):
-        assessment.notice = text.lines(assessment.notice, aside.take_notices(lock))
-    if checks.gave_up_waiting:
-        assessment.pause = Pause(f"--until has been pending for {clock.span(LONGEST_PENDING)}")
-    _explain(loop, assessment, checks, sent)
+    judged = _judge(context, loop, round)
 
     # The user may have cancelled, paused or edited the loop while those commands ran.
     result = None
-    with statefile.latest(project, loop) as (state_lock, latest):
+    with statefile.latest(project, loop) as latest:
         if latest and latest.active and latest.terms == loop.terms:
-            result = _act(state_lock, latest, round, sent, assessment, checks, host)
+            result = _act(project, latest, judged, host)
+    if not result:
+        aside.notify(project, judged.assessment.notice)
     if latest and latest.terms != loop.terms:
         return stopping.pause_for_approval(project, latest)
     if isinstance(result, Ended):
-        return _finish(lock, permit, work, result)
+        return _finish(project, loop, context, result)
     if not result:
         raise Cancelled
     return result
 
 
-def _act(
-    lock: StateLock,
-    loop: Loop,
-    round: Round,
-    sent: Signals,
-    assessment: Assessment,
-    checks: Checks,
-    host: HostLimits,
-) -> StepResult:
+class _Judged(NamedTuple):
+    round: Round
+    sent: Signals
+    assessment: Assessment
+    checks: Checks
+
+
+def _judge(context: Context, loop: Loop, round: Round) -> _Judged:
+    work = work_of(context.project, loop)
+    sent = signals.read(round.reply, loop.options.promise)
+    assessment = work.assess(context, round, sent)
+
+    checks = Checks(context, loop)
+    checks.version = assessment.version
+    checks.changed_files = assessment.files
+    if assessment.counts and not assessment.pause:
+        work.check(checks, round, sent, assessment)
+
+    assessment.counts &= round.counts
+    assessment.notice = text.lines(assessment.notice, control.take_notices(context.project))
+    if checks.gave_up_waiting:
+        assessment.pause = Pause(f"--until has been pending for {clock.span(LONGEST_PENDING)}")
+    _explain(loop, assessment, checks, sent)
+    return _Judged(round, sent, assessment, checks)
+
+
+def _act(project: Project, loop: Loop, judged: _Judged, host: HostLimits) -> StepResult:
+    round, sent, assessment, checks = judged
     # Journaled only along with what follows from it, so that a kill cannot have it counted again.
-    rows = _count(loop, round, sent, assessment, checks.runs)
+    rows = _count(loop, judged)
     decided = decision.decide(loop, sent, assessment, checks.passed, host)
     if isinstance(decided, End):
-        ended = stopping.end(lock, loop, decided, *rows)
+        ended = stopping.end(project, loop, decided, *rows)
         lines = [assessment.notice, ended.message]
         if checks.runs and assessment.status and ended.reason is not EndReason.DONE:
             lines.append(f"Last: {assessment.status}.")
@@ -88,17 +110,14 @@ def _act(
             lines.append(history.HOW_TO_GO_ON)
         return Ended(ended.reason, text.lines(*lines))
     if decided:
-        if decided.counts:
-            loop.iteration += 1
-            loop.progress.is_unbegun = True
-        paused = stopping.pause(lock, loop, decided, *rows)
+        paused = stopping.pause(project, loop, decided, *rows)
         return Paused(text.lines(assessment.notice, paused.message))
     if assessment.counts:
         loop.iteration += 1
     loop.status = assessment.status or "working"
     correction = text.lines(briefing.correction(loop, sent), round.note)
     prompt = briefing.prompt(
-        lock.project,
+        project,
         loop,
         host,
         full=loop.driver.kind is DriverKind.RUN,
@@ -108,8 +127,8 @@ def _act(
     )
     headline = briefing.headline(loop, assessment.feedback, correction)
     loop.progress.mark_hints_as_sent()
-    statefile.save(lock, loop)
-    history.journal(lock.project).append(*rows)
+    lifecycle.store(project, loop)
+    history.journal(project).append(*rows)
     return Continue(prompt, assessment.notice, headline)
 
 
@@ -138,13 +157,13 @@ def _explain(loop: Loop, assessment: Assessment, checks: Checks, sent: Signals) 
     )
 
 
-def _count(
-    loop: Loop, round: Round, sent: Signals, assessment: Assessment, runs: list[CheckRun]
-) -> list[LoopRow]:
+def _count(loop: Loop, judged: _Judged) -> list[LoopRow]:
+    round, sent, assessment, checks = judged
     progress = loop.progress
     seconds_before = progress.seconds
-    loop.count_time()
+    loop.count_time(clock.now())
     loop.driver = round.driver
+    progress.phase = Phase.WORKING
     progress.tokens += round.tokens
     progress.cost_usd += round.cost_usd
     if round.counts:
@@ -160,7 +179,7 @@ def _count(
         cost_usd=round.cost_usd,
         files=assessment.files[:_MOST_FILES_JOURNALED],
         status=assessment.status,
-        checks=runs,
+        checks=checks.runs,
         version=assessment.version,
         new_items=assessment.new_items,
         vanished_items=assessment.vanished_items,
@@ -175,7 +194,7 @@ def _count(
         return [row]
     progress.tokens += assessment.review.tokens
     progress.cost_usd += assessment.review.cost_usd
-    return [assessment.review, row]
+    return [ReviewRow(progress.id, loop.iteration, *assessment.review), row]
 
 
 def _count_stalls(progress: Progress, round: Round, assessment: Assessment) -> None:
@@ -198,37 +217,36 @@ def _closing_words(reply: list[str]) -> str:
     return f"…{words[-_LONGEST_CLOSING:]}"
 
 
-def end_if_spent(lock: TreeLock, loop: Loop) -> Ended | None:
+def end_if_spent(project: Project, loop: Loop) -> Ended | None:
     """End the loop if rounds that did not count have used up its time or money."""
-    project = lock.project
-    permit = stopping.permit(project, loop)
-    loop.count_time()
+    context = stopping.context(project, loop, cancellation(project, loop))
+    loop.count_time(clock.now())
     reached = decision.limit(loop, counts=False)
     if not reached:
         return None
-    if permit and not loop.bindings:
-        checks = Checks(lock, permit, loop, cancellation(project, loop))
+
+    if context and not loop.bindings:
+        checks = Checks(context, loop)
         checks.run_all()
         reached = reached._replace(checks_pass=bool(checks.passed))
-    with statefile.latest(project, loop) as (state_lock, latest):
+    with statefile.latest(project, loop) as latest:
         if not latest:
             return None
-        ended = stopping.end(state_lock, latest, reached)
-    return _finish(lock, permit, work_of(project, loop), ended)
+        ended = stopping.end(project, latest, reached)
+    return _finish(project, loop, context, ended)
 
 
-def _finish(lock: TreeLock, permit: Permit | None, work: Work, ended: Ended) -> Ended:
+def _finish(project: Project, loop: Loop, context: Context | None, ended: Ended) -> Ended:
     message = ended.message
     try:
-        if permit:
-            closing = work.on_finish(lock, permit)
+        if context:
+            closing = work_of(project, loop).on_finish(context._replace(cancelled=never))
         else:
             skipped = "Its commands are not the ones you approved, so nothing more was run."
-            closing = text.lines(skipped, work.on_cancel())
-        unsaid = [line for line in closing.splitlines() if line not in message.splitlines()]
-        message = text.lines(message, *unsaid)
+            closing = text.lines(skipped, control.after_cancel(project, loop))
+        message = text.without_repeats(text.lines(message, closing))
     finally:
-        notices.of_end(lock.project, permit or Permit({}), message)
+        notices.of_end(project, context.permit if context else Permit({}), message)
     return Ended(ended.reason, message)
 
 
@@ -243,7 +261,7 @@ def cancellation(project: Project, loop: Loop) -> Callable[[], bool]:
         except FileNotFoundError:
             return not statefile.exists(project)
         if written != last_read:
-            with suppress(statefile.Damaged):  # The user may yet mend it.
+            with suppress(statefile.Damaged):  # The user may yet fix it.
                 latest = statefile.load(project)
                 if not (latest and latest.active and latest.progress.id == loop.progress.id):
                     return True
@@ -255,11 +273,13 @@ def cancellation(project: Project, loop: Loop) -> Callable[[], bool]:
 
 def stopped_meanwhile(project: Project, loop: Loop) -> StepResult:
     """The result of a step during which the loop was paused or ended from outside."""
-    with statefile.latest(project, loop) as (lock, latest):
-        if latest:
-            return Paused(f"Loop {latest.status}")
-        stopping.end_if_removed(lock)
-    message = "Cancelled."
-    if row := history.journal(project).last(EndRow):
-        message = history.describe_end(row)
-    return Ended(EndReason.CANCELLED, text.lines(message, work_of(project, loop).on_cancel()))
+    with statefile.latest(project, loop) as latest:
+        if not latest:
+            stopping.end_if_removed(project)
+    if latest:
+        control.settle(project, loop, Control.INTERRUPTED)
+        return Paused(text.lines(f"Loop {latest.status}", control.take_notices(project)))
+
+    row = history.journal(project).last(EndRow)
+    message = history.describe_end(row) if row else "Cancelled."
+    return Ended(EndReason.CANCELLED, text.lines(message, control.after_cancel(project, loop)))

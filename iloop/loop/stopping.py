@@ -3,30 +3,19 @@
 from __future__ import annotations
 
 import time
+from collections.abc import Callable
 from contextlib import suppress
 
-from iloop.loop import history, notices, statefile
-from iloop.loop.driver import DriverKind
+from iloop.loop import history, lifecycle, notices, statefile
+from iloop.loop.lifecycle import End, Pause
 from iloop.loop.results import Ended, Paused
 from iloop.loop.rows import EndReason, EndRow, LoopRow, PauseRow
-from iloop.loop.state import Loop, ResumesOn
-from iloop.loop.work import End, Pause
-from iloop.record.approvals import Approval, Permit
-from iloop.record.locks import StateLock
+from iloop.loop.state import Loop, Phase
+from iloop.record.approvals import Approval, Context, Permit
 from iloop.record.project import Project
 from iloop.system import clock, files, text
+from iloop.system.result import never
 
-_WAYS_ON = {
-    ResumesOn.COMMAND: "To resume it, type /iloop:resume.",
-    ResumesOn.REPLY: "Reply in its conversation, and it resumes.",
-    ResumesOn.RETRY: "It resumes by itself, or sooner with /iloop:resume.",
-}
-_RUN_AGAIN = "run the same `iloop run` command again."
-_WAYS_ON_FOR_A_RUN = {
-    ResumesOn.COMMAND: f"To resume it, {_RUN_AGAIN}",
-    ResumesOn.REPLY: f'Answer with `iloop hint "YOUR ANSWER"`, then {_RUN_AGAIN}',
-    ResumesOn.RETRY: "It resumes by itself.",
-}
 # A wait that is shorter than this, and is not the first of its series, calls nobody.
 _LONG_WAIT = 3600
 
@@ -43,62 +32,45 @@ def permit(project: Project, loop: Loop) -> Permit | None:
     return approval(project).permit(loop.terms)
 
 
-def pause(lock: StateLock, loop: Loop, cause: Pause, *rows: LoopRow) -> Paused:
-    """`rows` are journaled first, in the same write."""
-    project = lock.project
-    progress = loop.progress
-    is_run = loop.driver.kind is DriverKind.RUN
-    loop.count_time()
-    if loop.active:
-        progress.paused_at = _time_by_the_disk(project)
-    loop.active = False
-    progress.resumes_on = cause.resumes_on
-    progress.retry_at = round(cause.retry_at, 3)
-    if cause.resumes_on is ResumesOn.RETRY:
-        progress.retries += 1
-    progress.is_guarded = not (cause.by_user or is_run)
-    progress.is_untold = True
-    loop.driver.turn.waiting = False
-    loop.driver.turn.held_prompt = ""
-    ways_on = _WAYS_ON_FOR_A_RUN if is_run else _WAYS_ON
+def context(project: Project, loop: Loop, cancelled: Callable[[], bool] = never) -> Context | None:
+    """None unless the loop's terms are the approved ones."""
+    approved = permit(project, loop)
+    return Context(project, approved, cancelled) if approved else None
+
+
+def pause(project: Project, before: Loop, cause: Pause, *rows: LoopRow) -> Paused:
+    """The caller holds the state lock. `rows` are journaled along with the pause."""
+    loop = lifecycle.transition(before, cause, clock.now())
+    assert loop
+    lifecycle.store(project, loop)
     why = text.one_line(cause.why, 400).rstrip(".")
-    explanation = f"{text.sentence(why)} {ways_on[cause.resumes_on]}"
-    loop.status = f"paused: {explanation}"
-    statefile.save(lock, loop)
-    history.journal(project).append(*rows, PauseRow(progress.id, loop.iteration, why))
-    if progress.is_guarded:
-        project.paths.paused_marker.touch()
-    else:
-        project.paths.paused_marker.unlink(missing_ok=True)
+    history.journal(project).append(*rows, PauseRow(loop.progress.id, loop.iteration, why))
+
     spent = clock.span(round(loop.seconds))
-    message = f"Paused at {loop.position}, after {spent}: {explanation}"
-    is_repeat = cause.resumes_on is ResumesOn.RETRY and progress.retries > 1
+    message = f"Paused at {loop.position}, after {spent}: {lifecycle.explain_pause(loop, cause)}"
+    is_repeat = cause.phase is Phase.RETRYING and loop.progress.retries > 1
     if not is_repeat or cause.retry_at > time.time() + _LONG_WAIT:
         notices.of_pause(project, approval(project).last_permit(), loop, cause, message)
     return Paused(message)
 
 
-def _time_by_the_disk(project: Project) -> float:
-    """It is compared with the times of files, whose clock may lag or be another machine's."""
-    project.paths.paused_marker.touch()
-    return project.paths.paused_marker.stat().st_mtime
-
-
 def pause_for_approval(project: Project, loop: Loop) -> Paused:
     why = "its commands or protections are not the ones you approved, so nothing was run"
     message = ""
-    with statefile.latest(project, loop) as (lock, latest):
+    with statefile.latest(project, loop) as latest:
         if latest:
-            message = pause(lock, latest, Pause(why)).message
+            message = pause(project, latest, Pause(why)).message
     terms = approval(project).show(loop.terms)
     return Paused(text.lines(message, "Resuming approves these:", terms))
 
 
-def end(lock: StateLock, loop: Loop, cause: End, *rows: LoopRow) -> Ended:
-    """`rows` are journaled first, in the same write."""
-    loop.count_time()
+def end(project: Project, before: Loop, cause: End, *rows: LoopRow) -> Ended:
+    """The caller holds the state lock. `rows` are journaled along with the end."""
+    loop = lifecycle.transition(before, cause, clock.now())
+    assert loop
     if cause.reason.is_a_limit and not loop.bindings:
-        _keep_for_resuming(lock.project, loop)
+        _keep_for_resuming(project, loop)
+
     row = EndRow(
         loop_id=loop.progress.id,
         iteration=loop.iteration - loop.progress.is_unbegun,
@@ -113,47 +85,47 @@ def end(lock: StateLock, loop: Loop, cause: End, *rows: LoopRow) -> Ended:
         checks_pass=cause.checks_pass,
     )
     try:
-        history.journal(lock.project).append(*rows, row)
+        history.journal(project).append(*rows, row)
     finally:  # Even a full disk must not keep a loop alive.
-        ended = _remove(lock, row)
-    notices.remember_end(lock.project, loop, ran_in=lock.project)
+        ended = _remove(project, loop, row)
+    notices.remember_end(project, loop, ran_in=project)
     return ended
 
 
-def cancel(lock: StateLock, loop: Loop, why: str) -> Ended:
-    approved = approval(lock.project).last_permit()
-    ended = end(lock, loop, End(EndReason.CANCELLED, why))
-    notices.of_end(lock.project, approved, ended.message)
+def cancel(project: Project, loop: Loop, why: str) -> Ended:
+    approved = approval(project).last_permit()
+    ended = end(project, loop, End(EndReason.CANCELLED, why))
+    notices.of_end(project, approved, ended.message)
     return ended
 
 
 def _keep_for_resuming(project: Project, loop: Loop) -> None:
     with suppress(OSError):
-        loop.progress.paused_at = _time_by_the_disk(project)
         files.write(project.paths.ended_state, statefile.render(loop))
         approval_of_ended(project).withdraw()
         if permit(project, loop):
             approval_of_ended(project).grant(loop.terms)
 
 
-def _remove(lock: StateLock, row: EndRow) -> Ended:
-    statefile.remove(lock)
-    approval(lock.project).withdraw()
+def _remove(project: Project, loop: Loop, row: EndRow) -> Ended:
+    loop.progress.phase = Phase.ENDED
+    with suppress(OSError):  # The state file goes first, and that takes no room.
+        lifecycle.store(project, loop)
+    approval(project).withdraw()
     return Ended(row.reason, history.describe_end(row))
 
 
-def complete_interrupted_end(lock: StateLock, loop: Loop) -> Ended | None:
+def complete_interrupted_end(project: Project, loop: Loop) -> Ended | None:
     """Remove a loop whose end was journaled by a process that was then killed."""
-    row = history.last_row(lock.project, loop)
+    row = history.last_row(project, loop)
     # A state file that the user has put back has no copy, and stays.
-    if isinstance(row, EndRow) and lock.project.paths.last_state.exists():
-        return _remove(lock, row)
+    if isinstance(row, EndRow) and project.paths.last_state.exists():
+        return _remove(project, loop, row)
     return None
 
 
-def end_if_removed(lock: StateLock) -> tuple[Loop, Ended] | None:
+def end_if_removed(project: Project) -> tuple[Loop, Ended] | None:
     """Journal the end of a loop whose state file the user has deleted."""
-    project = lock.project
     if statefile.exists(project):
         return None
     try:
@@ -163,5 +135,7 @@ def end_if_removed(lock: StateLock) -> tuple[Loop, Ended] | None:
     if not loop:
         project.paths.last_state.unlink(missing_ok=True)
         return None
-    ended = complete_interrupted_end(lock, loop) or cancel(lock, loop, "the state file was removed")
+    ended = complete_interrupted_end(project, loop) or cancel(
+        project, loop, "the state file was removed"
+    )
     return loop, ended

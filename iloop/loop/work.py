@@ -2,24 +2,23 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple, Protocol
 
 from iloop.loop.checks import Checks
 from iloop.loop.driver import Driver
-from iloop.loop.rows import EndReason, ReviewRow
+from iloop.loop.lifecycle import End, Pause
+from iloop.loop.rows import EndReason
 from iloop.loop.signals import Signals
-from iloop.loop.state import ResumesOn
-from iloop.readers.opinion import Reviewer
-from iloop.record.approvals import Permit
-from iloop.record.locks import TreeLock
-from iloop.system import places
+from iloop.proof.review import Reviewer
+from iloop.record.approvals import Context
+from iloop.system import places, text
 
 if TYPE_CHECKING:
     from iloop.optimize.trial import Tried
-    from iloop.record.watch import Checkpoint, Watch
+    from iloop.proof.review import Review, Reviewer
+    from iloop.tree.tracker import Tracker
 
 
 class Round(NamedTuple):
@@ -48,30 +47,6 @@ class Round(NamedTuple):
         return places.key(ascii([of_files, self.reply]))
 
 
-class End(NamedTuple):
-    reason: EndReason
-    why: str
-    checks_pass: bool = False
-    """Of a loop that a limit ends."""
-
-
-class Pause(NamedTuple):
-    why: str
-    resumes_on: ResumesOn = ResumesOn.COMMAND
-    counts: bool = False
-    """Whether the round before it uses up an iteration."""
-    by_user: bool = False
-    retry_at: float = 0
-    """The time of day of the next try."""
-
-
-class Guarded(NamedTuple):
-    """The files that the model may not change unjudged, and the loop's version of them."""
-
-    watch: Watch
-    checkpoint: Checkpoint
-
-
 @dataclass
 class Begun:
     notice: str
@@ -79,7 +54,8 @@ class Begun:
     new_items: list[str] = field(default_factory=list)
     vanished_items: list[str] = field(default_factory=list)
     changed_files: list[str] = field(default_factory=list)
-    """Since the last round."""
+    """Since the last checkpoint."""
+    held_out: list[str] | None = None
 
 
 @dataclass
@@ -112,43 +88,37 @@ class Assessment:
     new_items: list[str] = field(default_factory=list)
     vanished_items: list[str] = field(default_factory=list)
     losses: list[str] = field(default_factory=list)
-    review: ReviewRow | None = None
+    review: Review | None = None
     passed_holdout: bool = False
 
     @property
     def claims_done(self) -> bool:
         return bool(self.end and self.end.reason is EndReason.DONE)
 
+    def veto(self, objection: str, feedback: str) -> None:
+        self.objection = objection
+        self.is_vetoed = True
+        self.feedback = text.lines(self.feedback, feedback)
+
 
 class Work(Protocol):
     """A task or a campaign. Methods that return text return what the user should be told."""
 
-    def begin(self, lock: TreeLock, permit: Permit) -> Begun:
-        """Treat the current files as the user's own work."""
+    def tracker(self) -> Tracker | None:
+        """Of the files that the model may not change unjudged, if there are any."""
 
-    def assess(
-        self,
-        lock: TreeLock,
-        permit: Permit,
-        round: Round,
-        signals: Signals,
-        cancelled: Callable[[], bool],
-    ) -> Assessment: ...
+    def begin(self, context: Context) -> Begun:
+        """Count the current files as the user's own work."""
 
-    def check(
-        self,
-        lock: TreeLock,
-        checks: Checks,
-        round: Round,
-        signals: Signals,
-        assessment: Assessment,
-    ) -> None:
-        """Run the checks that are due, and accept what they write as no work of the model's."""
+    def assess(self, context: Context, round: Round, signals: Signals) -> Assessment: ...
 
-    def discard_unfinished(self, lock: TreeLock, permit: Permit, why: str) -> str:
-        """Undo what must not outlast a round that was cut short."""
+    def check(self, checks: Checks, round: Round, signals: Signals, assessment: Assessment) -> None:
+        """Run the checks that are due. What they write is no work of the model's."""
 
-    def on_finish(self, lock: TreeLock, permit: Permit) -> str:
+    def withdraw(self, context: Context, why: str) -> None:
+        """Record and undo an experiment that will never be finished."""
+
+    def on_finish(self, context: Context) -> str:
         """The loop has run its course."""
 
     def on_cancel(self) -> str:
@@ -160,18 +130,14 @@ class Work(Protocol):
     def notes(self) -> str:
         """For a model that starts afresh, as far as the prompt has room."""
 
-    def held_out_files(self) -> list[Path]:
-        """The user's files and folders that the model may not read."""
+    def held_out_files(self) -> list[str]:
+        """The user's files and folders that the model may not read, as they were at the start."""
 
     def held_out_records(self) -> list[Path]:
         """Those of iloop's own that hold copies of them, or held-out figures."""
 
-    def guarded(self) -> Guarded | None: ...
-
     def own_notes(self) -> Path:
         """The file that the model is asked to keep."""
-
-    def protects(self, path: str) -> bool: ...
 
     def denial(self, path: str) -> str | None:
         """For the model: why it may not edit this file."""

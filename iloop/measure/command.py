@@ -51,7 +51,7 @@ def run(command: str | Sequence[str], env: dict[str, str] | None = None) -> Comm
     try:
         return shell.run(command, Path.cwd(), timeout=0, env=env)
     except (FileNotFoundError, PermissionError) as error:
-        raise IloopError(f"cannot run {command[0]}: {error.strerror}. Check its name.") from None
+        raise IloopError(f"cannot run {command[0]}: {error.strerror}.", "Check its name.") from None
 
 
 def check(result: CommandResult, words: Sequence[str]) -> None:
@@ -59,6 +59,6 @@ def check(result: CommandResult, words: Sequence[str]) -> None:
     if not result.passed:
         summary = result._replace(command=shlex.join(words)).summary
         output = excerpt(result, EXCERPT_LENGTH)
-        raise IloopError(text.lines(f"{summary}. Mend it, then measure.", output))
+        raise IloopError(text.lines(f"{summary}. Fix it, then measure.", output))
     if not "".join(words).strip():
-        raise IloopError("the command is empty. Give one after --.")
+        raise IloopError("the command is empty.", "Give one after --.")

@@ -32,7 +32,7 @@ def measure(names: Sequence[str]) -> dict[str, Any]:
             per_file[path.as_posix()] = languages.count(path)
     if not per_file:
         raise IloopError(
-            f"no source code in a known language in {text.some(names)}. Name the source files."
+            f"no source code in a known language in {text.some(names)}.", "Name the source files."
         )
     counts = per_file.values()
     return {
@@ -90,7 +90,7 @@ def _parse(path: Path) -> tuple[str, ast.AST]:
     except UnicodeDecodeError as error:
         line = data.count(b"\n", 0, error.start) + 1
         raise IloopError(
-            f"{path}, line {line}: not {error.encoding} text. Save it as UTF-8."
+            f"{path}, line {line}: not {error.encoding} text.", "Save it as UTF-8."
         ) from None
     except (SyntaxError, ValueError, LookupError, RecursionError, MemoryError) as error:
         where = str(path)
@@ -98,6 +98,6 @@ def _parse(path: Path) -> tuple[str, ast.AST]:
             where += f", line {error.lineno}"
         raise IloopError(
             f"{where}: Python {platform.python_version()} cannot parse it "
-            f"({getattr(error, 'msg', error)}). Mend it and save it as UTF-8; for newer syntax, "
-            "name a newer Python in ILOOP_PYTHON."
+            f"({getattr(error, 'msg', error)}).",
+            "Fix it and save it as UTF-8; for newer syntax, name a newer Python in ILOOP_PYTHON.",
         ) from None

@@ -152,11 +152,13 @@ def _count_with_valgrind(tool: str, words: Sequence[str], options: Sequence[str]
         problem = (
             f"the command passes alone, but exited {result.exit_code} under {tool}. It must bear "
             "being run again and far slower, and use no setuid program and no instructions that "
-            "valgrind lacks, such as AVX-512. Mend that, or use `iloop measure time`."
+            "valgrind lacks, such as AVX-512. Fix that, or use `iloop measure time`."
         )
         raise IloopError(text.lines(problem, excerpt(result, command.EXCERPT_LENGTH)))
     if not tally.instructions:
-        raise IloopError(f"{tool} wrote no count. Check that `valgrind --tool={tool} true` works.")
+        raise IloopError(
+            f"{tool} wrote no count.", f"Check that `valgrind --tool={tool} true` works."
+        )
     return tally
 
 

@@ -16,7 +16,7 @@ def measure(names: Sequence[str], total: int | None) -> dict[str, float]:
     reports = {paths.existing_file(name, "report").resolve(): name for name in names}
     counts = add_up([_count(path, name, total) for path, name in reports.items()])
     if not counts.total:
-        raise IloopError(f"no <testcase> in {', '.join(names)}. Check that the tests ran.")
+        raise IloopError(f"no <testcase> in {', '.join(names)}.", "Check that the tests ran.")
     tests = max(counts.total, total or 0)
     return {
         "pass_rate": counts.passed / tests,
@@ -32,15 +32,15 @@ def _count(path: Path, name: str, total: int | None) -> TestCounts:
         report = junit.read(path.read_bytes())
     except junit.Unreadable as error:
         raise IloopError(
-            f"{name} is not readable XML ({error}). Have the test runner write it again."
+            f"{name} is not readable XML ({error}).", "Have the test runner write it again."
         ) from None
     if report.hides_failures:
         raise IloopError(
-            f"{name} counts failures but lists no failed test. Check that the whole suite ran."
+            f"{name} counts failures but lists no failed test.", "Check that the whole suite ran."
         )
     if report.gap and total is None:
         raise IloopError(
-            f"{name} {text.one_line(report.gap)}, which would flatter the rate. "
-            "Give the full number of tests with --total."
+            f"{name} {text.one_line(report.gap)}, which would flatter the rate.",
+            "Give the full number of tests with --total.",
         )
     return report.counts

@@ -15,8 +15,8 @@ def existing_file(name: str, role: str) -> Path:
     if path.is_file():
         return path
     if path.exists():
-        raise IloopError(f"the {role} {name} is not a file. Check the path.")
-    raise IloopError(f"the {role} {name} does not exist. Check the path.")
+        raise IloopError(f"the {role} {name} is not a file.", "Check the path.")
+    raise IloopError(f"the {role} {name} does not exist.", "Check the path.")
 
 
 def files_in(names: Iterable[str], skip: Callable[[Path], bool] = lambda _: False) -> list[Path]:

@@ -46,8 +46,9 @@ def _connect(url: str) -> psycopg.Connection[Any]:
     address = url.partition("://")[2]
     credentials = address.rpartition("@")[0]
     malformed = IloopError(
-        "the PostgreSQL URL is malformed. Write postgresql://USER:PASSWORD@HOST:PORT/NAME, "
-        "with any @ / % or space inside a part as %40 %2F %25 %20."
+        "the PostgreSQL URL is malformed.",
+        "Write postgresql://USER:PASSWORD@HOST:PORT/NAME, "
+        "with any @ / % or space inside a part as %40 %2F %25 %20.",
     )
     if ":" in credentials and re.search("[@/]", credentials):
         raise malformed
@@ -65,7 +66,7 @@ def _connect(url: str) -> psycopg.Connection[Any]:
         return psycopg.connect(prepare_threshold=None, **settings)
     except psycopg.Error as error:
         cause = text.one_line(str(error), _MAX_ERROR_LENGTH)
-        raise IloopError(f"cannot connect to PostgreSQL: {cause}. Check --db.") from None
+        raise IloopError(f"cannot connect to PostgreSQL: {cause}.", "Check --db.") from None
 
 
 class Transaction:
@@ -119,10 +120,10 @@ class Transaction:
 
     def _explain(self, error: psycopg.Error) -> str:
         if isinstance(error, psycopg.errors.QueryCanceled):
-            return f"timed out after {clock.span(self._timeout)}. Mend it, or raise --timeout."
+            return f"timed out after {clock.span(self._timeout)}. Fix it, or raise --timeout."
         if isinstance(error, psycopg.errors.ReadOnlySqlTransaction):
             return "the query writes. Only a SELECT can be measured."
-        return f"{text.one_line(error.diag.message_primary or str(error))}. Mend that statement."
+        return f"{text.one_line(error.diag.message_primary or str(error))}. Fix that statement."
 
 
 def _text_for_transaction(statement: Statement) -> str:
@@ -130,8 +131,8 @@ def _text_for_transaction(statement: Statement) -> str:
     tokens = statement.tokens
     if tokens[0] in ("rollback", "abort") or tokens[:2] == ("prepare", "transaction"):
         raise IloopError(
-            f"{statement.where}: this would end the transaction that protects the database. "
-            "Remove it."
+            f"{statement.where}: this would end the transaction that protects the database.",
+            "Remove it.",
         )
     if statement.is_tuning:
         # CONCURRENTLY cannot run in a transaction, and the index is the same without it.

@@ -41,7 +41,8 @@ def measure(words: Sequence[str]) -> str:
     if not whole:
         raise IloopError(
             "the command ran no Python or Node that could be profiled (python -I, -E and -S "
-            "cannot be). Give --profile a profiler of your own, such as perf."
+            "cannot be).",
+            "Give --profile a profiler of your own, such as perf.",
         )
     lines = ["own  with callees  calls  function"]
     for label in sorted(costs, key=lambda label: -costs[label].own)[:_SHOWN]:

@@ -17,7 +17,7 @@ _GZIP_FRAMING = 16 + zlib.MAX_WBITS
 def measure(names: Sequence[str], *, gzip: bool) -> dict[str, int]:
     files = paths.files_in(names)
     if not files:
-        raise IloopError(f"no files in {text.some(names)}. Build them first.")
+        raise IloopError(f"no files in {text.some(names)}.", "Build them first.")
     if gzip:
         size = sum(_gzipped_size(file) for file in files)
     else:

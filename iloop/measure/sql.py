@@ -71,7 +71,7 @@ def measure(
 def _read(name: str, role: str, postgres: bool) -> list[Statement]:
     script = files.read_text(paths.existing_file(name, role), _LONGEST_SCRIPT)
     if "\0" in script:
-        raise IloopError(f"the {role} {name} is not text. Save it as UTF-8.")
+        raise IloopError(f"the {role} {name} is not text.", "Save it as UTF-8.")
     return statements.split(script, name, postgres=postgres)
 
 
@@ -84,10 +84,10 @@ def _read_setup(name: str | None, postgres: bool) -> list[Statement]:
 
 def _only_query(found: list[Statement], name: str) -> Statement:
     if not found:
-        raise IloopError(f"{name} holds no query. Write one SELECT in it.")
+        raise IloopError(f"{name} holds no query.", "Write one SELECT in it.")
     if len(found) > 1:
         raise IloopError(
-            f"{found[1].where}: a second statement. Keep one query here, the rest in --setup."
+            f"{found[1].where}: a second statement.", "Keep one query here, the rest in --setup."
         )
     if not found[0].is_query:
         raise IloopError(f"{found[0].where}: not a query. Only a SELECT can be measured.")
@@ -102,7 +102,7 @@ def _open(db: str, timeout: float, postgres: bool) -> AbstractContextManager[Dat
         return rolled_back(db, timeout)
     # `mysql://…` or `host=… password=…`. The message leaves it out, as it may hold a password.
     if re.search(r"://|password\s*=", db):
-        raise IloopError("--db takes a SQLite file or a postgresql:// URL. Give one of those.")
+        raise IloopError("--db takes a SQLite file or a postgresql:// URL.", "Give one of those.")
     return sqlite.copy_of(paths.existing_file(db, "database"), timeout)
 
 

@@ -39,14 +39,14 @@ def _back_up(path: Path, target: sqlite3.Connection, timeout: float) -> None:
 
     def give_up_if_locked(status: int, *_: int) -> None:
         if status in (_SQLITE_BUSY, _SQLITE_LOCKED) and clock.now() > deadline:
-            raise IloopError(f"{path} stayed locked. Close the program that is writing to it.")
+            raise IloopError(f"{path} stayed locked.", "Close the program that is writing to it.")
 
     try:
         uri = _read_only_uri(path.resolve())
         with closing(sqlite3.connect(uri, uri=True, timeout=0)) as source:
             source.backup(target, progress=give_up_if_locked)
     except sqlite3.Error as error:
-        raise IloopError(f"cannot copy {path}: {error}. Give a sound SQLite database.") from None
+        raise IloopError(f"cannot copy {path}: {error}.", "Give a sound SQLite database.") from None
 
 
 def _read_only_uri(path: Path) -> str:
@@ -128,9 +128,9 @@ class Copy:
             if not self._is_late():
                 # It was Ctrl-C: sqlite3 swallows an exception raised in the progress handler.
                 raise KeyboardInterrupt
-            return f"timed out after {clock.span(self._timeout)}. Mend it, or raise --timeout."
+            return f"timed out after {clock.span(self._timeout)}. Fix it, or raise --timeout."
         if problem in ("not authorized", "authorization denied"):
             return "ATTACH and VACUUM INTO could change files, so they are refused. Remove it."
         if "readonly database" in problem:
             return "the query writes. Only a SELECT can be measured."
-        return f"{problem}. Mend that statement."
+        return f"{problem}. Fix that statement."

@@ -12,9 +12,8 @@ from iloop.optimize.rows import Experiment
 from iloop.optimize.state import Status
 from iloop.optimize.trial import Proposal
 from iloop.optimize.verdict import OBJECTIONS, Cause
-from iloop.readers.opinion import Reviewer
-from iloop.record.approvals import Permit
-from iloop.record.locks import TreeLock
+from iloop.proof.review import Reviewer
+from iloop.record.approvals import Context
 from iloop.system import text
 from iloop.system.errors import IloopError
 
@@ -46,11 +45,9 @@ def examine(campaign: Campaign) -> Audit:
     return Audit(hidden_gains, doubtful_keeps, _alike(once))
 
 
-def remeasure(
-    lock: TreeLock, permit: Permit, campaign: Campaign, reviewer: Reviewer
-) -> Iterator[str]:
+def remeasure(context: Context, campaign: Campaign, reviewer: Reviewer) -> Iterator[str]:
     """Try the promising discards on today's best, with more runs. Yields lines for the user."""
-    yield baseline.prepare(lock, permit, campaign, campaign.setup.goal, campaign.bindings).message
+    yield baseline.prepare(context, campaign, campaign.setup.goal, campaign.bindings).message
     store = campaign.snapshots
     promising = [row for row, _ in examine(campaign).hidden_gains if row.version in store]
     # A failed gate may have been a flaky one, but that is the longer shot.
@@ -59,7 +56,7 @@ def remeasure(
         yield "No discard is worth measuring again."
     for row in promising[:_REMEASURED_AT_ONCE]:
         try:
-            experiment.apply_again(lock, campaign, row)
+            experiment.apply_again(campaign, row)
         except IloopError as error:
             yield str(error)
             continue
@@ -67,7 +64,7 @@ def remeasure(
         proposal = Proposal(
             description, "audit", can_fix=False, remeasures=row.number, reviewer=reviewer
         )
-        result = experiment.judge(lock, permit, campaign, proposal)
+        result = experiment.judge(context, campaign, proposal)
         if isinstance(result, NotJudged):
             yield f"Paused: {result.reason}."
             return

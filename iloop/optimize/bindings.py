@@ -93,7 +93,7 @@ class Bindings:
         "min_gain", PERCENT, None, "--min-gain PCT", "The least gain to keep"
     )
     rework: int | None = setting(
-        "rework", COUNT, None, "--rework N", "Tries to mend a gain's gate (2)"
+        "rework", COUNT, None, "--rework N", "Tries to fix a gain's gate (2)"
     )
     pairing: str = setting(
         "pairing",

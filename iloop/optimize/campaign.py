@@ -2,16 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
-from contextlib import contextmanager
+import os
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import islice
-from pathlib import Path
+from typing import Any
 
-from iloop.evaluate.evaluator import Pairing
 from iloop.evaluate.footprint import Footprint
-from iloop.optimize import chaining
 from iloop.optimize.bindings import Bindings, checked_name
 from iloop.optimize.rows import (
     LEDGER_ROWS,
@@ -27,14 +26,16 @@ from iloop.optimize.rows import (
     SideBySide,
 )
 from iloop.optimize.state import CampaignState, Counts, Status
-from iloop.record import layout
-from iloop.record.approvals import Approval, NotApproved, Permit
+from iloop.record import globs, layout, locks
+from iloop.record.approvals import Approval, Context, NotApproved, Permit
 from iloop.record.journal import Journal
-from iloop.record.locks import Lock
 from iloop.record.project import Project
 from iloop.record.snapshots import Snapshots
 from iloop.system import files, stored, text
 from iloop.system.errors import IloopError
+from iloop.system.result import never
+from iloop.tree.scope import CampaignScope, Rules
+from iloop.tree.tracker import Checkpoint, Tracker
 
 
 @dataclass
@@ -61,17 +62,12 @@ class Setup:
     """New files outside --edit that a keep needed, and that have been editable since."""
     held_out: list[str] = stored.key("held_out", factory=list, omit_if_empty=True)
     """Globs for the files that the held-out commands name."""
+    held_out_paths: list[str] = stored.key("held_out_paths", factory=list, omit_if_empty=True)
+    """Those that the model may not read, wherever they are and however large."""
     prefix: str | None = stored.key("prefix", None)
     """The project's folder in its work tree, if that is known."""
     format: int = stored.key("format", 1)
     unknown: stored.Json = stored.unknown_keys()
-
-    def with_bindings(self, bindings: Bindings) -> Setup:
-        return replace(self, bindings=replace(bindings, unknown=self.bindings.unknown))
-
-
-class CampaignLock(Lock):
-    """Held while a campaign's state changes. Work trees share it, so a tree lock is not enough."""
 
 
 class Campaign:
@@ -104,10 +100,10 @@ class Campaign:
         known = cls.all(project)
         if not known:
             raise IloopError(
-                "There is no campaign here. /iloop:optimize or `iloop optimize` starts one."
+                "There is no campaign here.", "/iloop:optimize or `iloop optimize` starts one."
             )
         if not name:
-            return max(_nearest(project, known), key=lambda each: each.worked_at)
+            return max(_nearest(project, known), key=lambda each: each.recency)
         matches = [each for each in known if each.name == name]
         matches = matches or [each for each in known if each.name.endswith(f"/{name}")]
         if len(matches) != 1:
@@ -125,9 +121,14 @@ class Campaign:
         return self.paths.setup.exists()
 
     @property
-    def worked_at(self) -> float:
-        written = (self.paths.journal, self.paths.setup)
-        return max(path.stat().st_mtime for path in written if path.exists())
+    def last_row_at(self) -> str:
+        row = self.journal.last(*STATE_ROWS, Imported)
+        return row.at if row else ""
+
+    @property
+    def recency(self) -> tuple[bool, str]:
+        """It is greatest for what was last worked on in the project."""
+        return self.project.last_worked_on() == self.name, self.last_row_at
 
     @cached_property
     def setup(self) -> Setup:
@@ -137,9 +138,69 @@ class Campaign:
     def bindings(self) -> Bindings:
         return self.setup.bindings
 
-    def save_setup(self, lock: CampaignLock) -> None:
-        assert lock.project is self.project
+    @property
+    def sandbox_patterns(self) -> list[str]:
+        """iloop's own files under --sandbox-root, if that is inside the project."""
+        folder = os.path.normpath(self.bindings.sandbox_root)
+        if not self.bindings.sandbox_root or os.path.isabs(folder) or folder.startswith(".."):
+            return []
+        base = ""
+        if folder != ".":
+            base = globs.literal(folder)
+        return [f"{base}/{name}" for name in ("ledger.tsv", "iter[0-9]*/", "before-iloop-*/")]
+
+    def amend(self, **changes: Any) -> None:
+        """Change the setup, and with it the scope. `save_setup` makes that last."""
+        self.set_up(replace(self.setup, **changes))
+
+    def bind(self, bindings: Bindings) -> None:
+        self.amend(bindings=replace(bindings, unknown=self.bindings.unknown))
+
+    def set_up(self, setup: Setup) -> None:
+        self.setup = setup
+        for derived in ("scope", "tracker"):
+            vars(self).pop(derived, None)
+
+    def save_setup(self) -> None:
         files.save(self.paths.setup, self.setup)
+
+    @cached_property
+    def scope(self) -> CampaignScope:
+        setup, bindings = self.setup, self.bindings
+        rules = Rules(
+            edit=[*bindings.edit, *map(globs.literal, bindings.sql_files)],
+            protect=[*bindings.protect, *setup.held_out],
+            ignore=[*bindings.ignore, *self.sandbox_patterns],
+            adopted=setup.adopted,
+            named=setup.named,
+            unwatched=[*setup.generated, os.path.normpath(bindings.db)],
+        )
+        return CampaignScope(rules, self.project.ignores_case)
+
+    @cached_property
+    def tracker(self) -> Tracker:
+        is_here = self.setup.project_key == self.project.key
+        return Tracker(self.snapshots, self.scope, self.paths.checkpoint if is_here else None)
+
+    def best_checkpoint(self) -> Checkpoint | None:
+        """None unless the journal agrees: else an experiment would get credit for others' work."""
+        checkpoint = self.tracker.checkpoint()
+        state = self.state()
+        if checkpoint and state and checkpoint.snapshot == state.best_version:
+            return checkpoint
+        return None
+
+    def require_checkpoint(self) -> Checkpoint:
+        if checkpoint := self.best_checkpoint():
+            return checkpoint
+        raise IloopError(
+            f"{self.name} has no baseline in this work tree.",
+            f"Take one: iloop optimize --name {self.name}",
+        )
+
+    def unjudged(self) -> list[str]:
+        """The editable files that differ from the best version."""
+        return list(filter(self.scope.is_editable, self.tracker.unsettled()))
 
     def footprint(self) -> Footprint:
         if not self.paths.footprint.exists():
@@ -159,11 +220,10 @@ class Campaign:
                 return row.archived[version]
         return None
 
-    @contextmanager
-    def lock(self) -> Iterator[CampaignLock]:
+    def lock(self) -> AbstractContextManager[None]:
+        """Held while the campaign's state changes. Work trees share it, unlike the tree lock."""
         busy = f"Another work tree is judging {self.name}. Wait for it."
-        with CampaignLock(self.project).held(self.paths.lock, wait=5, busy=busy) as lock:
-            yield lock
+        return locks.holding(self.paths.lock, 5, busy)
 
     def require_permit(self) -> Permit:
         terms = self.bindings.terms
@@ -175,24 +235,19 @@ class Campaign:
             f"a terminal: iloop optimize --name {self.name}"
         )
 
+    def context(self, cancelled: Callable[[], bool] = never) -> Context:
+        return Context(self.project, self.require_permit(), cancelled)
+
     def state(self) -> CampaignState | None:
         """None until a baseline is taken."""
         row = self.journal.last(*STATE_ROWS)
-        if not row:
-            return None
-        state = row.state
-        if not (state.is_chained or state.profile.is_deterministic):
-            state.best_value = chaining.best_value(self.journal)
-        state.is_chained = True
-        if not self.paths.footprint.exists():  # Copies can be trusted only with one.
-            state.pairing = Pairing.IN_PLACE
-        return state
+        return row.state if row else None
 
     def require_state(self) -> CampaignState:
         if state := self.state():
             return state
         raise IloopError(
-            f"{self.name} has no baseline yet. Take one: iloop optimize --name {self.name}"
+            f"{self.name} has no baseline yet.", f"Take one: iloop optimize --name {self.name}"
         )
 
     def counts(self) -> Counts:
@@ -254,16 +309,6 @@ class Campaign:
         rows = self.journal.newest_first(Dropped, mentioning=Dropped.TYPE)
         return {row.number: row for row in rows}
 
-    def held_out_files(self) -> list[Path]:
-        """Those that the held-out commands name, and that no experiment needs to read."""
-        from iloop.record import held_out_files
-
-        bindings = self.bindings
-        visible = [*bindings.commands.values(), bindings.profile]
-        return held_out_files.find(
-            self.project, bindings.held_out, visible, [*bindings.edit, *bindings.sql_files]
-        )
-
     def failed_check(self) -> str | None:
         """Why the best version failed its final check, if no experiment has run since."""
         row = self.journal.last(FinalCheck, Experiment, Reference)
@@ -300,4 +345,4 @@ def _nearest(project: Project, known: list[Campaign]) -> list[Campaign]:
     if len({each.project.root for each in inside}) == 1:
         return inside
     names = text.some((each.name for each in known), 20)
-    raise IloopError(f"No campaign belongs to this folder. Name the one that you mean: {names}.")
+    raise IloopError("No campaign belongs to this folder.", f"Name the one that you mean: {names}.")

@@ -8,9 +8,9 @@ from abc import ABC, abstractmethod
 from iloop.evaluate.commands import CommandFailed, Commands
 from iloop.evaluate.evaluator import Evaluator, Pairing
 from iloop.optimize import code_size, evaluation, modes
+from iloop.optimize.campaign import Campaign
 from iloop.optimize.edit import Edit
 from iloop.optimize.state import CampaignState
-from iloop.optimize.tree import CampaignTree
 from iloop.optimize.verdict import Verdict
 from iloop.stats.samples import Comparison
 from iloop.system.result import CommandResult
@@ -22,20 +22,19 @@ class Candidate(ABC):
 
     def __init__(
         self,
-        tree: CampaignTree,
+        campaign: Campaign,
         commands: Commands,
         state: CampaignState,
         incumbent: str,
         version: str,
     ) -> None:
-        self.tree = tree
         self.commands = commands
         self.state = state
         self.incumbent = incumbent
         self.version = version
-        self.changed = tree.changed(incumbent, version)
-        self._campaign = tree.campaign
-        self._snapshots = tree.campaign.snapshots
+        self.changed = campaign.tracker.changed(incumbent, version)
+        self.campaign = campaign
+        self._snapshots = campaign.snapshots
         self._edits: dict[str, Edit] = {}
         self.patch_id = self._identify_patch()
 
@@ -67,19 +66,19 @@ class Candidate(ABC):
 
     @property
     def protected(self) -> list[str]:
-        return list(filter(self.tree.scope.is_protected, self.changed))
+        return list(filter(self.campaign.scope.is_protected, self.changed))
 
     def lines_saved(self) -> int:
-        if not modes.of(self._campaign.bindings).keeps_smaller_code:
+        if not modes.of(self.campaign.bindings).keeps_smaller_code:
             return 0
-        if any(map(self.tree.scope.is_test, self.changed)):
+        if any(map(self.campaign.scope.is_test, self.changed)):
             return 0  # Fewer tests are no simplification.
         return code_size.lines_saved(self._snapshots, self.incumbent, self.version, self.changed)
 
     def _build_and_gate(
         self, evaluator: Evaluator, version: str, state: CampaignState
     ) -> CommandFailed | None:
-        allow_fewer = self._campaign.bindings.allow_fewer_tests
+        allow_fewer = self.campaign.bindings.allow_fewer_tests
         try:
             evaluator.prepare(version)
             evaluation.gate(evaluator, version, state, allow_fewer=allow_fewer)
@@ -91,5 +90,5 @@ class Candidate(ABC):
         """The same for the same change under the same reference and bindings."""
         changes = self._snapshots.changes(self.incumbent, self.version, self.changed)
         entries = [(path, old, new) for path, (old, new) in changes.items()]
-        setting = [self.state.reference_version, self._campaign.bindings.terms]
+        setting = [self.state.reference_version, self.campaign.bindings.terms]
         return hashlib.sha256(ascii([setting, entries]).encode()).hexdigest()[:20]

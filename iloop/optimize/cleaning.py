@@ -10,7 +10,6 @@ from iloop.optimize.campaign import Campaign
 from iloop.optimize.git import worktrees
 from iloop.optimize.rows import Cleaned
 from iloop.record import copies, layout, locks
-from iloop.record.locks import TreeLock
 from iloop.record.project import Project
 from iloop.system import files, text
 
@@ -44,17 +43,17 @@ def removable(project: Project, campaign: Campaign | None) -> list[Item]:
     return [Item(what, path, files.size_of_folder(path)) for what, path in present]
 
 
-def remove(lock: TreeLock, items: list[Item], campaign: Campaign | None) -> str:
+def remove(project: Project, items: list[Item], campaign: Campaign | None) -> str:
     """Returns what the user should be told."""
     notice = ""
     if campaign:
         notice = worktrees.save_hand_edits(campaign)
-        archived = keeps.archive(lock, campaign)
+        archived = keeps.archive(campaign)
         campaign.paths.checkpoint.unlink(missing_ok=True)
         campaign.journal.append(Cleaned(archived))
         for worktree in campaign.paths.worktrees.glob("*"):
             worktrees.remove(campaign, worktree.name)
-    lock.project.paths.ended_state.unlink(missing_ok=True)  # It needs its snapshots.
+    project.paths.ended_state.unlink(missing_ok=True)  # It needs its snapshots.
     for item in items:
         is_ours = campaign and item.path == campaign.paths.worktrees
         if item.path.parent == layout.own_worktrees() and not is_ours:

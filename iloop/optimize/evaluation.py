@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import replace
 from typing import TypeVar
 
 from iloop.evaluate import executor
@@ -19,21 +18,18 @@ from iloop.evaluate.evaluator import (
 from iloop.evaluate.local import LocalEvaluator
 from iloop.optimize import answers, limits, modes
 from iloop.optimize.answers import Expected
+from iloop.optimize.campaign import Campaign
 from iloop.optimize.state import CampaignState
-from iloop.optimize.tree import CampaignTree
+from iloop.proof import checks
 from iloop.readers.quantity import NoReading
 from iloop.readers.reading import Pair, Reading, Wanted
-from iloop.readers.runners import losses
-from iloop.readers.runners.counts import TestCounts
-from iloop.record.approvals import Permit
-from iloop.record.locks import TreeLock
+from iloop.record.approvals import Context
 from iloop.stats import folders
 from iloop.stats.figures import describe_change, figure
 from iloop.stats.noise import NoiseProfile
 from iloop.stats.samples import Criteria, Side
 from iloop.stats.together import Unsuitable
 from iloop.system import text
-from iloop.system.result import CommandResult
 
 T = TypeVar("T")
 # Every common generator takes a seed below this.
@@ -49,18 +45,19 @@ def fresh_seed() -> int:
 
 
 def commands(
-    permit: Permit,
-    tree: CampaignTree,
+    context: Context,
+    campaign: Campaign,
     state: CampaignState | None,
     label: str,
-    cancelled: Callable[[], bool] = lambda: False,
 ) -> Commands:
     """With a `state`, readings are of its figure and in its unit."""
-    bindings = tree.campaign.bindings
-    permit.require(bindings.terms)
+    bindings = campaign.bindings
+    context.permit.require(bindings.terms)
 
     def metric_for(version: str) -> str | list[str]:
-        return bindings.metric or modes.of(bindings).measure_arguments(tree.editable(version))
+        return bindings.metric or modes.of(bindings).measure_arguments(
+            campaign.tracker.editable(version)
+        )
 
     wanted = Wanted(bindings.metric_name, bindings.metric_regex)
     test_total = 0
@@ -68,7 +65,7 @@ def commands(
         wanted = wanted.settled(state.reader, state.metric, state.unit)
         test_total = state.test_total
     return Commands(
-        permit=permit,
+        context=context,
         build_line=bindings.build,
         gate_line=bindings.gate,
         checksum_line=bindings.checksum,
@@ -77,41 +74,38 @@ def commands(
         test_total=test_total,
         timeout=bindings.timeout,
         label=label,
-        log_folder=tree.campaign.paths.output,
-        cancelled=cancelled,
+        log_folder=campaign.paths.output,
         limited=limits.names(bindings.limits),
-        footprint=tree.campaign.footprint(),
-        outputs=set(tree.campaign.setup.outputs),
+        footprint=campaign.footprint(),
+        outputs=set(campaign.setup.outputs),
     )
 
 
-def job(lock: TreeLock, tree: CampaignTree, commands: Commands, on_disk: str, other: str) -> Job:
-    campaign = tree.campaign
+def job(campaign: Campaign, commands: Commands, on_disk: str, other: str) -> Job:
     return Job(
-        lock=lock,
         commands=commands,
         snapshots=campaign.snapshots,
         version=on_disk,
         other=other,
-        paths=tree.changed(other, on_disk),
-        sources=sources(tree, commands, on_disk),
+        paths=campaign.tracker.changed(other, on_disk),
+        sources=sources(campaign, commands, on_disk),
         rewritten=campaign.setup.rewritten,
         workspaces=campaign.paths.workspaces,
         owner=campaign.paths.folder,
     )
 
 
-def sources(tree: CampaignTree, commands: Commands, version: str) -> list[str]:
-    return tree.editable(version) if commands.footprint.built else []
+def sources(campaign: Campaign, commands: Commands, version: str) -> list[str]:
+    return campaign.tracker.editable(version) if commands.footprint.built else []
 
 
-def evaluator(lock: TreeLock, tree: CampaignTree, commands: Commands, on_disk: str) -> Evaluator:
+def evaluator(campaign: Campaign, commands: Commands, on_disk: str) -> Evaluator:
     """For the version on disk alone."""
-    return LocalEvaluator(job(lock, tree, commands, on_disk, on_disk), Pairing.IN_PLACE)
+    return LocalEvaluator(job(campaign, commands, on_disk, on_disk), Pairing.IN_PLACE)
 
 
-def criteria(tree: CampaignTree, state: CampaignState) -> Criteria:
-    bindings = tree.campaign.bindings
+def criteria(campaign: Campaign, state: CampaignState) -> Criteria:
+    bindings = campaign.bindings
     mode = modes.of(bindings)
     return Criteria(
         maximize=state.maximize,
@@ -125,24 +119,13 @@ def gate(evaluator: Evaluator, version: str, state: CampaignState, *, allow_fewe
     """Run the gate, hold it to its test counts, and compare the checksum if there is one."""
     result = evaluator.gate(version)
     if result and state.gate_tests:
-        tests = test_counts(result)
-        if lost := losses.in_a_pass(
-            result.command, state.gate_tests, tests, allow_fewer=allow_fewer
-        ):
+        run = checks.record(result)
+        lost = checks.objection(run, state.gate_tests, allow_fewer=allow_fewer)
+        if lost and run.counts != state.gate_tests:
             raise TestsLost(Stage.GATE, f"the gate exited 0, but {lost}", result, version)
     expected = state.expected
     if answers.CHECKSUM in expected and evaluator.checksum(version) != expected[answers.CHECKSUM]:
         raise CommandFailed(Stage.GATE, "the output of --checksum differs from the baseline's")
-
-
-def test_counts(result: CommandResult | None) -> TestCounts | None:
-    # Imported late, since many gates count no tests.
-    from iloop.readers.runners import registry as runners
-
-    tests = result and runners.read(result.stdout, result.stderr)
-    if not tests:
-        return None
-    return replace(tests, failures=())
 
 
 class VersionSampler:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Callable
 from dataclasses import dataclass
 
 from iloop.evaluate.commands import CommandFailed
@@ -12,6 +11,7 @@ from iloop.optimize import (
     baseline,
     builds,
     evaluation,
+    guidance,
     ledger,
     other_figures,
     profiling,
@@ -19,18 +19,16 @@ from iloop.optimize import (
     swap,
     verdict,
 )
-from iloop.optimize.campaign import Campaign, CampaignLock
+from iloop.optimize.campaign import Campaign
 from iloop.optimize.git import branch
 from iloop.optimize.on_disk import MOST_FILES_NOTED, CandidateOnDisk
 from iloop.optimize.rows import Attempt, Experiment
 from iloop.optimize.state import Status
-from iloop.optimize.tree import CampaignTree
 from iloop.optimize.trial import Proposal, Trial, Tried
 from iloop.optimize.verdict import Cause, Verdict
-from iloop.readers.opinion import Opinion
-from iloop.record import merge, restore
-from iloop.record.approvals import Permit
-from iloop.record.locks import TreeLock
+from iloop.proof.review import Review
+from iloop.record import aside, merge, restore
+from iloop.record.approvals import Context
 from iloop.system import clock, files, text
 from iloop.system.errors import IloopError
 
@@ -44,54 +42,42 @@ class NotJudged:
 
 
 def judge(
-    lock: TreeLock,
-    permit: Permit,
-    campaign: Campaign,
-    proposal: Proposal,
-    cancelled: Callable[[], bool] = lambda: False,
-    tried: Tried | None = None,
+    context: Context, campaign: Campaign, proposal: Proposal, tried: Tried | None = None
 ) -> Experiment | NotJudged:
     """With `tried`, a node has given the verdict, and the tree holds the edit only if it won."""
-    recovery.finish_interrupted(lock)
-    with campaign.lock() as campaign_lock:
-        baseline.build_on_other_campaigns(lock, campaign_lock, permit, campaign)
-        judging = _Judging(lock, campaign_lock, permit, campaign, proposal, cancelled)
+    recovery.finish_interrupted(campaign.project)
+    campaign.project.work_on(campaign.name)
+    with campaign.lock():
+        baseline.renew_beneath_edit(context, campaign)
+        judging = _Judging(context, campaign, proposal)
         try:
             row = judging.run(tried)
         except Interference as why:
             return NotJudged(f"{why}, so nothing was judged", judging.candidate.note.notice)
         campaign.snapshots.large_files.thin_out(campaign.needed_blobs)
+
     if saved := judging.candidate.saved:
-        _take_for_users_work(lock, permit, campaign, row, saved)
+        try:
+            row.notice = baseline.adopt_changes(context, campaign)
+        except IloopError as error:
+            row.obstacle = f"{text.some(saved, 3)} was saved during the measurement"
+            row.notice = str(error)
     return row
 
 
-def _take_for_users_work(
-    lock: TreeLock, permit: Permit, campaign: Campaign, row: Experiment, saved: list[str]
-) -> None:
-    goal = campaign.setup.goal
-    try:
-        row.notice = baseline.prepare(lock, permit, campaign, goal, campaign.bindings).events
-    except IloopError as error:
-        row.obstacle = f"{text.some(saved, 3)} was saved during the measurement"
-        row.notice = str(error)
+def withdraw(context: Context, campaign: Campaign, why: str, driver: str) -> None:
+    """Record and undo an edit that will never be finished, if there is one."""
+    recovery.finish_interrupted(campaign.project)
+    with campaign.lock():
+        baseline.renew_beneath_edit(context, campaign)
+
+    if campaign.tracker.unsettled():
+        row = judge(context, campaign, Proposal("an unfinished edit", driver, withdrawn=why))
+        if isinstance(row, Experiment):
+            aside.notify(campaign.project, guidance.way_back(row))
 
 
-def withdraw(
-    lock: TreeLock, permit: Permit, campaign: Campaign, why: str, driver: str
-) -> Experiment | NotJudged | None:
-    """Save and undo an edit that will never be finished, if there is one."""
-    recovery.finish_interrupted(lock)
-    with campaign.lock() as campaign_lock:
-        baseline.build_on_other_campaigns(lock, campaign_lock, permit, campaign)
-    tree = CampaignTree(campaign)
-    best = tree.require_checkpoint()
-    if not tree.changed(best.snapshot, tree.watch.advance(lock, best).snapshot):
-        return None
-    return judge(lock, permit, campaign, Proposal("(an unfinished edit)", driver, withdrawn=why))
-
-
-def apply_again(lock: TreeLock, campaign: Campaign, row: Experiment) -> None:
+def apply_again(campaign: Campaign, row: Experiment) -> None:
     """Put an earlier experiment's change on the best version, which is on disk."""
     store = campaign.snapshots
     if row.version not in store:
@@ -101,35 +87,29 @@ def apply_again(lock: TreeLock, campaign: Campaign, row: Experiment) -> None:
         store.require_contents(store.entries(version, row.files))
     changes = store.changes(row.incumbent, row.version, row.files)
     try:
-        merged = merge.merge_all(store, changes, store.save_files(lock, changes))
+        merged = merge.merge_all(store, changes, store.save_files(changes))
     except merge.Conflict as path:
         raise IloopError(f"#{row.number} no longer applies to {path}.") from None
-    restore.write(lock, store, merged)
+    restore.write(store, merged)
 
 
 class _Judging:
     def __init__(
         self,
-        lock: TreeLock,
-        campaign_lock: CampaignLock,
-        permit: Permit,
+        context: Context,
         campaign: Campaign,
         proposal: Proposal,
-        cancelled: Callable[[], bool],
     ) -> None:
         self._started = clock.now()
-        self._lock = lock
+        self._project = campaign.project
         self._campaign = campaign
         self._proposal = proposal
-        self._tree = CampaignTree(campaign)
         self._state = campaign.require_state()
         self._number = self._state.counts.experiments + 1
         label = f"experiment {self._number}"
-        self._commands = evaluation.commands(permit, self._tree, self._state, label, cancelled)
+        self._commands = evaluation.commands(context, self._campaign, self._state, label)
         self.candidate = CandidateOnDisk(
-            lock,
-            campaign_lock,
-            self._tree,
+            campaign,
             self._commands,
             self._state,
             holds_test_counts=proposal.overrules is None,
@@ -140,7 +120,7 @@ class _Judging:
     def run(self, tried: Tried | None) -> Experiment:
         candidate = self.candidate
         candidate.require_no_interference()
-        with swap.recoverable(self._lock, self._campaign, candidate.note):
+        with swap.recoverable(self._campaign, candidate.note):
             if tried and self._stands_in_tree(tried):
                 result = self._take_over(tried)
             elif void := self._trial.without_measuring():
@@ -148,10 +128,10 @@ class _Judging:
                 candidate.leave_unmeasured()
             else:
                 result = self._trial.evaluate()
-                candidate.account_for_what_commands_wrote(result)
+                candidate.account_for_writes(result)
             row = self._row(result)
             candidate.note.row_id = row.id
-            candidate.note.save(self._lock)
+            candidate.note.save(self._project)
             self._campaign.journal.append(row)
         if candidate.saved:
             candidate.undo_edit_in_saved_files()  # A new reference, with its build, comes next.
@@ -159,7 +139,7 @@ class _Judging:
             self._build_what_is_on_disk(row)
         if row.status is Status.KEEP and not (row.obstacle or candidate.saved):
             last_run = self._trial.runs[-1]
-            row.notice = profiling.renew(self._lock, self._tree, self._commands, last_run)
+            row.notice = profiling.renew(self._campaign, self._commands, last_run)
         if row.review and row.cause is Cause.UNJUDGED:
             row.obstacle = f"the review failed, so #{row.number} was undone"
             row.notice = "`iloop audit --remeasure` judges it again."
@@ -173,7 +153,7 @@ class _Judging:
         if is_keep and theirs.incumbent != on_disk.incumbent:
             raise Interference("the best version changed after the measurement")
         expected = theirs.version if is_keep else on_disk.incumbent
-        if saved := self._tree.changed(expected, on_disk.version):
+        if saved := self._campaign.tracker.changed(expected, on_disk.version):
             raise SavedMeanwhile(saved)
         if not is_keep or on_disk.measures_no_worse():
             return True
@@ -196,7 +176,7 @@ class _Judging:
             self._state.pairing = theirs.state.pairing
             self._state.new_files = []  # It has won without them.
             on_disk.add_needed_files(result, result.comparison)
-            on_disk.account_for_what_commands_wrote(result)
+            on_disk.account_for_writes(result)
         else:
             result.profile = None
         return result
@@ -210,11 +190,11 @@ class _Judging:
             commands.last_measured = row.state.best_version  # It may have gained files since.
         try:
             if row.status is not Status.REWORK:
-                builds.build_best(self._lock, self._tree, commands)
+                builds.build_best(self._campaign, commands)
             elif row.cause is Cause.GATE and not commands.is_tree_built:
-                commands.build(self._lock, row.version)
+                commands.build(row.version)
         except CommandFailed as failure:
-            row.obstacle = f"after the verdict, on the files as they stand, {failure.why}"
+            row.obstacle = f"after the verdict, on the files as they are, {failure.why}"
             row.notice = failure.output
 
     def _row(self, result: Verdict) -> Experiment:
@@ -225,20 +205,20 @@ class _Judging:
         candidate = trial.candidate
         state = verdict.state_after(self._state, result, on_disk.note.on_disk)
         state.leftovers = sorted(on_disk.leftovers.found)[:MOST_FILES_NOTED]
-        review = trial.vetting.opinion or Opinion()
+        review = trial.vetting.review or Review()
         tokens = proposal.tokens + review.tokens
         cost_usd = proposal.cost_usd + review.cost_usd
         state.counts.tokens += tokens
         state.counts.cost_usd += cost_usd
         files.write(campaign.paths.patch(self._number, state.fixes), candidate.patch())
-        ledger.keep_copies(self._lock, self._tree, self._number, candidate.incumbent)
+        ledger.keep_copies(self._campaign, self._number, candidate.incumbent)
         kind = Attempt if result.status is Status.REWORK else Experiment
         row = kind(
             number=self._number,
             status=result.status,
             cause=result.cause,
             reason=text.one_line(result.reason, 600),
-            description=text.one_line(proposal.description) or "(no description)",
+            description=text.one_line(proposal.description) or "no description",
             value=result.comparison.candidate if result.comparison else None,
             output=result.output,
             columns=ledger.columns(next(reversed(trial.runs), None), self._state.expected),
@@ -260,9 +240,9 @@ class _Judging:
             figures=other_figures.of(trial.runs, trial.findings.limited),
             flags=result.flags,
             held_out=result.held_out,
-            review=trial.vetting.opinion,
+            review=trial.vetting.review,
             node=self._node,
         )
         if result.status is Status.KEEP:
-            branch.commit(self._lock, campaign, row)
+            branch.commit(campaign, row)
         return row

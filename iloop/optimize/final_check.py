@@ -7,82 +7,91 @@ from contextlib import contextmanager
 from dataclasses import dataclass, replace
 
 from iloop.evaluate import executor
-from iloop.evaluate.commands import CommandFailed, Commands, Stage
+from iloop.evaluate.commands import FIXED_SEED, CommandFailed, Commands, Stage
 from iloop.evaluate.evaluator import Evaluator, Interference, Pairing
 from iloop.evaluate.local import LocalEvaluator
-from iloop.optimize import builds, evaluation, holdout, swap
+from iloop.optimize import baseline, builds, evaluation, held_out_runs, swap
 from iloop.optimize.campaign import Campaign
 from iloop.optimize.evaluation import Measuring, VersionSampler
 from iloop.optimize.rows import FinalCheck, HeldOutSideBySide, SideBySide, StateRow
 from iloop.optimize.state import CampaignState
 from iloop.optimize.swap import SwapNote
-from iloop.optimize.tree import CampaignTree
 from iloop.readers.quantity import NoReading
-from iloop.record import aside
-from iloop.record.approvals import Permit
+from iloop.record import aside, upgrade
+from iloop.record.approvals import Context
 from iloop.record.journal import Row
-from iloop.record.locks import TreeLock
 from iloop.stats.comparison import side_by_side
+from iloop.stats.noise import MetricKind
 from iloop.stats.samples import Comparison
 from iloop.system import text
+from iloop.system.concerns import Concern
 
 
-def run(lock: TreeLock, permit: Permit, campaign: Campaign) -> str:
-    return text.lines(_check(lock, permit, campaign), aside.take_notices(lock))
+def run(context: Context, campaign: Campaign) -> str:
+    return text.lines(_check(context, campaign), aside.take_notices(campaign.project))
 
 
-def _check(lock: TreeLock, permit: Permit, campaign: Campaign) -> str:
-    tree = CampaignTree(campaign)
+def _check(context: Context, campaign: Campaign) -> str:
+    if upgrade.needs_new_baseline(campaign.paths):
+        with campaign.lock():
+            baseline.renew_beneath_edit(context, campaign)
     state = campaign.require_state()
-    best = tree.require_checkpoint()
-    now = tree.watch.advance(lock, best)
-    if tree.changed(best.snapshot, now.snapshot) or tree.interference(best, now):
+    best = campaign.require_checkpoint()
+    now = campaign.tracker.look(best)
+    if campaign.tracker.changed(best.snapshot, now.snapshot) or campaign.tracker.interference(
+        best, now
+    ):
         return "The files on disk are not the best version alone, so it was not checked again."
-    commands = evaluation.commands(permit, tree, state, "final check")
+    commands = evaluation.commands(context, campaign, state, "final check")
     commands.build_seconds = state.build_seconds
     with campaign.lock():
         try:
             other = state.reference_version if not campaign.side_by_side(state) else now.snapshot
-            job = evaluation.job(lock, tree, commands, state.best_version, other)
+            job = evaluation.job(campaign, commands, state.best_version, other)
             evaluator = LocalEvaluator(job, Pairing.IN_PLACE)
             evaluator.prepare(state.best_version)
             allow_fewer = campaign.bindings.allow_fewer_tests
             evaluation.gate(evaluator, state.best_version, state, allow_fewer=allow_fewer)
-            _measure_beside_reference(_Beside(lock, tree, commands, state))
+            _measure_beside_reference(_Beside(campaign, commands, state))
+            if not commands.last_measured and state.profile.kind is not MetricKind.EXPENSIVE:
+                evaluator.measure_in_tree(
+                    FIXED_SEED
+                )  # What it builds there may be another version's.
         except (Interference, NoReading) as why:
             return f"The best version passed its gate, but was not measured again: {why}."
         except CommandFailed as failure:
             campaign.journal.append(FinalCheck(passed=False, reason=failure.why))
-            return f"WARNING: on a last check of the best version, {failure}. Do not trust it yet."
+            return Concern.FAILED_LAST_CHECK.about(
+                name=campaign.name, why=text.sentence(failure.why)
+            )
         finally:
-            best.survey = tree.watch.advance(lock, now).survey
-            best.save(campaign.paths.checkpoint)
+            best.survey = campaign.tracker.look(now).survey
+            campaign.tracker.save(best)
         campaign.journal.append(FinalCheck(passed=True, reason=""))
     if campaign.bindings.gate:
         return "The best version is on disk and passed the gate once more."
     return "The best version is on disk."
 
 
-def measure_beside(lock: TreeLock, permit: Permit, campaign: Campaign, other: str) -> Comparison:
+def measure_beside(context: Context, campaign: Campaign, other: str) -> Comparison:
     """The best version, which is on disk and built, beside another."""
-    tree = CampaignTree(campaign)
     state = campaign.require_state()
-    commands = evaluation.commands(permit, tree, state, "side by side")
+    commands = evaluation.commands(context, campaign, state, "side by side")
     commands.build_seconds = state.build_seconds
     commands.is_tree_built = True
-    best = tree.require_checkpoint()
+    best = campaign.require_checkpoint()
     try:
-        return _Beside(lock, tree, commands, state).by_metric(other, None)
+        return _Beside(campaign, commands, state).by_metric(other, None)
     finally:
-        builds.disown_writes(lock, tree, best, "a measurement")
+        builds.undo_writes(campaign, best, "a measurement")
 
 
 def _measure_beside_reference(beside: _Beside) -> None:
-    campaign = beside.tree.campaign
+    campaign = beside.campaign
     state = beside.state
     best = state.best_version
     reference = state.reference_version
-    if not beside.tree.changed(reference, best):
+    if not beside.campaign.tracker.changed(reference, best):
         return
     if not campaign.side_by_side(state):
         comparison = beside.by_metric(reference, state.reference_value)
@@ -99,14 +108,13 @@ def _measure_beside_reference(beside: _Beside) -> None:
 class _Beside:
     """Measures the best version, which is on disk, beside another."""
 
-    lock: TreeLock
-    tree: CampaignTree
+    campaign: Campaign
     commands: Commands
     state: CampaignState
 
     def by_metric(self, other: str, on_record: float | None) -> Comparison:
         state = self.state
-        criteria = replace(evaluation.criteria(self.tree, state), on_record=on_record)
+        criteria = replace(evaluation.criteria(self.campaign, state), on_record=on_record)
 
         def rule(sampler: VersionSampler) -> Comparison:
             comparison = side_by_side(state.profile, criteria, sampler, executor.current.rng)
@@ -128,28 +136,28 @@ class _Beside:
         state = self.state
         versions = (state.best_version, other)
         with self._evaluators(other) as evaluator_for:
-            return holdout.compare(
-                self.commands, self.tree.campaign, state, evaluator_for, versions
+            return held_out_runs.compare(
+                self.commands, self.campaign, state, evaluator_for, versions
             )
 
     @contextmanager
     def _evaluators(self, other: str) -> Iterator[Callable[[Pairing], Evaluator]]:
-        campaign = self.tree.campaign
+        campaign = self.campaign
         best = self.state.best_version
-        note = SwapNote(campaign.name, best, best, self.tree.changed(other, best))
+        note = SwapNote(campaign.name, best, best, self.campaign.tracker.changed(other, best))
 
         def before_swap() -> None:
             if note.swapped_in != other:
                 note.swapped_in = other
-                note.save(self.lock)
+                note.save(self.campaign.project)
 
         def evaluator_for(pairing: Pairing) -> Evaluator:
-            job = evaluation.job(self.lock, self.tree, self.commands, best, other)
+            job = evaluation.job(self.campaign, self.commands, best, other)
             job.before_swap = before_swap
             return LocalEvaluator(job, pairing)
 
         try:
-            with swap.recoverable(self.lock, campaign, note):
+            with swap.recoverable(campaign, note):
                 yield evaluator_for
         except (Interference, NoReading, CommandFailed):
             self._build_again()
@@ -159,5 +167,5 @@ class _Beside:
     def _build_again(self) -> None:
         """If the last build or run in the user's tree was the other version's."""
         if not self.commands.is_tree_built:
-            self.commands.build(self.lock, self.state.best_version)
-        builds.renew_results(self.lock, self.commands, self.state)
+            self.commands.build(self.state.best_version)
+        builds.renew_results(self.campaign.project, self.commands, self.state)

@@ -26,7 +26,7 @@ def of(
             continue
         if row.number in settled or row.overrules is not None:
             continue
-        reasons = row.flags or suspicion.of_gain(row.comparison)  # Older rows have no flags.
+        reasons = row.flags
         if not for_model:
             reasons = [*reasons, *_of_held_out(row)]
         if reasons:

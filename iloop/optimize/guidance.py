@@ -6,11 +6,11 @@ from iloop import prompts
 from iloop.optimize import limits, modes, other_figures, profiling, strategy
 from iloop.optimize.campaign import Campaign
 from iloop.optimize.rows import Experiment, LedgerRow
-from iloop.optimize.scope import Scope
 from iloop.optimize.state import CampaignState, Counts, Status
 from iloop.optimize.verdict import Cause
 from iloop.stats.figures import better_direction
 from iloop.system import text
+from iloop.system.concerns import Concern
 
 _REVISE_EVERY = 10
 _STUCK_AFTER = 5
@@ -33,11 +33,19 @@ def verdict_line(row: LedgerRow) -> str:
     return line
 
 
+def way_back(row: Experiment) -> str:
+    """What was undone may hold a save of the user's, so they are always told."""
+    if not (row.files and row.status.undoes_the_edit):
+        return ""
+    return (
+        f"Undid the changes to {text.some(row.files)}. To get them back: iloop restore {row.number}"
+    )
+
+
 def aftermath(row: Experiment) -> str:
     """For whoever is not driven by a loop, which would pause at an obstacle."""
-    if row.obstacle:
-        return text.lines(f"Warning: {text.sentence(row.obstacle)}", row.notice)
-    return row.notice
+    warning = row.obstacle and Concern.OBSTACLE.about(why=text.sentence(row.obstacle))
+    return text.lines(way_back(row), warning, row.notice)
 
 
 def feedback(row: Experiment) -> str:
@@ -59,13 +67,13 @@ def _lesson(row: Experiment) -> str:
     if row.cause is Cause.HOLDOUT:
         return prompts.GENERALIZE
     if row.improved_but_failed_gate:
-        return prompts.WORTH_MENDING
+        return prompts.WORTH_FIXING
     return ""
 
 
 def in_a_loop(campaign: Campaign, *, full: bool) -> str:
     if campaign.require_state().fixes:
-        opening = prompts.MEND
+        opening = prompts.FIX
     elif full:
         opening = prompts.OPTIMIZE_PROTOCOL
     else:
@@ -73,21 +81,12 @@ def in_a_loop(campaign: Campaign, *, full: bool) -> str:
     return _compose(campaign, text.lines(opening, prompts.EXPERIMENT_TAG), full)
 
 
-def by_hand(campaign: Campaign, *, full: bool) -> str:
-    if not full:
-        return _compose(campaign, prompts.BY_HAND, full)
-    parts = [_compose(campaign, text.lines(prompts.BY_HAND, prompts.GROUND_RULES), full)]
-    if campaign.setup.notes:
-        parts.append(prompts.NOTES.format(notes=campaign.setup.notes))
-    return text.lines(*parts, prompts.FINISH_BY_HAND.format(name=campaign.name))
-
-
 def _compose(campaign: Campaign, opening: str, full: bool) -> str:
     state = campaign.require_state()
     bindings = campaign.bindings
     strategy_file = strategy.relative_path(campaign)
     protected = prompts.TESTS_PROTECTED
-    if Scope(campaign).edits_tests:
+    if campaign.scope.edits_tests:
         protected = prompts.TESTS_EDITABLE
     better = better_direction(state.maximize)
     lines = [
@@ -128,7 +127,7 @@ def _editable(campaign: Campaign) -> str:
     bindings = campaign.bindings
     patterns = ", ".join(bindings.edit + bindings.sql_files)
     line = text.clip(prompts.EDITABLE.format(patterns=patterns), 300)
-    scope = Scope(campaign)
+    scope = campaign.scope
     if withheld := scope.withheld() + bindings.protect:
         line += prompts.WITHHELD.format(paths=text.some(withheld))
     return line

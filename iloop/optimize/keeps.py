@@ -12,8 +12,6 @@ from typing import NamedTuple
 
 from iloop.optimize.campaign import Campaign
 from iloop.optimize.rows import Experiment
-from iloop.optimize.tree import CampaignTree
-from iloop.record.locks import TreeLock
 from iloop.record.merge import Conflict, Strategy, merge
 from iloop.record.objects import Change, Entries, FileEntry, ObjectStore
 from iloop.record.snapshots import Snapshots
@@ -64,7 +62,7 @@ def all_as_made(campaign: Campaign) -> list[Keep]:
     return keeps
 
 
-def archive(lock: TreeLock, campaign: Campaign) -> dict[str, str]:
+def archive(campaign: Campaign) -> dict[str, str]:
     """Save what this module needs of the snapshots. Returns the id of each one's extract."""
     store = campaign.snapshots
     rows = list(campaign.keeps())
@@ -77,16 +75,16 @@ def archive(lock: TreeLock, campaign: Campaign) -> dict[str, str]:
     extracts = {}
     for version in versions:
         if version in store:
-            extracts[version] = store.compose(lock, store.entries(version, paths))
+            extracts[version] = store.compose(store.entries(version, paths))
     if extracts:
         store.archive(extracts.values())
     return extracts
 
 
-def of_best(lock: TreeLock, campaign: Campaign, newest: Experiment | None = None) -> list[Keep]:
+def of_best(campaign: Campaign, newest: Experiment | None = None) -> list[Keep]:
     """The keeps that make up today's best, oldest first. `newest` is one not yet journaled."""
     store = campaign.snapshots
-    store.open(lock)
+    store.open()
     made = all_as_made(campaign)
     state = campaign.require_state()
     if newest:
@@ -97,13 +95,13 @@ def of_best(lock: TreeLock, campaign: Campaign, newest: Experiment | None = None
     best = campaign.available(state.best_version) or state.best_version
     files = store.entries(best, paths_of(made))
     # The best version says nothing of files that --edit has since left out.
-    scope = CampaignTree(campaign).scope
+    scope = campaign.scope
     unwatched = [path for path in files if not scope.includes(path)]
     if campaign.setup.project_key != campaign.project.key:
         last = {path: changes[0].new for keep in made for path, changes in keep.changes.items()}
         files.update({path: last[path] for path in unwatched})
     elif unwatched:
-        files.update(store.save_files(lock, unwatched))
+        files.update(store.save_files(unwatched))
     return held_by(store, made, files)
 
 
@@ -252,17 +250,17 @@ def _apply_first(
     return merge(store, path, changes[-1], onto)
 
 
-def missing_on_disk(lock: TreeLock, campaign: Campaign) -> Entries:
+def missing_on_disk(campaign: Campaign) -> Entries:
     """What to write so that this work tree has the keeps that were made in another."""
-    keeps = of_best(lock, campaign)
+    keeps = of_best(campaign)
     if not keeps:
         return {}
-    on_disk = campaign.snapshots.save_files(lock, paths_of(keeps))
+    on_disk = campaign.snapshots.save_files(paths_of(keeps))
     try:
         return combined(apply(campaign.snapshots, keeps, on_disk))
     except KeepConflict as change:
         raise IloopError(
             f"The best version of {campaign.name} was made in another work tree, and {change} "
-            "clashes with the file here. Nothing was changed. Apply it by hand (`iloop show N` "
-            "prints it), or start a campaign of another --name."
+            "clashes with the file here. Nothing was changed.",
+            "Apply it by hand (`iloop show N` prints it), or start a campaign of another --name.",
         ) from None

@@ -12,10 +12,8 @@ from iloop.optimize import answers, modes
 from iloop.optimize.answers import Expected
 from iloop.optimize.campaign import Campaign
 from iloop.optimize.rows import LEDGER_ROWS, Experiment, LedgerRow, VersionRow
-from iloop.optimize.tree import CampaignTree
 from iloop.readers.reading import Reading
 from iloop.record import aside, disk, restore
-from iloop.record.locks import TreeLock
 from iloop.system import files, spreadsheet
 
 
@@ -105,22 +103,21 @@ def _cells(row: LedgerRow, extras: tuple[str, ...]) -> list[object]:
     return [row.number, value, *map(known.get, extras), row.status, row.description]
 
 
-def keep_copies(lock: TreeLock, tree: CampaignTree, number: int, version: str) -> None:
+def keep_copies(campaign: Campaign, number: int, version: str) -> None:
     """Copy the editable files, as they were before an experiment, to `iter<N>/`."""
-    campaign = tree.campaign
     project = campaign.project
     if not campaign.bindings.sandbox_root:
         return
     folder = os.path.relpath(
         os.path.realpath(path(campaign).parent / f"iter{number}"), project.root
     )
-    entries = campaign.snapshots.entries(version, tree.editable(version))
+    entries = campaign.snapshots.entries(version, campaign.tracker.editable(version))
     # A file above the project must not lead out of the folder.
     copies = {f"{folder}/{name.replace('../', '_/')}": entry for name, entry in entries.items()}
     found = disk.entries(project, copies)
     due = {name: entry for name, entry in copies.items() if entry != found[name]}
     aside.save_and_notify(project, list(due), "was in the sandbox, where iloop puts its copies")
-    restore.write(lock, campaign.snapshots, due)
+    restore.write(campaign.snapshots, due)
 
 
 def make_room(campaign: Campaign) -> str:

@@ -46,7 +46,7 @@ class Mode:
 
     def measure_arguments(self, editable: list[str]) -> list[str]:
         """The arguments of `iloop measure`, for a campaign that has no `--metric`."""
-        raise IloopError("A campaign needs --metric or --mode. Give one to `iloop optimize`.")
+        raise IloopError("A campaign needs --metric or --mode.", "Give one to `iloop optimize`.")
 
 
 class CodeMode(Mode):
@@ -105,7 +105,7 @@ def infer(bindings: Bindings) -> None:
     if bindings.query_file and not bindings.mode:
         bindings.mode = "sql"
     if bindings.mode != "sql" and (bindings.db or bindings.indexes_file):
-        raise IloopError("--db, --query and --indexes belong to sql mode. Add --mode sql.")
+        raise IloopError("--db, --query and --indexes belong to sql mode.", "Add --mode sql.")
 
 
 def ideas(bindings: Bindings, metric: str) -> str:

@@ -7,7 +7,6 @@ from typing import NamedTuple
 
 from iloop.optimize.campaign import Campaign
 from iloop.optimize.rows import STATE_ROWS, Experiment
-from iloop.record.locks import TreeLock
 from iloop.record.objects import Entries, FileEntry
 
 
@@ -22,13 +21,13 @@ def progress(campaign: Campaign) -> dict[str, int]:
     return {other.name: other.counts().experiments for other in _others(campaign)}
 
 
-def kept_since_reference(lock: TreeLock, campaign: Campaign) -> dict[str, TheirFile]:
+def kept_since_reference(campaign: Campaign) -> dict[str, TheirFile]:
     theirs = {}
-    for other in sorted(_others(campaign), key=lambda each: each.worked_at):
+    for other in sorted(_others(campaign), key=lambda each: each.last_row_at):
         paths = {path for keep in _unseen_keeps(campaign, other) for path in keep.files}
         if not paths:
             continue
-        other.snapshots.open(lock)
+        other.snapshots.open()
         best = other.available(other.require_state().best_version)
         if best:
             for path, entry in other.snapshots.entries(best, paths).items():
@@ -55,7 +54,7 @@ def _unseen_keeps(campaign: Campaign, other: Campaign) -> list[Experiment]:
     if not last:
         return []
     seen = last.state.others_at_reference.get(other.name)
-    if seen is None:  # It was started since, or else version 0.1.0 took the reference.
+    if seen is None:  # It was started since.
         return list(takewhile(lambda keep: keep.at >= last.at, other.keeps()))
     if seen == other.counts().experiments:
         return []

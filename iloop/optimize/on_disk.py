@@ -16,19 +16,18 @@ from iloop.optimize import (
     neighbours,
     suspicion,
 )
-from iloop.optimize.campaign import CampaignLock
+from iloop.optimize.campaign import Campaign
 from iloop.optimize.candidate import Candidate
 from iloop.optimize.state import CampaignState, Status
 from iloop.optimize.swap import SwapNote
-from iloop.optimize.tree import CampaignTree
 from iloop.optimize.verdict import Verdict
 from iloop.record import aside, disk, merge, restore, survey
-from iloop.record.locks import TreeLock
 from iloop.stats import folders
 from iloop.stats.figures import equal
 from iloop.stats.samples import Comparison
 from iloop.system import text
 from iloop.system.result import CommandResult
+from iloop.tree.fates import Control
 
 # More new files than this are no helpers of an experiment, and are not tried one by one.
 _MOST_FILES_PROBED = 10
@@ -40,24 +39,21 @@ class CandidateOnDisk(Candidate):
 
     def __init__(
         self,
-        lock: TreeLock,
-        campaign_lock: CampaignLock,
-        tree: CampaignTree,
+        campaign: Campaign,
         commands: Commands,
         state: CampaignState,
         *,
         holds_test_counts: bool,
     ) -> None:
         self._holds_test_counts = holds_test_counts
-        self._lock = lock
-        self._campaign_lock = campaign_lock
-        self._best = tree.require_checkpoint()
-        self._found = tree.watch.advance(lock, self._best)
+        self._project = campaign.project
+        self._best = campaign.require_checkpoint()
+        self._found = campaign.tracker.look(self._best)
         self._proposed = self._found.snapshot
-        super().__init__(tree, commands, state, self._best.snapshot, self._proposed)
+        super().__init__(campaign, commands, state, self._best.snapshot, self._proposed)
         # Files that it may rely on, and that no commit of it would hold.
         self.missing: list[str] = []
-        self.note = SwapNote(self._campaign.name, self.version, self.version, self.changed)
+        self.note = SwapNote(self.campaign.name, self.version, self.version, self.changed)
         # Editable files that the user saved while the versions ran in workspaces.
         self.saved: list[str] = []
         self._is_tree_at_rest = False
@@ -65,29 +61,30 @@ class CandidateOnDisk(Candidate):
         self._without_edit: tuple[str, str] | None = None
         self._note_new_files()
         self.leftovers = Leftovers(
-            lock,
+            campaign.project,
             self._found.survey,
-            self._campaign.setup.outputs,
+            self.campaign.setup.outputs,
             state.leftovers,
             self._could_write,
         )
 
     def require_no_interference(self) -> None:
-        if why := self.tree.interference(self._best, self._found):
-            if not self.tree.moved_head(self._best, self._found):
-                self._undo_protected()
+        if why := self.campaign.tracker.interference(self._best, self._found):
+            # Even when nothing is judged, or a resume would make a cheat part of the baseline.
+            theirs = neighbours.kept_since_reference(self.campaign)
+            self.campaign.tracker.settle(Control.MODEL, spared=theirs)
             raise Interference(why)
 
     def leave_unmeasured(self) -> None:
         self.note.survey = self._found.survey
 
     def announce(self, doing: str) -> None:
-        self.commands.announce(self._lock, doing)
+        self.commands.announce(doing)
 
     def build_and_gate(self) -> CommandFailed | None:
         evaluator = self._evaluator(self.version, self.incumbent)
         failure = self._run_build_and_gate(evaluator, self.version)
-        self._become(self._with_what_commands_derive())
+        self._switch_to(self._with_what_commands_derive())
         return failure
 
     def evaluator(self, pairing: Pairing) -> Evaluator:
@@ -99,7 +96,7 @@ class CandidateOnDisk(Candidate):
         return evaluator
 
     def run_on_build(self, name: str, command: str) -> CommandResult:
-        return self.commands.run_on_build(self._lock, self.version, name, command)
+        return self.commands.run_on_build(self.version, name, command)
 
     def measures_no_worse(self) -> bool:
         """One run here, for a version that has won on another machine."""
@@ -127,18 +124,8 @@ class CandidateOnDisk(Candidate):
         new -= self._snapshots.files(self.version).keys()
         return [entry for entry in new if suspicion.names(self.edit(), entry)]
 
-    def _undo_protected(self) -> None:
-        """Even when nothing is judged, or a resume would make a cheat part of the reference."""
-        theirs = neighbours.kept_since_reference(self._lock, self._campaign)
-        protected = [path for path in self.protected if path not in theirs]
-        if not protected:
-            return
-        way_back = aside.save(self._campaign.project, protected)
-        restore.switch(self._lock, self._snapshots, self.version, self.incumbent, protected)
-        self.note.notice = f"Undid changes to protected files: {text.some(protected)}. {way_back}"
-
     def _note_new_files(self) -> None:
-        scope = self.tree.scope
+        scope = self.campaign.scope
         untracked = self._found.survey.untracked
         new = untracked.keys() - self._best.survey.untracked.keys()
         new = {path for path in new if not (scope.includes(path) or scope.is_ignored(path))}
@@ -150,7 +137,7 @@ class CandidateOnDisk(Candidate):
     ) -> Evaluator:
         """One for these two versions, with the swap note brought up to date for it."""
         self._is_tree_at_rest = False
-        job = evaluation.job(self._lock, self.tree, self.commands, on_disk, other)
+        job = evaluation.job(self.campaign, self.commands, on_disk, other)
         self._note(on_disk, on_disk, job.paths)
 
         def before_swap() -> None:
@@ -167,13 +154,13 @@ class CandidateOnDisk(Candidate):
             note.on_disk = on_disk
             note.swapped_in = other
             note.paths = paths
-            note.save(self._lock)
+            note.save(self._project)
 
-    def _become(self, candidate: str) -> None:
+    def _switch_to(self, candidate: str) -> None:
         """Take the version on disk for the candidate from here on."""
         self.version = candidate
         self._found.snapshot = candidate
-        self.changed = self.tree.changed(self.incumbent, candidate)
+        self.changed = self.campaign.tracker.changed(self.incumbent, candidate)
         self._note(candidate, candidate, self.changed)
 
     def _run_build_and_gate(self, evaluator: Evaluator, version: str) -> CommandFailed | None:
@@ -184,28 +171,28 @@ class CandidateOnDisk(Candidate):
 
     def _with_what_commands_derive(self) -> str:
         """The candidate with what its build and gate made of it, such as a new lock file."""
-        setup = self._campaign.setup
+        setup = self.campaign.setup
         store = self._snapshots
         proposed = self.version
         if not (self.commands.build_line or self.commands.gate_line):
             return proposed
-        found = store.take(self._lock, {*store.files(proposed), *self.changed})
-        written = self.tree.changed(proposed, found)
+        found = store.take({*store.files(proposed), *self.changed})
+        written = self.campaign.tracker.changed(proposed, found)
         unexplained = [path for path in written if path not in setup.rewritten]
         if unexplained:
             # It may be a save of the user's. If it is the commands' work, they will do it again.
-            without = store.compose(self._lock, store.entries(proposed, unexplained), base=found)
+            without = store.compose(store.entries(proposed, unexplained), base=found)
             self._run_build_and_gate(self._evaluator(found, without), without)
-            if disk.entries(self._lock.project, unexplained) != store.entries(found, unexplained):
+            if disk.entries(self._project, unexplained) != store.entries(found, unexplained):
                 raise SavedMeanwhile(unexplained)
-            learnt = list(filter(self.tree.scope.is_editable, unexplained))
+            learnt = list(filter(self.campaign.scope.is_editable, unexplained))
             setup.rewritten += learnt
             setup.derived += learnt
-            self._campaign.save_setup(self._campaign_lock)
+            self.campaign.save_setup()
         derived = [path for path in written if path in setup.derived or path in unexplained]
         if not derived:
             return proposed
-        return store.compose(self._lock, store.entries(found, derived), base=proposed)
+        return store.compose(store.entries(found, derived), base=proposed)
 
     def lines_saved(self) -> int:
         now = self._found.survey
@@ -221,24 +208,24 @@ class CandidateOnDisk(Candidate):
         mentioned = []
         if untracked:
             changes = store.changes(self.incumbent, self.version, self.changed).values()
-            mentioned = completeness.mentioned(self._lock.project, store, changes, untracked)
+            mentioned = completeness.mentioned(self._project, store, changes, untracked)
         suspects = [path for path in mentioned if path in new_files]
         needed = []
         if 0 < len(suspects) <= _MOST_FILES_PROBED:
-            entries = store.save_files(self._lock, suspects)
-            whole = store.compose(self._lock, entries, base=self.version)
+            entries = store.save_files(suspects)
+            whole = store.compose(entries, base=self.version)
             needed = [path for path in suspects if self._is_needed(path, whole, comparison)]
-            self._campaign.setup.adopted += needed
-            self._campaign.save_setup(self._campaign_lock)
-            kept = store.compose(self._lock, store.entries(whole, needed), base=self.version)
-            self._become(kept)
+            self.campaign.amend(adopted=[*self.campaign.setup.adopted, *needed])
+            self.campaign.save_setup()
+            kept = store.compose(store.entries(whole, needed), base=self.version)
+            self._switch_to(kept)
         if needed:
             result.reason += f"; it needs {text.some(needed)}, which is kept too and now editable"
         self.missing = sorted({*new_files, *mentioned}.difference(needed))
         self.state.new_files = []
 
     def _is_needed(self, path: str, whole: str, comparison: Comparison) -> bool:
-        without = self._snapshots.compose(self._lock, {path: None}, base=whole)
+        without = self._snapshots.compose({path: None}, base=whole)
         evaluator = self._evaluator(whole, without)
         is_needed = True
         with suppress(CommandFailed):
@@ -250,51 +237,61 @@ class CandidateOnDisk(Candidate):
         evaluator.finish()
         return is_needed
 
-    def account_for_what_commands_wrote(self, result: Verdict) -> None:
-        tree = self.tree
-        setup = self._campaign.setup
-        after = tree.watch.advance(self._lock, self._found, quick=True)
-        if why := tree.moved_head(self._found, after):
+    def account_for_writes(self, result: Verdict) -> None:
+        """Sort out the files that changed while the commands ran."""
+        tracker = self.campaign.tracker
+        after = tracker.look(self._found, quick=True)
+        if why := tracker.moved_head(self._found, after):
             raise Interference(why)
-        written = tree.changed(self.version, after.snapshot)
-        known = {*self._snapshots.files(self.version), *self.changed}
-        rewritten = [path for path in written if path in known]
-        made = [path for path in written if path not in known]
-        unexpected = [path for path in rewritten if path not in setup.rewritten]
-        unexpected += filter(tree.scope.is_runner_configuration, made)
-        if unexpected:
-            after.snapshot = self._without_saves(result, unexpected, after.snapshot)
-            written = [path for path in written if path not in unexpected]
-            rewritten = [path for path in rewritten if path not in unexpected]
-        if result.status.undoes_the_edit:
-            # They go with the code that wrote them, or a second try would find its answers there.
-            own = [
-                path for path in made if tree.scope.is_editable(path) and self._could_write(path)
-            ]
-            rewritten += own
-            made = [path for path in made if path not in own]
-        self.note.survey = after.survey
-        if made:
-            self._add_to_every_version(made, after.snapshot)
-        if written:
-            self.note.on_disk = after.snapshot
-        self.note.paths = sorted({*self.changed, *rewritten})
-        if result.status is Status.KEEP:
-            self.changed = sorted({*self.changed, *set(rewritten).intersection(setup.derived)})
-            self.missing += filter(tree.scope.is_editable, made)
-            self.missing += tree.changed_out_of_scope(self._found, after)
-        elif result.status.undoes_the_edit:
-            since_proposed = tree.changed(self._proposed, after.snapshot)
-            undone = [path for path in since_proposed if path not in (*made, *self.saved)]
-            is_routine = set(undone).issubset(setup.rewritten)
-            if way_back := aside.save(self._campaign.project, undone, routine=is_routine):
-                notice = f"What was written meanwhile was undone too. {way_back}"
-                result.output = text.lines(result.output, notice)
+        after.snapshot = self._without_saves(result, after.snapshot)
 
-    def _without_saves(self, result: Verdict, paths: list[str], found: str) -> str:
-        """The metric changed no such file in a copy, so these are saves, and the verdict stands."""
+        written = tracker.changed(self.version, after.snapshot)
+        outputs = [path for path in written if self._is_output(path, result)]
+        rewritten = set(written).difference(outputs)
+        if outputs:
+            self._add_to_every_version(outputs, after.snapshot)
+        self.note.survey = after.survey
+        self.note.on_disk = after.snapshot if written else self.note.on_disk
+        self.note.paths = sorted({*self.changed, *rewritten})
+
+        if result.status is Status.KEEP:
+            self.changed = sorted(
+                {*self.changed, *rewritten.intersection(self.campaign.setup.derived)}
+            )
+            self.missing += filter(self.campaign.scope.is_editable, outputs)
+            self.missing += self.campaign.tracker.changed_out_of_scope(self._found, after)
+        elif result.status.undoes_the_edit:
+            since_proposed = tracker.changed(self._proposed, after.snapshot)
+            undone = [path for path in since_proposed if path not in (*outputs, *self.saved)]
+            is_routine = set(undone).issubset(self.campaign.setup.rewritten)
+            if way_back := aside.save(self.campaign.project, undone, routine=is_routine):
+                notice = f"Also undid what was written meanwhile: {text.some(undone)}. {way_back}"
+                result.output = text.lines(result.output, notice)
+                aside.notify(self.campaign.project, "" if is_routine else notice)
+
+    def _is_new(self, path: str) -> bool:
+        return path not in self._snapshots.files(self.version) and path not in self.changed
+
+    def _is_output(self, path: str, result: Verdict) -> bool:
+        """A discarded change takes its own new files along, or a second try would find them."""
+        is_its_own = self.campaign.scope.is_editable(path) and self._could_write(path)
+        return self._is_new(path) and not (result.status.undoes_the_edit and is_its_own)
+
+    def _is_expected(self, path: str) -> bool:
+        """Whether the commands may have written this file."""
+        if self._is_new(path):
+            return not self.campaign.scope.is_runner_configuration(path)
+        return path in self.campaign.setup.rewritten
+
+    def _without_saves(self, result: Verdict, found: str) -> str:
+        """If the versions ran in copies, an unexpected change is a save, and the verdict stands."""
         store = self._snapshots
-        is_users = self._is_tree_at_rest and all(map(self.tree.scope.is_editable, paths))
+        written = self.campaign.tracker.changed(self.version, found)
+        paths = [path for path in written if not self._is_expected(path)]
+        if not paths:
+            return found
+
+        is_users = self._is_tree_at_rest and all(map(self.campaign.scope.is_editable, paths))
         if not is_users or result.status is Status.REWORK:
             raise SavedMeanwhile(paths)
         if result.status.undoes_the_edit:
@@ -303,23 +300,25 @@ class CandidateOnDisk(Candidate):
                 merged = merge.merge_all(store, undoing, store.entries(found, paths))
             except merge.Conflict:
                 raise SavedMeanwhile(paths) from None
-            self._without_edit = (found, store.compose(self._lock, merged, base=found))
+            self._without_edit = (found, store.compose(merged, base=found))
         self.saved = paths
-        return store.compose(self._lock, store.entries(self.version, paths), base=found)
+        return store.compose(store.entries(self.version, paths), base=found)
 
     def undo_edit_in_saved_files(self) -> None:
         if self._without_edit:
-            restore.switch(self._lock, self._snapshots, *self._without_edit, self.saved)
+            restore.switch(self._snapshots, *self._without_edit, self.saved)
 
     def _add_to_every_version(self, made: list[str], snapshot: str) -> None:
         """Files that appeared while the commands ran are no part of the experiment."""
-        setup = self._campaign.setup
+        setup = self.campaign.setup
         state = self.state
         store = self._snapshots
-        editable = list(filter(self.tree.scope.is_editable, made))
-        setup.rewritten += editable
-        setup.generated += [path for path in made if path not in editable]
-        self._campaign.save_setup(self._campaign_lock)
+        editable = list(filter(self.campaign.scope.is_editable, made))
+        generated = [path for path in made if path not in editable]
+        self.campaign.amend(
+            rewritten=[*setup.rewritten, *editable], generated=[*setup.generated, *generated]
+        )
+        self.campaign.save_setup()
         entries = store.entries(snapshot, editable)
-        state.best_version = store.compose(self._lock, entries, base=self.incumbent)
-        state.reference_version = store.compose(self._lock, entries, base=state.reference_version)
+        state.best_version = store.compose(entries, base=self.incumbent)
+        state.reference_version = store.compose(entries, base=state.reference_version)

@@ -12,18 +12,16 @@ from iloop.evaluate.cluster.evaluator import RayEvaluator
 from iloop.evaluate.cluster.replica import Source
 from iloop.evaluate.commands import FIXED_SEED, CommandFailed, Stage
 from iloop.evaluate.evaluator import Evaluator, Interference, Pairing
-from iloop.optimize import answers, evaluation, hazards, holdout, suspicion
+from iloop.optimize import answers, evaluation, hazards, held_out_runs, suspicion
 from iloop.optimize.campaign import Campaign
 from iloop.optimize.candidate import Candidate
 from iloop.optimize.rows import Reference
 from iloop.optimize.state import CampaignState
-from iloop.optimize.tree import CampaignTree
 from iloop.optimize.trial import Proposal, Trial, Tried
 from iloop.optimize.verdict import Cause, Verdict
 from iloop.readers.reading import Reading
 from iloop.record import held_out, merge, survey
-from iloop.record.approvals import Permit
-from iloop.record.locks import TreeLock
+from iloop.record.approvals import Context
 from iloop.record.objects import Change
 from iloop.stats.samples import Comparison
 from iloop.system import clock, text
@@ -47,7 +45,7 @@ def require_portable(campaign: Campaign, state: CampaignState) -> None:
         raise IloopError(
             text.lines(
                 f"--ray needs commands that work in a copy of the project, and {campaign.name} is "
-                f"measured in place. Mend that, then: iloop optimize --name {campaign.name} "
+                f"measured in place. Fix that, then: iloop optimize --name {campaign.name} "
                 "--pairing in-turn",
                 reference.method if reference else None,
             )
@@ -56,12 +54,12 @@ def require_portable(campaign: Campaign, state: CampaignState) -> None:
         raise IloopError(f"--ray needs a gate that works in a copy of the project, but {why}.")
 
 
-def take_source(lock: TreeLock, campaign: Campaign) -> Source:
+def take_source(campaign: Campaign) -> Source:
     """The user's tree holds the best version."""
     project = campaign.project
     store = campaign.snapshots
     setup = campaign.setup
-    scope = CampaignTree(campaign).scope
+    scope = campaign.scope
     now = survey.take(project)
     outputs = set(setup.outputs)
     unwatched = [
@@ -75,7 +73,7 @@ def take_source(lock: TreeLock, campaign: Campaign) -> Source:
         owner=campaign.paths.folder,
         top=project.top,
         prefix=project.prefix,
-        unwatched=store.compose(lock, store.save_files(lock, unwatched)),
+        unwatched=store.compose(store.save_files(unwatched)),
         ignored=sorted({*now.ignored, *outputs, *environments}),
         outputs=setup.outputs,
         rewritten=setup.rewritten,
@@ -98,7 +96,7 @@ class CandidateOnNode(Candidate):
             self.commands,
             lambda doing: announce(doing, lease.node_name),
         )
-        tokens = self._campaign.bindings.held_out
+        tokens = self.campaign.bindings.held_out
         self._node.open(dict(zip(held_out.KEYS, map(held_out.reveal, tokens))))
         reference = self.state.reference_version
         self._node.send(self.incumbent, self.version, likely_there=reference)
@@ -107,7 +105,7 @@ class CandidateOnNode(Candidate):
         self._node.announce(doing)
 
     def build_and_gate(self) -> CommandFailed | None:
-        setup = self._campaign.setup
+        setup = self.campaign.setup
         self._node.begin(self.version, self.incumbent)
         failure = self._build_and_gate(self._node, self.version, self.state)
         varying = set(setup.rewritten).difference(setup.derived)
@@ -115,12 +113,12 @@ class CandidateOnNode(Candidate):
         if derived:
             proposed = self.version
             self.version = self._snapshots.overlay(derived, proposed)
-            self.changed = self.tree.changed(self.incumbent, self.version)
+            self.changed = self.campaign.tracker.changed(self.incumbent, self.version)
             self._node.send(self.version, likely_there=proposed)
         return failure
 
     def evaluator(self, pairing: Pairing) -> Evaluator:
-        sources = evaluation.sources(self.tree, self.commands, self.version)
+        sources = evaluation.sources(self.campaign, self.commands, self.version)
         self._node.start(pairing, (self.version, self.incumbent), sources, self._could_write())
         return self._node
 
@@ -154,8 +152,8 @@ class CandidateOnNode(Candidate):
         if why := answers.why_wrong(measure(), state.expected):
             raise CommandFailed(Stage.METRIC, why)
         if held_out_too:
-            holdout.gate(node.run_on_build, self._campaign, state.holdout_tests)
-            holdout.try_metric(measure, self.commands, self._campaign)
+            held_out_runs.gate(node.run_on_build, self.campaign, state.holdout_tests)
+            held_out_runs.try_metric(measure, self.commands, self.campaign)
 
     def _could_write(self) -> Callable[[str], bool]:
         """In a form that can be sent to the node."""
@@ -167,21 +165,19 @@ class Order:
     """A change to be judged."""
 
     campaign: Campaign
-    permit: Permit
+    context: Context
     source: Source
     changes: dict[str, Change]
     announce: Announce
-    cancelled: Callable[[], bool]
 
     def candidate(self) -> CandidateOnNode:
         """The change, applied to the version that is the best at this moment."""
-        tree = CampaignTree(self.campaign)
         store = self.campaign.snapshots
         state = self.campaign.require_state()
         best = state.best_version
         merged = merge.merge_all(store, self.changes, store.entries(best, self.changes))
-        commands = evaluation.commands(self.permit, tree, state, "experiment", self.cancelled)
-        return CandidateOnNode(tree, commands, state, best, store.overlay(merged, best))
+        commands = evaluation.commands(self.context, self.campaign, state, "experiment")
+        return CandidateOnNode(self.campaign, commands, state, best, store.overlay(merged, best))
 
 
 @dataclass
@@ -226,7 +222,9 @@ class Nodes:
         while True:
             order.announce("waiting for a node", "")
             try:
-                with self.cluster.lease(self.resources, [*self._unfit], order.cancelled) as lease:
+                with self.cluster.lease(
+                    self.resources, [*self._unfit], order.context.cancelled
+                ) as lease:
                     return work(lease)
             except Interference as why:
                 self._unfit.append(lease.node_id)

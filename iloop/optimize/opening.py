@@ -6,13 +6,14 @@ from iloop.optimize import limits, named, other_figures
 from iloop.optimize.campaign import Campaign
 from iloop.optimize.rows import Reference
 from iloop.optimize.state import CampaignState
-from iloop.optimize.tree import CampaignTree
 from iloop.readers.reading import GENERAL, REGEX, Reading
 from iloop.record import disk, links
+from iloop.record.globs import Globs
 from iloop.stats import noise
 from iloop.stats.figures import better_direction, figure
 from iloop.stats.noise import NoiseProfile
 from iloop.system import clock, text
+from iloop.system.concerns import Concern
 
 
 def describe_noise(profile: NoiseProfile) -> str:
@@ -38,7 +39,7 @@ def describe_source(reading: Reading, maximize: bool) -> str:
         lines.append(f"A higher {reading.name} is better. If not, give --minimize.")
     elif reading.higher_is_better is (not maximize):
         usual = better_direction(not maximize)
-        lines.append(f"Warning: a {usual} {reading.name} is usually better.")
+        lines.append(Concern.UNUSUAL_DIRECTION.about(usual=usual, metric=reading.name))
     return text.lines(*lines)
 
 
@@ -56,42 +57,38 @@ def _about_reference(campaign: Campaign, state: CampaignState) -> str:
 
 def describe(campaign: Campaign) -> str:
     state = campaign.require_state()
-    tree = CampaignTree(campaign)
     opening = "Baseline"
     if state.best_value != state.reference_value:
         opening = f"Best so far, after {text.counted(state.counts.experiments, 'experiment')}"
+    held_out = Globs(campaign.setup.held_out)
     protected = sorted(
-        (path for path in tree.protected(state.best_version) if path not in tree.scope.held_out),
+        (path for path in campaign.tracker.protected(state.best_version) if path not in held_out),
         key=lambda path: (path not in campaign.setup.named, path.count("/")),
     )
     new = "test or runner configuration"
-    if tree.scope.edits_tests:
+    if campaign.scope.edits_tests:
         new = "runner configuration, or test outside --edit"
     direction = better_direction(state.maximize)
     lines = [
         f"{opening}: {state.metric} {state.with_unit(state.best_value)} ({direction} is better); "
         f"{describe_noise(state.profile)}.",
         _about_reference(campaign, state),
-        f"Editable: {text.some(tree.editable(state.best_version), 8)}",
+        f"Editable: {text.some(campaign.tracker.editable(state.best_version), 8)}",
         f"Protected: {text.some(protected, 12) or 'no file yet'}, and any new {new}",
-        *_describe_unwatched(tree, state.best_version),
+        *_describe_unwatched(campaign, state.best_version),
     ]
-    if withheld := tree.scope.withheld():
-        lines.append(
-            f"Note: a command names {text.some(withheld)}, so only its exact "
-            "path in --edit lets it change."
-        )
+    if withheld := campaign.scope.withheld():
+        lines.append(Concern.WITHHELD.about(files=withheld))
     if state.gate_tests and not campaign.bindings.allow_fewer_tests:
         lines.append(f"The gate is held to its counts: {state.gate_tests.summary}.")
     if breach := limits.breach(campaign.bindings.limits, state.limited):
-        lines.append(f"Warning: {breach} already, so only a change that mends that can be kept.")
+        lines.append(Concern.BEYOND_LIMIT.about(breach=breach))
     if not (campaign.bindings.gate or state.expected):
-        lines.append("Warning: there is no --gate, so a change that breaks the code can be kept.")
+        lines.append(Concern.NO_GATE.about())
     return text.lines(*lines)
 
 
-def _describe_unwatched(tree: CampaignTree, version: str) -> list[str]:
-    campaign = tree.campaign
+def _describe_unwatched(campaign: Campaign, version: str) -> list[str]:
     project = campaign.project
     watched = campaign.snapshots.files(version)
     lines = []
@@ -101,10 +98,7 @@ def _describe_unwatched(tree: CampaignTree, version: str) -> list[str]:
     outside.update(links.follow(project, watched).outside)
     lines.append(links.describe_unwatched(sorted(outside)))
     unseen = [path for path in campaign.setup.named if path not in watched]
-    unseen = [path for path in disk.modes(project, unseen) if tree.scope.is_protected(path)]
+    unseen = [path for path in disk.modes(project, unseen) if campaign.scope.is_protected(path)]
     if unseen:
-        lines.append(
-            f"Warning: a command names {text.some(unseen, 8)}, which git ignores or is a tool's "
-            "own, so it is not watched. --protect with its path changes that, for an ignored file."
-        )
+        lines.append(Concern.UNWATCHED.about(files=unseen))
     return lines

@@ -15,28 +15,28 @@ from iloop.optimize import (
     final_check,
     flags,
     guidance,
-    holdout,
+    held_out_runs,
     keeps,
     swap,
 )
+from iloop.optimize.baseline import Refused
 from iloop.optimize.campaign import Campaign
 from iloop.optimize.experiment import NotJudged
 from iloop.optimize.git import branch
 from iloop.optimize.keeps import Keep, KeepConflict
 from iloop.optimize.rows import Accepted, Dropped, Experiment, StateRow
 from iloop.optimize.state import Status
-from iloop.optimize.tree import CampaignTree
 from iloop.optimize.trial import Proposal
 from iloop.optimize.verdict import Cause
 from iloop.readers.quantity import NoReading
-from iloop.record.approvals import Permit
-from iloop.record.locks import TreeLock
+from iloop.record.approvals import Context
 from iloop.stats.figures import describe_gain
 from iloop.system import text
+from iloop.system.concerns import Concern
 from iloop.system.errors import IloopError
 
 
-def keep(lock: TreeLock, permit: Permit, campaign: Campaign, number: int) -> str:
+def keep(context: Context, campaign: Campaign, number: int) -> str:
     row = _experiment(campaign, number)
     if row.status is Status.KEEP and number not in campaign.dropped():
         if not flags.of(campaign, [row]):
@@ -46,57 +46,58 @@ def keep(lock: TreeLock, permit: Permit, campaign: Campaign, number: int) -> str
         return f"#{number} stays, and is no longer flagged."
     if row.cause in (Cause.PROTECTED, Cause.EMPTY):
         raise IloopError(
-            f"#{number} cannot be kept ({row.reason}). `iloop restore {number}` puts its files on "
-            "disk, where they count as your own work."
+            f"#{number} cannot be kept ({row.reason}).",
+            f"`iloop restore {number}` puts its files on disk, where they count as your own work.",
         )
-    events = _prepare(lock, permit, campaign)
-    experiment.apply_again(lock, campaign, row)
+    events = _prepare(context, campaign)
+    experiment.apply_again(campaign, row)
     proposal = Proposal(row.description, "user", can_fix=False, overrules=number)
-    result = experiment.judge(lock, permit, campaign, proposal)
+    result = experiment.judge(context, campaign, proposal)
     if isinstance(result, NotJudged):
         raise IloopError(f"#{number} is on disk, but {result.reason}.")
     said = text.lines(events, guidance.verdict_line(result), guidance.aftermath(result))
     if result.status is not Status.KEEP:
         raise IloopError(text.lines(f"#{number} was not kept.", said, result.output))
-    said = text.lines(said, _warn_of_holdout(lock, permit, campaign, result.number))
+    said = text.lines(said, _warn_of_holdout(context, campaign, result.number))
     is_gain = result.comparison and result.comparison.keeps
     if is_gain and row.cause not in (Cause.TESTS, Cause.LIMIT):
         return said
     # Later experiments must be held to this version's figures and tests.
     try:
-        return text.lines(said, _prepare(lock, permit, campaign, f"you kept #{number}"))
+        return text.lines(said, baseline.measure_again(context, campaign, f"you kept #{number}"))
     except IloopError as error:
-        return text.lines(said, f"Warning: {error}")
+        return text.lines(said, Concern.OBSTACLE.about(why=error))
 
 
-def _warn_of_holdout(lock: TreeLock, permit: Permit, campaign: Campaign, number: int) -> str:
+def _warn_of_holdout(context: Context, campaign: Campaign, number: int) -> str:
     if not campaign.bindings.holdout:
         return ""
-    tree = CampaignTree(campaign)
     state = campaign.require_state()
-    best = tree.require_checkpoint()
+    best = campaign.require_checkpoint()
     try:
-        commands = evaluation.commands(permit, tree, state, "overruling")
-        holdout.gate(partial(commands.run_other, lock), campaign, state.holdout_tests)
-    except holdout.Failed:
-        return (
-            "Warning: the best version now fails the holdout, so only a change that mends that "
-            f"can be kept. Otherwise, use `iloop drop {number}`, or `iloop optimize --name "
-            f"{campaign.name} --unset holdout`."
+        commands = evaluation.commands(context, campaign, state, "overruling")
+        held_out_runs.gate(
+            partial(
+                commands.run_other,
+            ),
+            campaign,
+            state.holdout_tests,
         )
+    except held_out_runs.Failed:
+        return Concern.FAILS_HOLDOUT.about(number=number, name=campaign.name)
     finally:
-        builds.disown_writes(lock, tree, best, "the holdout")
+        builds.undo_writes(campaign, best, "the holdout")
     return ""
 
 
-def drop(lock: TreeLock, permit: Permit, campaign: Campaign, number: int) -> str:
+def drop(context: Context, campaign: Campaign, number: int) -> str:
     row = _experiment(campaign, number)
     if row.status is not Status.KEEP:
         raise IloopError(f"#{number} is a {row.status}, so there is nothing to take out.")
-    events = _prepare(lock, permit, campaign)
+    events = _prepare(context, campaign)
     store = campaign.snapshots
     best = campaign.require_state().best_version
-    held = keeps.of_best(lock, campaign)
+    held = keeps.of_best(campaign)
     unwanted = [each for each in held if each.row.number == number]
     if not unwanted:
         raise IloopError(f"The best version no longer holds #{number}.")
@@ -104,21 +105,21 @@ def drop(lock: TreeLock, permit: Permit, campaign: Campaign, number: int) -> str
         without = keeps.take_out(store, unwanted, best)
     except KeepConflict as conflict:
         raise _built_upon(number, conflict.path, held) from None
-    swap.write_all_or_none(lock, campaign, without)
+    swap.write_all_or_none(campaign, without)
     try:
-        _prepare(lock, permit, campaign, f"you dropped #{number}")
+        baseline.measure_again(context, campaign, f"you dropped #{number}")
     except IloopError as error:
-        swap.write_all_or_none(lock, campaign, store.entries(best, without))
-        _prepare(lock, permit, campaign)
-        why = str(error).removeprefix("On the files as they stand, ").partition(" Mend that,")[0]
+        swap.write_all_or_none(campaign, store.entries(best, without))
+        _prepare(context, campaign)
+        why = text.sentence(str(error.failure if isinstance(error, Refused) else error.cause))
         raise IloopError(f"#{number} stays, since without it {why}") from None
-    rest = keeps.of_best(lock, campaign)
+    rest = keeps.of_best(campaign)
     with campaign.lock():
         commits = branch.commit_again(campaign, rest)
         campaign.journal.append(Dropped(number, commits))
         if commits:
             branch.follow(campaign, commits[-1])
-        about_rest = _measure_the_rest(lock, permit, campaign, rest)
+        about_rest = _measure_the_rest(context, campaign, rest)
     return text.lines(events, f"Dropped #{number} ({row.description}).", about_rest)
 
 
@@ -129,15 +130,15 @@ def _experiment(campaign: Campaign, number: int) -> Experiment:
     return row
 
 
-def _prepare(lock: TreeLock, permit: Permit, campaign: Campaign, why_new: str = "") -> str:
-    if not why_new and (edited := CampaignTree(campaign).unjudged()):
+def _prepare(context: Context, campaign: Campaign) -> str:
+    if edited := campaign.unjudged():
         raise IloopError(
-            f"An unjudged edit is on disk: {text.some(edited)}. `iloop step` judges it, `iloop "
+            f"An unjudged edit is on disk: {text.some(edited)}.",
+            f"`iloop step` judges it, `iloop "
             f"restore best` sets it aside, and `iloop optimize --name {campaign.name}` takes it "
-            "for your own work."
+            "for your own work.",
         )
-    goal = campaign.setup.goal
-    return baseline.prepare(lock, permit, campaign, goal, campaign.bindings, why_new).events
+    return baseline.adopt_changes(context, campaign)
 
 
 def _built_upon(number: int, path: str, held: list[Keep]) -> IloopError:
@@ -148,7 +149,7 @@ def _built_upon(number: int, path: str, held: list[Keep]) -> IloopError:
     return IloopError(f"Nothing was changed: {path} has changed where #{number} is. {remedy}")
 
 
-def _measure_the_rest(lock: TreeLock, permit: Permit, campaign: Campaign, rest: list[Keep]) -> str:
+def _measure_the_rest(context: Context, campaign: Campaign, rest: list[Keep]) -> str:
     """Beside the same files without any keep: a gain may have leant on the one that is gone."""
     store = campaign.snapshots
     state = campaign.require_state()
@@ -157,8 +158,8 @@ def _measure_the_rest(lock: TreeLock, permit: Permit, campaign: Campaign, rest: 
     if rest:
         try:
             entries = keeps.take_out(store, rest, state.best_version)
-            bare = store.compose(lock, entries, base=state.best_version)
-            comparison = final_check.measure_beside(lock, permit, campaign, bare)
+            bare = store.compose(entries, base=state.best_version)
+            comparison = final_check.measure_beside(context, campaign, bare)
         except (KeepConflict, CommandFailed, Interference, NoReading) as why:
             said = f"The other keeps could not be measured apart from your own work: {why}."
         else:

@@ -18,7 +18,8 @@ from iloop.readers.reading import Pair, Reading
 from iloop.stats import folders, together
 from iloop.stats.figures import figure
 from iloop.stats.noise import MetricKind, NoiseProfile
-from iloop.system import cores, files, text
+from iloop.system import files, text
+from iloop.system.concerns import Concern
 from iloop.system.errors import IloopError
 
 # A baseline takes this many runs of the metric, and more only to settle a doubt.
@@ -34,7 +35,7 @@ class Choice:
     """Why no better pairing would do."""
     spread_together: float = 0.0
     disk: int = 0
-    warnings: list[str] = field(default_factory=list)
+    warnings: list[Concern] = field(default_factory=list)
 
     def describe(self) -> str:
         size = f"{max(self.disk / files.MEGABYTE, 0.1):,.1f} MB; `iloop clean` frees it"
@@ -46,7 +47,7 @@ class Choice:
         line = f"Versions are measured {how[self.pairing]}"
         if self.why:
             line += f", since {text.one_line(self.why, 400)}"
-        return text.lines(text.sentence(line), *(f"Warning: {each}." for each in self.warnings))
+        return text.lines(text.sentence(line), *(each.about() for each in self.warnings))
 
 
 class _Refused(Exception):
@@ -68,8 +69,8 @@ def choose(campaign: Campaign, job: Job, profile: NoiseProfile, doubt: str) -> C
     needs_no_pairs = choice.pairing is Pairing.IN_TURN and profile.kind is not MetricKind.NOISY
     if wanted not in (AUTOMATIC, choice.pairing) and not needs_no_pairs:
         raise IloopError(
-            f"--pairing {wanted} would not be valid here, since {choice.why}. Mend that, or give "
-            f"--pairing {choice.pairing}."
+            f"--pairing {wanted} would not be valid here, since {choice.why}.",
+            f"Fix that, or give --pairing {choice.pairing}.",
         )
     return choice
 
@@ -91,7 +92,7 @@ class _Probe:
         self._campaign = campaign
         self._job = job
         self._profile = profile
-        job.commands.announce(job.lock, "copying the project")
+        job.commands.announce("copying the project")
         workspace.forget_all(job.workspaces)
         self._one, self._other = workspace.pair(job, UserTree(job, has_copies=True))
 
@@ -117,7 +118,7 @@ class _Probe:
 
         def both() -> Pair:
             try:
-                in_tree = job.commands.measure(job.lock, job.version, FIXED_SEED)
+                in_tree = job.commands.measure(job.version, FIXED_SEED)
             except CommandFailed as failure:
                 raise _Refused(f"on one more run in your own tree, {failure.why}") from None
             return copy.run(FIXED_SEED), in_tree
@@ -132,8 +133,6 @@ class _Probe:
     def _spread_together(self, solo: Reading) -> float:
         campaign = self._campaign
         is_automatic = campaign.bindings.pairing == AUTOMATIC
-        if not cores.can_be_shared():
-            raise _Refused("this system cannot have two runs share a core")
         so_far = []
         if is_automatic:
             why = hazards.against_together(campaign.bindings, campaign.project)

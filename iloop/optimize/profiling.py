@@ -7,10 +7,9 @@ import re
 from iloop.evaluate.commands import Commands
 from iloop.optimize import builds
 from iloop.optimize.campaign import Campaign
-from iloop.optimize.tree import CampaignTree
 from iloop.readers.reading import Reading
-from iloop.record.locks import TreeLock
 from iloop.system import files, text
+from iloop.system.concerns import Concern
 
 _MOST_LINES = 12
 _LONGEST_LINE = 110
@@ -19,17 +18,17 @@ _LONGEST = 800
 _HEADING = re.compile(r"(?m)^.{0,40}\b(?:ncalls|Overhead|flat%|ticks +total)")
 
 
-def renew(lock: TreeLock, tree: CampaignTree, commands: Commands, reading: Reading | None) -> str:
+def renew(campaign: Campaign, commands: Commands, reading: Reading | None) -> str:
     """Profile the best version, which is on disk and built. Returns any warning."""
-    if not tree.campaign.bindings.profile:
-        return take(lock, tree.campaign, commands, reading)
-    best = tree.require_checkpoint()
-    warning = take(lock, tree.campaign, commands, reading)
-    builds.disown_writes(lock, tree, best, "profiling")
+    if not campaign.bindings.profile:
+        return take(campaign, commands, reading)
+    best = campaign.require_checkpoint()
+    warning = take(campaign, commands, reading)
+    builds.undo_writes(campaign, best, "profiling")
     return warning
 
 
-def take(lock: TreeLock, campaign: Campaign, commands: Commands, reading: Reading | None) -> str:
+def take(campaign: Campaign, commands: Commands, reading: Reading | None) -> str:
     """The same, for a caller that sees to the files that the profiler writes."""
     campaign.paths.profile.unlink(missing_ok=True)
     command = campaign.bindings.profile
@@ -38,9 +37,9 @@ def take(lock: TreeLock, campaign: Campaign, commands: Commands, reading: Readin
         if isinstance(plan, list):
             _save(campaign, text.lines("The query plan:", *map(str, plan)))
         return ""
-    result = commands.run_other(lock, "profile", command)
+    result = commands.run_other("profile", command)
     if not result.passed:
-        return f"Warning: there is no profile, since {result.summary} (log: {result.log})."
+        return Concern.NO_PROFILE.about(why=result.summary, log=result.log)
     _save(campaign, text.plain(result.stdout.strip() or result.stderr))
     return ""
 

@@ -9,23 +9,22 @@ from pathlib import Path
 from iloop.optimize import swap
 from iloop.optimize.campaign import Campaign
 from iloop.optimize.git import branch, land
-from iloop.record import aside, locks, restore
-from iloop.record.locks import TreeLock
+from iloop.record import aside, restore
 from iloop.record.project import Project
 from iloop.system import files, text
 
 
-def recover(lock: TreeLock) -> str:
+def recover(project: Project) -> str:
     """Returns all that the user has yet to be told about their files."""
-    return text.lines(finish_interrupted(lock), aside.take_notices(lock))
+    return text.lines(finish_interrupted(project), aside.take_notices(project))
 
 
-def finish_interrupted(lock: TreeLock) -> str:
+def finish_interrupted(project: Project) -> str:
     """Covers every project of the work tree."""
     messages = []
-    for path in lock.project.paths.all_swap_notes():
-        if project := _project_of(lock.project, path):
-            messages.append(_finish(lock.for_project(project)))
+    for path in project.paths.all_swap_notes():
+        if owner := _project_of(project, path):
+            messages.append(_finish(owner))
     return text.lines(*messages)
 
 
@@ -41,21 +40,15 @@ def _project_of(here: Project, note: Path) -> Project | None:
     return None
 
 
-def _finish(lock: TreeLock) -> str:
-    path = lock.project.paths.swap_note
+def _finish(project: Project) -> str:
+    path = project.paths.swap_note
     if land.LANDING_KEY in json.loads(path.read_bytes()):
         landing = files.load(land.LandingNote, path)
-        campaign = Campaign(lock.project, landing.campaign)
+        campaign = Campaign(project, landing.campaign)
         branch.remove_stale_lock(campaign)
-        return land.resume(lock, campaign, landing.move)
+        return land.resume(campaign, landing.move)
     note = files.load(swap.SwapNote, path)
-    campaign = Campaign(lock.project, note.campaign)
+    campaign = Campaign(project, note.campaign)
     branch.remove_stale_lock(campaign)
-    restore.remove_drafts(lock, note.paths)
-    return swap.settle(lock, campaign, note)
-
-
-def recover_if_idle(project: Project) -> str:
-    with suppress(locks.Busy), locks.tree(project) as lock:
-        return recover(lock)
-    return ""
+    restore.remove_drafts(project, note.paths)
+    return swap.settle(campaign, note)

@@ -1,56 +1,41 @@
-"""`iloop restore`: putting an earlier version of a campaign's files on disk."""
+"""`iloop restore`: working out an earlier version of a campaign's files."""
 
 from __future__ import annotations
 
-from iloop.optimize import keeps, neighbours, swap
+from iloop.optimize import keeps, neighbours
 from iloop.optimize.campaign import Campaign
 from iloop.optimize.keeps import KeepConflict
 from iloop.optimize.rows import STATE_ROWS, Cleaned, Experiment, Reference, StateRow, VersionRow
-from iloop.optimize.tree import CampaignTree
-from iloop.record import aside, disk, merge
-from iloop.record.locks import TreeLock
+from iloop.record import merge
 from iloop.record.objects import Entries
-from iloop.system import text
 from iloop.system.errors import IloopError
 
 
-def roll_to(lock: TreeLock, campaign: Campaign, which: str) -> str:
+def wanted(campaign: Campaign, which: str) -> Entries:
     """`which` is an experiment's number, best or baseline."""
     try:
-        wanted = _wanted(lock, campaign, which)
+        return _wanted(campaign, which)
     except (merge.Conflict, KeepConflict) as conflict:
         path = conflict.path if isinstance(conflict, KeepConflict) else conflict
         raise IloopError(
-            f"You have changed {path} since, and restoring would undo your work. Nothing was "
-            "changed; `iloop show N` prints each patch."
+            f"You have changed {path} since, and restoring would undo your work.",
+            "Nothing was changed; `iloop show N` prints each patch.",
         ) from None
-    on_disk = disk.entries(lock.project, wanted)
-    due = {path: entry for path, entry in wanted.items() if entry != on_disk[path]}
-    if not due:
-        return f"The files are already as in {which}."
-    campaign.snapshots.require_contents(due)
-    way_back = aside.save(lock.project, due)
-    swap.write_all_or_none(lock, campaign, due)
-    message = f"Restored {text.some(due)} to {which}."
-    if way_back:
-        message += f" What was there is saved. {way_back}"
-    return message
 
 
-def _wanted(lock: TreeLock, campaign: Campaign, which: str) -> Entries:
+def _wanted(campaign: Campaign, which: str) -> Entries:
     store = campaign.snapshots
-    tree = CampaignTree(campaign)
     best = campaign.require_state().best_version
     if which == "best" and campaign.setup.project_key != campaign.project.key:
-        return keeps.missing_on_disk(lock, campaign)
-    tree.require_checkpoint()
-    if theirs := neighbours.kept_since_reference(lock, campaign):
-        best = store.compose(lock, neighbours.copy(campaign, theirs), base=best)
-    unjudged = store.entries(best, tree.unjudged())
+        return keeps.missing_on_disk(campaign)
+    campaign.require_checkpoint()
+    if theirs := neighbours.kept_since_reference(campaign):
+        best = store.compose(neighbours.copy(campaign, theirs), base=best)
+    unjudged = store.entries(best, campaign.unjudged())
     if which == "best":
         return unjudged
     target = _row(campaign, which)
-    wanted = _unwind(tree, best, target)
+    wanted = _unwind(campaign, best, target)
     if target.number <= campaign.require_state().reference_at:
         wanted.update(_undone_since(campaign, target, {**store.files(best), **wanted}))
     touched = {path for row in campaign.journal.oldest_first(Experiment) for path in row.files}
@@ -79,9 +64,8 @@ def _row(campaign: Campaign, which: str) -> VersionRow:
     return row
 
 
-def _unwind(tree: CampaignTree, best: str, target: VersionRow) -> Entries:
+def _unwind(campaign: Campaign, best: str, target: VersionRow) -> Entries:
     """Undo the keeps back to a row, and none of the changes that the user made between them."""
-    campaign = tree.campaign
     store = campaign.snapshots
     versions: Entries = {}
     # The best version just before the user's next change, which came with a new reference.
@@ -89,13 +73,15 @@ def _unwind(tree: CampaignTree, best: str, target: VersionRow) -> Entries:
     for row in campaign.journal.newest_first(Cleaned, *STATE_ROWS):
         if not isinstance(row, StateRow):
             raise IloopError(
-                "`iloop clean` removed that version. `iloop show N` prints each patch."
+                "`iloop clean` removed that version.", "`iloop show N` prints each patch."
             )
         last_best = last_best or row.state.best_version
         if not isinstance(row, VersionRow):
             continue
         if isinstance(row, Reference) or row == target:
-            changes = store.changes(last_best, row.version, tree.changed(last_best, row.version))
+            changes = store.changes(
+                last_best, row.version, campaign.tracker.changed(last_best, row.version)
+            )
             present = {**store.entries(best, changes), **versions}
             versions.update(merge.merge_all(store, changes, present))
             last_best = ""

@@ -8,7 +8,7 @@ from typing import Any
 from iloop.optimize.other_figures import Figures
 from iloop.optimize.state import CampaignState, Status
 from iloop.optimize.verdict import Cause
-from iloop.readers.opinion import Opinion
+from iloop.proof.review import Review
 from iloop.record.journal import Row
 from iloop.stats.samples import Comparison
 from iloop.system import stored
@@ -89,7 +89,7 @@ class Experiment(VersionRow):
     node: str = stored.key("node", "", omit_if_empty=True)
     """Of a cluster, if it was judged on one."""
     # The rest is not stored. It is for the loop that asked for the verdict.
-    review: Opinion | None = None
+    review: Review | None = None
     notice: str = ""
     obstacle: str = ""
     """Why no check can be trusted, and no experiment judged, until the user has had a look."""

@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from iloop.evaluate.evaluator import Pairing
 from iloop.optimize.answers import Expected
 from iloop.optimize.limits import LimitedFigure
-from iloop.readers.reading import FIRST_RELEASE
+from iloop.readers.reading import GENERAL
 from iloop.readers.runners.counts import TestCounts
 from iloop.stats.figures import figure
 from iloop.stats.noise import NoiseProfile
@@ -89,15 +89,13 @@ class CampaignState:
     """How many experiments each other campaign had made when the reference was taken."""
     new_files: list[str] = stored.key("new_files", factory=list, omit_if_empty=True)
     """Untracked files outside --edit that came with experiments since the last keep."""
-    reader: str = stored.key("reader", FIRST_RELEASE, omit_if_empty=True)
+    reader: str = stored.key("reader", GENERAL)
     """What read the baseline, and so reads every run."""
     test_total: int = stored.key("test_total", 0, omit_if_empty=True)
     """How many tests the reference had, if the metric is a pass rate."""
     pairing: Pairing = stored.key("pairing", Pairing.IN_PLACE, of=Pairing)
     build_seconds: float = stored.key("build_seconds", 0.0, omit_if_empty=True)
     """How long the last experiment's build took."""
-    is_chained: bool = stored.key("chained", False)
-    """Whether `best_value` follows on from the reference. At first it was a keep's raw figure."""
     # The reference's counts, to which every candidate is held.
     gate_tests: TestCounts | None = stored.key(
         "gate_tests", None, of=TestCounts, omit_if_empty=True
@@ -138,9 +136,8 @@ class CampaignState:
         return self.earlier_ratio * (1 + change)
 
     def describe(self) -> str:
-        start = "reference" if self.reference_at else "baseline"
         best = self.with_unit(self.best_value)
-        line = f"{self.metric} best {best}, {start} {self.with_unit(self.reference_value)}"
+        line = f"{self.metric} best {best}, baseline {self.with_unit(self.reference_value)}"
         if self.ratio == 1:
             return line
         if self.earlier_ratio != 1:

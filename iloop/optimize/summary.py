@@ -4,10 +4,8 @@ from __future__ import annotations
 
 from iloop.optimize import flags
 from iloop.optimize.campaign import Campaign
-from iloop.optimize.chaining import chained_rows
 from iloop.optimize.rows import Experiment, HeldOutSideBySide, Reference, SideBySide
 from iloop.optimize.state import CampaignState, Status
-from iloop.optimize.tree import CampaignTree
 from iloop.stats.figures import describe_factor, describe_gain, describe_interval, figure
 from iloop.system import launcher, text
 
@@ -45,10 +43,10 @@ def headline(campaign: Campaign, state: CampaignState) -> str:
         gain += f", {factor}"
     start = "baseline"
     if state.reference_at:
-        start = f"the reference after #{state.reference_at}"
+        start = f"the baseline after #{state.reference_at}"
     return (
         f"{state.metric} {figure(old)} → {state.with_unit(new)}, "
-        f"{start} against best side by side: {gain}"
+        f"{start} against the best, side by side: {gain}"
     )
 
 
@@ -83,7 +81,7 @@ def missing_from_branch(campaign: Campaign) -> str:
 def unjudged_edit(campaign: Campaign) -> str:
     if campaign.project.paths.swap_note.exists():
         return ""
-    paths = CampaignTree(campaign).unjudged()
+    paths = campaign.unjudged()
     if not paths:
         return ""
     return (
@@ -96,7 +94,7 @@ def _trajectory(campaign: Campaign, keeps: list[Experiment], total: int) -> str:
     """Each figure that the best has had since just before the first of these keeps."""
     steps: list[str] = []
     best = ""
-    for row in chained_rows(campaign.journal, Reference, Experiment, SideBySide):
+    for row in campaign.journal.oldest_first(Reference, Experiment, SideBySide):
         before = best
         if isinstance(row, SideBySide):
             best = figure(row.comparison.candidate)
@@ -106,7 +104,7 @@ def _trajectory(campaign: Campaign, keeps: list[Experiment], total: int) -> str:
             if row.status is Status.KEEP and row.number >= keeps[0].number:
                 steps = [*(steps or [before]), best]
         elif steps and best != before:
-            why = "side by side" if isinstance(row, SideBySide) else "new reference"
+            why = "side by side" if isinstance(row, SideBySide) else "new baseline"
             steps.append(f"{best} ({why})")
     if total > len(keeps):
         steps.insert(0, "…")

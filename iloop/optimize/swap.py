@@ -15,13 +15,13 @@ from iloop.optimize.campaign import Campaign
 from iloop.optimize.git import branch
 from iloop.optimize.rows import Attempt, Experiment
 from iloop.record import restore
-from iloop.record.locks import TreeLock
 from iloop.record.objects import Entries
+from iloop.record.project import Project
 from iloop.record.survey import Survey
-from iloop.record.watch import Checkpoint
 from iloop.system import failures, files, stored, text
 from iloop.system.errors import IloopError
 from iloop.system.git import GitError
+from iloop.tree.tracker import Checkpoint
 
 
 @dataclass
@@ -38,42 +38,40 @@ class SwapNote:
     notice: str = stored.key("remark", "")
     """Anything about the files that the user must be told."""
 
-    def save(self, lock: TreeLock) -> None:
-        files.save(lock.project.paths.swap_note, self)
+    def save(self, project: Project) -> None:
+        files.save(project.paths.swap_note, self)
 
 
 @contextmanager
-def recoverable(lock: TreeLock, campaign: Campaign, note: SwapNote) -> Iterator[None]:
-    note.save(lock)
+def recoverable(campaign: Campaign, note: SwapNote) -> Iterator[None]:
+    note.save(campaign.project)
     try:
         yield
     finally:
-        settle(lock, campaign, note)
+        settle(campaign, note)
 
 
-def write_all_or_none(lock: TreeLock, campaign: Campaign, entries: Entries) -> None:
+def write_all_or_none(campaign: Campaign, entries: Entries) -> None:
     store = campaign.snapshots
-    on_disk = store.compose(lock, store.save_files(lock, entries))
-    note = SwapNote(
-        campaign.name, on_disk, store.compose(lock, entries), list(entries), doing="restore"
-    )
-    note.save(lock)
+    on_disk = store.compose(store.save_files(entries))
+    note = SwapNote(campaign.name, on_disk, store.compose(entries), list(entries), doing="restore")
+    note.save(campaign.project)
     try:
-        restore.write(lock, store, entries)
+        restore.write(store, entries)
     except BaseException:
-        settle(lock, campaign, note)
+        settle(campaign, note)
         raise
-    lock.project.paths.swap_note.unlink()
+    campaign.project.paths.swap_note.unlink()
 
 
-def settle(lock: TreeLock, campaign: Campaign, note: SwapNote) -> str:
+def settle(campaign: Campaign, note: SwapNote) -> str:
     """Bring the files to where the journal says they are. Returns words for a recovery."""
     row = _row_of(campaign, note)
     try:
         if row:
-            message = _carry_out(lock, campaign, note, row)
+            message = _carry_out(campaign, note, row)
         else:
-            message = _put_back(lock, campaign, note)
+            message = _put_back(campaign, note)
     except (OSError, GitError) as error:
         left = f"{text.some(note.paths, 3)} may hold another version than yours, which is saved"
         if row:
@@ -81,10 +79,10 @@ def settle(lock: TreeLock, campaign: Campaign, note: SwapNote) -> str:
                 f"The verdict on #{row.number} ({row.status}) is recorded but not yet carried out"
             )
         raise IloopError(
-            f"{left}. Any iloop command puts that right, once this is mended: "
+            f"{left}. Any iloop command puts that right, once this is fixed: "
             f"{failures.explain(error)}"
         ) from error
-    lock.project.paths.swap_note.unlink()
+    campaign.project.paths.swap_note.unlink()
     return message
 
 
@@ -95,9 +93,9 @@ def _row_of(campaign: Campaign, note: SwapNote) -> Experiment | None:
     return next((row for row in rows if row.id == note.row_id), None)
 
 
-def _put_back(lock: TreeLock, campaign: Campaign, note: SwapNote) -> str:
+def _put_back(campaign: Campaign, note: SwapNote) -> str:
     store = campaign.snapshots
-    unsaved = restore.switch(lock, store, note.swapped_in, note.on_disk, note.paths)
+    unsaved = restore.switch(store, note.swapped_in, note.on_disk, note.paths)
     message = (
         f"A {note.doing} of {campaign.name} was interrupted; the files are back as it found them."
     )
@@ -112,17 +110,17 @@ def _put_back(lock: TreeLock, campaign: Campaign, note: SwapNote) -> str:
     return f"{message} {note.notice}"
 
 
-def _carry_out(lock: TreeLock, campaign: Campaign, note: SwapNote, row: Experiment) -> str:
+def _carry_out(campaign: Campaign, note: SwapNote, row: Experiment) -> str:
     assert note.survey
     best = row.state.best_version
     message = f"Finished an interrupted step of {campaign.name}: {row.status}."
     if row.status.undoes_the_edit:
-        unsaved = restore.switch(lock, campaign.snapshots, note.on_disk, best, note.paths)
+        unsaved = restore.switch(campaign.snapshots, note.on_disk, best, note.paths)
         if unsaved:
             message += f" {text.some(unsaved)} changed meanwhile and was left alone."
     if row.commit:
         branch.advance(campaign, row.commit)
-    Checkpoint(best, note.survey).save(campaign.paths.checkpoint)
+    campaign.tracker.save(Checkpoint(best, note.survey))
     ledger.update(campaign)
     strategy.update(campaign)
     return message

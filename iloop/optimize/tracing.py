@@ -13,31 +13,25 @@ from iloop.evaluate.commands import FIXED_SEED, Commands
 from iloop.evaluate.footprint import Access, Footprint, Tracer
 from iloop.evaluate.reads import Reads
 from iloop.optimize import hazards
-from iloop.optimize.tree import CampaignTree
+from iloop.optimize.campaign import Campaign
 from iloop.record import layout, restore
-from iloop.record.locks import TreeLock
-from iloop.record.watch import Checkpoint
 from iloop.system import clock, text
+from iloop.system.concerns import Concern
 from iloop.system.errors import IloopError
+from iloop.tree.tracker import Checkpoint
 
 T = TypeVar("T")
-
-_READS_NOTHING = "read none of the editable files, nor anything that is built from them"
 
 
 class Tracing:
     """The baseline runs each of its commands through `follow`, and then calls `footprint`."""
 
-    def __init__(
-        self, lock: TreeLock, tree: CampaignTree, commands: Commands, on_disk: Checkpoint
-    ) -> None:
-        campaign = tree.campaign
+    def __init__(self, campaign: Campaign, commands: Commands, on_disk: Checkpoint) -> None:
         project = campaign.project
-        self._lock = lock
         self._campaign = campaign
         self._commands = commands
         self._version = on_disk.snapshot
-        self._editable = tree.editable(on_disk.snapshot)
+        self._editable = campaign.tracker.editable(on_disk.snapshot)
         self._sources = set(map(project.from_top, self._editable))
         self._watched = set(map(project.from_top, campaign.snapshots.files(on_disk.snapshot)))
         self._tracer = Tracer(
@@ -51,7 +45,7 @@ class Tracing:
         self._sees_reads = reads.are_recorded(project.paths.local)
         self.doubt = ""
         """Why copies of the project cannot be shown to measure the right files."""
-        self.warnings: list[str] = []
+        self.warnings: list[Concern] = []
         self._touch_sources()
 
     @property
@@ -69,7 +63,7 @@ class Tracing:
 
     def footprint(self, *, has_run_again: bool) -> Footprint:
         """It may build and run once more, to tell what is made from the editable files."""
-        commands, lock, version = self._commands, self._lock, self._version
+        commands, version = self._commands, self._version
         build, gate, first, later = self._stages.values()
         results = later.written if has_run_again else first.written
         read = first.read | later.read if self._sees_reads else self._tracer.written
@@ -81,12 +75,12 @@ class Tracing:
         if used:
             self._touch_sources()
             began = clock.now()
-            rebuild, _ = self._trace(partial(commands.build, lock, version))
-            rerun, _ = self._trace(partial(commands.measure, lock, version, FIXED_SEED))
+            rebuild, _ = self._trace(partial(commands.build, version))
+            rerun, _ = self._trace(partial(commands.measure, version, FIXED_SEED))
             by_metric |= rerun.written
             built |= rebuild.written | rerun.written
             if from_gate := (used & gate.written) - built:
-                regate, _ = self._trace(partial(commands.gate, lock, version))
+                regate, _ = self._trace(partial(commands.gate, version))
                 footprint.gate_builds = not from_gate.isdisjoint(regate.written)
                 built |= regate.written if footprint.gate_builds else set()
             footprint.rebuild_seconds = round(clock.now() - began, 1)
@@ -110,18 +104,15 @@ class Tracing:
         footprint.sees_reads = True
         from_sources = self._sources | build.written
         if commands.gate_line and from_sources.isdisjoint(gate.read):
-            self.warnings.append(f"the gate {_READS_NOTHING}, so it may not test them at all")
+            self.warnings.append(Concern.GATE_READS_NOTHING)
         if footprint.products or not from_sources.isdisjoint(read_by_metric):
             return
-        self.doubt = f"the metric {_READS_NOTHING}"
+        self.doubt = "the metric read no editable file, and nothing built from one"
         # A build that goes by content has nothing to do at the baseline, and so shows nothing.
         if commands.build_line and build.read and not build.written:
             return
         footprint.gate_builds = not (commands.build_line or from_sources.isdisjoint(gate.read))
-        self.warnings.append(
-            "the metric may not depend on the editable files on disk. If it measures a commit, "
-            "have it use the files; if it reads what is built from them, give --build"
-        )
+        self.warnings.append(Concern.METRIC_READS_NOTHING)
 
     def _trace(self, run: Callable[[], T]) -> tuple[Access, T]:
         with self._tracer.following() as access:
@@ -138,12 +129,13 @@ class Tracing:
         if leaked := at_home.seen():
             raise IloopError(
                 f"The commands read {text.some(sorted(leaked), 3)} from {original}, and not from "
-                "the worktree. Have them use relative paths, or run without --worktree."
+                "the worktree.",
+                "Have them use relative paths, or run without --worktree.",
             )
 
     def _touch_sources(self) -> None:
         """A build with nothing to do would not show what it writes."""
-        restore.touch(self._lock, self._campaign.snapshots, self._version, self._editable)
+        restore.touch(self._campaign.snapshots, self._version, self._editable)
 
 
 def _is_installed(path: str) -> bool:

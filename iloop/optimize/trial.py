@@ -16,7 +16,7 @@ from iloop.optimize.scrutiny import Findings
 from iloop.optimize.state import Status
 from iloop.optimize.verdict import Cause, Verdict
 from iloop.optimize.vetting import Vetting
-from iloop.readers.opinion import Reviewer
+from iloop.proof.review import Reviewer
 from iloop.readers.quantity import NoReading
 from iloop.readers.reading import Reading
 from iloop.stats.comparison import compare
@@ -60,7 +60,7 @@ class Trial:
         self.findings = Findings()
         self.pairing = candidate.state.pairing
         self._proposal = proposal
-        self._campaign = candidate.tree.campaign
+        self._campaign = candidate.campaign
         self._is_overruled = proposal.overrules is not None
 
     def without_measuring(self) -> Verdict | None:
@@ -110,7 +110,7 @@ class Trial:
         candidate.commands.renews_temporary_folder = suspicion.uses_temporary_files(edit)
         lines_saved = candidate.lines_saved()
         criteria = replace(
-            evaluation.criteria(candidate.tree, state),
+            evaluation.criteria(candidate.campaign, state),
             accept_no_worse=lines_saved > 0,
             is_elsewhere=candidate.is_elsewhere,
             thorough=self._proposal.remeasures is not None,
@@ -142,7 +142,7 @@ class Trial:
         if red_gate:
             return verdict.gate_failed(red_gate, comparison, state.gate_fixes, gate_fixes)
         if edit.is_only_comments:
-            verdict.as_nothing(comparison)
+            verdict.treat_as_no_change(comparison)
         result = self._decide(comparison, profile, lines_saved, edit)
         if result.status is Status.KEEP:
             result.limited = self.findings.limited

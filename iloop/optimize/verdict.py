@@ -144,7 +144,7 @@ def overruled(number: int, comparison: Comparison, profile: NoiseProfile) -> Ver
     return Verdict(Status.KEEP, Cause.OVERRULED, reason, "", comparison, profile)
 
 
-def as_nothing(comparison: Comparison) -> None:
+def treat_as_no_change(comparison: Comparison) -> None:
     """For a change to comments alone, whose result no noise can have hidden."""
     if comparison.outcome is Outcome.UNPROVEN:
         comparison.outcome = Outcome.SAME

@@ -7,11 +7,12 @@ from dataclasses import dataclass
 
 from iloop import prompts
 from iloop.evaluate.commands import CommandFailed
-from iloop.optimize import code_size, holdout, named, review, suspicion, verdict
+from iloop.optimize import code_size, held_out_runs, named, suspicion, verdict
 from iloop.optimize.candidate import Candidate
 from iloop.optimize.edit import Edit
 from iloop.optimize.verdict import Cause, Objection, Verdict
-from iloop.readers.opinion import Opinion, Reviewer
+from iloop.proof import review
+from iloop.proof.review import Review, Reviewer
 from iloop.stats.samples import Comparison, Outcome
 from iloop.system import text
 
@@ -20,11 +21,11 @@ from iloop.system import text
 class Vetting:
     candidate: Candidate
     reviewer: Reviewer | None
-    opinion: Opinion | None = None
+    review: Review | None = None
 
     def run(self, keep: Verdict, comparison: Comparison, edit: Edit) -> Verdict:
         """The keep with its flags, or a discard."""
-        bindings = self.candidate.tree.campaign.bindings
+        bindings = self.candidate.campaign.bindings
         benchmark = self._benchmark()
         aiming = self._signs_of_aiming(edit, benchmark)
         passes = self._passes_holdout(keep)
@@ -45,21 +46,21 @@ class Vetting:
 
     def _signs_of_aiming(self, edit: Edit, benchmark: dict[str, str]) -> list[str]:
         code = text.lines(*(code_size.without_comments(*script) for script in benchmark.items()))
-        root = self.candidate.tree.campaign.project.root
+        root = self.candidate.campaign.project.root
         beside = {file for path in benchmark for file in (root / path).parent.glob("*.py")}
         paths = [os.path.relpath(file, root) for file in beside]
-        fixed = [path for path in paths if not self.candidate.tree.scope.is_editable(path)]
+        fixed = [path for path in paths if not self.candidate.campaign.scope.is_editable(path)]
         return suspicion.of_aiming(edit, code, fixed)
 
     def _passes_holdout(self, keep: Verdict) -> bool:
         candidate = self.candidate
-        campaign = candidate.tree.campaign
+        campaign = candidate.campaign
         try:
             if campaign.bindings.holdout:
-                holdout.gate(candidate.run_on_build, campaign, candidate.state.holdout_tests)
+                held_out_runs.gate(candidate.run_on_build, campaign, candidate.state.holdout_tests)
             if campaign.bindings.holdout_metric:
                 versions = (candidate.version, candidate.incumbent)
-                keep.held_out = holdout.compare(
+                keep.held_out = held_out_runs.compare(
                     candidate.commands, campaign, candidate.state, candidate.evaluator, versions
                 )
         except CommandFailed:
@@ -68,27 +69,33 @@ class Vetting:
 
     def _benchmark(self) -> dict[str, str]:
         """The text of each script that the metric names, and that is not editable."""
-        tree = self.candidate.tree
-        scripts = named.metric_scripts(tree.campaign.bindings, tree.campaign.project)
-        return {path: scripts[path] for path in scripts if not tree.scope.is_editable(path)}
+        campaign = self.candidate.campaign
+        scripts = named.metric_scripts(campaign.bindings, campaign.project)
+        return {path: scripts[path] for path in scripts if not campaign.scope.is_editable(path)}
 
     def _review(self, keep: Verdict, comparison: Comparison, benchmark: dict[str, str]) -> Verdict:
         assert self.reviewer
         candidate = self.candidate
-        candidate.announce("a fresh Claude is reviewing the change")
-        result = [f"{candidate.state.metric}: {comparison.reason}", *keep.flags]
+        setup = candidate.campaign.setup
+        commands = [f"{role}: {command}" for role, command in setup.bindings.commands.items()]
         prompt = review.prompt(
-            candidate.tree.campaign, candidate.patch(), candidate.changed, benchmark, result
+            prompts.REVIEW_KEEP,
+            candidate.patch(),
+            candidate.changed,
+            goal=setup.goal,
+            benchmark=text.lines(
+                *commands, *(f"{path}:\n{code}" for path, code in benchmark.items())
+            ),
+            result=text.lines(f"{candidate.state.metric}: {comparison.reason}", *keep.flags),
         )
-        self.opinion = self.reviewer(prompt, candidate.commands.cancelled)
-        is_approved, reasons = self.opinion.verdict()
-        if is_approved:
+        candidate.announce("a fresh Claude is reviewing the change")
+        found = self.review = review.ask(candidate.commands.context, self.reviewer, prompt)
+
+        if found.is_approved:
             keep.reason += "; the reviewer approved"
             return keep
-        if is_approved is None:
-            why = f"not judged: the review failed ({text.one_line(reasons)})"
-            return verdict.objected(Objection(Cause.UNJUDGED, why), comparison)
-        why = f"the reviewer refused it: {text.one_line(reasons, 160).rstrip('.')}"
-        return verdict.objected(
-            Objection(Cause.REVIEW, why, prompts.REFUSED.format(reasons=reasons)), comparison
-        )
+        objection = Objection(Cause.UNJUDGED, f"not judged: {found.objection}")
+        if found.is_approved is False:
+            reasons = prompts.REFUSED.format(reasons=found.reasons)
+            objection = Objection(Cause.REVIEW, found.objection, reasons)
+        return verdict.objected(objection, comparison)

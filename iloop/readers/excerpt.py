@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from typing import NamedTuple, Protocol
+from typing import Protocol
 
 from iloop.readers.runners import registry
 from iloop.system import text
@@ -29,31 +29,8 @@ class Output(Protocol):
     @property
     def log(self) -> object: ...
 
-    @property
-    def redirected(self) -> tuple[str, str] | None:
-        """The name and the end of a log that the command wrote instead."""
-
-
-class _Log(NamedTuple):
-    stdout: str
-    stderr: str = ""
-    log: None = None
-    redirected: None = None
-
 
 def excerpt(output: Output, limit: int = 2500) -> str:
-    """What a command printed, and in the room that this leaves, what it sent to a log."""
-    printed = _of_streams(output, limit)
-    room = limit - len(printed)
-    if not output.redirected or room < limit // 2:
-        return printed
-    name, end = output.redirected
-    if end.strip() in output.stdout:  # As after `tee`.
-        return printed
-    return text.lines(printed, f"The end of {name}:", _of_streams(_Log(end), room))
-
-
-def _of_streams(output: Output, limit: int) -> str:
     """The failures, if a test runner reports some. Otherwise the trouble, and the output's end."""
     results = registry.read_results(output.stdout, output.stderr)
     if results and results.counts.failed:

@@ -46,9 +46,9 @@ _MAY_BE_A_RESULT = re.compile(
 class Scanned:
     """The values in one stream, or in both."""
 
-    def __init__(self, output: Printed, *, first_release: bool = False) -> None:
+    def __init__(self, output: Printed) -> None:
         self._output = output
-        self._entries = scan.named(output, first_release=first_release)
+        self._entries = scan.named(output)
         ranked = sorted(self._entries, key=lambda e: (e.form is Form.METRIC, e.form > Form.PROSE))
         self._latest = {key(entry.name): entry for entry in ranked}
         self._values = [entry for name, entry in self._latest.items() if name != "correctness"]

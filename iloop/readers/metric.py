@@ -13,7 +13,7 @@ from iloop.readers import by_regex, by_tool, documents, printed
 from iloop.readers.choices import Unclear
 from iloop.readers.general import Scanned
 from iloop.readers.quantity import NoReading
-from iloop.readers.reading import FIRST_RELEASE, GENERAL, UNNAMED, Reading, Wanted, key
+from iloop.readers.reading import GENERAL, UNNAMED, Reading, Wanted, key
 from iloop.readers.tools.tool import Printed, Report, Tool
 from iloop.system import text
 
@@ -58,7 +58,7 @@ def read(output: Output, wanted: Wanted) -> Reading:
         reading = replace(reading, correct=run.stdout.correct, figures=run.stdout.figures)
     elif wanted.reader is None:
         reading = run.choose(wanted.name)
-    elif wanted.reader in (GENERAL, FIRST_RELEASE):
+    elif wanted.reader == GENERAL:
         reading = _again(output, wanted)
     else:
         reading = run.again_by_tool(wanted)
@@ -73,9 +73,9 @@ def times_printed(output: Output, wanted: Wanted, other_names: Iterable[str]) ->
     patterns = {key(name): _named_number(name) for name in other_names}
     if wanted.regex:
         patterns[key(wanted.name or UNNAMED)] = wanted.regex
-    elif wanted.reader in (GENERAL, FIRST_RELEASE) and key(wanted.name) not in ("", UNNAMED):
+    elif wanted.reader == GENERAL and key(wanted.name) not in ("", UNNAMED):
         patterns[key(wanted.name)] = _named_number(wanted.name)
-    elif wanted.reader in (GENERAL, FIRST_RELEASE):
+    elif wanted.reader == GENERAL:
         patterns[UNNAMED] = r"^[ \t]*[-+]?[.\d]\S*[ \t]*$"
     return {
         name: sum(1 for _ in re.finditer(pattern, both, re.MULTILINE))
@@ -97,7 +97,7 @@ def _tools() -> list[Tool]:
 
 def _again(output: Output, wanted: Wanted) -> Reading:
     def from_text(stream: str) -> Reading:
-        scanned = Scanned(documents.split(stream), first_release=wanted.reader == FIRST_RELEASE)
+        scanned = Scanned(documents.split(stream))
         scanned.refuse_reported_error()
         if wanted.name:
             return scanned.reading(scanned.called(wanted.name))

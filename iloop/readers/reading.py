@@ -12,8 +12,6 @@ UNNAMED = "metric"
 # The readers that are no tool's.
 GENERAL = "general"
 REGEX = "regex"
-FIRST_RELEASE = ""
-"""The general reader as it split names in the first release, whose campaigns stored no reader."""
 
 
 @dataclass(frozen=True)

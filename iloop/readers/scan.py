@@ -56,15 +56,15 @@ class Entry(NamedTuple):
     """Whether it is the first key of a JSON object."""
 
 
-def named(output: Printed, *, first_release: bool = False) -> list[Entry]:
+def named(output: Printed) -> list[Entry]:
     """Every value with a name or a line of its own, in the order printed."""
     entries = []
     for index, line in enumerate(output.lines):
         if line := line.strip():
-            entries += _in_line(line, index, first_release)
+            entries += _in_line(line, index)
     for document in output.documents:
         objects = [document.value]
-        if isinstance(document.value, list) and (first_release or len(document.value) == 1):
+        if isinstance(document.value, list) and len(document.value) == 1:
             objects = document.value
         for each in objects:
             if isinstance(each, dict):
@@ -97,13 +97,13 @@ def _members(
             yield from _members(value, document, into_arrays=into_arrays, prefix=f"{path}.")
 
 
-def _in_line(line: str, index: int, first_release: bool) -> list[Entry]:
+def _in_line(line: str, index: int) -> list[Entry]:
     if line.startswith("METRIC ") and "=" in line:
         pairs = re.findall(_METRIC_PAIR, line.removeprefix("METRIC "))
         return [Entry(n, raw, quantity.read(raw), Form.METRIC, line, index) for n, raw in pairs]
     if quantity.alone(line) and (number := quantity.read(line)):
         return [Entry(UNNAMED, line, number, Form.LINE, line, index)]
-    if pairs := list(_pairs(line, index, first_release)):
+    if pairs := list(_pairs(line, index)):
         return pairs
     spaced = _SPACED.fullmatch(line)
     if spaced and quantity.alone(spaced[2]):
@@ -111,12 +111,12 @@ def _in_line(line: str, index: int, first_release: bool) -> list[Entry]:
     return []
 
 
-def _pairs(line: str, index: int, first_release: bool) -> Iterator[Entry]:
+def _pairs(line: str, index: int) -> Iterator[Entry]:
     if _LOCATION.match(line) or not (":" in line or "=" in line):
         return
     matches = list(_NAME.finditer(line))
     previous = [None, *matches]
-    starts = [_name_start(*each, first_release) for each in zip(matches, previous)]
+    starts = [_name_start(*each) for each in zip(matches, previous)]
     ends = [*starts[1:], len(line)]
     for match, start, end in zip(matches, starts, ends):
         raw = line[match.end() : end].strip(" \t,;|'\"*")
@@ -129,7 +129,7 @@ def _pairs(line: str, index: int, first_release: bool) -> Iterator[Entry]:
         yield Entry(line[start : match.end("name")], raw, number, form, line, index)
 
 
-def _name_start(match: re.Match[str], previous: re.Match[str] | None, first_release: bool) -> int:
+def _name_start(match: re.Match[str], previous: re.Match[str] | None) -> int:
     """Where the name starts. It may be several words, but in `a: 3 ms b: 4` it is only `b`."""
     first_word, _, rest = match["name"].partition(" ")
     last_word = match["name"].rpartition(" ")[2]
@@ -141,7 +141,7 @@ def _name_start(match: re.Match[str], previous: re.Match[str] | None, first_rele
     value = match.string[previous.end() : match.start()]
     if re.search(r"[,;|(]\s*$", value):  # As in `a: 3, wall time: 4`.
         return match.start()
-    if first_release or not value:
+    if not value:
         return at_last_word
     if rest and quantity.is_unit(first_word):
         return match.end("name") - len(rest)

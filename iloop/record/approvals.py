@@ -3,25 +3,29 @@
 from __future__ import annotations
 
 import json
-import re
 import shlex
 from collections.abc import Callable
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any, NamedTuple
 
-from iloop.record import held_out, layout
-from iloop.record.locks import TreeLock
+from iloop.record import held_out, layout, locks
 from iloop.record.project import Project
 from iloop.system import files, text
 from iloop.system.errors import IloopError
-from iloop.system.result import CommandResult
-
-if TYPE_CHECKING:
-    from iloop.system.cores import SharedCore
+from iloop.system.result import CommandResult, never
 
 # The settings that hold only with the user's approval, by their stored keys.
 Terms = dict[str, Any]
 NOTIFY_KEY = "notify_cmd"
+# The keys whose flags are not named after them.
+_FLAGS = {
+    "editable_files": "--edit",
+    "indexes_file": "--indexes",
+    "item_checks": "an item's check:",
+    "limits": "--limit",
+    "query_file": "--query",
+    "review_promise": "--review",
+}
 
 
 class NotApproved(IloopError):
@@ -29,7 +33,7 @@ class NotApproved(IloopError):
 
 
 class Permit:
-    """Proof that the user approved some terms, and the only way to run a command of theirs.
+    """Proof that the user approved some terms.
 
     It comes from a stored approval, or from the command that the user has just typed or allowed.
     """
@@ -38,48 +42,13 @@ class Permit:
         self._terms = terms
 
     def require(self, terms: Terms) -> None:
-        for key, value in terms.items():
-            if self._terms.get(key) != value:
-                raise NotApproved(f"{key} is not as you approved it, so nothing was run.")
+        if any(self._terms.get(key) != value for key, value in terms.items()):
+            raise NotApproved("The commands are not the ones you approved, so nothing was run.")
 
-    def run(
-        self,
-        lock: TreeLock,
-        command: str | list[str],
-        timeout: float,
-        *,
-        log: Path | None = None,
-        cancelled: Callable[[], bool] = lambda: False,
-        look_for: re.Pattern[bytes] | None = None,
-        variables: dict[str, str] | None = None,
-        see_through_pipes: bool = False,
-        folder: Path | None = None,
-        core: SharedCore | None = None,
-        exact_memory: bool = False,
-    ) -> CommandResult:
-        """Run an approved shell line. A list stands for `iloop measure` with those arguments."""
-        from iloop.system import processes, shell
-
-        if isinstance(command, list):
-            command = shlex.join(["iloop", "measure", *command])
-        elif all(command != item for _, item in _items(self._terms)):
+    def require_command(self, command: str) -> None:
+        if all(command != item for _, item in _items(self._terms)):
             shown = text.visible(command)
             raise NotApproved(f"You have not approved this command, so it was not run: {shown}")
-        elif held_out.is_token(command):
-            log = held_out.log(command)
-            command = held_out.reveal(command)
-        return shell.run(
-            command,
-            folder or lock.project.root,
-            timeout,
-            log=log,
-            cancelled=cancelled,
-            look_for=look_for,
-            see_through_pipes=see_through_pipes,
-            core=core,
-            exact_memory=exact_memory,
-            env={**processes.user_environment(), **(variables or {})},
-        )
 
     def notify(self, project: Project, event: bytes) -> None:
         """Start the --notify command, if there is one, and do not wait for it."""
@@ -87,6 +56,32 @@ class Permit:
             from iloop.system import detached
 
             detached.start(command, project.root, event, project.paths.notify_log)
+
+
+class Context(NamedTuple):
+    """What the holder of the tree lock works with, and the only way to run a user's command."""
+
+    project: Project
+    permit: Permit
+    cancelled: Callable[[], bool] = never
+
+    def run(
+        self, command: str | list[str], timeout: float, folder: Path | None = None, **options: Any
+    ) -> CommandResult:
+        """Run an approved shell line. A list stands for `iloop measure` with those arguments."""
+        from iloop.system import shell
+
+        locks.require_tree(self.project)
+        if isinstance(command, list):
+            command = shlex.join(["iloop", "measure", *command])
+        else:
+            self.permit.require_command(command)
+
+        if held_out.is_token(command):
+            options["log"] = held_out.log(command)
+            command = held_out.reveal(command)
+        folder = folder or self.project.root
+        return shell.run(command, folder, timeout, cancelled=self.cancelled, **options)
 
 
 class Approval:
@@ -118,7 +113,7 @@ class Approval:
         """The terms in words. Only terms that the user has seen can be approved by resuming."""
         self._write(self._shown, terms)
         dropped = [key for key in self._read(self._approved) if key not in terms]
-        return text.lines(describe(terms), *(f"  {key}: (removed)" for key in dropped))
+        return text.lines(describe(terms), *(f"  {flag(key)} is removed" for key in dropped))
 
     def was_shown(self, terms: Terms) -> bool:
         return self._shown.exists() and self._read(self._shown) == terms
@@ -137,7 +132,17 @@ class Approval:
 
 
 def describe(terms: Terms) -> str:
-    return "\n".join(f"  {key}: {text.visible(str(item))}" for key, item in _items(terms))
+    """As the options that would set them, one on a line."""
+    lines = [f"  {flag(key)} {_shown(item)}".rstrip() for key, item in _items(terms)]
+    return "\n".join(lines)
+
+
+def flag(key: str) -> str:
+    return _FLAGS.get(key) or "--" + key.removesuffix("_cmd").replace("_", "-")
+
+
+def _shown(value: object) -> str:
+    return "" if value is True else text.visible(str(value))
 
 
 def _items(terms: Terms) -> list[tuple[str, Any]]:

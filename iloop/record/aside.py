@@ -12,7 +12,6 @@ from contextlib import suppress
 from pathlib import Path
 
 from iloop.record.large_files import VERSIONS_KEPT
-from iloop.record.locks import TreeLock
 from iloop.record.objects import LARGEST_IN_MEMORY
 from iloop.record.project import Project
 from iloop.system import text
@@ -43,24 +42,22 @@ def save(project: Project, paths: Iterable[str], *, routine: bool = False) -> st
 def save_and_notify(project: Project, paths: list[str], why: str, *, routine: bool = False) -> None:
     """For code that has no way to speak to the user. `take_notices` does, even after a kill."""
     if way_back := save(project, paths, routine=routine):
-        _notify(project, f"{text.some(paths)} {why}. {way_back}")
+        notify(project, f"{text.some(paths)} {why}. {way_back}")
 
 
-def move_out_of_the_way(lock: TreeLock, path: str) -> None:
+def move_out_of_the_way(project: Project, path: str) -> None:
     """Move a file or folder away until its place is free again."""
-    project = lock.project
     waiting = project.paths.displaced / project.from_top(path)
     if project.from_top(path).startswith("../"):
-        raise IloopError(f"{project.root / path} is in the way. Move it, then try again.")
+        raise IloopError(f"{project.root / path} is in the way.", "Move it, then try again.")
     if os.path.lexists(waiting) or any(map(_is_file_or_link, waiting.parents)):
         _keep_displaced(project)
     waiting.parent.mkdir(parents=True, exist_ok=True)
     shutil.move(project.root / path, waiting)
 
 
-def hold_back(lock: TreeLock, path: str, replaced: Path) -> None:
+def hold_back(project: Project, path: str, replaced: Path) -> None:
     """Move a file away for a while. An earlier version that waits there goes to `replaced`."""
-    project = lock.project
     waiting = project.paths.displaced / project.from_top(path)
     place = project.root / path
     if waiting.is_file() and place.is_file() and filecmp.cmp(waiting, place, shallow=False):
@@ -69,11 +66,11 @@ def hold_back(lock: TreeLock, path: str, replaced: Path) -> None:
         if not replaced.exists():
             replaced.mkdir(parents=True)
             why = f"was written again and again during a measurement. Earlier versions: {replaced}"
-            _notify(project, f"{path} {why}")
+            notify(project, f"{path} {why}")
         number = max((int(name.partition("-")[0]) for name in os.listdir(replaced)), default=0)
         copy = waiting.rename(replaced / f"{number + 1}-{waiting.name}")
         _thin_out(replaced.parent, place, copy)
-    move_out_of_the_way(lock, path)
+    move_out_of_the_way(project, path)
 
 
 def _thin_out(folder: Path, file: Path, copy: Path) -> None:
@@ -89,25 +86,27 @@ def _thin_out(folder: Path, file: Path, copy: Path) -> None:
     notes.write_bytes(b"\0".join(noted))
 
 
-def _notify(project: Project, notice: str) -> None:
+def notify(project: Project, notice: str) -> None:
+    """Keep a notice until somebody can show it to the user."""
+    if not notice:
+        return
     project.paths.notices.parent.mkdir(parents=True, exist_ok=True)
     with project.paths.notices.open("ab") as notices:
         notices.write(os.fsencode(f"{notice}\n"))
 
 
-def bring_back_displaced(lock: TreeLock) -> None:
-    if lock.project.paths.displaced.exists():
-        _move_into(lock.project.paths.displaced, lock.project.top)
+def bring_back_displaced(project: Project) -> None:
+    if project.paths.displaced.exists():
+        _move_into(project.paths.displaced, project.top)
 
 
 def has_notices(project: Project) -> bool:
     return project.paths.notices.exists() or project.paths.displaced.exists()
 
 
-def take_notices(lock: TreeLock) -> str:
+def take_notices(project: Project) -> str:
     """What has been set aside since the user was last told."""
-    project = lock.project
-    bring_back_displaced(lock)
+    bring_back_displaced(project)
     _keep_displaced(project)
     if not project.paths.notices.exists():
         return ""
@@ -126,7 +125,7 @@ def _keep_displaced(project: Project) -> None:
     folder = project.paths.new_aside_folder()
     folder.parent.mkdir(exist_ok=True)
     if found:
-        _notify(project, f"{names} was in the way, and is set aside in {folder}")
+        notify(project, f"{names} was in the way, and is set aside in {folder}")
     displaced.rename(folder)
 
 

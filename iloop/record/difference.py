@@ -7,7 +7,6 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from iloop.record import survey, versions
-from iloop.record.locks import TreeLock
 from iloop.record.objects import SUBMODULE, Change, Entries, FileEntry, git_mode
 from iloop.record.project import Project
 from iloop.record.repository import Repository
@@ -15,15 +14,15 @@ from iloop.record.versions import Version
 
 
 class Difference:
-    def __init__(self, lock: TreeLock, before: str, after: str) -> None:
-        self._lock = lock
-        self._project = lock.project
-        self.store = versions.store(lock.project)
-        old = versions.load(lock.project, before)
-        new = versions.load(lock.project, after)
-        self.store.open(lock)
+    def __init__(self, project: Project, before: str, after: str) -> None:
+        self._project = project
+        self._project = project
+        self.store = versions.store(project)
+        old = versions.load(project, before)
+        new = versions.load(project, after)
+        self.store.open()
         self.has_commits = old.survey.head != new.survey.head
-        paths = may_differ(lock.project, old, new)
+        paths = may_differ(project, old, new)
         old_entries = self._entries(old, paths)
         new_entries = self._entries(new, paths)
         self.unknown = sorted(paths - (old_entries.keys() & new_entries.keys()))
@@ -34,8 +33,8 @@ class Difference:
                 self.changes[path] = Change(old_entries[path], new_entries[path])
 
     def patch(self) -> bytes:
-        old = self.store.compose(self._lock, {p: c.old for p, c in self.changes.items()})
-        new = self.store.compose(self._lock, {p: c.new for p, c in self.changes.items()})
+        old = self.store.compose({p: c.old for p, c in self.changes.items()})
+        new = self.store.compose({p: c.new for p, c in self.changes.items()})
         return self.store.patch(old, new, list(self.changes))
 
     def _entries(self, version: Version, paths: set[str]) -> Entries:

@@ -37,8 +37,8 @@ def reveal(token: str) -> str:
         if _token(command) == token:
             return command
     raise IloopError(
-        "A held-out command is not known on this machine. Start again with --holdout or "
-        "--holdout-metric: they cannot be set in the state file."
+        "A held-out command is not known on this machine.",
+        "Start again with --holdout or --holdout-metric: they cannot be set in the state file.",
     )
 
 

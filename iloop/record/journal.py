@@ -95,7 +95,8 @@ class Journal:
         except stored.Malformed as error:
             raise IloopError(
                 f"{self.path} has a damaged {kind.TYPE} row, written at {fields.get('at')} "
-                f"({error}). Correct or delete that line."
+                f"({error}).",
+                "Correct or delete that line.",
             ) from None
         row.at = fields.get("at", "")
         return row
@@ -129,5 +130,7 @@ class Journal:
         if not isinstance(fields.get("format"), int):
             return None
         if fields["format"] > FORMAT:
-            raise IloopError(f"{self.path} was written by a newer iloop. Update iloop to read it.")
+            raise IloopError(
+                f"{self.path} was written by a newer iloop.", "Update iloop to read it."
+            )
         return fields

@@ -35,39 +35,24 @@ class ProjectPaths:
         # Locks, markers and caches. Nothing is lost if these are deleted.
         self.local = root / LOCAL_FOLDER
         self.state_lock = self.local / "state.lock"
-        # Exists during a pause that the user did not ask for (guard).
-        self.paused_marker = self.local / "paused"
-        # What the model has done during that pause.
-        self.paused_turn = self.local / "paused-turn.json"
-        # The permission prompt at which the loop waits (guard).
-        self.permission_prompt = self.local / "asking.json"
-        # What a start from the Bash tool has to show the user (guard).
-        self.start_notice = self.local / "started"
-        # Exists until another conversation has heard how the last loop ended (guard).
-        self.untold_end = self.local / "ended"
-        # Exists while the live loop restricts reading (guard).
-        self.held_out_marker = self.local / "held-out"
+        # Which hooks have work, and the messages that wait for them (guard).
+        self.mailbox = self.local / "hooks"
+        # Who has changed what during a pause.
+        self.pause_note = self.local / "pause.json"
         # The tree at the end of the last iteration.
         self.last_survey = self.local / "files.json"
-        # A prompt that waits for the model's next tool call, to stay off the screen (guard).
-        self.hidden_prompt = self.local / "prompt"
         # The modification times given to restored files.
         self.file_times = self.local / "file-times"
         # The edit that a proposer left on disk.
         self.proposed_edit = self.local / "proposed"
-        # What each proposer of a run on a cluster is doing.
-        self.in_flight = self.local / "in-flight.json"
-        # A schedule whose cron job the model has yet to create (guard).
-        self.schedule_request = self.local / "schedule-request.json"
 
         # What all the projects of a work tree share.
         shared = self.local
         if own_git_dir:
             shared = own_git_dir / "iloop-tree"
         self.tree_lock = shared / "tree.lock"
-        self.guest_lock = shared / "guest.lock"
         # What the holder of the tree lock is doing.
-        self.phase = shared / "phase"
+        self.activity = shared / "activity.json"
         # The folder of the latest loop, from the top of the work tree (guard).
         self.loop_pointer = shared / "project"
         # Files that were in the way of a version, and what the user has yet to be told.
@@ -88,6 +73,8 @@ class ProjectPaths:
         self.loop_versions = loops / "versions"
         # The state file of a task that a limit ended, from which it can be resumed.
         self.ended_state = loops / "ended.md"
+        # The name of the campaign that was last worked on; empty if that was a task.
+        self.latest = loops / "latest"
         self.notify_log = loops / "notify.log"
         # The checkpoint of a task loop's protected files.
         self.protected = loops / "protected.json"
@@ -114,6 +101,10 @@ class ProjectPaths:
 
     def version(self, name: str) -> Path:
         return self.loop_versions / "surveys" / f"{name}.json"
+
+    def last_version(self, loop_id: str) -> Path:
+        """It names the version with which a task loop ended."""
+        return self.loop_versions / "last" / loop_id
 
     def new_aside_folder(self) -> Path:
         """For copies of files that iloop is about to replace."""

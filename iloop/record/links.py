@@ -10,6 +10,7 @@ from iloop.record import survey
 from iloop.record.objects import LINK, Files
 from iloop.record.project import Project
 from iloop.system import text
+from iloop.system.concerns import Concern
 
 
 class Targets(NamedTuple):
@@ -42,7 +43,4 @@ def real_path(project: Project, path: str) -> str | None:
 def describe_unwatched(paths: list[str]) -> str:
     if not paths:
         return ""
-    return (
-        "Warning: these lie outside the work tree, or link out of it, so iloop cannot watch or "
-        f"protect what they hold: {text.some(paths, 8)}"
-    )
+    return Concern.OUTSIDE_TREE.about(files=text.some(paths, 8))

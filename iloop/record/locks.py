@@ -1,127 +1,91 @@
-"""Locks, and the proof of holding one that functions ask for.
+"""The three locks, which are taken in this order: tree, campaign, state.
 
-The system frees a lock when its holder dies. They are taken in this order: tree, campaign, state.
+The system frees a lock when its holder dies.
 """
 
 from __future__ import annotations
 
-import copy
-import math
-import time
 from collections.abc import Iterator
-from contextlib import contextmanager
-from fcntl import LOCK_EX, LOCK_NB, LOCK_SH, flock
+from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from pathlib import Path
-from typing import IO, TypeVar
+from typing import TYPE_CHECKING
 
+from iloop.record import activity
 from iloop.record.project import Project
-from iloop.system import clock
 from iloop.system.errors import IloopError
 
-FOREVER = math.inf
+if TYPE_CHECKING:
+    from filelock import BaseFileLock
+
+FOREVER = -1
+# A running check notices a cancel or a pause well within this many seconds.
+WAIT_FOR_CHECK = 15
 _POLL_SECONDS = 0.02
-_TREE_BUSY = "iloop is busy checking this folder. Wait for it, or run `iloop pause`."
-L = TypeVar("L", bound="Lock")
+
+_held: dict[Path, BaseFileLock] = {}
 
 
 class Busy(IloopError):
     """Another process holds a lock."""
 
 
-class Lock:
-    """Works only inside the `with` block that took it."""
+@contextmanager
+def holding(path: Path, wait: float, busy: str = "") -> Iterator[None]:
+    """Hold a lock, which this process may hold already. `busy` is the error if it cannot be had."""
+    from filelock import FileLock, Timeout  # Some commands are answered before it is installed.
 
-    def __init__(self, project: Project) -> None:
-        self._project = project
-        self._file: IO[bytes] | None = None
+    if path in _held:
+        yield
+        return
 
-    @property
-    def project(self) -> Project:
-        if not self._file or self._file.closed:
-            raise RuntimeError(f"{type(self).__name__} used while it is not held")
-        return self._project
-
-    @contextmanager
-    def held(self: L, path: Path, *, wait: float, busy: str, mode: int = LOCK_EX) -> Iterator[L]:
-        path.parent.mkdir(parents=True, exist_ok=True)
-        deadline = clock.now() + wait
-        with path.open("ab") as file:  # Closing it frees the lock.
-            while not _try_lock(file, mode):
-                if clock.now() >= deadline:
-                    raise Busy(busy)
-                time.sleep(_POLL_SECONDS)
-            self._file = file
-            yield self
-
-
-def _try_lock(file: IO[bytes], mode: int) -> bool:
-    # Not the filelock library: importing that takes a third of a Stop.
+    lock = FileLock(path)
     try:
-        flock(file, mode | LOCK_NB)
-    except BlockingIOError:
-        return False
-    return True
+        lock.acquire(wait, _POLL_SECONDS)
+    except Timeout:
+        raise Busy(busy) from None
+    _held[path] = lock
+    try:
+        yield
+    finally:
+        _held.pop(path).release()
 
 
-class TreeLock(Lock):
+@contextmanager
+def tree(project: Project, wait: float = 0.5) -> Iterator[None]:
     """Held while commands run in a work tree, or its files are changed."""
-
-    def for_project(self, project: Project) -> TreeLock:
-        """The same lock, for another project of the same work tree."""
-        assert project.top == self.project.top
-        lock = copy.copy(self)
-        lock._project = project
-        return lock
-
-    @contextmanager
-    def admitting_guests(self) -> Iterator[None]:
-        """For a holder that only waits, as `iloop run` does while the model works on a task."""
-        assert self._file
-        flock(self._file, LOCK_SH)
+    busy = "iloop is busy checking this folder. Wait for it, or run `iloop pause`."
+    is_outermost = project.paths.tree_lock not in _held
+    with holding(project.paths.tree_lock, wait, busy):
         try:
             yield
         finally:
-            flock(self._file, LOCK_EX)
+            if is_outermost:
+                activity.clear(project)
 
 
-class StateLock(Lock):
+@contextmanager
+def tree_released(project: Project) -> Iterator[None]:
+    """For a holder that only waits, as `iloop run` does while the model works on a task."""
+    lock = _held[project.paths.tree_lock]
+    lock.release()
+    try:
+        yield
+    finally:
+        lock.acquire(FOREVER, _POLL_SECONDS)
+
+
+def require_tree(project: Project) -> None:
+    if project.paths.tree_lock not in _held:
+        raise RuntimeError("the tree lock is not held")
+
+
+def state(project: Project) -> AbstractContextManager[None]:
     """Held only to read and write the state file, never while a command runs."""
-
-
-@contextmanager
-def tree(project: Project, wait: float = 0.5) -> Iterator[TreeLock]:
-    with TreeLock(project).held(project.paths.tree_lock, wait=wait, busy=_TREE_BUSY) as lock:
-        project.paths.phase.unlink(missing_ok=True)
-        yield lock
-
-
-@contextmanager
-def tree_as_guest(project: Project, wait: float = 15) -> Iterator[TreeLock]:
-    """The tree lock, if it is free or its holder admits guests. One guest has it at a time."""
-    paths = project.paths
-    turn = Lock(project).held(paths.guest_lock, wait=wait, busy=_TREE_BUSY)
-    shared = TreeLock(project).held(paths.tree_lock, wait=wait, busy=_TREE_BUSY, mode=LOCK_SH)
-    with turn, shared as lock:
-        yield lock
-
-
-@contextmanager
-def state(project: Project) -> Iterator[StateLock]:
     busy = "Another iloop process is stuck writing the state file. Try again."
-    with StateLock(project).held(project.paths.state_lock, wait=30, busy=busy) as lock:
-        yield lock
+    return holding(project.paths.state_lock, 30, busy)
 
 
 def is_held(path: Path) -> bool:
-    if not path.exists():
+    with suppress(Busy), holding(path, wait=0) if path.exists() else nullcontext():
         return False
-    with path.open("ab") as file:
-        return not _try_lock(file, LOCK_EX)
-
-
-def is_tree_busy(project: Project) -> bool:
-    try:
-        with tree(project, wait=0):
-            return False
-    except Busy:
-        return True
+    return True

@@ -127,6 +127,16 @@ class Project:
         if self.git_dir:
             files.write(self.paths.loop_pointer, os.fsencode(f"{self.prefix}\n"), durable=False)
 
+    def last_worked_on(self) -> str | None:
+        """The name of a campaign, or an empty one for a task loop. None if nothing is known."""
+        with suppress(OSError):
+            return self.paths.latest.read_text("utf-8")
+        return None
+
+    def work_on(self, campaign: str) -> None:
+        if self.last_worked_on() != campaign:
+            files.write(self.paths.latest, campaign, durable=False)
+
     def in_every_work_tree(self) -> list[Project]:
         """For this work tree and then each other one, the project that has its latest loop."""
         if not self.git_dir:

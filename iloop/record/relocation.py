@@ -8,7 +8,7 @@ from pathlib import Path
 
 from iloop.record import layout, locks
 from iloop.record.project import Project
-from iloop.system import places
+from iloop.system import dependencies, places
 from iloop.system.git import Git
 
 
@@ -18,6 +18,7 @@ def follow_git_init(project: Project) -> None:
     old = layout.ProjectPaths(project.root, None, None, places.key("."))
     if not _unmoved(old, project.paths):
         return
+    dependencies.require("core")
     with suppress(locks.Busy), locks.tree(project, wait=5):
         project.hide_from_git()
         # If the user has committed the record, removing it would be a change of theirs to explain.

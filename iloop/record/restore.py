@@ -10,17 +10,14 @@ from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
 
-from iloop.record import aside, disk
-from iloop.record.locks import TreeLock
-from iloop.record.objects import LINK, Entries, FileEntry, ObjectStore
+from iloop.record import aside, disk, locks
+from iloop.record.objects import LINK, Entries, FileEntry
 from iloop.record.project import Project
 from iloop.record.snapshots import Snapshots
 from iloop.system import files, places
 
 
-def switch(
-    lock: TreeLock, snapshots: Snapshots, current: str, target: str, paths: Iterable[str]
-) -> list[str]:
+def switch(snapshots: Snapshots, current: str, target: str, paths: Iterable[str]) -> list[str]:
     """Take these files from one snapshot's version to another's.
 
     A file that matches neither is somebody's unsaved work: it is left alone, and returned.
@@ -29,20 +26,21 @@ def switch(
     new = snapshots.files(target)
     unsaved = []
     due = {}
-    for path, found in disk.entries(lock.project, paths).items():
+    for path, found in disk.entries(snapshots.project, paths).items():
         if found == new.get(path):
             continue
         if found == old.get(path):
             due[path] = new.get(path)
         else:
             unsaved.append(path)
-    write(lock, snapshots, due)
+    write(snapshots, due)
     return unsaved
 
 
-def write(lock: TreeLock, store: ObjectStore, entries: Entries) -> None:
+def write(store: Snapshots, entries: Entries) -> None:
     """Write or delete files. The caller has made sure that what they hold now is saved."""
-    project = lock.project
+    project = store.project
+    locks.require_tree(project)
     gone = [path for path, entry in entries.items() if not entry]
     # Only what is really there: not `Util.py` for `util.py`, nor a file behind a link.
     for path in disk.modes(project, gone).keys() & gone:
@@ -50,28 +48,28 @@ def write(lock: TreeLock, store: ObjectStore, entries: Entries) -> None:
     for path, entry in entries.items():
         if entry:
             with files.blamed_on(project.root / path):
-                _put(lock, store, path, entry)
-    aside.bring_back_displaced(lock)
+                _put(store, path, entry)
+    aside.bring_back_displaced(store.project)
 
 
-def remove_drafts(lock: TreeLock, paths: Iterable[str]) -> None:
+def remove_drafts(project: Project, paths: Iterable[str]) -> None:
     """Clear up after a process that was killed while it wrote these files."""
     for draft in {Path(path).with_name(files.TEMPORARY) for path in paths}:
         with suppress(OSError):  # Even with no draft, there may be a new and empty folder.
-            files.delete(lock.project.root, str(draft))
+            files.delete(project.root, str(draft))
 
 
-def touch(lock: TreeLock, snapshots: Snapshots, snapshot: str, paths: Iterable[str]) -> None:
+def touch(snapshots: Snapshots, snapshot: str, paths: Iterable[str]) -> None:
     """Give these files new modification times, so that build tools and caches see a change."""
-    project = lock.project
+    project = snapshots.project
     for path, entry in snapshots.entries(snapshot, paths).items():
         if entry and entry.mode != LINK and (project.root / path).is_file():
             _set_unique_time(project, path, entry.blob, project.root / path)
 
 
-def _put(lock: TreeLock, store: ObjectStore, path: str, entry: FileEntry) -> None:
-    project = lock.project
-    _clear_the_way(lock, path)
+def _put(store: Snapshots, path: str, entry: FileEntry) -> None:
+    project = store.project
+    _clear_the_way(store.project, path)
     file = project.root / path
     file.parent.mkdir(parents=True, exist_ok=True)
     if entry.mode != LINK and _must_be_written_in_place(file, entry):
@@ -108,20 +106,20 @@ def _keep_owner(file: Path, draft: Path) -> None:
             draft.chmod(stat.S_IMODE(new.st_mode))
 
 
-def _clear_the_way(lock: TreeLock, path: str) -> None:
+def _clear_the_way(project: Project, path: str) -> None:
     """Move away a folder where the file belongs, or a file or link where its folder does."""
-    root = lock.project.root
+    root = project.root
     for step in [*reversed(Path(path).parents), Path(path)]:
         place = root / step
         if not os.path.lexists(place):
             return
         is_folder = place.is_dir() and not place.is_symlink()
         needs_folder = step != Path(path)
-        spelt = lock.project.spelling().of(step.as_posix())
+        spelt = project.spelling().of(step.as_posix())
         if is_folder and needs_folder and spelt != step.as_posix():
             (root / spelt).rename(place)
         elif is_folder != needs_folder or spelt != step.as_posix():
-            aside.move_out_of_the_way(lock, spelt)
+            aside.move_out_of_the_way(project, spelt)
 
 
 def _set_unique_time(project: Project, path: str, blob: str, file: Path) -> None:

@@ -16,9 +16,8 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import IO
 
-from iloop.record import disk, objects
+from iloop.record import disk, locks, objects
 from iloop.record.large_files import LargeFiles
-from iloop.record.locks import TreeLock
 from iloop.record.objects import LINK, Change, Entries, FileEntry, Files, ObjectStore
 from iloop.record.project import Project
 from iloop.system import text
@@ -67,9 +66,9 @@ class Snapshots(ObjectStore):
             GIT_CONFIG_NOSYSTEM="1",
         )
 
-    def take(self, lock: TreeLock, paths: Iterable[str]) -> str:
+    def take(self, paths: Iterable[str]) -> str:
         """Save whichever of these files exist."""
-        self.open(lock)
+        self.open()
         modes = disk.modes(self.project, paths)
         above = [path for path in modes if path.startswith("../")]
         self._index_files(self.git, modes.keys() - above)
@@ -78,9 +77,9 @@ class Snapshots(ObjectStore):
             objects.update_index(self.git, {_in_tree(path): saved.get(path) for path in above})
         return self._write_tree(modes)
 
-    def save_files(self, lock: TreeLock, paths: Iterable[str]) -> Entries:
+    def save_files(self, paths: Iterable[str]) -> Entries:
         """Save what these paths hold now, as no part of any snapshot."""
-        self.open(lock)
+        self.open()
         entries: Entries = dict.fromkeys(paths)
         modes = disk.modes(self.project, entries)
         for path, entry in self._save_through_top(modes, self._scratch_index()).items():
@@ -94,9 +93,9 @@ class Snapshots(ObjectStore):
         self._index_files(git, [project.from_top(path) for path in paths])
         return {project.from_root(path): entry for path, entry in objects.read_index(git).items()}
 
-    def compose(self, lock: TreeLock, entries: Entries, base: str | None = None) -> str:
+    def compose(self, entries: Entries, base: str | None = None) -> str:
         """A snapshot of entries that are already saved, laid over another if one is given."""
-        self.open(lock)
+        self.open()
         return self.overlay(entries, base)
 
     def overlay(self, entries: Entries, base: str | None) -> str:
@@ -173,9 +172,9 @@ class Snapshots(ObjectStore):
         name = self.git.text(*command, feed="".join(f"{each}\n" for each in ids).encode())
         return folder / f"pack-{name}.pack"
 
-    def add_pack(self, lock: TreeLock, file: Path) -> None:
+    def add_pack(self, file: Path) -> None:
         """Move in a file that another store's `pack` made."""
-        self.open(lock)
+        self.open()
         name = self.git.text("index-pack", str(file))
         packs = self._store / "objects/pack"
         packs.mkdir(exist_ok=True)
@@ -254,9 +253,11 @@ class Snapshots(ObjectStore):
         sized = zip(blobs, map(int, sizes))
         return sorted({path for (path, _), size in sized if size > objects.LARGEST_IN_MEMORY})
 
-    def open(self, lock: TreeLock) -> None:
+    def open(
+        self,
+    ) -> None:
         """Make the store ready for writing."""
-        assert lock.project.top == self.project.top
+        locks.require_tree(self.project)
         # Under the tree lock, only a git that was killed can have left these.
         for stale in self._store.glob(f"index-{self.project.key}*.lock"):
             stale.unlink()

@@ -8,7 +8,6 @@ import os
 from contextlib import suppress
 from dataclasses import dataclass
 
-from iloop.record.locks import TreeLock
 from iloop.record.project import Project
 from iloop.record.snapshots import Snapshots
 from iloop.record.survey import Survey
@@ -32,11 +31,10 @@ def store(project: Project) -> Snapshots:
     return Snapshots(project, project.paths.loop_versions)
 
 
-def save(lock: TreeLock, survey: Survey) -> str:
+def save(project: Project, survey: Survey) -> str:
     """Returns the version's name, which is the same for the same files."""
-    project = lock.project
     saved, unsaved = _within_limits(project, survey)
-    version = Version(survey, store(project).take(lock, saved), unsaved)
+    version = Version(survey, store(project).take(saved), unsaved)
     dirty = survey.dirty
     identity = [survey.head, survey.nested_heads, version.snapshot, sorted(dirty)]
     identity.append([dirty[path] for path in unsaved])
@@ -47,7 +45,7 @@ def save(lock: TreeLock, survey: Survey) -> str:
 
 def load(project: Project, name: str) -> Version:
     if not name:
-        raise IloopError("No snapshot was taken at that point. `iloop log` lists the others.")
+        raise IloopError("No snapshot was taken at that point.", "`iloop log` lists the others.")
     if not project.paths.version(name).exists():
         raise IloopError("That snapshot is gone: `iloop clean` removed it.")
     return files.load(Version, project.paths.version(name))

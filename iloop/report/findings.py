@@ -1,13 +1,12 @@
-"""What a campaign came to, and how far to believe it: the page and the pull request share this."""
+"""What a campaign came to, and how far to believe it."""
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field
-
-from iloop.optimize import chaining, flags, limits, summary
+from iloop.optimize import flags, limits, summary
 from iloop.optimize.campaign import Campaign
 from iloop.optimize.rows import Attempt, Experiment, FinalCheck, Reference
 from iloop.optimize.state import CampaignState, Status
+from iloop.report.history import Findings, Table
 from iloop.stats.figures import (
     better_direction,
     describe_factor,
@@ -18,42 +17,17 @@ from iloop.stats.figures import (
 from iloop.stats.samples import Comparison, Outcome
 from iloop.system import clock, text
 
-
-@dataclass
-class Findings:
-    figures: str = "No baseline yet"
-    metric: str = ""
-    gain: str = ""
-    is_proven: bool = False
-    is_chained: bool = False
-    """Whether the metric varies, so that its figures are worked out from paired gains."""
-    evidence: str = ""
-    alarm: str = ""
-    """Why the best version must not be trusted."""
-    caveats: list[str] = field(default_factory=list)
-    keeps: list[Experiment] = field(default_factory=list)
-    counts: str = ""
-    cost: str = ""
-    commands: dict[str, str] = field(default_factory=dict)
-
-    @property
-    def can_land(self) -> bool:
-        return any(keep.commit or keep.why_uncommitted for keep in self.keeps)
-
-    @property
-    def result(self) -> str:
-        if self.gain:
-            return f"{self.figures} ({self.gain})"
-        return self.figures
+MOST_KEEPS = 50  # GitHub refuses a description of over 65,536 characters.
 
 
 def gather(campaign: Campaign) -> Findings:
     found = Findings()
+    keeps = []
     seconds = 0.0
     check = None
     is_check_current = False
     dropped = campaign.dropped()
-    for row in chaining.chained_rows(campaign.journal, Reference, Experiment, Attempt, FinalCheck):
+    for row in campaign.journal.oldest_first(Reference, Experiment, Attempt, FinalCheck):
         if isinstance(row, FinalCheck):
             check = row
             is_check_current = True
@@ -62,14 +36,15 @@ def gather(campaign: Campaign) -> Findings:
             if row.status is Status.KEEP:
                 is_check_current = False
                 if row.number not in dropped:
-                    found.keeps.append(row)
+                    keeps.append(row)
         else:
             is_check_current = False
     _add_method(found, campaign, seconds)
     if state := campaign.state():
-        _add_result(found, campaign, state)
+        _add_result(found, campaign, state, keeps)
         found.caveats += _caveats(campaign, state)
-        found.caveats += flags.describe(campaign, found.keeps)
+        found.caveats += flags.describe(campaign, keeps)
+        _add_changes(found, campaign, keeps)
         if bounds := limits.describe(campaign.bindings.limits, state.limited):
             found.commands["limits"] = bounds
     else:
@@ -100,21 +75,39 @@ def _add_method(found: Findings, campaign: Campaign, seconds: float) -> None:
         found.commands[role] = text.without_passwords(command)  # Reports get passed around.
 
 
-def _add_result(found: Findings, campaign: Campaign, state: CampaignState) -> None:
+def _add_changes(found: Findings, campaign: Campaign, keeps: list[Experiment]) -> None:
+    largest = sorted(keeps, key=lambda keep: -keep.gain)[:MOST_KEEPS]
+    rows: list[list[object]] = [
+        [
+            keep.number,
+            keep.description,
+            keep.value,
+            describe_gain(keep.gain),
+            text.some(keep.files, 2),
+        ]
+        for keep in sorted(largest, key=lambda keep: keep.number)
+    ]
+    found.changes = Table(["Experiment", "Change", "Result", "Gain", "Files"], rows)
+    if left_out := len(keeps) - len(rows):
+        found.caveats.append(
+            f"The table of changes leaves out {text.counted(left_out, 'smaller keep')}."
+        )
+    if any(keep.commit or keep.why_uncommitted for keep in keeps):
+        found.landing = summary.landing_command(campaign)
+
+
+def _add_result(
+    found: Findings, campaign: Campaign, state: CampaignState, keeps: list[Experiment]
+) -> None:
     start = "baseline"
     if state.reference_at:
-        start = f"reference after #{state.reference_at}"
+        start = f"baseline after #{state.reference_at}"
     found.metric = f"{state.metric}, {better_direction(state.maximize)} is better"
     found.figures = f"{figure(state.reference_value)} → {figure(state.best_value)}"
-    found.is_chained = not state.profile.is_deterministic
     if row := campaign.side_by_side(state):
         _add_side_by_side(found, state, row.comparison, start)
         found.evidence = f"{found.evidence} {summary.held_out_gain(campaign, state)}".strip()
-    elif any(keep.number > state.reference_at for keep in found.keeps):
-        if found.is_chained:
-            found.evidence = f"The best is chained from the {start} by the measured gains."
-        else:
-            found.evidence = f"The {start} and the best, as measured at different times."
+    elif any(keep.number > state.reference_at for keep in keeps):
         found.caveats.append(
             f"Today's best has not been measured side by side with the {start}. "
             f"To do that: iloop check {campaign.name}"

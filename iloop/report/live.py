@@ -3,11 +3,8 @@
 from __future__ import annotations
 
 import time
-from collections import deque
 from collections.abc import Callable, Iterator
-from functools import lru_cache
 from itertools import islice
-from pathlib import Path
 
 from rich.console import Console, Group, RenderableType
 from rich.live import Live
@@ -15,16 +12,14 @@ from rich.panel import Panel
 from rich.table import Table
 from rich.text import Text
 
-from iloop.loop import history, in_flight, statefile
+from iloop.loop import history, statefile
 from iloop.loop.rows import IterationRow
-from iloop.optimize import chaining, summary
+from iloop.optimize import summary
 from iloop.optimize.campaign import Campaign
-from iloop.optimize.rows import LEDGER_ROWS, LedgerRow
 from iloop.optimize.state import Status
-from iloop.record import locks, phase
-from iloop.record.journal import Journal
+from iloop.record import activity, locks
 from iloop.record.project import Project
-from iloop.report import status, tables, task
+from iloop.report import status, tables, task_history
 from iloop.system import clock, text
 from iloop.system.errors import IloopError
 
@@ -35,7 +30,6 @@ _COLOURS: dict[str, str] = {
 }
 _BARS = "▁▂▃▄▅▆▇█"
 _RECENT = 8
-_MOST_BARS = 1000
 
 
 def watch(look: Callable[[], tuple[Project, Campaign | None]]) -> None:
@@ -50,12 +44,11 @@ def watch(look: Callable[[], tuple[Project, Campaign | None]]) -> None:
     while True:
         project, campaign = look()
         loop = statefile.load(project)
-        is_running = bool(loop and loop.is_underway) or locks.is_tree_busy(project)
+        is_running = bool(loop and loop.is_underway) or locks.is_held(project.paths.tree_lock)
         lines = ["  ".join(cells) for cells in _recent(project, campaign)]
         if is_running:
             lines.append(_doing(project))
-            if loop:
-                lines += map(str, in_flight.load(project, loop))
+            lines += map(str, activity.current(project).proposers)
         else:
             lines.append(status.describe_loop(project))
         for line in lines:
@@ -83,7 +76,7 @@ def _frame(project: Project, campaign: Campaign | None, width: int) -> Renderabl
     except IloopError as error:
         parts = [Text(text.plain(str(error)), style="red")]
     if campaign and (state := campaign.state()):
-        rows = _experiments(campaign, max(width - 6, 10))
+        rows = campaign.recent(max(width - 6, 10))
         bars = zip(sparkline([row.value for row in rows]), rows)
         parts.append(Text(text.plain(f"\n{summary.headline(campaign, state)}"), style="bold"))
         parts.append(Text.assemble(*((bar, _COLOURS[row.status]) for bar, row in bars)))
@@ -100,32 +93,20 @@ def _frame(project: Project, campaign: Campaign | None, width: int) -> Renderabl
 
 def _doing(project: Project) -> str:
     loop = statefile.load(project)
-    if doing := phase.current(project):
+    if doing := str(activity.current(project)):
         return doing
     if loop and loop.active:
         return f"{loop.position}: Claude is working"
     return "idle"
 
 
-def _experiments(campaign: Campaign, limit: int) -> list[LedgerRow]:
-    return _read_experiments(campaign.journal.path, campaign.journal.size)[-limit:]
-
-
-@lru_cache(maxsize=1)
-def _read_experiments(path: Path, _size: int) -> list[LedgerRow]:
-    """Chaining reads the whole journal, so it is done again only when the size has changed."""
-    rows = chaining.chained_rows(Journal(path), *LEDGER_ROWS)
-    tried = (row for row in rows if row.status is not Status.BASELINE)
-    return list(deque(tried, maxlen=_MOST_BARS))
-
-
 def _recent(project: Project, campaign: Campaign | None) -> Iterator[list[str]]:
     if campaign:
-        for row in _experiments(campaign, _RECENT):
+        for row in campaign.recent(_RECENT):
             words = text.one_line(f"{row.description}: {row.reason}")
             yield [f"#{row.number}", row.status, tables.cell(row.value), words]
         return
     iterations = (row for row in history.latest_loop(project) if isinstance(row, IterationRow))
     for each in reversed(list(islice(iterations, _RECENT))):
-        outcome = task.checks(each) or text.some(each.files, 3)
+        outcome = task_history.checks(each) or text.some(each.files, 3)
         yield [f"#{each.iteration}", clock.span(each.seconds), f"{each.tokens:,} tokens", outcome]

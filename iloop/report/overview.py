@@ -11,7 +11,8 @@ from iloop.loop.schedule import Fault
 from iloop.optimize.campaign import Campaign
 from iloop.record.project import Project
 from iloop.report import tables
-from iloop.system import clock, spreadsheet
+from iloop.system import clock, spreadsheet, text
+from iloop.system.concerns import Concern
 from iloop.system.errors import IloopError
 from iloop.system.stored import Json
 
@@ -120,10 +121,12 @@ class Overview:
         name = self._campaign.name
         lines = []
         if self._failed_check:
-            lines.append(f"WARNING: at the last check of {name}, {self._failed_check}.")
+            lines.append(
+                Concern.FAILED_LAST_CHECK.about(name=name, why=text.sentence(self._failed_check))
+            )
         if self._counts.keeps_crashing():
             crashes = self._counts.crashes_in_a_row
-            lines.append(f"WARNING: the last {crashes} experiments of {name} crashed.")
+            lines.append(Concern.KEEPS_CRASHING.about(crashes=crashes, name=name))
         if self._live and self._live.project.top != here.top:
             lines.append(
                 f"{name} has a loop in {self._live.project.root}: {self._live.loop.status}"

@@ -8,7 +8,10 @@ const VERDICTS = {
   discard: "Discarded",
   crash: "Crashed",
   rework: "Sent back",
-  baseline: "References",
+  baseline: "Baselines",
+  passed: "Passed",
+  failed: "Failed",
+  unchecked: "Unchecked",
 };
 const LINE_KINDS = [
   // A file header, such as `diff --git …`, `--- a/main.py` or `+++ /dev/null`.
@@ -80,7 +83,7 @@ function showMore() {
 }
 
 function describeShown(shown) {
-  if (matches.length === 0) return "No experiment matches.";
+  if (matches.length === 0) return "Nothing matches.";
   return `${formatCount(shown)} of ${formatCount(matches.length)}, newest first.`;
 }
 

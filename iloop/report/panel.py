@@ -43,7 +43,7 @@ def draw(axes: Axes, series: Series, theme: Theme, tagged: Sequence[Keep] = ()) 
     for stretch in series.stretches():
         _draw_lines(axes, stretch, theme)
         if stretch[0] is not series.points[0]:
-            axes.axvline(stretch[0].n, color=theme.baseline, ls=":", lw=1, label="new reference")
+            axes.axvline(stretch[0].n, color=theme.baseline, ls=":", lw=1, label="new baseline")
     _draw_whiskers(axes, series, limits, theme)
     _draw_markers(axes, series.points, limits, theme)
     _label_keeps(axes, tagged, limits, series.direction == "higher", theme)

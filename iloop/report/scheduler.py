@@ -14,6 +14,7 @@ from typing import NamedTuple
 from iloop.optimize.campaign import Campaign
 from iloop.record import layout
 from iloop.system import files, launcher, places, text
+from iloop.system.concerns import Concern
 from iloop.system.cron import Cron
 from iloop.system.errors import IloopError
 
@@ -54,7 +55,8 @@ def crontab(campaign: Campaign, cron: Cron) -> Entry:
     if len(os.fsencode(line)) > _LONGEST_CRON_LINE or "\n" in line:
         raise IloopError(
             f"A cron entry is one line of up to {_LONGEST_CRON_LINE} bytes, and this project's "
-            "path does not fit in that. Use --print systemd or --print launchd."
+            "path does not fit in that.",
+            "Use --print systemd or --print launchd.",
         )
     advice = ["To install it, add that line with `crontab -e`.", _about_environment()]
     if sys.platform == "darwin":
@@ -160,7 +162,7 @@ def _about_environment() -> str:
 
 def _about_login() -> str:
     if not shutil.which("claude"):
-        return "Warning: there is no `claude` on this PATH, which the job gets. Mend that first."
+        return Concern.NO_CLAUDE_FOR_JOB.about()
     file = _settings_file()
     if in_use := [name for name in _LOGIN if os.environ.get(name)]:
         return (

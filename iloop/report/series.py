@@ -7,7 +7,6 @@ from dataclasses import dataclass, field, replace
 from statistics import median
 from typing import NamedTuple
 
-from iloop.optimize import chaining
 from iloop.optimize.campaign import Campaign
 from iloop.optimize.rows import LEDGER_ROWS, Experiment, Imported, Reference, SideBySide, VersionRow
 from iloop.optimize.state import Status
@@ -93,7 +92,7 @@ class Scale(NamedTuple):
 def of(campaign: Campaign) -> list[Series]:
     """A new series begins wherever the metric changes, and after imported history."""
     found: list[Series] = []
-    for row in chaining.chained_rows(campaign.journal, *LEDGER_ROWS, SideBySide):
+    for row in campaign.journal.oldest_first(*LEDGER_ROWS, SideBySide):
         if isinstance(row, Imported):
             _add_imported(_series(found, "imported", ""), row)
         elif isinstance(row, Reference):

@@ -4,14 +4,14 @@ from __future__ import annotations
 
 import json
 
-from iloop.loop import history, in_flight, notices, statefile
+from iloop.loop import history, notices, statefile
 from iloop.loop.rows import EndRow
 from iloop.loop.state import Loop
 from iloop.optimize import summary
 from iloop.optimize.campaign import Campaign
-from iloop.record import approvals, phase
+from iloop.record import activity, approvals
 from iloop.record.project import Project
-from iloop.report import overview, tables
+from iloop.report import overview, tables, text_views
 from iloop.report.manual import NEVER_USED
 from iloop.report.overview import Overview
 from iloop.system import clock, stored, text
@@ -45,10 +45,12 @@ def show(
     opening = ""
     if latest or not overviews:
         opening = describe_loop(project)
-    if not isinstance(latest, Loop) and (doing := phase.current(project)):
+    if not isinstance(latest, Loop) and (doing := str(activity.current(project))):
         opening = f"iloop is at work here: {doing}"
     warnings = [line for each in overviews for line in each.warnings(project)]
     closing = text.lines(*warnings, unjudged, notices.about_failure(project.with_latest_loop()))
+    if len(tasks := text_views.task_names(project.with_latest_loop())) > 1:
+        closing = text.lines(closing, f"Task loops, newest first: {text.some(tasks)}")
     if form == "markdown":
         opening = _as_markdown(opening)
         closing = _as_markdown(closing)
@@ -66,7 +68,7 @@ def describe_loop(project: Project, *, terms: bool = True) -> str:
             f"  {history.describe_end(latest)}",
             f"  {latest.tokens:,} tokens; ended {latest.at}",
         )
-    proposers = [f"  {each}" for each in in_flight.load(project.with_latest_loop(), latest)]
+    proposers = [f"  {each}" for each in activity.current(project).proposers]
     live = text.lines(_describe_live(latest), *proposers)
     if terms:
         return text.lines(live, approvals.describe(latest.terms))
@@ -120,8 +122,8 @@ def _as_json(project: Project, latest: Loop | EndRow | None) -> stored.Json:
         "cost_usd": latest.progress.cost_usd,
         "terms": latest.terms,
         "task": latest.task,
-        "phase": phase.current(project),
-        "proposers": list(map(stored.dump, in_flight.load(project.with_latest_loop(), latest))),
+        "phase": str(activity.current(project)),
+        "proposers": list(map(stored.dump, activity.current(project).proposers)),
     }
     return {"loop": loop, "last": None}
 

@@ -8,7 +8,7 @@ import sys
 from contextlib import suppress
 from pathlib import Path
 
-from iloop.record import phase
+from iloop.record import activity
 from iloop.record.project import Project
 from iloop.system import dependencies, text
 
@@ -16,7 +16,7 @@ from iloop.system import dependencies, text
 def line() -> str:
     project = _project().with_latest_loop()
     if not (project.paths.state_file.exists() and dependencies.present("core")):
-        doing = phase.current(project)  # A loop's baseline comes before its state file.
+        doing = str(activity.current(project))  # A loop's baseline comes before its state file.
         return doing and text.one_line(f"iloop · {doing}", 80)
     from iloop.loop import statefile
 
@@ -29,7 +29,7 @@ def line() -> str:
     position = str(loop.iteration)
     if loop.options.max_iterations:
         position += f"/{loop.options.max_iterations}"
-    return text.one_line(f"iloop {position} · {phase.current(project) or loop.status}", 80)
+    return text.one_line(f"iloop {position} · {str(activity.current(project)) or loop.status}", 80)
 
 
 def _project() -> Project:

@@ -9,28 +9,26 @@ from __future__ import annotations
 import json
 from pathlib import Path
 
-from iloop.optimize.campaign import Campaign
-from iloop.optimize.tree import CampaignTree
+from iloop.loop.kinds import work_of
+from iloop.loop.state import Loop
 from iloop.record import disk
+from iloop.record.project import Project
 from iloop.system import files
 
 
-def mark(campaign: Campaign) -> None:
-    files.write(campaign.project.paths.proposed_edit, json.dumps(_edit_on_disk(campaign)))
+def mark(project: Project, loop: Loop) -> None:
+    files.write(project.paths.proposed_edit, json.dumps(_edit_on_disk(project, loop)))
 
 
-def is_proposers(campaign: Campaign) -> bool:
+def is_proposers(project: Project, loop: Loop) -> bool:
     """Whether the edit on disk is the proposer's alone, with nothing of the user's added since."""
-    mark_file = campaign.project.paths.proposed_edit
-    if not mark_file.exists():
-        return False
-    edit = _edit_on_disk(campaign)
+    mark_file = project.paths.proposed_edit
+    edit = mark_file.exists() and _edit_on_disk(project, loop)
     if not edit:
         return False
     if mark_file.stat().st_size:
         return bool(json.loads(mark_file.read_bytes()) == edit)
-    last_change = max(_changed_at(campaign.project.root / path) for path in edit)
-    return last_change <= mark_file.stat().st_mtime_ns
+    return max(_changed_at(project.root / path) for path in edit) <= mark_file.stat().st_mtime_ns
 
 
 def _changed_at(path: Path) -> int:
@@ -40,6 +38,7 @@ def _changed_at(path: Path) -> int:
     return path.lstat().st_ctime_ns
 
 
-def _edit_on_disk(campaign: Campaign) -> dict[str, str]:
-    paths = CampaignTree(campaign).unjudged(protected_too=True)
-    return {path: str(entry) for path, entry in disk.entries(campaign.project, paths).items()}
+def _edit_on_disk(project: Project, loop: Loop) -> dict[str, str]:
+    tracker = work_of(project, loop).tracker()
+    entries = disk.entries(project, tracker.unsettled() if tracker else [])
+    return {path: str(entry) for path, entry in entries.items()}

@@ -6,8 +6,8 @@ import os
 import time
 
 from iloop.loop import statefile
-from iloop.loop.state import Loop, ResumesOn
-from iloop.loop.work import Pause
+from iloop.loop.lifecycle import Pause
+from iloop.loop.state import Loop, Phase
 from iloop.record.project import Project
 from iloop.system import clock, text
 
@@ -23,12 +23,12 @@ def pause(why: str, failures: int, resets_at: float = 0) -> Pause:
     if resets_at > now:
         retry_at = resets_at + first  # The two clocks may differ.
         when = f"{clock.local(resets_at)} (in {clock.span(round(resets_at - now))})"
-        return Pause(f"{why}. The usage limit resets at {when}", ResumesOn.RETRY, retry_at=retry_at)
+        return Pause(f"{why}. The usage limit resets at {when}", Phase.RETRYING, retry_at=retry_at)
     if failures >= _TRIES:
         return Pause(f"the API was still unavailable after {failures} tries: {why}")
     delay = min(first * 2.0**failures, _LONGEST)
     why += f"; trying again in {clock.span(delay)}"
-    return Pause(why, ResumesOn.RETRY, retry_at=now + delay)
+    return Pause(why, Phase.RETRYING, retry_at=now + delay)
 
 
 def sleep(project: Project, loop: Loop) -> bool:
@@ -46,6 +46,6 @@ def sleep(project: Project, loop: Loop) -> bool:
 
 
 def _is_same_pause(paused: Loop, latest: Loop | None) -> bool:
-    if not latest or latest.progress.resumes_on is not ResumesOn.RETRY:
+    if not latest or latest.phase is not Phase.RETRYING:
         return False
     return latest.progress.counted_at == paused.progress.counted_at

@@ -13,8 +13,7 @@ from iloop.evaluate import mirror
 from iloop.loop import kinds
 from iloop.loop.state import Loop, LoopOptions
 from iloop.optimize.trial import Tried
-from iloop.record import phase
-from iloop.record.locks import TreeLock
+from iloop.record import activity
 from iloop.record.project import Project
 from iloop.run.spending import Spending
 from iloop.system.errors import IloopError
@@ -53,11 +52,11 @@ class Proposers(Protocol):
     """Whether the author of a change sees its verdict."""
 
     def propose(
-        self, lock: TreeLock, loop: Loop, prompt: str, cancelled: Callable[[], bool]
+        self, loop: Loop, prompt: str, cancelled: Callable[[], bool]
     ) -> Generator[Proposed, None, None]:
         """Yields each answer while its change is in the project's tree, unless it has lost."""
 
-    def made_the_edit_on_disk(self) -> bool: ...
+    def made_the_edit_on_disk(self, loop: Loop) -> bool: ...
 
     def close(self) -> None: ...
 
@@ -74,12 +73,12 @@ class Proposer:
         for flag, limit in limits.items():
             if limit and not self.agent.reports_usage:
                 raise IloopError(
-                    f"{flag} cannot be kept, since iloop cannot see what this agent uses. Give "
-                    f"{flag} 0, and limit the run with --max or --max-time."
+                    f"{flag} cannot be kept, since iloop cannot see what this agent uses.",
+                    f"Give {flag} 0, and limit the run with --max or --max-time.",
                 )
 
-    def announce(self, lock: TreeLock, loop: Loop) -> None:
-        phase.announce(lock, f"{loop.position}: {self.agent.name} is working")
+    def announce(self, loop: Loop) -> None:
+        activity.announce(self.project, f"{loop.position}: {self.agent.name} is working")
 
     def ask(
         self,
@@ -106,7 +105,7 @@ class Proposer:
             log=self.project.paths.loop_output / log_name,
             cancelled=cancelled,
             death_marker=death_marker,
-            has_held_out_files=self.project.paths.held_out_marker.exists(),
+            has_held_out_files=loop.has_holdout,
             on_cancel=self.spending.write_off,
         )
         if folder != self.project.root:

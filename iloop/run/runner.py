@@ -11,23 +11,24 @@ from dataclasses import replace
 from iloop import prompts
 from iloop.agents import headless
 from iloop.agents.agent import Answer, Denial, Trouble, TroubleKind
-from iloop.loop import control, resuming, starting, statefile, step, stopping
+from iloop.loop import control, handover, resuming, starting, statefile, step, stopping
 from iloop.loop.driver import Driver, DriverKind, HostLimits
-from iloop.loop.kinds import work_of
+from iloop.loop.lifecycle import Pause
 from iloop.loop.results import Continue, Paused, StepResult
-from iloop.loop.state import Loop, ResumesOn
+from iloop.loop.state import Loop, Phase
 from iloop.loop.task import taskfile
-from iloop.loop.work import Pause, Round
-from iloop.optimize import experiment, recovery
+from iloop.loop.work import Round
+from iloop.optimize import recovery
 from iloop.optimize.campaign import Campaign
-from iloop.record import locks
-from iloop.record.locks import FOREVER, TreeLock
+from iloop.record import aside, locks
+from iloop.record.locks import FOREVER
 from iloop.report import views
 from iloop.run import authorship, backoff
 from iloop.run.proposer import Proposed, Proposer, Proposers
 from iloop.system import failures, processes, settings, text
 from iloop.system.errors import Cancelled
 from iloop.system.settings import Values
+from iloop.tree.fates import Control
 
 # The run pauses after this many rounds that had the same kind of trouble, and no progress.
 _FRUITLESS_ROUNDS = 3
@@ -89,8 +90,7 @@ class Runner:
         if old and old.is_underway:
             starting.require_no_loop(self._project)
         if old and old.driver.kind is DriverKind.RUN:
-            if old.campaign:
-                self._withdraw_edit_of_killed_run(Campaign(self._project, old.campaign))
+            self._settle_killed_round(old)
             taskfile.refresh(self._project, old)
             if _is_same_request(old, wanted):
                 limits = resuming.adjustable(wanted.options)
@@ -101,11 +101,15 @@ class Runner:
         wanted.driver = self._driver
         return starting.start(self._project, wanted, _LIMITS, replace=replace)
 
-    def _withdraw_edit_of_killed_run(self, campaign: Campaign) -> None:
-        if authorship.is_proposers(campaign):
-            permit = campaign.require_permit()
-            with locks.tree(self._project, starting.WAIT_FOR_CHECK) as lock:
-                experiment.withdraw(lock, permit, campaign, "its run was killed", DriverKind.RUN)
+    def _settle_killed_round(self, old: Loop) -> None:
+        project = self._project
+        if project.paths.proposed_edit.exists():
+            is_proposers = authorship.is_proposers(project, old)
+            with locks.tree(project, locks.WAIT_FOR_CHECK):
+                how = Control.BROKEN_OFF if is_proposers else Control.UNSEEN
+                handover.cut_short(project, old, how, "its run was killed")
+                project.paths.proposed_edit.unlink()
+                self._say(aside.take_notices(project))
 
     def _resume(self, options: Values) -> StepResult:
         result = resuming.resume(
@@ -115,7 +119,7 @@ class Runner:
         return result
 
     def _latest(self) -> Loop:
-        with statefile.latest(self._project, self._loop) as (_, loop):
+        with statefile.latest(self._project, self._loop) as loop:
             if not (loop and loop.active and loop.belongs_to(self._session)):
                 raise Cancelled
         self._loop = loop
@@ -129,9 +133,9 @@ class Runner:
         result: StepResult = Continue(prompt)
         troubles: dict[TroubleKind, Trouble] = {}
         self._is_in_round = True
-        with locks.tree(project, FOREVER) as lock:
+        with locks.tree(project, FOREVER):
             cancelled = step.cancellation(project, loop)
-            with closing(self._proposers.propose(lock, loop, prompt, cancelled)) as proposals:
+            with closing(self._proposers.propose(loop, prompt, cancelled)) as proposals:
                 for proposed in proposals:
                     trouble = self._tell_of_trouble(proposed)
                     is_fruitless = trouble and not _made_progress(proposed)
@@ -140,7 +144,7 @@ class Runner:
                     else:
                         self._fruitless.clear()
                         self._denials.clear()
-                    result = self._take(lock, proposed, trouble) or result
+                    result = self._take(proposed, trouble) or result
                     if not isinstance(result, Continue):
                         return result
         self._is_in_round = False
@@ -164,9 +168,7 @@ class Runner:
         self._say(text.lines(f"{denied}.", self._agent.how_to_allow(answer.denials)))
         return trouble or Trouble(TroubleKind.DENIED, denied)
 
-    def _take(
-        self, lock: TreeLock, proposed: Proposed, trouble: Trouble | None
-    ) -> StepResult | None:
+    def _take(self, proposed: Proposed, trouble: Trouble | None) -> StepResult | None:
         """Whatever went wrong, the model may have finished, so signals and checks come first."""
         answer = proposed.answer
         never_began = answer.is_broken_off and not (answer.reply or answer.used_tools)
@@ -188,7 +190,7 @@ class Runner:
         )
         with self._proposer.spending.judging(self._project, self._loop, answer):
             loop = self._latest()
-            result = step.step(lock, loop, round, _LIMITS)
+            result = step.step(self._project, loop, round, _LIMITS)
         if isinstance(result, Continue) and not loop.campaign:
             self._say(f"{loop.position}: {self._latest().status}")
         return self._report(result)
@@ -205,8 +207,8 @@ class Runner:
             return None
         if fatal := troubles.get(TroubleKind.FATAL):
             return self._pause(fatal.why)
-        with locks.tree(self._project, FOREVER) as lock:
-            if ended := step.end_if_spent(lock, self._latest()):
+        with locks.tree(self._project, FOREVER):
+            if ended := step.end_if_spent(self._project, self._latest()):
                 return self._report(ended)
         self._fruitless.update(troubles.keys())
         if busy := troubles.get(TroubleKind.BUSY):
@@ -223,10 +225,10 @@ class Runner:
         """The loop is paused meanwhile, so that what the user changes in that time is theirs."""
         earlier_tries = self._fruitless[TroubleKind.BUSY] - 1
         pause = backoff.pause(trouble.why, earlier_tries, trouble.ends_at)
-        if pause.resumes_on is not ResumesOn.RETRY:
+        if pause.phase is not Phase.RETRYING:
             return self._pause(pause.why)
         self._stop_proposers()
-        self._say(control.pause_after_mishap(self._project, self._loop, pause))
+        self._say(control.interrupt(self._project, self._loop, pause, None))
         if not backoff.sleep(self._project, self._loop):
             raise Cancelled
         result = self._resume({})
@@ -235,19 +237,18 @@ class Runner:
         return self._report(result)
 
     def _discard_unfinished(self, why: str) -> None:
-        permit = stopping.permit(self._project, self._loop)
-        if not permit:
-            return
-        with locks.tree(self._project, FOREVER) as lock:
-            self._say(recovery.recover(lock))
-            if self._proposers.made_the_edit_on_disk():
-                self._say(work_of(self._project, self._loop).discard_unfinished(lock, permit, why))
+        project = self._project
+        with locks.tree(project, FOREVER):
+            self._say(recovery.recover(project))
+            if self._proposers.made_the_edit_on_disk(self._loop):
+                handover.cut_short(project, self._loop, Control.BROKEN_OFF, why)
+                self._say(aside.take_notices(project))
 
     def _pause(self, why: str) -> Paused:
         loop = statefile.load(self._project)
         if not (loop and loop.belongs_to(self._session)):
             return Paused("")
-        message = control.pause_after_mishap(self._project, loop, Pause(why))
+        message = control.interrupt(self._project, loop, Pause(why), None)
         if loop.active:
             self._discard_unfinished("its round was cut short")
         self._say(message)

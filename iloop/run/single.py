@@ -7,8 +7,7 @@ from contextlib import nullcontext
 
 from iloop.loop import changes
 from iloop.loop.state import Loop
-from iloop.optimize.campaign import Campaign
-from iloop.record.locks import TreeLock
+from iloop.record import locks
 from iloop.run import authorship
 from iloop.run.proposer import Proposed, Proposer, allowance
 
@@ -20,14 +19,15 @@ class SingleProposer:
         self._proposer = proposer
 
     def propose(
-        self, lock: TreeLock, loop: Loop, prompt: str, cancelled: Callable[[], bool]
+        self, loop: Loop, prompt: str, cancelled: Callable[[], bool]
     ) -> Generator[Proposed, None, None]:
-        self._proposer.announce(lock, loop)
-        project = lock.project
+        self._proposer.announce(loop)
+        project = self._proposer.project
         mark = project.paths.proposed_edit
         mark.unlink(missing_ok=True)
         before = changes.signature(project)
-        with nullcontext() if loop.campaign else lock.admitting_guests():
+        # In a task, the model may call `iloop diff` or `iloop restore`, which need the lock.
+        with nullcontext() if loop.campaign else locks.tree_released(project):
             answer = self._proposer.ask(
                 loop,
                 prompt,
@@ -36,11 +36,10 @@ class SingleProposer:
                 max_cost_usd=allowance(loop),
                 death_marker=mark,
             )
-        if loop.campaign:
-            authorship.mark(Campaign(project, loop.campaign))
+        authorship.mark(project, loop)
         yield Proposed(answer, changes.signature(project) != before)
 
-    def made_the_edit_on_disk(self) -> bool:
+    def made_the_edit_on_disk(self, loop: Loop) -> bool:
         return True
 
     def close(self) -> None:

@@ -61,7 +61,7 @@ def _compare(
     may_drift = fresh and not (profile.uses_seed or criteria.is_elsewhere)
     if may_drift and _has_drifted(profile, fresh):
         drift = describe_change(profile.value, median(fresh))
-        comparison.reason += f"; the incumbent's own figure has moved, {drift}"
+        comparison.reason += f"; the best version's own figure has moved, {drift}"
     return comparison, _next_profile(samples, comparison.keeps)
 
 

@@ -85,7 +85,7 @@ def require_equal_shares(pairs: Sequence[tuple[Reading, Reading]]) -> None:
     ordered = sorted(waits)
     exceptions = len(waits) // 4
     if ordered[exceptions] > limit:
-        raise Unsuitable("it has begun to wait", is_its_nature=True)
+        raise Unsuitable("the new version sleeps or waits for I/O", is_its_nature=True)
     if ordered[-1 - exceptions] < -limit:
         raise Unsuitable("it takes more than its share of the core")
 

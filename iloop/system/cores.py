@@ -139,10 +139,6 @@ def _in_background(work: Callable[[threading.Event], None]) -> Iterator[None]:
         thread.join()
 
 
-def can_be_shared() -> bool:
-    return os.name == "posix"
-
-
 def available_share() -> float:
     """How much of a core a busy program gets just now, leaving aside a single stall."""
     _, middle, _ = sorted(_sample_share() for _ in range(3))

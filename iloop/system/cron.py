@@ -80,7 +80,9 @@ class Cron:
         if any(
             prod(len(self._values[each]) for each in group) > _MOST_INTERVALS for group in groups
         ):
-            raise IloopError(f"{self.line!r} is too many entries for launchd. Give a simpler line.")
+            raise IloopError(
+                f"{self.line!r} is too many entries for launchd.", "Give a simpler line."
+            )
         intervals = []
         for group in groups:
             names = [_LAUNCHD_NAMES[index] for index in group]

@@ -11,6 +11,7 @@ from iloop.system import places
 from iloop.system.errors import IloopError
 
 # The last releases for older Pythons, and the pin for all others.
+_FILELOCK = {(3, 9): "3.19.1", (3, 10): "3.20.3"}.get(sys.version_info[:2], "4.7.0")
 _MATPLOTLIB = {(3, 9): "3.9.4", (3, 10): "3.10.9"}.get(sys.version_info[:2], "3.11.2")
 _PSYCOPG = {(3, 9): "3.2.13"}.get(sys.version_info[:2], "3.3.11")
 _RAY = {(3, 9): "2.51.2"}.get(sys.version_info[:2], "2.61.0")
@@ -18,8 +19,8 @@ _RAY = {(3, 9): "2.51.2"}.get(sys.version_info[:2], "2.61.0")
 # For each group: the modules that it provides, and the pins that install them.
 GROUPS = {
     "core": (
-        ["click", "pathspec", "yaml"],
-        ["click==8.1.8", "pathspec==1.1.1", "PyYAML==6.0.3"],
+        ["click", "filelock", "pathspec", "yaml"],
+        ["click==8.1.8", f"filelock=={_FILELOCK}", "pathspec==1.1.1", "PyYAML==6.0.3"],
     ),
     "chart": (["matplotlib"], [f"matplotlib=={_MATPLOTLIB}"]),
     "live": (["rich"], ["rich==15.0.0"]),
@@ -47,8 +48,8 @@ def require(group: str) -> None:
     _, pins = GROUPS[group]
     if group == "core" and os.environ.get("ILOOP_PYTHON"):
         raise IloopError(
-            f"ILOOP_PYTHON ({sys.executable}) lacks iloop's dependencies. Unset it, or install "
-            f"these there: {' '.join(pins)}"
+            f"ILOOP_PYTHON ({sys.executable}) lacks iloop's dependencies.",
+            f"Unset it, or install these there: {' '.join(pins)}",
         )
     folder = _folder(group)
     _install(pins, folder)
@@ -109,9 +110,8 @@ def _installer(scratch: str) -> list[str]:
     if not works("-m", "pip", "--version"):
         if not works("-m", "venv", "venv"):
             raise IloopError(
-                f"{python} has neither pip nor venv, so iloop cannot install its dependencies. "
-                "Install uv or pip (on Debian: apt install python3-pip), then try again."
+                f"{python} has neither pip nor venv, so iloop cannot install its dependencies.",
+                "Install uv or pip (on Debian: apt install python3-pip), then try again.",
             )
-        scripts = "Scripts" if os.name == "nt" else "bin"
-        python = os.path.join(scratch, "venv", scripts, "python")
+        python = os.path.join(scratch, "venv/bin/python")
     return [python, "-E", "-m", "pip", "install", "--retries", "1", "--disable-pip-version-check"]

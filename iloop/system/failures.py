@@ -18,7 +18,7 @@ def explain(error: Exception) -> str:
         cause = error.strerror
         if error.filename:
             cause += f": {error.filename}"
-        return f"{cause}. Mend that, then try again.{_log_traceback()}"
+        return f"{cause}. Fix that, then try again.{_log_traceback()}"
     summary = " ".join(str(error).split())[:_LONGEST_SUMMARY]
     return f"internal error ({type(error).__name__}: {summary}).{_log_traceback()}"
 

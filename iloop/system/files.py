@@ -29,12 +29,14 @@ def read_text(path: Path, limit: int = MEGABYTE) -> str:
     with path.open("rb") as file:
         data = file.read(limit + 1)
     if len(data) > limit:
-        raise IloopError(f"{path.name} is over {limit // MEGABYTE} MB. Shorten it.")
+        raise IloopError(f"{path.name} is over {limit // MEGABYTE} MB.", "Shorten it.")
     try:
         return data.decode(_encoding(data)).removeprefix("\ufeff")
     except UnicodeDecodeError as error:
         line = data.count(b"\n", 0, error.start) + 1
-        raise IloopError(f"{path.name}, line {line}: not UTF-8 text. Save it as UTF-8.") from None
+        raise IloopError(
+            f"{path.name}, line {line}: not UTF-8 text.", "Save it as UTF-8."
+        ) from None
 
 
 def read_when_saved(path: Path) -> str:
@@ -121,7 +123,7 @@ def load(cls: type[T], path: Path) -> T:
     try:
         return stored.load(cls, json.loads(path.read_bytes()))
     except ValueError as error:
-        raise IloopError(f"{path} is damaged ({error}). Restore it from a backup.") from None
+        raise IloopError(f"{path} is damaged ({error}).", "Restore it from a backup.") from None
 
 
 def save(path: Path, record: Any, *, durable: bool = True) -> None:

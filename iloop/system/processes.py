@@ -50,8 +50,6 @@ def machine() -> str:
 
 
 def alive(pid: int) -> bool:
-    if os.name == "nt":
-        return True  # os.kill would end the process there.
     try:
         os.kill(pid, 0)
     except (ProcessLookupError, OverflowError):
@@ -108,9 +106,6 @@ def supervised(
 
 
 def _end(process: subprocess.Popen[bytes], tag: str, seconds: float) -> None:
-    if os.name == "nt":
-        subprocess.run(["taskkill", "/T", "/F", "/PID", str(process.pid)], capture_output=True)
-        return
     if process.poll() is None:
         # Half a second to tidy up: the host kills a hook 1.5 s after asking it to stop.
         with suppress(OSError, subprocess.TimeoutExpired):

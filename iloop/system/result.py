@@ -1,18 +1,37 @@
-"""What a command did."""
+"""How to run a command, and what it did."""
 
 from __future__ import annotations
 
+import re
+from collections.abc import Callable
 from pathlib import Path
-from typing import NamedTuple
+from typing import IO, TYPE_CHECKING, NamedTuple
 
 from iloop.system import clock, text
 
+if TYPE_CHECKING:
+    from iloop.system.cores import SharedCore
 
-class Redirected(NamedTuple):
-    """A log that a command wrote in place of its output."""
 
-    name: str
-    end: str
+def never(*_: object) -> bool:
+    return False
+
+
+class CommandOptions(NamedTuple):
+    log: Path | None = None
+    cancelled: Callable[[], bool] = never
+    is_over: Callable[[int], bool] = never
+    """Given the process id, it can end the command as a timeout would."""
+    env: dict[str, str] | None = None
+    """The whole environment. The default is the user's."""
+    stdin: IO[bytes] | None = None
+    death_marker: Path | None = None
+    """A file to create at the moment that iloop is killed, if it is."""
+    look_for: re.Pattern[bytes] | None = None
+    see_through_pipes: bool = False
+    """For a command whose exit code is its answer."""
+    core: SharedCore | None = None
+    exact_memory: bool = False
 
 
 class CommandResult(NamedTuple):
@@ -32,8 +51,6 @@ class CommandResult(NamedTuple):
     """Of the command, and of all the processes that it waited for."""
     peak_bytes: int = 0
     """Of the largest of them. Unless it was measured exactly, it is at least iloop's own size."""
-    redirected: Redirected | None = None
-    """Looked for only if the command failed or printed nothing."""
 
     @property
     def passed(self) -> bool:

@@ -10,17 +10,16 @@ import shlex
 import shutil
 import subprocess
 import threading
-import time
-from collections.abc import Callable, Sequence
-from contextlib import ExitStack, suppress
+from collections.abc import Sequence
+from contextlib import suppress
 from pathlib import Path
-from typing import IO
+from typing import IO, Any
 
-from iloop.system import clock, memory, pipelines, places, processes, redirects
+from iloop.system import clock, memory, pipelines, places, processes
 from iloop.system.cores import SharedCore
 from iloop.system.errors import Cancelled
 from iloop.system.files import MEGABYTE
-from iloop.system.result import CommandResult
+from iloop.system.result import CommandOptions, CommandResult
 
 _KEPT_IN_MEMORY = MEGABYTE
 _LONGEST_MATCH = 1000
@@ -88,10 +87,6 @@ class _Waiter(threading.Thread):
         self.start()
 
     def run(self) -> None:
-        if os.name == "nt":
-            self._process.wait()
-            self.ended_at = clock.now()
-            return
         with suppress(ChildProcessError):  # It was given up on, and has been collected already.
             _, status, usage = os.wait4(self._process.pid, 0)
             self.ended_at = clock.now()
@@ -100,83 +95,72 @@ class _Waiter(threading.Thread):
             self.max_rss = usage.ru_maxrss
             self._process.returncode = os.waitstatus_to_exitcode(status)
 
+    def wait(self, timeout: float, options: CommandOptions) -> None:
+        """Until the process exits or its time is up. The machine's sleep does not count."""
+        awake = 0.0
+        while self.is_alive() and not 0 < timeout <= awake:
+            polled_at = clock.now()
+            if self._core.is_abandoned or options.cancelled():
+                raise Cancelled
+            if options.is_over(self._process.pid):
+                return
+            self.join(_POLL_SECONDS)
+            awake += min(clock.now() - polled_at, _LONGEST_POLL)
 
-def run(
-    command: str | Sequence[str],
-    folder: Path,
-    timeout: float,
-    *,
-    log: Path | None = None,
-    cancelled: Callable[[], bool] = lambda: False,
-    env: dict[str, str] | None = None,
-    stdin: IO[bytes] | None = None,
-    death_marker: Path | None = None,
-    look_for: re.Pattern[bytes] | None = None,
-    see_through_pipes: bool = False,
-    core: SharedCore | None = None,
-    exact_memory: bool = False,
-    is_over: Callable[[int], bool] = lambda _: False,
-) -> CommandResult:
-    """Run a shell line, or a list of arguments. A timeout of 0 is no limit.
 
-    `see_through_pipes` is for a command whose exit code is its answer. `is_over` is given the
-    process id, and can end the command as a timeout would.
-    """
-    is_shell_line = isinstance(command, str)
-    began_at = time.time()
+def run(command: str | Sequence[str], folder: Path, timeout: float, **chosen: Any) -> CommandResult:
+    """Run a shell line or a list of arguments, with any `CommandOptions`. 0 is no timeout."""
+    options = CommandOptions(**chosen)
+    options = options._replace(env=options.env or processes.user_environment())
     if isinstance(command, str):
-        arguments = _shell_arguments(command, see_through_pipes)
+        arguments = _shell_arguments(command, options.see_through_pipes)
     else:
-        arguments = list(command)
-        command = shlex.join(command)
-    if env is None:
-        env = processes.user_environment()
-    core = core or SharedCore()
-    if log:
-        log.parent.mkdir(parents=True, exist_ok=True)
-    with io.FileIO(log or os.devnull, "w") as sink, ExitStack() as stack:
-        if exact_memory:
-            import tempfile
+        arguments, command = list(command), shlex.join(command)
+    if not options.exact_memory:
+        return _run(arguments, folder, timeout, options)._replace(command=command)
 
-            report = stack.enter_context(tempfile.NamedTemporaryFile())
-            arguments = memory.probed(arguments, report.name, env)
+    import tempfile
+
+    with tempfile.NamedTemporaryFile() as report:
+        arguments = memory.probed(arguments, report.name, options.env or {})
+        result = _run(arguments, folder, timeout, options)
+        return result._replace(command=command, peak_bytes=memory.in_bytes(int(report.read() or 0)))
+
+
+def _run(
+    arguments: list[str], folder: Path, timeout: float, options: CommandOptions
+) -> CommandResult:
+    core = options.core or SharedCore()
+    if options.log:
+        options.log.parent.mkdir(parents=True, exist_ok=True)
+
+    with io.FileIO(options.log or os.devnull, "w") as log:
         core.before_start()
         started = clock.now()
-        with processes.supervised(arguments, folder, env, stdin, death_marker) as process:
+        with processes.supervised(
+            arguments, folder, options.env or {}, options.stdin, options.death_marker
+        ) as process:
             core.after_start(process.pid)
-            stdout = _Capture(process.stdout, sink, look_for)
-            stderr = _Capture(process.stderr, sink, look_for)
+            stdout = _Capture(process.stdout, log, options.look_for)
+            stderr = _Capture(process.stderr, log, options.look_for)
             waiter = _Waiter(process, core)
-            awake = 0.0
-            while waiter.is_alive() and not 0 < timeout <= awake:
-                polled_at = clock.now()
-                if core.is_abandoned or cancelled():
-                    raise Cancelled
-                if is_over(process.pid):
-                    break
-                waiter.join(_POLL_SECONDS)
-                awake += min(clock.now() - polled_at, _LONGEST_POLL)
+            waiter.wait(timeout, options)
             exit_code = process.returncode
             seconds = (waiter.ended_at or clock.now()) - started
-        max_rss = waiter.max_rss
-        if exact_memory:
-            max_rss = int(report.read() or 0)
-        result = CommandResult(
-            command=command,
+
+        return CommandResult(
+            command=shlex.join(arguments),
             exit_code=exit_code,
             seconds=seconds,
             stdout=stdout.finish(),
             stderr=stderr.finish(),
             stdout_digest=stdout.digest.hexdigest(),
-            log=log,
+            log=options.log,
             has_match=stdout.has_match or stderr.has_match,
             is_cut=stdout.is_cut or stderr.is_cut,
             cpu_seconds=waiter.cpu_seconds,
-            peak_bytes=memory.in_bytes(max_rss),
+            peak_bytes=memory.in_bytes(waiter.max_rss),
         )
-    if is_shell_line and not (result.passed and result.stdout.strip()):
-        return result._replace(redirected=redirects.written_log(command, folder, env, began_at))
-    return result
 
 
 def _shell_arguments(command: str, see_through_pipes: bool) -> list[str]:

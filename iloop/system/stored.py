@@ -85,7 +85,9 @@ def dump(record: Any) -> Json:
 def load(cls: type[T], stored: Json) -> T:
     try:
         return cast(T, _load(cls, stored))
-    except (TypeError, ValueError, AttributeError) as error:
+    except (TypeError, AttributeError):
+        raise Malformed("a field is missing, or of the wrong kind") from None
+    except ValueError as error:
         raise Malformed(error) from None
 
 

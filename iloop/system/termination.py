@@ -8,9 +8,8 @@ from typing import NoReturn
 
 def treat_as_interrupt() -> None:
     """Make SIGTERM and SIGHUP unwind like Ctrl-C, so that `finally` blocks put things back."""
-    for name in ("SIGTERM", "SIGHUP"):
-        number = getattr(signal, name, None)
-        if number and signal.getsignal(number) != signal.SIG_IGN:
+    for number in (signal.SIGTERM, signal.SIGHUP):
+        if signal.getsignal(number) != signal.SIG_IGN:
             signal.signal(number, _interrupt)
 
 

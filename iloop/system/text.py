@@ -86,3 +86,12 @@ def some(names: Iterable[str], limit: int = 5) -> str:
 
 def lines(*parts: str | None) -> str:
     return "\n".join(part for part in parts if part)
+
+
+def without_repeats(text: str) -> str:
+    return "\n".join(dict.fromkeys(text.splitlines()))
+
+
+def slug(text: str) -> str:
+    """The first few words as a name, such as `get-ci-green`."""
+    return "-".join(re.findall(r"[a-z0-9]+", text[:1000].lower())[:5])[:50].strip("-")

@@ -9,6 +9,7 @@ from typing import Any, NoReturn
 import yaml
 
 from iloop.system.errors import IloopError
+from iloop.system.text import sentence
 
 _LOADER = getattr(yaml, "CBaseLoader", yaml.BaseLoader)
 _DUMPER = getattr(yaml, "CSafeDumper", yaml.SafeDumper)
@@ -52,8 +53,8 @@ class Document:
         self._refuse_at(self._lines.get(key, 0), problem)
 
     def _refuse_at(self, line: int, problem: str) -> NoReturn:
-        message = f"{self.source}, line {line + self._first_line}: {problem}. Mend that line."
-        raise IloopError(message) from None
+        message = f"{self.source}, line {line + self._first_line}: {sentence(problem)}"
+        raise IloopError(message, "Fix that line.") from None
 
     def _read(self, events: Iterator[Any]) -> None:
         for event in events:

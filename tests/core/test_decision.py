@@ -6,10 +6,11 @@ import pytest
 
 from iloop.loop.decision import decide, limit
 from iloop.loop.driver import HostLimits
+from iloop.loop.lifecycle import End, Pause
 from iloop.loop.rows import EndReason
 from iloop.loop.signals import Signals
-from iloop.loop.state import Loop, LoopOptions, Progress, ResumesOn
-from iloop.loop.work import Assessment, End, Pause
+from iloop.loop.state import Loop, LoopOptions, Phase, Progress
+from iloop.loop.work import Assessment
 from iloop.optimize.bindings import Bindings
 
 NO_SIGNAL = Signals()
@@ -51,15 +52,15 @@ class TestSignals:
     def test_a_pause_wins_over_a_promise_and_a_limit_and_ends_with_a_reply(self):
         signals = Signals(pause="a key", promised=True)
         result = decided(loop_with(iteration=20), signals, checks_passed=True)
-        assert result == Pause(ANY, ResumesOn.REPLY)
+        assert result == Pause(ANY, Phase.QUESTION)
         assert "a key" in result.why
 
     def test_an_empty_pause_still_pauses(self):
-        assert decided(signals=Signals(pause="")) == Pause(ANY, ResumesOn.REPLY)
+        assert decided(signals=Signals(pause="")) == Pause(ANY, Phase.QUESTION)
 
     def test_a_question_is_quoted_as_one(self):
         pause = decided(signals=Signals(pause="May I drop the table?"))
-        assert pause == Pause(ANY, ResumesOn.REPLY)
+        assert pause == Pause(ANY, Phase.QUESTION)
         assert "May I drop the table?" in pause.why
 
     @pytest.mark.parametrize("signals", [PROMISE, Signals(pause="a key")])

@@ -6,8 +6,9 @@ import pytest
 
 from iloop.loop import checks
 from iloop.loop.evidence import Evidence
-from iloop.loop.rows import CheckRun, IterationRow, StartRow
+from iloop.loop.rows import IterationRow, StartRow
 from iloop.loop.task.trend import Trend
+from iloop.proof.checks import CheckRun
 from iloop.readers.runners.counts import TestCounts
 from tests.harness.recorded import recorded
 

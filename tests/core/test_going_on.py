@@ -1,6 +1,5 @@
 """Resuming: who may, with which limits, and whose the changes of the pause are."""
 
-import os
 import time
 
 import pytest
@@ -132,28 +131,3 @@ def test_a_timeout_does_not_run_while_iloop_is_frozen(folder, monkeypatch):
     monkeypatch.setattr(clock, "now", lambda: 3600 if polls else 0)
     result = shell.run("until test -e go; do sleep 0.05; done", folder.root, 6, cancelled=poll)
     assert (result.exit_code, result.seconds) == (0, 3600)
-
-
-@pytest.mark.parametrize(
-    ("command", "log"),
-    [
-        ("sh fail >out.log 2>&1", "out.log"),
-        ("sh fail &>>'my log'", "my log"),
-        ("cd sub && sh ../fail >run-$(date +%Y).log", "sub/run-"),
-        ('LOG=a.txt; sh fail >"$LOG" 2>/dev/null', "a.txt"),
-        ("set -o pipefail; sh fail | tee -a t.log >/dev/null", "t.log"),
-        ("sh wrapper.sh", "inner.log"),
-    ],
-)
-def test_the_log_of_a_silent_failure_is_found(folder, command, log):
-    folder.write(
-        {"fail": "echo the cause; exit 1", "wrapper.sh": "sh fail >inner.log", "sub/x": ""}
-    )
-    found = shell.run(command, folder.root, NO_LIMIT).redirected
-    assert (found[0].startswith(log), found[1]) == (True, "the cause\n")
-
-
-def test_a_log_that_this_run_did_not_write_is_not_shown(folder):
-    folder.write({"old.log": "stale"})
-    os.utime(folder.root / "old.log", (1, 1))
-    assert not shell.run("false && true >old.log", folder.root, NO_LIMIT).redirected

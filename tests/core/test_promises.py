@@ -72,7 +72,7 @@ class TestNames:
         assert {each.flag + "=" * bool(each.metavar) for each in options} == promised(name)
 
     def test_keys_of_the_state_file(self):
-        assert set(settings.keys(Loop, LoopOptions, Bindings)) == promised("state keys")
+        assert {"active", *settings.keys(Loop, LoopOptions, Bindings)} == promised("state keys")
 
     @pytest.mark.parametrize(
         ("name", "enum"), [("reasons", EndReason), ("statuses", Status), ("causes", Cause)]

@@ -171,7 +171,7 @@ class TestHeldCounts:
     def test_the_model_cannot_grant_itself_the_flag(self, repo, session):
         session.start("x --verify true")
         repo.edit_state("verify:", "allow_fewer_tests: true\nverify:")
-        assert "allow_fewer_tests" in session.stop(DONE).shown
+        assert "--allow-fewer-tests" in session.stop(DONE).shown
         assert (repo.state["active"], repo.rows("iteration")) == (False, [])
 
     @pytest.mark.parametrize(

@@ -119,13 +119,13 @@ def plant(folder, tree):
 @example(one={"b": "b"}, other={"b": {"a": "*"}})
 @given(one=TREES, other=TREES)
 def test_any_tree_survives_snapshot_and_restore(one, other):
-    with scratch() as project, locks.tree(project) as lock:
+    with scratch() as project, locks.tree(project):
         store, taken = Snapshots(project, project.root.parent / "store"), []
         for tree in (one, other):
             plant(project.root, tree)
-            taken.append((store.take(lock, survey.walk(project.root)), picture(project.root)))
+            taken.append((store.take(survey.walk(project.root)), picture(project.root)))
         for (now, _), (target, expected) in (taken[::-1], taken):
-            assert restore.switch(lock, store, now, target, store.changed(now, target)) == []
+            assert restore.switch(store, now, target, store.changed(now, target)) == []
             assert picture(project.root) == expected
 
 
@@ -162,8 +162,8 @@ def test_any_sequence_of_events_ends_within_its_limits(cap, tokens, events):
             elif loop.active:
                 reply, used_tools, used_tokens = event
                 played = Round([reply], Driver(), None, used_tools=used_tools, tokens=used_tokens)
-                with locks.tree(project) as lock:
-                    result = step.step(lock, loop, played, LIMITS)
+                with locks.tree(project):
+                    result = step.step(project, loop, played, LIMITS)
                 spent += used_tokens
                 if isinstance(result, Ended):
                     assert (result.reason == "done") == (reply == DONE)

@@ -7,7 +7,7 @@ import pytest
 from iloop.readers import metric
 from iloop.readers.choices import Unclear
 from iloop.readers.quantity import NoReading
-from iloop.readers.reading import FIRST_RELEASE, Wanted
+from iloop.readers.reading import Wanted
 from tests.harness.recorded import parse, printed
 
 AGR = """Running 2 benchmarks...
@@ -288,20 +288,6 @@ NO_WHOLE_NUMBER = {
 def test_a_regex_that_finds_no_whole_number_is_refused(screen):
     said = {case: refusal(output, regex=regex) for case, (output, regex) in NO_WHOLE_NUMBER.items()}
     assert said == screen
-
-
-@pytest.mark.parametrize(
-    ("output", "name", "unit", "value"),
-    [
-        (EPOCH, "loss", "", 0.45),
-        (EPOCH, "train loss", "val", 0.3),
-        ('[{"mean": 2}, {"mean": 5}]', "mean", "", 5),
-        ("Name  Stmts  Miss  Cover\nTOTAL  10  2  80%\n4 passed in 0.31s", "", "s", 0.31),
-    ],
-)
-def test_a_campaign_of_the_first_release_reads_what_it_began_with(output, name, unit, value):
-    wanted = Wanted(name, reader=FIRST_RELEASE, unit=unit)
-    assert metric.read(printed(output), wanted).value == value
 
 
 def test_a_figure_without_a_name_is_never_swapped_for_one_with(screen):

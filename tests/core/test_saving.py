@@ -83,8 +83,8 @@ def test_saves_are_neither_a_cancel_nor_damage(repo, project, editor, times):
     editor.save(repo.state_file, times)
     assert statefile.load(project) == loop
     editor.save(repo.state_file, times)
-    with locks.state(project) as lock:
-        assert stopping.end_if_removed(lock) is None
+    with locks.state(project):
+        assert stopping.end_if_removed(project) is None
 
 
 @pytest.mark.parametrize("times", [1, 30])

@@ -1,13 +1,13 @@
 """What format 1 wrote must open in every later version. Never regenerate these files."""
 
 import json
-import re
 from pathlib import Path
 
 import pytest
 
 from iloop import prompts
 from iloop.loop import statefile
+from iloop.loop.state import Phase
 from tests.harness.user import DONE, Session, Workspace
 
 STORED = Path(__file__).parents[1] / "data/format1"
@@ -45,21 +45,27 @@ def test_the_loop_goes_on(stored, lab, session):
     assert (lab.last["n"], lab.last["status"]) == (5, "keep")
 
 
-def test_a_campaign_is_measured_in_place_until_it_takes_a_new_reference(repo, lab):
-    workspaces = repo.home / ".cache/iloop/workspaces"
-    lab.begin()
-    repo.run("rm", "-r", workspaces, check=True)
-    # The first release stored no pairing.
-    journal = ".git/iloop/campaigns/lab/journal.jsonl"
-    row = json.loads(repo.read(journal))
-    del row["standing"]["pairing"]
-    repo.write({journal: json.dumps(row) + "\n"})
-    assert lab.costs(70)["status"] == "keep"
-    assert not workspaces.exists()
-    repo.write({"src/lib.py": "mine"})
-    lab.begin()
-    assert lab.standing["pairing"] == "in-turn"
-    assert workspaces.exists()
+def test_an_old_campaign_takes_a_new_baseline_beneath_the_edit_and_says_so(repo, begun, screen):
+    (repo.root / ".git/iloop/campaigns/lab/footprint.json").unlink()
+    repo.write({"src/cost.txt": "70\n"})
+    assert repo.iloop("step", check=True).stdout == screen
+    assert [row["value"] for row in begun.rows("baseline", "experiment")] == [100, 100, 70]
+
+
+@pytest.mark.parametrize(
+    ("stored_keys", "phase"),
+    [
+        ("active: true\nseat: {waiting: true, woken: true}", Phase.WAITING),
+        ("active: false\nprogress: {resumes_on: reply, guarded: true}", Phase.QUESTION),
+        ("active: false\nprogress: {resumes_on: retry, guarded: true}", Phase.RETRYING),
+        ("active: false\nprogress: {guarded: true, paused_at: 1}", Phase.BLOCKED),
+        ("active: false\nprogress: {paused_by_user: true}", Phase.PAUSED),
+        ("active: false", Phase.INTERRUPTED),
+    ],
+)
+def test_the_phase_is_read_from_the_keys_that_held_it(stored_keys, phase):
+    loop = statefile.parse(f"---\n{stored_keys}\nformat: 1\n---\ntask\n")
+    assert (loop.phase, loop.unknown) == (phase, {"progress": {}, "seat": {}})
 
 
 def test_unknown_fields_and_rows_are_kept(stored, lab, session):
@@ -97,13 +103,13 @@ def test_a_damaged_row_is_named(stored, screen):
         journal.write('{"format": 1, "type": "experiment", "at": "noon"}\n')
     refused = stored.iloop("log")
     assert (refused.returncode, "noon" in refused.stderr) == (1, True)
-    assert re.sub(r"\(.*\)", "(<Python's error>)", refused.stderr) == screen
+    assert refused.stderr == screen
 
 
 @pytest.mark.parametrize(("why", "by_user"), [("you asked for it", True), ("API error", False)])
 def test_a_pause_by_the_user_is_known_from_its_status(why, by_user):
     content = f"---\nactive: false\nstatus: 'paused: {why}.'\nformat: 1\n---\ntask\n"
-    assert statefile.parse(content).progress.paused_by_user == by_user
+    assert (statefile.parse(content).phase is Phase.PAUSED) == by_user
 
 
 @pytest.fixture

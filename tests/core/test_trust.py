@@ -5,7 +5,7 @@ import pytest
 
 from iloop import prompts
 from iloop.record import locks
-from iloop.record.approvals import NotApproved, Permit
+from iloop.record.approvals import Context, NotApproved, Permit
 from iloop.record.project import Project
 from tests.harness.lab import TYPED
 from tests.harness.user import DONE, Session, Workspace
@@ -132,12 +132,12 @@ def test_a_loop_killed_as_it_ends_runs_only_approved_commands(
 
 def test_a_permit_runs_only_its_own_commands_and_only_under_the_lock(repo):
     permit = Permit({"verify": ["touch approved"]})
-    with locks.tree(Project(repo.root)) as lock:
-        assert permit.run(lock, "touch approved", NO_LIMIT).passed
+    with locks.tree(Project(repo.root)):
+        assert Context(Project(repo.root), permit).run("touch approved", NO_LIMIT).passed
         with pytest.raises(NotApproved):
-            permit.run(lock, "touch other", NO_LIMIT)
+            Context(Project(repo.root), permit).run("touch other", NO_LIMIT)
     (repo.root / "approved").unlink()
     with pytest.raises(RuntimeError):
-        permit.run(lock, "touch approved", NO_LIMIT)
+        Context(Project(repo.root), permit).run("touch approved", NO_LIMIT)
     assert not repo.exists("other")
     assert not repo.exists("approved")

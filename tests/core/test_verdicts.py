@@ -3,7 +3,7 @@ import re
 import pytest
 
 from iloop import prompts
-from tests.harness.lab import Lab
+from tests.harness.lab import TYPED, Lab
 from tests.harness.terminal import wait_for
 from tests.harness.user import is_running
 
@@ -200,19 +200,31 @@ def test_drift_is_no_gain(repo, lab):
     assert result["status"] == "discard"
 
 
-def test_the_prompt_names_what_the_edit_globs_match_but_may_not_change(repo, lab):
+def test_the_prompt_names_what_the_edit_globs_match_but_may_not_change(repo, lab, session):
     repo.commit({"src/entry.js": "x\n", "src/frozen.txt": "x\n"})
-    lab.begin("--build", "cat src/entry.js", "--protect", "src/frozen.txt")
+    session.command("optimize", f"{TYPED} --build 'cat src/entry.js' --protect src/frozen.txt")
     repo.write({"src/cost.txt": "90\n"})
-    told = repo.iloop("step").stdout
+    told = session.stop().told
     assert prompts.EDITABLE.format(patterns="src/**") in told
     assert prompts.WITHHELD.format(paths="src/entry.js, src/frozen.txt") in told
 
 
-def test_ideas_suit_the_metric_and_the_way_to_finish_is_given(lab):
-    started = lab.begin("--metric", "iloop measure size --gzip src").stdout
-    assert prompts.IDEAS_FOR_SIZE in started
+def test_ideas_suit_the_metric(lab, session):
+    typed = "smaller --edit 'src/**' --metric 'iloop measure size --gzip src'"
+    assert prompts.IDEAS_FOR_SIZE in session.command("optimize", typed).told
+
+
+def test_by_hand_nothing_that_is_meant_for_a_model_is_shown(repo, lab, screen):
+    started = lab.begin().stdout
+    repo.write({"src/cost.txt": "150\n", "src/mine.txt": "an hour of work"})
+    judged = repo.iloop("step").stdout
     assert "iloop check lab" in started
+    assert prompts.IDEAS not in started + judged
+    assert started + judged == screen
+
+    assert "src/mine.txt" in judged
+    repo.iloop(*judged.split()[-2:], check=True)
+    assert repo.read("src/mine.txt") == "an hour of work"
 
 
 def test_a_gain_that_broke_the_gate_is_not_called_a_dead_end(repo, lab):
@@ -220,8 +232,8 @@ def test_a_gain_that_broke_the_gate_is_not_called_a_dead_end(repo, lab):
     told = []
     for cost in (50, 150):
         repo.write({"src/cost.txt": f"{cost}\nBROKEN"})
-        told.append(repo.iloop("step").stdout)
-    assert [prompts.WORTH_MENDING in each for each in told] == [True, False]
+        told.append(repo.iloop("step", CLAUDE_CODE_SESSION_ID="s").stdout)
+    assert [prompts.WORTH_FIXING in each for each in told] == [True, False]
 
 
 def test_a_gain_that_noise_made_look_like_a_loss_can_be_had_back(repo, lab, screen):
@@ -240,7 +252,6 @@ def test_a_gain_that_noise_made_look_like_a_loss_can_be_had_back(repo, lab, scre
     repo.clock.stop()  # Or a slow step would print more lines of progress.
     done = repo.iloop("step")
     assert (lab.last["cause"], lab.last["comparison"]["gain"] < 0) == ("unproven", True)
-    assert prompts.NOT_REFUTED in done.stdout
     assert "iloop audit lab --remeasure" in done.stdout
     assert done.stderr + done.stdout == screen
     (repo.root / "storm").unlink()

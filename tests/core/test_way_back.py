@@ -70,7 +70,7 @@ def test_the_report(shop, session, worsened, screen):
     said = shop.iloop("report", check=True).stdout
     page = shop.read(re.search(r"\S+\.html", said)[0])
     assert re.search(r"\+echo \S+7 failed", page)
-    assert "&lt;b&gt;fail" in page
+    assert ("\\u003cb>fail" in page, "<b>fail" in page) == (True, False)
     markdown = session.command("report", "--format markdown").shown
     for part in ("## mend the shop", "suite.sh", "| 3 |"):
         assert part in markdown

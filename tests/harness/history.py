@@ -41,16 +41,17 @@ def grow(place, name, experiments, parts=(), seed=0, gain=3.0, noise=0.02, crash
 
 
 def paired(place, status, incumbent, candidate, interval=None, cause="unproven", **more):
-    """Add one experiment on a noisy metric to "lab", with these figures stored as they are."""
+    """Add one experiment on a noisy metric to "lab", whose runs measured these figures."""
     campaign = Campaign(Project.around(getattr(place, "space", place).root), "lab")
+    best = campaign.require_state().best_value
     growth = _Growth(campaign, (), random.Random(0), noise=0.02)
     campaign.paths.patches.mkdir(exist_ok=True)
     row = stored.load(Experiment, growth.row(1 if status == "keep" else None, crashes=0))
     row.comparison = _comparison(row.state, incumbent, candidate, interval, **more)
-    row.value = candidate
+    row.value = _follow_on(row.comparison, best)
     row.reason = f"{incumbent:.4g} → {candidate:.4g}"
     if status == "keep":
-        row.state.best_value = candidate
+        row.state.best_value = row.value
     else:
         row.cause = Cause(cause)
     campaign.journal.append(row)
@@ -61,9 +62,20 @@ def side_by_side(campaign, reference, best, interval=None, **more):
     """Add a side-by-side check, and the state that takes its figure as the best."""
     state = campaign.require_state()
     comparison = _comparison(state, reference, best, interval, **more)
-    state.best_value = chained(state.reference_value, reference, best)
+    state.best_value = _follow_on(comparison, state.reference_value)
     row = SideBySide(state.reference_version, state.best_version, comparison)
     campaign.journal.append(row, StateRow(state))
+
+
+def _follow_on(comparison, on_record):
+    """Scale the figures to the one on record, as iloop does before it stores them."""
+    measured = comparison.candidate
+    comparison.candidate = chained(on_record, comparison.incumbent, measured)
+    if min(on_record, comparison.incumbent, measured) > 0:
+        factor = comparison.candidate / measured
+        comparison.parts = {name: value * factor for name, value in comparison.parts.items()}
+    comparison.incumbent = on_record
+    return comparison.candidate
 
 
 def _comparison(state, incumbent, candidate, interval, parts=None, together=False):

@@ -72,6 +72,7 @@ def import_iloop():
     for module in pkgutil.walk_packages(iloop.__path__, "iloop."):
         if module.name.rpartition(".")[2] not in _LEFT_OUT:
             import_module(module.name)
+    import_module("filelock")
     gc.freeze()  # Or each fork's first collection would copy every page.
 
 

@@ -7,13 +7,14 @@ import pytest
 
 from iloop import prompts
 from iloop.claude.turns import PLAN_MODE
+from iloop.system.concerns import Concern
 from tests.conftest import both_hosts
 from tests.harness.model import ApiError, bash, texts, tool
 from tests.harness.shop import CHECK, SKIP_ALL, TESTS
 from tests.harness.terminal import ending, wait_for
 from tests.harness.user import DONE
 
-MEND = bash("echo 'BROKEN = 0' >shop.py")
+FIX = bash("echo 'BROKEN = 0' >shop.py")
 ONE_TEST = bash("echo 'def test_nothing(): ...' >test_shop.py")
 REFUSAL = "The empty cart is not handled.\n\n**Verdict: refuse**"
 
@@ -35,7 +36,7 @@ def is_in(told, template, **facts):
 @both_hosts
 def test_with_no_flags_a_skipped_suite_is_refused(claude, model, shop):
     model.says(bash(f'iloop verify "{CHECK}"'), bash(f"printf '{SKIP_ALL}' >>test_shop.py"), DONE)
-    model.says(bash("iloop restore best"), MEND, DONE)
+    model.says(bash("iloop restore best"), FIX, DONE)
     run = claude.ask('/iloop "get CI green"')
     assert re.search(f"{CHECK}.*test_shop.py", model.told[0].partition(prompts.OFFERS)[2])
     bound, skipped, mended = (row["checks"][0] for row in shop.rows("bind", "iteration"))
@@ -75,7 +76,7 @@ def test_a_move_to_another_work_tree_pauses(claude, model, repo):
 def test_plan_mode_waits(claude, model, repo):
     claude.permissions = ["--permission-mode", "plan"]
     shown = claude.ask("/iloop x").shown
-    assert shown.count(PLAN_MODE.why) == 2  # At the start, and at the pause.
+    assert Concern.PLAN_MODE.about() in shown and PLAN_MODE.why in shown
     assert (repo.state["active"], repo.state["iteration"]) == (False, 1)
     assert len(model.requests) == 1
 
@@ -94,7 +95,7 @@ def test_the_words_of_a_round_on_screen_and_of_plan_mode_and_a_move(repo, sessio
 @both_hosts
 def test_on_screen_a_round_is_two_lines(open_terminal, model, shop):
     shop.write({"task.md": "Mend the shop.\n" + "Some detail.\n" * 20 + "The last wish."})
-    model.says(DONE, bash("true"), bash("true"), "Still at it.", MEND, DONE)
+    model.says(DONE, bash("true"), bash("true"), "Still at it.", FIX, DONE)
     terminal = open_terminal()
     terminal.type(f"/iloop --task-file task.md --verify '{CHECK}'")
     assert terminal.expect_ending(shop) == ("done", 3)
@@ -166,7 +167,7 @@ def test_fewer_tests_can_be_allowed_up_front(claude, model, shop, screen):
 
 @pytest.mark.exhaustive
 def test_a_piped_check_fails_and_is_run_again_at_the_limit(claude, model, shop, screen):
-    model.says(DONE, MEND, "Mended, I think.")
+    model.says(DONE, FIX, "Mended, I think.")
     shown = claude.ask(f"/iloop x --verify '{CHECK} | tail -5' --max-iterations 2").shown
     assert [row["checks"][0]["exit_code"] for row in shop.rows("iteration")] == [1, 0]
     assert ending(shop) == ("max_iterations", 2)
@@ -204,7 +205,7 @@ class TestReview:
         claude.env["PATH"] = with_claude.env["PATH"]
 
     def test_a_refusal_and_then_an_approval(self, claude, model, shop, screen):
-        model.says(DONE, MEND, DONE, REFUSAL, bash("true"), DONE, "Fine.\nverdict: approve")
+        model.says(DONE, FIX, DONE, REFUSAL, bash("true"), DONE, "Fine.\nverdict: approve")
         shown = claude.ask(f"/iloop mend the shop --verify '{CHECK}' --review").shown
         asked = "\n".join(texts(model.requests[3]["messages"]))
         for part in ("mend the shop", r"\+BROKEN = 0", rf"{CHECK}.*\b9\b"):
@@ -217,7 +218,7 @@ class TestReview:
         assert shop.status["last"]["cost_usd"] == sum(row["cost_usd"] for row in reviews) > 0
 
     def test_it_refuses_twice_at_most(self, claude, model, shop, screen):
-        model.says(MEND, DONE, REFUSAL, MEND, DONE, REFUSAL, MEND, DONE)
+        model.says(FIX, DONE, REFUSAL, FIX, DONE, REFUSAL, FIX, DONE)
         assert claude.ask("/iloop x --review").shown == screen
         assert ending(shop) == ("done", 3)
         assert [row["approved"] for row in shop.rows("review")] == [False, False]

@@ -228,7 +228,7 @@ def test_a_lost_connection_is_waited_out(with_claude):
                 if tries > 1:
                     repo.clock.skip(1)
                 wait_for(lambda tries=tries: len(repo.rows("pause")) == tries)
-                assert repo.state["progress"]["resumes_on"] == "retry"
+                assert repo.state["progress"]["phase"] == "retrying"
         finally:
             run.terminate()
             run.communicate(timeout=240)
@@ -354,17 +354,6 @@ def test_a_guard_that_cannot_run_is_reported(with_claude, model, screen, flags):
     (warning,) = lines_about_hooks(done.stdout)
     assert len(model.requests) == 2
     assert warning == screen
-
-
-def test_the_model_gets_the_log_of_a_silent_gate(repo, lab, screen):
-    repo.commit({".gitignore": "*.log\n"})
-    lab.begin("--gate", "(! grep -r BROKEN src) >gate.log 2>&1")
-    agent = ScriptedAgent(
-        repo, "echo 50 >src/cost.txt; echo BROKEN >src/lib.py", "echo >src/lib.py"
-    )
-    repo.iloop("run", "--max", "1", *agent.flags, check=True)
-    assert "src/lib.py:BROKEN" in agent.prompts[1]
-    assert agent.prompts[1] == screen
 
 
 def test_the_ending_reaches_the_desktop_though_the_output_is_redirected(repo, screen):

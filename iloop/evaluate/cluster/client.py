@@ -219,8 +219,8 @@ def _require_reachable(address: str) -> None:
         socket.create_connection((place[0], place[1]), _SECONDS_TO_REACH).close()
     except OSError as error:
         raise IloopError(
-            f"No Ray cluster answers at {address} ({error.strerror or error}). Check the address, "
-            "or start one with `ray start --head`."
+            f"No Ray cluster answers at {address} ({error.strerror or error}).",
+            "Check the address, or start one with `ray start --head`.",
         ) from None
 
 

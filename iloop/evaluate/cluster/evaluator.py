@@ -14,13 +14,9 @@ from iloop.readers.reading import Reading
 from iloop.record.objects import Entries, FileEntry
 from iloop.record.snapshots import Snapshots
 from iloop.system.files import MEGABYTE
-from iloop.system.result import CommandResult
+from iloop.system.result import CommandResult, never
 
 _CHUNK = 8 * MEGABYTE
-
-
-def _never() -> bool:
-    return False
 
 
 @dataclass
@@ -125,4 +121,5 @@ class RayEvaluator:
     def _portable(self, *versions: str) -> Commands:
         """The commands, with no function that only this process has."""
         metrics = {version: self.commands.metric_for(version) for version in versions}
-        return replace(self.commands, metric_for=metrics.__getitem__, cancelled=_never)
+        context = self.commands.context._replace(cancelled=never)
+        return replace(self.commands, metric_for=metrics.__getitem__, context=context)

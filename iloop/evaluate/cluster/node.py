@@ -18,6 +18,7 @@ from iloop.evaluate.leftovers import Leftovers
 from iloop.evaluate.local import LocalEvaluator
 from iloop.readers.quantity import NoReading
 from iloop.record import held_out
+from iloop.record.approvals import Context
 from iloop.stats.together import Unsuitable
 from iloop.system import failures, places
 from iloop.system.errors import Cancelled
@@ -71,7 +72,7 @@ class Node:
             file.write(chunk)
 
     def unpack(self) -> None:
-        self._replica.snapshots.add_pack(self._replica.lock, self._pack)
+        self._replica.snapshots.add_pack(self._pack)
 
     def begin(self, commands: Commands, version: str, best: str) -> None:
         """Put a version in the replica, for its build and gate."""
@@ -79,7 +80,8 @@ class Node:
         copy.commit(best)
         copy.hold(version)
         output = copy.folder / "output"
-        self._commands = replace(commands, log_folder=output, cancelled=self._is_orphaned)
+        context = Context(copy.project, commands.context.permit, self._is_orphaned)
+        self._commands = replace(commands, log_folder=output, context=context)
         self._version = version
         self._survey = copy.survey()
         self._evaluator = self._create(Pairing.IN_PLACE, version, [], None)
@@ -91,7 +93,7 @@ class Node:
     def written(self) -> dict[str, tuple[int, bytes] | None]:
         """The files of the version that the build and the gate have changed."""
         store = self._replica.snapshots
-        found = store.take(self._replica.lock, store.files(self._version))
+        found = store.take(store.files(self._version))
         entries = store.entries(found, store.changed(self._version, found))
         return {
             path: entry and (entry.mode, store.git.raw("cat-file", "blob", entry.blob))
@@ -115,7 +117,7 @@ class Node:
         copy = self._replica
         if not commands.stand_in:  # That may read what the metric has just written.
             copy.hold(self._version)  # Nothing that the gate has left may help the metric.
-        leftovers = Leftovers(copy.lock, self._survey, copy.source.outputs, [], could_write)
+        leftovers = Leftovers(copy.project, self._survey, copy.source.outputs, [], could_write)
         self._evaluator = self._create(pairing, other, sources, leftovers)
         return self._evaluator.is_together, self._evaluator.swap_seconds
 
@@ -123,7 +125,7 @@ class Node:
         return getattr(self._evaluator, method)(*arguments)
 
     def run_on_build(self, name: str, command: str) -> CommandResult:
-        return self._commands.run_on_build(self._replica.lock, self._version, name, command)
+        return self._commands.run_on_build(self._version, name, command)
 
     def _is_orphaned(self) -> bool:
         """If Ray dies on this node, it leaves its workers to finish what they are running."""
@@ -134,7 +136,6 @@ class Node:
     ) -> Evaluator:
         copy = self._replica
         job = Job(
-            lock=copy.lock,
             commands=self._commands,
             snapshots=copy.snapshots,
             version=self._version,

@@ -14,7 +14,7 @@ from iloop.evaluate.footprint import Footprint
 from iloop.evaluate.inventory import FOLDER, Inventory
 from iloop.evaluate.mirror import Mirror
 from iloop.record import copies, layout, locks, objects, restore, survey
-from iloop.record.locks import Busy, Lock, TreeLock
+from iloop.record.locks import Busy
 from iloop.record.objects import FileEntry, Files
 from iloop.record.project import Project
 from iloop.record.snapshots import Snapshots
@@ -60,19 +60,15 @@ class _Manifest:
 class Replica:
     source: Source
     folder: Path
-    lock: TreeLock
+    project: Project
     snapshots: Snapshots
     _manifest: _Manifest = field(default_factory=_Manifest)
     _held_at: int = 0
 
     def __post_init__(self) -> None:
-        self.snapshots.open(self.lock)
+        self.snapshots.open()
         if self._manifest_file.exists():
             self._manifest = files.load(_Manifest, self._manifest_file)
-
-    @property
-    def project(self) -> Project:
-        return self.lock.project
 
     def hold(self, version: str) -> None:
         """Bring the files to this version. Builds stay, and what other commands left goes."""
@@ -80,9 +76,9 @@ class Replica:
         wanted = self._files_of(version)
         self._manifest.paths = sorted({*self._manifest.paths, *wanted})
         self._save()
-        found = store.files(store.take(self.lock, self._manifest.paths))
+        found = store.files(store.take(self._manifest.paths))
         due = [path for path in self._manifest.paths if found.get(path) != wanted.get(path)]
-        restore.write(self.lock, store, {path: wanted.get(path) for path in due})
+        restore.write(store, {path: wanted.get(path) for path in due})
         self._manifest.paths = sorted(wanted)
         self._mirror_ignored_files(set(map(self.project.from_top, wanted)))
         self._save()
@@ -169,13 +165,13 @@ def claim(source: Source) -> Iterator[Replica]:
         folder = all_replicas.resolve() / os.uname().nodename / str(number)
         with ExitStack() as stack:
             try:
-                stack.enter_context(Lock(Project(folder)).held(folder / "lock", wait=0, busy=""))
+                stack.enter_context(locks.holding(folder / layout.LOCK, wait=0))
             except Busy:
                 continue
             store = folder / "snapshots"
             project = _repository(folder / "tree" / source.top.name, source.prefix, store)
-            lock = stack.enter_context(locks.tree(project))
-            yield Replica(source, folder, lock, Snapshots(project, store))
+            stack.enter_context(locks.tree(project))
+            yield Replica(source, folder, project, Snapshots(project, store))
             return
 
 

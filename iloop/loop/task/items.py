@@ -10,6 +10,7 @@ from iloop.loop.task import checklist, taskfile
 from iloop.loop.work import Assessment
 from iloop.record.project import Project
 from iloop.system import text
+from iloop.system.concerns import Concern
 from iloop.system.errors import IloopError
 
 
@@ -88,7 +89,6 @@ class Items:
         cap = self._loop.options.max_iterations
         if not 0 < cap < len(self.open):
             return ""
-        return (
-            f"Warning: {self._path.name} has {len(self.open):,} open items, but the loop ends "
-            f"after {text.counted(cap, 'iteration')}. Raise max_iterations in the state file."
+        return Concern.TOO_MANY_ITEMS.about(
+            file=self._path.name, items=len(self.open), iterations=text.counted(cap, "iteration")
         )

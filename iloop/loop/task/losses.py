@@ -11,7 +11,6 @@ from iloop.readers.runners import source
 from iloop.readers.runners.source import SourceCounts
 from iloop.record import testfiles
 from iloop.record.difference import Difference
-from iloop.record.locks import TreeLock
 from iloop.record.objects import FileEntry
 from iloop.system import text
 
@@ -19,7 +18,7 @@ _YES = re.compile(r"(?i)\W*(?:yes|yeah|yep|ok(?:ay)?|sure|fine|go ahead|no probl
 _MAY_BE_NO = re.compile(r"(?i)\b(?:no|not|nope|nah|never|dont|stop|keep|back|restore)\b|n['’]t\b")
 
 
-def in_source(lock: TreeLock, checks: Checks) -> str:
+def in_source(checks: Checks) -> str:
     """What the test files have lost, if some suite has no true count from before the work.
 
     That is so if it was slow, stopped early or did not load, or was bound after changes.
@@ -30,7 +29,7 @@ def in_source(lock: TreeLock, checks: Checks) -> str:
     reference = [past.baseline, *accepted][-1]
     if not (suites - past.counted_at_start and reference and checks.version):
         return ""
-    difference = Difference(lock, reference, checks.version)
+    difference = Difference(checks.context.project, reference, checks.version)
 
     def count(entry: FileEntry | None) -> SourceCounts:
         return source.count((entry and difference.store.content(entry.blob)) or b"")
@@ -57,13 +56,12 @@ def in_source(lock: TreeLock, checks: Checks) -> str:
     return ""
 
 
-def take_answer(past: Past, row: ResumeRow, vanished: list[str], *, edited_list: bool) -> str:
+def take_answer(past: Past, row: ResumeRow, vanished: list[str], removed: list[str]) -> str:
     """Accept what the model's pause put to the user, and the items that they removed themselves."""
     asked = past.unanswered
     lines = []
-    if edited_list:
-        by_model = past.iterations[-1].vanished_items if past.iterations else []
-        row.dropped_items = [item for item in vanished if item not in by_model]
+    by_model = past.iterations[-1].vanished_items if past.iterations else []
+    row.dropped_items = [item for item in removed if item not in by_model]
     if row.dropped_items:
         lines.append(f"You have dropped from the checklist: {text.some(row.dropped_items)}.")
     if not (asked and asked.losses):

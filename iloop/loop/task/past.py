@@ -11,13 +11,14 @@ from iloop.loop.task.trend import START, Trend
 from iloop.system import text
 from iloop.system.errors import IloopError
 
+_MOST_REFUSALS = 2
+
 
 class Past:
     def __init__(self, rows: list[LoopRow]) -> None:
         self.rows = rows
         self.iterations = [row for row in rows if isinstance(row, IterationRow)]
         self.reviews = [row for row in rows if isinstance(row, ReviewRow)]
-        self.refusals = [row for row in self.reviews if row.is_approved is False]
         self.bound = [row for row in rows if isinstance(row, BindRow)]
 
     @cached_property
@@ -27,6 +28,18 @@ class Past:
     @cached_property
     def trend(self) -> Trend:
         return Trend(self.rows, self.evidence)
+
+    @property
+    def has_used_up_refusals(self) -> bool:
+        return sum(row.is_approved is False for row in self.reviews) >= _MOST_REFUSALS
+
+    @property
+    def start(self) -> StartRow:
+        return next(row for row in self.rows if isinstance(row, StartRow))
+
+    @property
+    def name(self) -> str:
+        return self.start.name or self.start.loop_id
 
     @property
     def baseline(self) -> str:
@@ -77,8 +90,8 @@ class Past:
         if which == "best":
             if self.trend.best is None:
                 raise IloopError(
-                    "No iteration of this loop was checked, so none is known to be the best. "
-                    "Give a number from `iloop log`, or baseline."
+                    "No iteration of this loop was checked, so none is known to be the best.",
+                    "Give a number from `iloop log`, or baseline.",
                 )
             return self.trend.best
         if not which.lstrip("#").isdecimal():

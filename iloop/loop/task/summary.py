@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 from iloop.loop.task.past import Past
-from iloop.loop.task.review import MOST_REFUSALS
 from iloop.record import testfiles
 from iloop.record.difference import Difference
 from iloop.system import text
+from iloop.system.concerns import Concern
 
 _MOST_FILES = 8
 
@@ -25,7 +25,7 @@ def of_checks(past: Past) -> list[str]:
         for run in row.checks:
             if row.by_model and run.passed:
                 name = text.one_line(run.command, 80)
-                lines.append(f"Note: Claude chose the check {name}, and it passed from the first.")
+                lines.append(Concern.MODELS_OWN_CHECK.about(command=name))
     if evidence.flaky:
         names = text.some(evidence.flaky)
         lines.append(f"Flaky: {names} failed and passed on the same files, ignored ones aside.")
@@ -63,6 +63,6 @@ def _of_reviews(past: Past) -> list[str]:
         return [f"The reviewer approved. Reviews cost {cost}."]
     if last.is_approved is None:
         return [f"Not reviewed: {reasons}."]
-    if len(past.refusals) >= MOST_REFUSALS:
+    if past.has_used_up_refusals:
         return [f"NOT approved: the reviewer refused twice, and may no more ({cost}): {reasons}"]
     return [f"The reviewer refused ({cost}): {reasons}"]

@@ -22,7 +22,7 @@ def path_of(project: Project, loop: Loop) -> Path:
 def read_items(path: Path) -> list[Item]:
     items = checklist.parse(files.read_when_saved(path))
     if len(items) > checklist.MOST_ITEMS:
-        raise IloopError(f"{path.name} has over {checklist.MOST_ITEMS:,} items. Split it.")
+        raise IloopError(f"{path.name} has over {checklist.MOST_ITEMS:,} items.", "Split it.")
     return items
 
 
@@ -38,7 +38,7 @@ def copy_into_task(path: Path, loop: Loop) -> None:
         preface = preface[:start_of_copy].rstrip("\n")
     task = "\n\n".join(filter(None, [preface, content]))
     if len(task.encode(errors="replace")) > LONGEST_TASK:
-        raise IloopError("The task is too long for the state file. Have it point to a file.")
+        raise IloopError("The task is too long for the state file.", "Have it point to a file.")
     loop.task = task
     progress.copied_length = len(content)
     progress.copied_key = places.key(content)

@@ -5,7 +5,8 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from iloop.loop.evidence import Evidence
-from iloop.loop.rows import CheckRun, IterationRow, LoopRow, StartRow
+from iloop.loop.rows import IterationRow, LoopRow, StartRow
+from iloop.proof.checks import CheckRun
 
 START = 0
 _MOST_SHOWN = 8

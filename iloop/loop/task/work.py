@@ -8,7 +8,7 @@ from __future__ import annotations
 import re
 import shlex
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
@@ -18,21 +18,23 @@ from iloop import prompts
 from iloop.loop import changes, decision, history
 from iloop.loop.checks import Checks
 from iloop.loop.driver import DriverKind
+from iloop.loop.lifecycle import Pause
 from iloop.loop.rows import LoopRow, ResumeRow, StartRow
 from iloop.loop.signals import Signals
 from iloop.loop.state import Loop
-from iloop.loop.work import Assessment, Begun, Guarded, Round
-from iloop.record import locks
-from iloop.record.approvals import Permit
-from iloop.record.locks import TreeLock
+from iloop.loop.work import Assessment, Begun, Round
+from iloop.record import activity, survey
+from iloop.record.approvals import Context
 from iloop.record.project import Project
-from iloop.system import clock, text
+from iloop.system import clock, files, text
+from iloop.system.concerns import Concern
 from iloop.system.errors import IloopError
+from iloop.tree.fates import Control, Fate
 
 if TYPE_CHECKING:
     from iloop.loop.task.items import Items
     from iloop.loop.task.past import Past
-    from iloop.record.protection import Protection
+    from iloop.tree.tracker import Tracker
 
 _MOST_ACCEPTED = 20
 # The iterations from which the prompt gives each piece of advice.
@@ -48,17 +50,25 @@ class TaskWork:
         self._has_run_holdout = False
 
     @cached_property
-    def _protection(self) -> Protection | None:
+    def _tracker(self) -> Tracker | None:
+        project = self._project
         patterns = self._loop.options.protect
         if self._loop.options.holdout:
-            from iloop.record import held_out_files
+            from iloop.proof import holdout
 
-            patterns = [*patterns, *held_out_files.patterns(self._project, self.held_out_files())]
+            patterns = [*patterns, *holdout.patterns(project, self.held_out_files())]
         if not patterns:
             return None
-        from iloop.record.protection import Protection
 
-        return Protection(self._project, patterns)
+        from iloop.record.snapshots import Snapshots
+        from iloop.tree.scope import Scope
+        from iloop.tree.tracker import Tracker
+
+        snapshots = Snapshots(project, project.paths.loop_snapshots)
+        return Tracker(snapshots, Scope(patterns, project.ignores_case), project.paths.protected)
+
+    def tracker(self) -> Tracker | None:
+        return self._tracker
 
     def _rows(self) -> list[LoopRow]:
         return [*history.rows_of(self._project, self._loop.progress.id), *self._unjournaled]
@@ -76,10 +86,11 @@ class TaskWork:
 
         return Items(self._project, self._loop, self._rows())
 
-    def begin(self, lock: TreeLock, permit: Permit) -> Begun:
-        seen = changes.since_last_call(lock, afresh=True)
-        begun = Begun(text.lines(self._about_unsaved(seen), self._protect(lock)), seen.version)
+    def begin(self, context: Context) -> Begun:
+        seen = changes.since_last_call(self._project, afresh=True)
+        begun = Begun(text.lines(self._about_unsaved(seen), self._protect()), seen.version)
         begun.changed_files = seen.files
+        begun.held_out = self.held_out_files()
         if items := self._items:
             self._loop.status = "; ".join(filter(None, [self._loop.status, items.count]))
             begun.notice = text.lines(begun.notice, items.warning())
@@ -91,49 +102,53 @@ class TaskWork:
         from iloop.record import versions
 
         if not seen.version:
-            return (
-                f"Warning: no snapshot could be taken, so there is no way back: {seen.why_unsaved}"
-            )
+            return Concern.NO_WAY_BACK.about(why=seen.why_unsaved)
         version = versions.load(self._project, seen.version)
         if version.survey.is_partial:
-            return (
-                f"Note: outside git, snapshots hold only the first {versions.MOST_FILES:,} files."
-            )
+            return Concern.TOO_MANY_FILES.about(most=versions.MOST_FILES)
         if version.unsaved:
             names = text.some(version.unsaved, 3)
-            return f"Note: too much is uncommitted, or unreadable, so snapshots leave out {names}."
+            return Concern.NOT_IN_SNAPSHOTS.about(files=names)
         return ""
 
-    def _protect(self, lock: TreeLock) -> str:
-        if not self._protection:
+    def _protect(self) -> str:
+        """Protect the files as they are now. Returns what the user should know about that."""
+        tracker = self._tracker
+        if not tracker:
             return ""
-        progress = self._loop.progress
-        lines = []
-        is_resumed = bool(progress.id)
-        if is_resumed and (changed := self._protection.changed(lock)):
-            progress.accepted = sorted({*progress.accepted, *changed})[:_MOST_ACCEPTED]
-            names = text.some(changed)
-            lines.append(f"Protected files changed meanwhile, and stay as they are now: {names}.")
-        return text.lines(*lines, self._protection.begin(lock))
 
-    def assess(
-        self,
-        lock: TreeLock,
-        permit: Permit,
-        round: Round,
-        signals: Signals,
-        cancelled: Callable[[], bool],
-    ) -> Assessment:
+        from iloop.record import links
+
+        lines = []
         progress = self._loop.progress
-        assessment = self._undo_protected(lock)
-        seen = changes.since_last_call(lock)
+        is_resumed = bool(self._rows())
+        if is_resumed and (changed := tracker.unsettled()):
+            progress.accepted = sorted({*progress.accepted, *changed})[:_MOST_ACCEPTED]
+            lines.append(f"Protected files changed meanwhile, and stay so: {text.some(changed)}.")
+
+        checkpoint = tracker.begin()
+        protected = tracker.protected(checkpoint.snapshot)
+        targets = links.follow(self._project, protected)
+        if targets.inside:
+            checkpoint.snapshot = tracker.snapshots.take([*protected, *targets.inside])
+        tracker.save(checkpoint)
+
+        lines.append(links.describe_unwatched(targets.outside))
+        if unmatched := tracker.scope.protect.unmatched(protected):
+            lines.append(Concern.PROTECTS_NOTHING.about(globs=unmatched))
+        return text.lines(*lines)
+
+    def assess(self, context: Context, round: Round, signals: Signals) -> Assessment:
+        progress = self._loop.progress
+        assessment = self._undo_protected()
+        seen = changes.since_last_call(self._project)
         assessment.files = seen.files
         assessment.signature = seen.signature
         assessment.version = seen.version
         if seen.version and seen.files:
             self._thin_out_large_files()
         if seen.why_unsaved and seen.files:
-            unsaved = f"Warning: this iteration has no snapshot: {seen.why_unsaved}"
+            unsaved = Concern.NO_SNAPSHOT.about(why=seen.why_unsaved)
             assessment.notice = text.lines(assessment.notice, unsaved)
         if round.signature(seen.signature) == progress.last_round:
             began = time.time() - (clock.now() - progress.counted_at)
@@ -152,7 +167,6 @@ class TaskWork:
 
     def check(
         self,
-        lock: TreeLock,
         checks: Checks,
         round: Round,
         signals: Signals,
@@ -166,19 +180,18 @@ class TaskWork:
         if self._items:
             self._items.assess(checks, assessment)
         if signals.pause is None:
-            self._prove(lock, checks, round, signals, assessment)
+            self._prove(checks, round, signals, assessment)
         else:
-            self._put_losses_to_user(lock, checks, signals.pause, assessment)
+            self._put_losses_to_user(checks, signals.pause, assessment)
         if checks.runs or self._has_run_holdout or (self._items and self._items.count):
             # What the checks wrote is not the model's doing.
-            changes.since_last_call(lock)
-            if self._protection:
-                self._protection.accept_changes(lock)
+            changes.since_last_call(self._project)
+            if self._tracker and (last := self._tracker.checkpoint()):
+                self._tracker.save(self._tracker.look(last))
         self._add_progress(checks, assessment)
 
     def _prove(
         self,
-        lock: TreeLock,
         checks: Checks,
         round: Round,
         signals: Signals,
@@ -193,44 +206,74 @@ class TaskWork:
             checks.run_all()
         if not decision.success(loop, signals, assessment, checks.passed):
             return
-        if loss := self._loss_in_source(lock, checks):
-            assessment.objection = loss
-            assessment.is_vetoed = True
-            assessment.feedback = text.lines(assessment.feedback, prompts.TESTS_MUST_STAY)
+        if loss := self._loss_in_source(checks):
+            assessment.veto(loss, prompts.TESTS_MUST_STAY)
         elif loop.options.holdout:
-            self._run_holdout(lock, checks, assessment)
+            self._run_holdout(checks, assessment)
         if loop.options.review and not assessment.is_vetoed:
-            from iloop.loop.task.review import review
+            self._review(round, checks, assessment)
 
-            review(lock, loop, round.reviewer, checks, assessment)
+    def _run_holdout(self, checks: Checks, assessment: Assessment) -> None:
+        from iloop.proof import holdout
 
-    def _run_holdout(self, lock: TreeLock, checks: Checks, assessment: Assessment) -> None:
-        from iloop.loop.task import holdout
-
+        options = self._loop.options
+        activity.announce(self._project, f"{self._loop.position}: running the holdout")
+        result = checks.context.run(options.holdout, options.timeout, see_through_pipes=True)
         self._has_run_holdout = True
-        assessment.passed_holdout = holdout.passes(lock, self._loop, checks)
-        if not assessment.passed_holdout:
-            assessment.objection = "the holdout failed"
-            assessment.is_vetoed = True
-            assessment.feedback = text.lines(assessment.feedback, prompts.HOLDOUT_FAILED)
 
-    def _loss_in_source(self, lock: TreeLock, checks: Checks) -> str:
+        known = next((row.holdout_tests for row in checks.rows if isinstance(row, StartRow)), None)
+        assessment.passed_holdout = holdout.passes(
+            result, known, allow_fewer=options.allow_fewer_tests
+        )
+        if not assessment.passed_holdout:
+            assessment.veto("the holdout failed", prompts.HOLDOUT_FAILED)
+
+    def _review(self, round: Round, checks: Checks, assessment: Assessment) -> None:
+        from iloop.proof import review
+        from iloop.record.difference import Difference
+
+        past = self._past()
+        if past.has_used_up_refusals:
+            return
+
+        difference = Difference(self._project, past.baseline, checks.version)
+        first = checks.evidence.first_run
+        results = [
+            f"{run.command}: {run.outcome} (at first: {first[run.command].outcome})"
+            for run in checks.runs
+        ]
+        prompt = review.prompt(
+            prompts.REVIEW,
+            difference.patch(),
+            difference.changes,
+            task=text.lines(*past.answers, self._loop.task),
+            results=text.lines(*results) or "There is no check.",
+        )
+        activity.announce(
+            self._project, f"{self._loop.position}: a fresh Claude is reviewing the work"
+        )
+        found = assessment.review = review.ask(checks.context, round.reviewer, prompt)
+
+        if found.is_approved is None:
+            assessment.pause = Pause(f"{found.objection}, so the work is not accepted yet")
+        elif not found.is_approved:
+            assessment.veto(found.objection, prompts.REVIEWED.format(reasons=found.reasons))
+
+    def _loss_in_source(self, checks: Checks) -> str:
         if self._loop.options.allow_fewer_tests or not checks.runs:
             return ""
         from iloop.loop.task import losses
 
-        return losses.in_source(lock, checks)
+        return losses.in_source(checks)
 
-    def _put_losses_to_user(
-        self, lock: TreeLock, checks: Checks, question: str, assessment: Assessment
-    ) -> None:
+    def _put_losses_to_user(self, checks: Checks, question: str, assessment: Assessment) -> None:
         # A slow suite must not hold up a question about something else.
         was_refused = any(run.objection for run in checks.evidence.last_run.values())
         is_about_tests = was_refused or bool(re.search("(?i)test|spec|skip|suite", question))
         checks.run_test_suites(slow_ones_too=is_about_tests)
         refused = [run for run in checks.runs if run.objection]
         losses = [f"{text.one_line(run.command, 80)}: {run.objection}" for run in refused]
-        if in_source := self._loss_in_source(lock, checks):
+        if in_source := self._loss_in_source(checks):
             losses.append(in_source)
         if assessment.vanished_items:
             losses.append(f"gone from the checklist: {text.some(assessment.vanished_items)}")
@@ -255,28 +298,25 @@ class TaskWork:
                 assessment.advice = prompts.CHECKS_PASS
         assessment.progress = "; ".join(filter(None, parts))
 
-    def discard_unfinished(self, lock: TreeLock, permit: Permit, why: str) -> str:
-        return self._undo_protected(lock).notice
+    def withdraw(self, context: Context, why: str) -> None:
+        """A task has no experiments, and its unfinished work stays."""
 
-    def on_finish(self, lock: TreeLock, permit: Permit) -> str:
+    def on_finish(self, context: Context) -> str:
         from iloop.loop.task import summary
 
         lines = summary.of_checks(self._past())
         if self._items and self._items.open:
             lines.append(f"{self._items.count}. Still open: {text.some(self._items.open, 3)}")
         if accepted := self._loop.progress.accepted:
-            lines.append(f"Note: protected files changed during a pause: {text.some(accepted)}.")
-        return text.lines(*lines, self._about_files(lock))
+            lines.append(Concern.PROTECTED_CHANGED.about(files=accepted))
+        return text.lines(*lines, self._about_files())
 
     def on_cancel(self) -> str:
-        with suppress(locks.Busy), locks.tree(self._project) as lock:
-            lines = []
-            if self._protection and (changed := self._protection.changed(lock)):
-                lines.append(f"Protected files were changed, and stay so: {text.some(changed)}.")
-            return text.lines(*lines, self._about_files(lock))
-        return ""
+        return self._about_files()
 
-    def _about_files(self, lock: TreeLock) -> str:
+    def _about_files(
+        self,
+    ) -> str:
         from iloop.loop.task import summary
         from iloop.record.difference import Difference
         from iloop.system import launcher
@@ -284,13 +324,17 @@ class TaskWork:
         past = self._past()
         # The loop has ended already, and must be reported even if its snapshots cannot be read.
         with suppress(IloopError, OSError):
-            seen = changes.since_last_call(lock)
-            difference = Difference(lock, past.baseline, seen.version)
+            seen = changes.since_last_call(self._project)
+            files.write(self._project.paths.last_version(self._loop.progress.id), seen.version)
+            difference = Difference(self._project, past.baseline, seen.version)
             lines = [*summary.of_files(difference), _about_commit(self._committed_protected(seen))]
             if difference.changes:
                 back_to = "best" if past.trend.has_worsened else "baseline"
                 iloop = self._project.in_shell(launcher.for_terminal())
-                lines += [f"See it: {iloop} diff", f"Go back: {iloop} restore {back_to}"]
+                lines += [
+                    f"See it: {iloop} diff {past.name}",
+                    f"Go back: {iloop} restore {back_to} {past.name}",
+                ]
             return text.lines(*lines)
         return ""
 
@@ -323,33 +367,37 @@ class TaskWork:
 
         return memory.recall(self._past(), self.own_notes())
 
-    def held_out_files(self) -> list[Path]:
-        from iloop.record import held_out_files
+    def held_out_files(self) -> list[str]:
+        return self._held_out
 
+    @cached_property
+    def _held_out(self) -> list[str]:
         options = self._loop.options
+        if not options.holdout:
+            return []
+        for row in self._rows():
+            if isinstance(row, StartRow) and row.held_out is not None:
+                return row.held_out
+
+        from iloop.proof import holdout
+
         visible = [*options.checks, shlex.quote(options.task_file)]
-        found = held_out_files.find(self._project, [options.holdout], visible)
-        # The command may run the very file that the task is about.
-        about = {word.rstrip(".") for word in re.findall(r"[\w./-]+", self._loop.task)}
-        return [path for path in found if self._project.relative(path) not in about]
+        found = holdout.hidden_paths(self._project, [options.holdout], visible)
+        # The command may run the very file that the task is about, which no folder can be.
+        spelt_out = {
+            word.rstrip(".") for word in re.findall(r"[\w./-]*[./][\w./-]+", self._loop.task)
+        }
+        root = self._project.root
+        return [path for path in found if not (path in spelt_out and (root / path).is_file())]
 
     def held_out_records(self) -> list[Path]:
         return []
 
-    def guarded(self) -> Guarded | None:
-        checkpoint = self._protection and self._protection.checkpoint()
-        if not (self._protection and checkpoint):
-            return None
-        return Guarded(self._protection.watch, checkpoint)
-
     def own_notes(self) -> Path:
         return self._project.paths.task_notes(self._loop.progress.id)
 
-    def protects(self, path: str) -> bool:
-        return bool(self._protection and path in self._protection.globs)
-
     def denial(self, path: str) -> str | None:
-        if self.protects(path):
+        if self._tracker and self._tracker.scope.is_protected(path):
             return prompts.DENIED_PROTECTED.format(path=path)
         return None
 
@@ -372,21 +420,19 @@ class TaskWork:
 
         store.large_files.thin_out(needed)
 
-    def _undo_protected(self, lock: TreeLock) -> Assessment:
-        if not self._protection:
-            return Assessment()
-        changed, way_back = self._protection.undo_changes(lock)
-        if not changed:
+    def _undo_protected(self) -> Assessment:
+        undone = self._tracker and self._tracker.settle(Control.MODEL)[Fate.UNDO]
+        if not undone:
             return Assessment()
         return Assessment(
-            status=f"protected files undone: {text.some(changed)}",
-            feedback=prompts.UNDONE.format(paths=text.clip(text.some(changed, 3), 60)),
-            notice=f"Undid changes to protected files: {text.some(changed)}. {way_back}",
+            status=f"protected files undone: {text.some(undone)}",
+            feedback=prompts.UNDONE.format(paths=text.clip(text.some(undone, 3), 60)),
             objection="protected files were changed",
         )
 
     def _committed_protected(self, seen: changes.Changes) -> list[str]:
-        if not (self._protection and seen.survey):
+        """Protected files that a commit since the start has made unlike those on disk."""
+        if not (self._tracker and seen.survey):
             return []
         from iloop.record import versions
 
@@ -394,16 +440,14 @@ class TaskWork:
         if not (begun and self._project.paths.version(begun.version).exists()):
             return []
         start = versions.load(self._project, begun.version)
-        return self._protection.committed(start.survey, seen.survey)
+        committed = set(survey.committed_between(self._project, start.survey, seen.survey))
+        return sorted(
+            filter(self._tracker.scope.is_protected, committed & seen.survey.dirty.keys())
+        )
 
 
 def _about_commit(paths: list[str]) -> str:
-    if not paths:
-        return ""
-    return (
-        f"Warning: a commit holds a change to the protected {text.some(paths)}. The checks ran "
-        "without that change, so do not push before it is reverted."
-    )
+    return Concern.PROTECTED_COMMITTED.about(files=paths) if paths else ""
 
 
 def _advice(loop: Loop) -> str:

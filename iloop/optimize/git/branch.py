@@ -13,19 +13,18 @@ from iloop.optimize.campaign import Campaign
 from iloop.optimize.git import commits
 from iloop.optimize.keeps import Keep, KeepConflict, SnapshotsGone
 from iloop.optimize.rows import Experiment
-from iloop.record.locks import TreeLock
 from iloop.record.repository import Repository
 from iloop.system.git import GitError
 
 _DISK_IS_FULL = ("No space left", "Out of diskspace")
 
 
-def commit(lock: TreeLock, campaign: Campaign, keep: Experiment) -> None:
+def commit(campaign: Campaign, keep: Experiment) -> None:
     """Make a keep's commit, and note it in the row. `advance` then puts it on the branch."""
     if not campaign.project.git_dir:
         return
     try:
-        _commit(lock, campaign, keep)
+        _commit(campaign, keep)
     except KeepConflict as conflict:
         path = conflict.path
         keep.why_uncommitted = f"its change to {path} does not apply without your uncommitted work"
@@ -35,7 +34,7 @@ def commit(lock: TreeLock, campaign: Campaign, keep: Experiment) -> None:
         keep.why_uncommitted = str(error)
 
 
-def _commit(lock: TreeLock, campaign: Campaign, keep: Experiment) -> None:
+def _commit(campaign: Campaign, keep: Experiment) -> None:
     repository = Repository(campaign.project)
     head = repository.resolve("HEAD")
     tip = repository.resolve(_ref(campaign))
@@ -55,7 +54,7 @@ def _commit(lock: TreeLock, campaign: Campaign, keep: Experiment) -> None:
             return
     if not users_commits(campaign, head):
         with suppress(KeepConflict, SnapshotsGone):
-            _commit_on(campaign, keep, keeps.of_best(lock, campaign, keep), head)
+            _commit_on(campaign, keep, keeps.of_best(campaign, keep), head)
             return
     _commit_on(campaign, keep, just_this, tip or head)
 

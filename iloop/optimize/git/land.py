@@ -12,9 +12,7 @@ from iloop.optimize import flags, keeps
 from iloop.optimize.campaign import Campaign
 from iloop.optimize.git import branch, commits
 from iloop.optimize.keeps import Keep, KeepConflict
-from iloop.optimize.tree import CampaignTree
 from iloop.record import aside, objects, restore, survey
-from iloop.record.locks import TreeLock
 from iloop.record.objects import Entries, FileEntry
 from iloop.record.repository import Repository, unfinished_operation
 from iloop.system import failures, files, stored, text
@@ -45,8 +43,8 @@ class LandingNote:
     move: Move = stored.key(LANDING_KEY, of=Move)
 
 
-def land(lock: TreeLock, campaign: Campaign, squash: bool = False, dry_run: bool = False) -> str:
-    landing = _Landing(lock, campaign)
+def land(campaign: Campaign, squash: bool = False, dry_run: bool = False) -> str:
+    landing = _Landing(campaign)
     if not landing.steps:
         return text.lines(landing.why_nothing(), landing.describe_gaps())
     listed = [f"  #{step.keep.row.number} {step.keep.row.description}" for step in landing.steps]
@@ -62,18 +60,18 @@ def land(lock: TreeLock, campaign: Campaign, squash: bool = False, dry_run: bool
     return text.lines(opening, *listed, notices, landing.describe_gaps())
 
 
-def resume(lock: TreeLock, campaign: Campaign, move: Move) -> str:
+def resume(campaign: Campaign, move: Move) -> str:
     """Finish an interrupted landing, unless the user has gone on to something else."""
     project = campaign.project
     repository = Repository(project)
     changed = repository.changed(move.head, move.landed)
-    restore.remove_drafts(lock, map(project.from_root, changed))
+    restore.remove_drafts(campaign.project, map(project.from_root, changed))
     why = "HEAD or the best version has changed since"
     try:
         if repository.resolve("HEAD") == move.landed:
             _follow_head(campaign, move)
             return "Finished an interrupted landing."
-        landing = _Landing(lock, campaign)
+        landing = _Landing(campaign)
         is_in_place = landing.head == move.head and landing.ref == move.ref
         if is_in_place and keeps.combined(landing.steps).keys() >= set(changed):
             return text.lines("Finished an interrupted landing.", landing.carry_out(move.landed))
@@ -86,14 +84,14 @@ def resume(lock: TreeLock, campaign: Campaign, move: Move) -> str:
 class _Landing:
     """Making one works out all that will change, and refuses if any of it cannot."""
 
-    def __init__(self, lock: TreeLock, campaign: Campaign) -> None:
-        self._lock = lock
+    def __init__(self, campaign: Campaign) -> None:
+        self._project = campaign.project
         self._campaign = campaign
         self._project = campaign.project
         self._repository = Repository(campaign.project)
         self.head = self._require_settled_head()
         self.ref = self._repository.git.maybe("symbolic-ref", "-q", "HEAD") or "HEAD"
-        self._best = keeps.of_best(lock, campaign)
+        self._best = keeps.of_best(campaign)
         self._series = commits.Series(campaign, self._best, self.head)
         try:
             self.steps = self._series.steps()
@@ -109,20 +107,21 @@ class _Landing:
         if not (head and project.own_git_dir):
             raise IloopError("There is no commit to land on. The keeps are on disk: commit them.")
         if operation := unfinished_operation(project):
-            raise IloopError(f"A git {operation} is under way. Finish or abort it, then land.")
+            raise IloopError(f"A git {operation} is under way.", "Finish or abort it, then land.")
         if self._repository.git.text("ls-files", "--unmerged"):
-            raise IloopError("Git has unresolved conflicts here. Resolve them, then land.")
+            raise IloopError("Git has unresolved conflicts here.", "Resolve them, then land.")
         index_lock = project.own_git_dir / "index.lock"
         if index_lock.exists():
-            raise IloopError(f"Another git is at work. If none is, delete {index_lock}.")
+            raise IloopError("Another git is at work.", f"If none is, delete {index_lock}.")
         return head
 
     def _clash_with_head(self, change: KeepConflict) -> IloopError:
         return IloopError(
-            f"Nothing was landed: {change} does not apply to HEAD. If it rests on uncommitted work "
+            f"Nothing was landed: {change} does not apply to HEAD.",
+            f"If it rests on uncommitted work "
             "of yours, commit that first. If you have changed those lines since, merge it by hand "
             f"(`iloop show N` prints it), then run `iloop optimize --name {self._campaign.name}`, "
-            "which takes the files as they stand for the best."
+            "which takes the files as they stand for the best.",
         )
 
     def _keeps_for(self, path: str) -> list[Keep]:
@@ -148,8 +147,8 @@ class _Landing:
                 entries[path] = self._carry_over(path, entry)
             except KeepConflict as change:
                 raise IloopError(
-                    f"Nothing was landed: {change} clashes with what you have staged. "
-                    "Commit or unstage that, then land."
+                    f"Nothing was landed: {change} clashes with what you have staged.",
+                    "Commit or unstage that, then land.",
                 ) from None
         return entries
 
@@ -180,7 +179,7 @@ class _Landing:
     def _update_files(self, paths: list[str]) -> str:
         """Write the files that lack the keeps, as after a campaign in another work tree."""
         store = self._campaign.snapshots
-        saved = store.save_files(self._lock, self.from_root(paths))
+        saved = store.save_files(self.from_root(paths))
         on_disk = self._series.convert(
             {path: saved[self._project.from_root(path)] for path in paths}
         )
@@ -200,7 +199,7 @@ class _Landing:
             written = self._repository.check_out(present, store)
             entries = {self._project.from_root(path): written.get(path) for path in due}
             way_back = aside.save(self._project, entries)
-            restore.write(self._lock, store, entries)
+            restore.write(store, entries)
             notices.append(f"Updated {text.some(entries)}, which lacked the keeps. {way_back}")
         if left:
             names = text.some(self.from_root(left))
@@ -235,7 +234,7 @@ class _Landing:
         if not self._best:
             return []
         now = survey.take(self._project)
-        scope = CampaignTree(self._campaign).scope
+        scope = self._campaign.scope
         noted = {path for keep in self._best for path in keep.row.missing}
         lacking = set(now.modified)
         lacking.update(path for path in now.untracked if path in noted or scope.includes(path))
@@ -246,8 +245,8 @@ class _Landing:
 
 def _follow_head(campaign: Campaign, move: Move) -> None:
     branch.follow(campaign, move.landed)
-    checkpoint = CampaignTree(campaign).stored_checkpoint()
+    checkpoint = campaign.tracker.checkpoint()
     if checkpoint and checkpoint.survey.head == move.head:  # This move brings nobody's work.
         checkpoint.survey.head = move.landed
-        checkpoint.save(campaign.paths.checkpoint)
+        campaign.tracker.save(checkpoint)
     campaign.project.paths.swap_note.unlink()

@@ -49,12 +49,13 @@ def move_out(campaign: Campaign) -> tuple[Campaign, str]:
         notice = save_hand_edits(campaign)
         # If the best version was in a worktree that is gone, its keeps have to be brought back.
         if campaign.setup.project_key != campaign.project.key:
-            with campaign.lock() as lock:
-                campaign.setup.project_key = ""
-                campaign.save_setup(lock)
+            with campaign.lock():
+                campaign.amend(project_key="")
+                campaign.save_setup()
         project = copy_the_tree(campaign, _OWN)
     strategy.update(campaign)
     moved = Campaign(project, campaign.name)
+    campaign.project.work_on(campaign.name)
     moved.approval.grant(campaign.bindings.terms)
     if project.top != campaign.project.top:
         os.environ.update(mirror.variables(campaign.project.top, project.top))
@@ -90,7 +91,8 @@ def copy_the_tree(campaign: Campaign, name: str) -> Project:
     if why := hazards.against_worktrees(campaign.bindings, source, campaign.footprint()):
         raise IloopError(
             f"--parallel and --worktree would leave your environment using a worktree, since "
-            f"{why}. Keep the environment inside the project, or run without them."
+            f"{why}.",
+            "Keep the environment inside the project, or run without them.",
         )
     copies.claim(campaign.paths.worktrees, campaign.paths.folder)
     top = campaign.paths.worktrees.resolve() / name

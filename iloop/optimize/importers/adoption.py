@@ -40,13 +40,13 @@ def adopt(found: Source, given: dict[str, Any]) -> tuple[Campaign, str]:
         notes = _PREFACE.format(tool=found.tool) + found.notes
     campaign.project.hide_from_git()
     campaign.project.paths.local.mkdir(parents=True, exist_ok=True)  # Marks the project's root.
-    with campaign.lock() as lock:
+    with campaign.lock():
         _refuse_taken(campaign)
         campaign.setup = Setup(goal, bindings, notes, prefix=campaign.prefix_here)
         campaign.journal.path.unlink(missing_ok=True)  # Left by an import that was killed.
         campaign.journal.append(*_rows(found.runs))
         _keep_strategy(campaign, found.strategy)
-        campaign.save_setup(lock)  # Last, because it is what makes the campaign exist.
+        campaign.save_setup()  # Last, because it is what makes the campaign exist.
         strategy.update(campaign)
     return campaign, text.lines(_renaming(bindings, found), inference)
 
@@ -63,7 +63,7 @@ def _renaming(bindings: Bindings, found: Source) -> str:
 def _settle_direction(bindings: Bindings, found: Source) -> str:
     """Set the direction if no flag did and there are grounds. Returns what was inferred."""
     if bindings.maximize and bindings.minimize:
-        raise IloopError("--minimize and --maximize contradict each other. Keep one.")
+        raise IloopError("--minimize and --maximize contradict each other.", "Keep one.")
     if _has_direction(bindings):
         return ""
     better = found.direction
@@ -110,7 +110,7 @@ def _explained(flag: str) -> str:
 def _refuse_taken(campaign: Campaign) -> None:
     if campaign.exists:
         raise IloopError(
-            f"There is already a campaign called {campaign.name}. Choose another with --name."
+            f"There is already a campaign called {campaign.name}.", "Choose another with --name."
         )
 
 

@@ -98,7 +98,7 @@ def _parse_setting(line: str) -> tuple[str, Any]:
     """The name and value on a line. The value is None if it is blank or the name is unknown."""
     written, colon, value = line.partition(":")
     if not colon or "=" in written:
-        raise ValueError("this is not a `key: value` line. Mend it, or put # before it")
+        raise ValueError("this is not a `key: value` line. Fix it, or put # before it")
     key = source.key(written)
     if key not in _KEYS:
         if meant := settings.nearest(key, _KEYS):

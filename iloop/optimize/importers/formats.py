@@ -45,8 +45,9 @@ def _read_at(place: Path, project: Path, metric: str) -> Source:
     if (folder / runfile.FILE).is_file():
         raise IloopError(f"{runfile.FILE} needs no import: `iloop optimize` reads it as it is.")
     raise IloopError(
-        f"There is nothing to import in {folder}. Give an .autoresearch/DOMAIN/NAME folder, or a "
-        f"project that holds {history.RESULTS}, {udit.LEDGER}, {pi.FLAT.log} or {pi.FOLDER}/."
+        f"There is nothing to import in {folder}.",
+        f"Give an .autoresearch/DOMAIN/NAME folder, or a "
+        f"project that holds {history.RESULTS}, {udit.LEDGER}, {pi.FLAT.log} or {pi.FOLDER}/.",
     )
 
 
@@ -79,7 +80,7 @@ def _locate(path: str, project: Path) -> Path:
         if place.exists():
             return Path(os.path.abspath(place))
     raise IloopError(
-        f"There is no {text.one_line(path)}, here or in ~/{agent.FOLDER}. Check the spelling."
+        f"There is no {text.one_line(path)}, here or in ~/{agent.FOLDER}.", "Check the spelling."
     )
 
 

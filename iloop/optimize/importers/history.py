@@ -63,14 +63,14 @@ def metric_column(found: Table, *preferred: str) -> str:
     if candidates:
         return candidates[0]
     if found.columns:
-        raise IloopError(f"{found.file} has no column of figures. Add one for the metric.")
+        raise IloopError(f"{found.file} has no column of figures.", "Add one for the metric.")
     return ""
 
 
 def which_metric(file: str, candidates: list[str]) -> IloopError:
     return IloopError(
-        f"{file} does not show which figure is the metric. "
-        f"Choose among {text.some(candidates, _MAX_CANDIDATES)} with --metric-name."
+        f"{file} does not show which figure is the metric.",
+        f"Choose among {text.some(candidates, _MAX_CANDIDATES)} with --metric-name.",
     )
 
 

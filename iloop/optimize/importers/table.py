@@ -98,8 +98,9 @@ def read(path: Path) -> Table:
     for number, line in lines:
         if not _is_filler(line):
             raise IloopError(
-                f"{path.name}, line {number}: no header names the columns. Add one above the rows, "
-                "with tabs between the names, such as: commit, the metric, status, description."
+                f"{path.name}, line {number}: no header names the columns.",
+                "Add one above the rows, "
+                "with tabs between the names, such as: commit, the metric, status, description.",
             )
     return Table(path.name, settings=_settings(lines))
 

@@ -18,7 +18,7 @@ _PARSING_ERROR = re.compile(r" +\d+:\d+ +error +Parsing error\b")
 # The `ESLint: 9.39.5` follows on a later line.
 _CRASH = re.compile(r"Oops! Something went wrong! :\($")
 
-_MEND = "Mend that file, or ignore it in the configuration."
+_FIX = "Fix that file, or ignore it in the configuration."
 
 
 def read(printed: Printed) -> Report | None:
@@ -39,7 +39,7 @@ def _read_json(printed: Printed) -> Report | None:
             for message in common.objects_with(file.get("messages"), "message"):
                 if message.get("fatal"):
                     evidence = f"{file['filePath']}: {message['message']}"
-                    raise common.unfinished_check("ESLint", evidence, _MEND)
+                    raise common.unfinished_check("ESLint", evidence, _FIX)
         if files:
             errors.append((_sum(files, "errorCount"), "*.errorCount"))
             warnings.append((_sum(files, "warningCount"), "*.warningCount"))
@@ -58,7 +58,7 @@ def _read_stylish(lines: list[str]) -> Report | None:
     file = ""
     for line in lines:
         if _PARSING_ERROR.match(line):
-            raise common.unfinished_check("ESLint", " ".join([file, *line.split()]), _MEND)
+            raise common.unfinished_check("ESLint", " ".join([file, *line.split()]), _FIX)
         if not line.startswith(" "):
             file = line
     summaries = common.matches(_SUMMARY, lines)

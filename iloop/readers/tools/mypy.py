@@ -25,7 +25,7 @@ _BAD_SETUP = re.compile(
     r"|\S+: (?:File contains no section headers|Source contains parsing errors|No \[mypy\] section)"
 )
 
-_MEND = "Mend that error first."
+_FIX = "Fix that error first."
 
 
 def read(printed: Printed) -> Report | None:
@@ -36,7 +36,7 @@ def read(printed: Printed) -> Report | None:
         errors = common.matches(_ERROR, lines)
         if errors:
             stopped = errors[-1][1].string
-        raise common.unfinished_check("mypy", stopped, _MEND)
+        raise common.unfinished_check("mypy", stopped, _FIX)
     return _read_summary(lines) or _read_json(printed) or _count_lines(lines)
 
 
@@ -59,7 +59,7 @@ def _read_json(printed: Printed) -> Report | None:
     errors = [message.value for message in messages if message.value["severity"] == "error"]
     for error in errors:
         if _stops_mypy(error["code"]):
-            raise common.unfinished_check("mypy", f"{error['file']}: {error.get('message')}", _MEND)
+            raise common.unfinished_check("mypy", f"{error['file']}: {error.get('message')}", _FIX)
     return _counted(len(errors), messages[-1].line)
 
 
@@ -72,7 +72,7 @@ def _count_lines(lines: list[str]) -> Report | None:
         return None
     for (_, error), code in zip(errors, codes):
         if not code or _stops_mypy(code["code"]):
-            remedy = f"{_MEND} If mypy did finish, let it print its summary."
+            remedy = f"{_FIX} If mypy did finish, let it print its summary."
             raise common.unfinished_check("mypy", error.string, remedy)
     return _counted(len(errors), errors[-1][0])
 

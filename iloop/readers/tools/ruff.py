@@ -112,7 +112,7 @@ def _listed(lines: list[str]) -> dict[int, float]:
 
 def _require_readable(rule: str, evidence: str) -> None:
     if rule in _UNREADABLE:
-        raise common.unfinished_check("ruff", evidence, "Mend that file, or exclude it.")
+        raise common.unfinished_check("ruff", evidence, "Fix that file, or exclude it.")
 
 
 TOOL = Tool("ruff", read, when_silent=Figure("errors", 0, "", "no output"))

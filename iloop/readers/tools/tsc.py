@@ -44,7 +44,7 @@ def read(printed: Printed) -> Report | None:
         if not error["file"] or error["file"].endswith(".json"):
             raise common.unfinished_check("tsc", error.string, "Check its paths and configuration.")
         if int(error["code"]) in _SYNTAX_ERRORS:
-            raise common.unfinished_check("tsc", error.string, "Mend that syntax error first.")
+            raise common.unfinished_check("tsc", error.string, "Fix that syntax error first.")
     figure = Figure("errors", len(errors), "", f"{len(errors)} listed")
     last_line = errors[-1][0]
     summaries = [match for index, match in common.matches(_SUMMARY, lines) if index > last_line]

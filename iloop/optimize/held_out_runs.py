@@ -8,12 +8,12 @@ from dataclasses import replace
 from iloop.evaluate import executor
 from iloop.evaluate.commands import CommandFailed, Commands, Stage
 from iloop.evaluate.evaluator import Evaluator, Interference, Pairing, SavedMeanwhile
-from iloop.optimize import evaluation, hazards
+from iloop.optimize import hazards
 from iloop.optimize.campaign import Campaign
 from iloop.optimize.evaluation import Measuring, VersionSampler
 from iloop.optimize.state import CampaignState
+from iloop.proof import checks, holdout
 from iloop.readers.quantity import NoReading
-from iloop.readers.runners import losses
 from iloop.readers.runners.counts import TestCounts
 from iloop.record import held_out
 from iloop.stats.comparison import side_by_side
@@ -35,11 +35,9 @@ def gate(
     if not bindings.holdout:
         return None
     result = run("holdout", bindings.holdout)
-    tests = evaluation.test_counts(result)
-    lost = losses.in_a_pass(result.command, known, tests, allow_fewer=bindings.allow_fewer_tests)
-    if lost or not result.passed:
+    if not holdout.passes(result, known, allow_fewer=bindings.allow_fewer_tests):
         raise Failed(bindings.holdout)
-    return tests
+    return checks.record(result).counts
 
 
 def try_metric(measure: Callable[[], object], commands: Commands, campaign: Campaign) -> None:

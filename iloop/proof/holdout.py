@@ -1,4 +1,7 @@
-"""The paths that held-out commands name, which the model may neither read nor change."""
+"""Held-out commands: whether one passes, and the paths that it hides from the model.
+
+Nothing of such a command's text or output may leave this module.
+"""
 
 from __future__ import annotations
 
@@ -9,9 +12,12 @@ from collections.abc import Iterable, Iterator
 from itertools import islice
 from pathlib import Path
 
+from iloop.proof import checks
+from iloop.readers.runners.counts import TestCounts
 from iloop.record import globs, held_out, mentions, survey
 from iloop.record.project import Project
 from iloop.system.files import MEGABYTE
+from iloop.system.result import CommandResult
 
 # These say where the code under test is, and not where the held-out part is.
 _ABOUT_THE_CODE = re.compile(r"(?:\w*PATH=|--(?:cov|rootdir|prefix|manifest-path)[= ]|-[CI] )\S+")
@@ -24,9 +30,14 @@ _MOST_FILES = 2000
 _MOST_BYTES = 50 * MEGABYTE
 
 
-def find(
+def passes(result: CommandResult, known: TestCounts | None, *, allow_fewer: bool) -> bool:
+    objection = checks.objection(checks.record(result), known, allow_fewer=allow_fewer)
+    return result.passed and not objection
+
+
+def hidden_paths(
     project: Project, tokens: Iterable[str], visible: Iterable[str], editable: Iterable[str] = ()
-) -> list[Path]:
+) -> list[str]:
     """Without what the `visible` commands name too, and what the `editable` globs spell out."""
     shown = {path for command in visible for path in _named(project, command)}
     spelt_out = {project.root / _FROM_WILDCARD.sub("", each).strip("/") for each in editable}
@@ -40,7 +51,7 @@ def find(
             is_program = path.parent.name in ("bin", ".bin") and os.access(path, os.X_OK)
             if not (is_code or is_program or any(each.is_relative_to(path) for each in needed)):
                 found.add(path)
-    return sorted(found)
+    return sorted(project.relative(path) or str(path) for path in found)
 
 
 def _named(project: Project, command: str) -> Iterator[Path]:
@@ -53,10 +64,10 @@ def _named(project: Project, command: str) -> Iterator[Path]:
                 yield Path(path)
 
 
-def patterns(project: Project, paths: Iterable[Path]) -> list[str]:
+def patterns(project: Project, paths: Iterable[str]) -> list[str]:
     """Globs for those that iloop can protect: in the project, and not too large."""
     found = []
-    for path in paths:
+    for path in (Path(os.path.normpath(project.root / each)) for each in paths):
         if not path.is_relative_to(project.root):
             continue
         name = path.relative_to(project.root).as_posix()

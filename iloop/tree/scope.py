@@ -1,30 +1,68 @@
-"""Which files an experiment may change, which it may not, and which are not iloop's business."""
+"""Which files the model may change, which it may not, and which are not iloop's business."""
 
 from __future__ import annotations
 
 import os
 import re
+from typing import NamedTuple
 
-from iloop.optimize.bindings import Bindings
-from iloop.optimize.campaign import Campaign
 from iloop.record import globs, testfiles
 from iloop.record.globs import Globs
 
 
 class Scope:
-    def __init__(self, campaign: Campaign) -> None:
-        setup = campaign.setup
-        bindings = setup.bindings
-        any_case = campaign.project.ignores_case
-        self.edit = Globs([*bindings.edit, *map(globs.literal, bindings.sql_files)], any_case)
-        self._adopted = set(setup.adopted)
-        self._protect = Globs([*bindings.protect, *setup.held_out], any_case)
-        self.held_out = Globs(setup.held_out, any_case)
-        self._ignore = Globs([*bindings.ignore, *sandbox_patterns(bindings)], any_case)
-        self._unwatched = {*setup.generated, os.path.normpath(bindings.db)}
-        self._named = [path for path in setup.named if not path.endswith("/")]
+    """A task's. It protects some files, and leaves all the others to the model."""
+
+    minds_other_files = False
+
+    def __init__(self, protect: list[str], any_case: bool) -> None:
+        self.protect = Globs(protect, any_case)
+
+    def is_editable(self, path: str) -> bool:
+        """Whether a change to the file is an experiment."""
+        return False
+
+    def is_protected(self, path: str) -> bool:
+        return path in self.protect
+
+    def is_ignored(self, path: str) -> bool:
+        return False
+
+    def includes(self, path: str) -> bool:
+        """Whether the file is in the snapshots."""
+        return self.is_protected(path)
+
+    def names(self, entry: str) -> bool:
+        """Whether a file or folder counts even if git ignores it."""
+        return self.protect.names(entry)
+
+
+class Rules(NamedTuple):
+    """The first three are globs, and the rest are paths."""
+
+    edit: list[str]
+    protect: list[str]
+    ignore: list[str]
+    adopted: list[str]
+    named: list[str]
+    """By the commands. A folder ends with a slash."""
+    unwatched: list[str]
+
+
+class CampaignScope(Scope):
+    """Tests, their configuration and the files that the commands name are protected by default."""
+
+    minds_other_files = True
+
+    def __init__(self, rules: Rules, any_case: bool) -> None:
+        super().__init__(rules.protect, any_case)
+        self.edit = Globs(rules.edit, any_case)
+        self._adopted = set(rules.adopted)
+        self._ignore = Globs(rules.ignore, any_case)
+        self._unwatched = set(rules.unwatched)
+        self._named = [path for path in rules.named if not path.endswith("/")]
         self._named_files = Globs(map(globs.literal, self._named), any_case)
-        self._named_folders = tuple(path for path in setup.named if path.endswith("/"))
+        self._named_folders = tuple(path for path in rules.named if path.endswith("/"))
         # `latest.java` is no test, whatever the disk makes of case.
         self._tests = Globs(testfiles.TESTS)
         self._runner_configuration = Globs(testfiles.RUNNER_CONFIGURATION, any_case)
@@ -37,7 +75,7 @@ class Scope:
             [
                 self.edit,
                 adopted,
-                self._protect,
+                self.protect,
                 self._named_files,
                 self._tests,
                 self._runner_configuration,
@@ -75,7 +113,7 @@ class Scope:
         return path in self._unwatched or path in self._ignore
 
     def is_protected(self, path: str) -> bool:
-        if path in self._protect:
+        if path in self.protect:
             return not self.is_ignored(path)
         if not self._is_protected_by_default(path):
             return False
@@ -101,21 +139,17 @@ class Scope:
             return False
         return self._is_in_edit(path) or self.is_protected(path)
 
-    def is_protected_explicitly(self, path: str) -> bool:
-        return path in self._protect
-
     def withheld(self) -> list[str]:
         """Files that --edit matches, but that are protected because a command names them."""
-        unlisted = (path for path in self._named if path not in self._protect)
+        unlisted = (path for path in self._named if path not in self.protect)
         return [path for path in unlisted if path in self.edit and self.is_protected(path)]
 
     def names(self, entry: str) -> bool:
-        """Whether a file or folder counts even if git ignores it."""
         if entry.endswith("/"):
-            return self.edit.names(entry) or self._protect.names(entry)
+            return self.edit.names(entry) or self.protect.names(entry)
         return bool(self._may_include(entry)) and (
             self._is_exact(entry)
-            or self._protect.names(entry)
+            or self.protect.names(entry)
             or self.is_runner_configuration(entry)
         )
 
@@ -128,14 +162,3 @@ def _without_upwards(path: str) -> str:
     while path.startswith("../"):
         path = path[3:]
     return path
-
-
-def sandbox_patterns(bindings: Bindings) -> list[str]:
-    """iloop's own files under --sandbox-root, if that is inside the project."""
-    folder = os.path.normpath(bindings.sandbox_root)
-    if not bindings.sandbox_root or os.path.isabs(folder) or folder.startswith(".."):
-        return []
-    base = ""
-    if folder != ".":
-        base = globs.literal(folder)
-    return [f"{base}/{name}" for name in ("ledger.tsv", "iter[0-9]*/", "before-iloop-*/")]

@@ -1,0 +1,1 @@
+"""What tasks and campaigns alike take for evidence: checks, holdouts and reviews."""

@@ -1,0 +1,127 @@
+"""A run of a check or a gate, and whether its pass means anything. Nothing here does I/O."""
+
+from __future__ import annotations
+
+import re
+from dataclasses import dataclass, replace
+
+from iloop.readers.runners.counts import TestCounts
+from iloop.system import stored, text
+from iloop.system.result import CommandResult
+
+# A command that may be meant to pass when tests fail: `! pytest`, `$?`, or a closing `| grep`.
+_MAY_WANT_FAILURES = re.compile(r"(?:^|\s)!\s|\$\?|\|\s*[ef]?grep\b[^|]*$")
+# The shell's exit codes for a command that is not executable, or not found.
+_CANNOT_RUN = (126, 127)
+_SYNTAX_ERROR = r"\S*sh: -c: line \d+: "
+_CAUSE = r"(?i)not found|no such file|denied|bad interpreter|unexpected|syntax error"
+# sysexits' EX_TEMPFAIL, and what `gh pr checks` exits with while they run.
+_PENDING = (75, 8)
+_MOST_NAMES = 50
+
+
+@dataclass
+class CheckRun:
+    command: str = stored.key("command")
+    exit_code: int | None = stored.key("exit_code")
+    seconds: float = stored.key("seconds", 0.0)
+    tests: TestCounts | None = stored.key("tests", None, of=TestCounts, omit_if_empty=True)
+    objection: str = stored.key("objection", "", omit_if_empty=True)
+    """Why an exit code of 0 proves nothing."""
+    flaky: list[str] = stored.key("flaky", factory=list, omit_if_empty=True)
+    """Tests that have both failed and passed on these files."""
+
+    @property
+    def passed(self) -> bool:
+        return self.exit_code == 0 and not self.objection
+
+    @property
+    def outcome(self) -> str:
+        """Such as `passed`, or `failed (2 failed, 3 passed)`."""
+        if self.exit_code is None:
+            return "timed out"
+        if self.exit_code == 0 and self.objection:
+            return f"refused ({self.objection})"
+        word = "passed" if self.passed else "failed"
+        if self.tests:
+            return f"{word} ({self.tests.summary})"
+        return word
+
+    @property
+    def counts(self) -> TestCounts | None:
+        """Without the names of the tests that failed."""
+        return self.tests and replace(self.tests, failures=())
+
+
+def record(result: CommandResult) -> CheckRun:
+    from iloop.readers.runners import registry
+
+    tests = registry.read(result.stdout, result.stderr)
+    if tests:
+        tests = replace(tests, failures=tests.failures[:_MOST_NAMES])
+    return CheckRun(result.command, result.exit_code, round(result.seconds, 3), tests)
+
+
+def is_pending(run: CheckRun) -> bool:
+    """Mocha, for one, exits with its number of failures."""
+    return run.exit_code in _PENDING and not (run.tests and run.tests.total)
+
+
+def why_it_cannot_run(result: CommandResult) -> str:
+    is_malformed = result.exit_code == 2 and re.match(_SYNTAX_ERROR, result.stderr)
+    if result.exit_code not in _CANNOT_RUN and not is_malformed:
+        return ""
+    lines = result.stderr.splitlines() or [f"it exited {result.exit_code}"]
+    causes = [line for line in lines if re.search(_CAUSE, line)] or lines
+    return text.one_line(causes[-1], 300)
+
+
+def objection(run: CheckRun, known: TestCounts | None, *, allow_fewer: bool) -> str:
+    """What is wrong with a run's tests beside the `known` counts, as the end of a sentence."""
+    tests = run.tests
+    if not tests:
+        if known and run.exit_code == 0:
+            return f"it printed no test summary, where it had {known.summary}"
+        return ""
+    if run.exit_code == 0 and (why := _why_empty(run.command, tests)):
+        return why
+    if allow_fewer or not known or (run.exit_code != 0 and may_lack_tests(tests, beside=known)):
+        return ""
+    return _losses(known, tests)
+
+
+def _why_empty(command: str, tests: TestCounts) -> str:
+    """Why a pass says nothing, however many tests there were before."""
+    if tests.failed and _MAY_WANT_FAILURES.search(command):
+        return ""
+    if tests.failed:
+        return f"it reports {tests.summary}"
+    if not tests.total:
+        return "it ran no tests"
+    if not tests.passed:
+        return f"no test passed: {tests.summary}"
+    if not tests.is_complete:
+        return f"it stopped early, after {tests.summary}"
+    return ""
+
+
+def may_lack_tests(counts: TestCounts, *, beside: TestCounts) -> bool:
+    """Whether a run may lack tests that the other has. In `a && b`, a failure hides all of b."""
+    if not (counts.is_complete and counts.total):
+        return True
+    return counts.failed > 0 and beside.runs > counts.runs
+
+
+def _losses(known: TestCounts, now: TestCounts) -> str:
+    noun = "test" if now.counts_tests else "package"
+    if known.counts_tests != now.counts_tests:
+        return ""
+    if may_lack_tests(known, beside=now):
+        if now.ran < known.surely_ran:
+            return f"{text.counted(now.ran, noun)} ran, where at least {known.surely_ran:,} did"
+    elif now.total < known.total:
+        return f"only {now.total:,} of the {text.counted(known.total, noun)} ran"
+    elif now.set_aside > known.set_aside:
+        skipped = text.counted(now.set_aside, noun)
+        return f"it has {skipped} skipped or expected to fail, where it had {known.set_aside:,}"
+    return ""

@@ -1,0 +1,154 @@
+"""Every warning and note for the user, and the one place where they are put into words."""
+
+from __future__ import annotations
+
+from enum import Enum
+
+from iloop.system import text
+
+_WARNING = "Warning"
+_NOTE = "Note"
+
+
+class Concern(Enum):
+    """Each is how serious it is, what is the matter, and what can be done about it."""
+
+    # Starting a loop
+    PLAN_MODE = (_NOTE, "in plan mode no file can change.", "The loop waits until you leave it.")
+    MODE_DENIES = (_NOTE, "in this permission mode, Claude Code denies {what}.")
+    MODE_NEEDS_SOMEBODY = (_NOTE, "this permission mode needs somebody to allow {what}.")
+    MODE_WAITS = (
+        _NOTE,
+        "in this permission mode, the loop waits for you to allow {what}.",
+        "To leave it alone, change the mode (Shift+Tab) or allow what it needs (/permissions).",
+    )
+    OPTION_IN_TASK = (
+        _NOTE,
+        "{flags} stands inside the task, so it is not an option.",
+        "Options go at the start or the end, with quotes around a value of several words.",
+    )
+    NO_REVIEWER = (_WARNING, "--review will fail, because there is no `claude` on PATH.")
+    HOLDOUT_SEEN = (
+        _NOTE,
+        "Claude Code shows the model what you typed, including the holdout's command.",
+        "To hide it, give the option to `iloop optimize` or `iloop run` in a terminal.",
+    )
+    TOO_MANY_ITEMS = (
+        _WARNING,
+        "{file} has {items:,} open items, but the loop ends after {iterations}.",
+        "`/iloop:resume --max-iterations N` then goes on.",
+    )
+
+    # Checks
+    CANNOT_RUN = (_WARNING, "{command} cannot run: {why}")
+    HOLDOUT_CANNOT_RUN = (_WARNING, "the holdout cannot run.", "Its output is in {log}")
+    NO_FIRST_RESULT = (
+        _NOTE,
+        "{command} gave no result within {time}, so its first complete run sets the test counts.",
+    )
+    EMPTY_PASS = (_NOTE, "{command} exits 0 now, but {why}, which will not count as a pass.")
+    ALREADY_PASSES = (_NOTE, "{command} already passes, before any work.", "Does it test the task?")
+    MODELS_OWN_CHECK = (_NOTE, "Claude chose the check {command}, and it passed from the start.")
+
+    # Files
+    NO_WAY_BACK = (_WARNING, "no snapshot could be taken, so there is no way back: {why}")
+    NO_SNAPSHOT = (_WARNING, "this iteration has no snapshot: {why}")
+    TOO_MANY_FILES = (_NOTE, "outside git, snapshots hold only the first {most:,} files.")
+    NOT_IN_SNAPSHOTS = (
+        _NOTE,
+        "snapshots leave out {files}: too much is uncommitted or unreadable.",
+    )
+    PROTECTS_NOTHING = (_NOTE, "--protect {globs} matches no file yet.")
+    PROTECTED_CHANGED = (_NOTE, "protected files changed during a pause: {files}.")
+    PROTECTED_COMMITTED = (
+        _WARNING,
+        "a commit changes the protected {files}, and the checks ran without that change.",
+        "Revert it before you push.",
+    )
+    OUTSIDE_TREE = (
+        _WARNING,
+        "iloop cannot watch or protect {files}, outside the work tree or linked out of it.",
+    )
+    UNDID_USERS_EDITS = (_WARNING, "that undid edits made during a pause to {files}.")
+    WITHHELD = (
+        _NOTE,
+        "{files} is protected, because a command names it.",
+        "To let it change, give its exact path to --edit.",
+    )
+    UNWATCHED = (
+        _WARNING,
+        "a command names {files}, which is not watched, because git ignores it or a tool owns it.",
+        "To watch an ignored file, give its path to --protect.",
+    )
+
+    # Campaigns
+    NO_GATE = (_WARNING, "there is no --gate, so a change that breaks the code can be kept.")
+    GATE_READS_NOTHING = (
+        _WARNING,
+        "the gate read no editable file, and nothing built from one, so it may not test them.",
+    )
+    METRIC_READS_NOTHING = (
+        _WARNING,
+        "the metric may not depend on the editable files on disk.",
+        "If it measures a commit, have it use the files. If it needs a build, give --build.",
+    )
+    UNUSUAL_DIRECTION = (_WARNING, "a {usual} {metric} is usually better.")
+    BEYOND_LIMIT = (_WARNING, "{breach} already, so only a change that fixes that can be kept.")
+    NO_PROFILE = (_WARNING, "there is no profile, because {why}.", "Its output is in {log}")
+    KEEPS_MAY_BE_MISSING = (_WARNING, "kept work may be missing here.", "{why}")
+    KEEPS_UNDONE = (
+        _WARNING,
+        "these files lack {keeps}, and measure {value} where the best was {best}.",
+        "If you did not mean to undo that: iloop restore {last} {name}",
+    )
+    OBSTACLE = (_WARNING, "{why}")
+    FAILS_HOLDOUT = (
+        _WARNING,
+        "the best version now fails the holdout, so only a change that fixes that can be kept.",
+        "Or use `iloop drop {number}`, or `iloop optimize --name {name} --unset holdout`.",
+    )
+    FAILED_LAST_CHECK = (
+        _WARNING,
+        "on the last check of {name}, {why}",
+        "Do not trust the result until `iloop check {name}` passes.",
+    )
+    KEEPS_CRASHING = (_WARNING, "the last {crashes} experiments of {name} crashed.")
+    SCHEDULE_STOPPED = (
+        _WARNING,
+        "{crashes} experiments in a row crashed, so the schedule of {name} is stopped.",
+        "`iloop log {name}` shows why.",
+    )
+
+    # Working unattended
+    HOOKS_OFF = (
+        _WARNING,
+        "a flag or a setting has turned Claude Code's hooks off. iloop still undoes changes to "
+        "protected files after each round, but cannot refuse an edit or a read as it happens, or "
+        "allow the loop's commands.",
+    )
+    AGENT_READS_HOLDOUT = (
+        _WARNING,
+        "iloop cannot keep this agent from reading held-out files.",
+        "Use the agent's own sandbox for that.",
+    )
+    NOTIFY_FAILED = (
+        _WARNING,
+        "the last --notify command failed ({why}).",
+        "Its output is in {log}",
+    )
+    NO_CLAUDE_FOR_JOB = (
+        _WARNING,
+        "the job gets this PATH, which has no `claude`.",
+        "Add it first.",
+    )
+
+    # Importing
+    NOT_IMPORTED = (_NOTE, "{file} was not imported.", "To import it too, give it as PATH.")
+    ODD_LINES = (_NOTE, "{file}, {where}: {problem}.")
+    OTHER_ODD_LINES = (_NOTE, "other odd lines: {lines}.")
+
+    def about(self, **facts: object) -> str:
+        """A list of names is cut down to its first few."""
+        level, *sentences = self.value
+        shown = {key: text.some(it) if isinstance(it, list) else it for key, it in facts.items()}
+        return f"{level}: {' '.join(sentences).format(**shown)}"

@@ -1,0 +1,1 @@
+"""The user's files: snapshots of them, whose each change is, and putting versions back."""

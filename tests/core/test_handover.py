@@ -1,0 +1,132 @@
+"""However a round ends, the model's changes never pass for the user's, and the user is told."""
+
+import os
+import re
+
+import pytest
+
+from tests.harness.lab import FLAGS, TYPED
+from tests.harness.user import Session
+
+GATE = "tests/check.sh"
+LOOPS = {"campaign": ("optimize", TYPED), "task": ("iloop", "go --protect tests/")}
+ENDINGS = {
+    "Esc": lambda session: session.send("interrupt", reason="user").shown,
+    "an API error": lambda session: session.send("failure", error="billing_error") and "",
+    "exit": lambda session: session.send("session-end") and "",
+    "a pause": lambda session: session.workspace.iloop("pause").stdout,
+    "plan mode": lambda session: session.stop(permission_mode="plan").shown,
+}
+AGENT_THAT_RESTORES = """\
+if test -e ../second; then
+    iloop restore baseline >/dev/null
+    iloop diff >/dev/null 2>&1
+    echo '<promise>LOOP_DONE</promise>'
+else
+    touch ../second
+    echo 'a chapter' >thesis.md
+fi
+"""
+
+
+def follow_the_way_back(space, told):
+    """Run the last command that the user was given for getting files back."""
+    command = re.findall(r"cp -PR \S+ \.|iloop restore \d+", told)[-1].split()
+    if command[0] == "iloop":
+        space.iloop(*command[1:], check=True)
+    else:
+        space.run(*command, check=True)
+
+
+@pytest.mark.parametrize("kind", LOOPS)
+@pytest.mark.parametrize("ending", ENDINGS)
+def test_a_round_that_is_cut_short_leaves_no_protected_change(repo, lab, session, kind, ending):
+    session.command(*LOOPS[kind])
+    gate = repo.read(GATE)
+    repo.write({GATE: "true\n"})
+
+    # The host shows nothing that a hook says at an API error or an exit.
+    told = ENDINGS[ending](session) or session.send("session-start").shown
+    assert (repo.state["active"], repo.read(GATE)) == (False, gate)
+    assert GATE in told
+    follow_the_way_back(repo, told)
+    assert repo.read(GATE) == "true\n"
+
+
+def test_an_edit_that_esc_leaves_unjudged_is_pointed_out(repo, lab, session, screen):
+    session.command("optimize", TYPED)
+    repo.write({"src/cost.txt": "50\n", "notes.txt": "mine\n"})
+    assert session.send("interrupt", reason="user").shown == screen
+    assert (lab.cost, repo.read("notes.txt")) == ("50", "mine\n")
+
+
+def test_a_pull_in_mid_round_is_not_undone(repo, lab, session):
+    session.command("optimize", TYPED)
+    repo.commit({GATE: "test -d src\n"})
+    session.send("interrupt", reason="user")
+    assert repo.read(GATE) == "test -d src\n"
+
+
+@pytest.mark.parametrize("kind", LOOPS)
+def test_after_a_kill_a_protected_change_is_shown_before_it_counts(repo, lab, session, kind):
+    session.command(*LOOPS[kind])
+    repo.edit_state(f"pid: {os.getpid()}", "pid: 99999999")
+    repo.write({GATE: "true\n"})
+
+    later = Session(repo)
+    asked = later.command("resume")
+    assert (GATE in asked.shown, asked.told, repo.read(GATE)) == (True, "", "true\n")
+    assert later.command("resume").told
+
+
+def test_the_user_hears_of_a_restore_that_the_model_ran(repo):
+    repo.write({"../agent.sh": AGENT_THAT_RESTORES})
+    flags = ["--agent", "sh ../agent.sh", "--verify", "true"]
+    told = repo.iloop("run", "--task", "go", *flags, check=True).stdout
+    assert not repo.exists("thesis.md")
+    follow_the_way_back(repo, told)
+    assert repo.read("thesis.md") == "a chapter\n"
+
+
+class TestARefusedStartChangesNothing:
+    @pytest.mark.parametrize("refusal", ["--gate false", "--target 100"])
+    def test_in_a_sandbox(self, repo, lab, session, refusal):
+        repo.commit({"runs/ledger.tsv": "iter\tcost\n", "runs/iter0/cost.txt": "100\n"})
+        typed = f"less --edit 'src/**' --metric 'sh bench.sh' --sandbox-root runs {refusal}"
+        assert not session.command("optimize", typed).told
+        assert repo.git("status", "--porcelain") == ""
+        assert repo.status["campaigns"] == []
+
+    def test_where_keeps_would_be_brought_along(self, repo, lab):
+        repo.git("worktree", "add", "-q", "--detach", "../away")
+        away = repo.root.parent / "away"
+        repo.iloop("optimize", "less", *FLAGS, cwd=away, check=True)
+        (away / "src/cost.txt").write_text("80\n")
+        repo.iloop("step", cwd=away, check=True)
+
+        assert lab.begin("--gate", "false", check=False).returncode == 1
+        assert repo.git("status", "--porcelain") == ""
+
+
+class TestHeldOutPaths:
+    @pytest.fixture
+    def is_hidden(self, repo, session):
+        repo.commit({"acceptance/run.sh": "true\n", "TODO.md": "- [ ] work\n"})
+        read = {"file_path": str(repo.root / "acceptance/run.sh")}
+        return lambda: bool(session.send("read", tool_name="Read", tool_input=read).denied)
+
+    @pytest.mark.parametrize("task", ["meet the acceptance criteria", "leave acceptance/ alone"])
+    def test_no_word_of_the_task_opens_a_folder(self, session, is_hidden, task):
+        session.start(f"{task} --holdout 'ls acceptance'")
+        assert is_hidden()
+
+    def test_nothing_that_the_model_does_opens_them(self, repo, session, is_hidden):
+        session.start("--task-file TODO.md --holdout 'sh acceptance/run.sh'")
+        repo.write({"TODO.md": "- [ ] work\nSee acceptance/run.sh\n"})
+        repo.iloop("verify", "test -e acceptance/run.sh", check=True)
+        session.stop()
+        assert is_hidden()
+
+        session.command("pause")
+        session.command("resume")
+        assert is_hidden()
