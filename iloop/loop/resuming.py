@@ -102,8 +102,8 @@ def resume(
     """
     loop = control.require_loop(project)
     if loop.active and loop.driver.pid and not loop.belongs_to(session_id):
-        where = starting.where(loop, session_id)
-        raise IloopError(f"The loop is running {where}.", "To take it over, /iloop:pause it first.")
+        place = starting.where(loop, session_id)
+        raise IloopError(f"The loop is running {place}.", "To take it over, /iloop:pause it first.")
     permit = stopping.permit(project, loop)
     if approve and stopping.approval(project).was_shown(loop.terms):
         permit = Permit(loop.terms)
@@ -134,11 +134,11 @@ def resume(
             if isinstance(row, ResumeRow):
                 about_losses = _take_users_word(project, latest, row, begun, answer)
             prompt = starting.activate(project, latest, host, row)
-    summary = starting.summary("Loop resumed", latest)
-    handles = starting.handles(project)
+    opening = starting.summary("Loop resumed", latest)
+    commands = starting.handles(project)
     return Continue(
         prompt,
-        text.lines(summary, about_losses, control.take_notices(project), begun.notice, handles),
+        text.lines(opening, about_losses, control.take_notices(project), begun.notice, commands),
     )
 
 

@@ -19,7 +19,7 @@ _START = re.compile(
 def split(output: str) -> Printed:
     """The output's documents, and its other lines."""
     text = printed.clean(output)
-    lines: list[str] = []
+    shown: list[str] = []
     documents = []
     done = 0
     parsed_up_to = 0
@@ -29,11 +29,11 @@ def split(output: str) -> Printed:
         value, parsed_up_to = _document_at(text, match.end())
         if value is None:
             continue
-        lines += printed.lines(text[done : match.start()])
-        documents.append(Document(value, len(lines) - 1))
+        shown += printed.lines(text[done : match.start()])
+        documents.append(Document(value, len(shown) - 1))
         done = parsed_up_to
-    lines += printed.lines(text[done:])
-    return Printed(lines, documents)
+    shown += printed.lines(text[done:])
+    return Printed(shown, documents)
 
 
 def _document_at(text: str, start: int) -> tuple[Any, int]:

@@ -11,8 +11,7 @@ from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
 
-from iloop.record.large_files import VERSIONS_KEPT
-from iloop.record.objects import LARGEST_IN_MEMORY
+from iloop.record.objects import LARGEST_IN_MEMORY, VERSIONS_KEPT
 from iloop.record.project import Project
 from iloop.system import text
 from iloop.system.errors import IloopError

@@ -13,11 +13,9 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from iloop.record import objects
+from iloop.record.objects import VERSIONS_KEPT
 from iloop.system import files, stored
 from iloop.system.git import Git
-
-VERSIONS_KEPT = 4
-"""Of each large file, besides those that are still needed."""
 
 
 @dataclass

@@ -14,6 +14,8 @@ LINK = 0o120000
 SUBMODULE = 0o160000
 # Larger files are saved, restored and landed, but not diffed or merged.
 LARGEST_IN_MEMORY = 8 * MEGABYTE
+VERSIONS_KEPT = 4
+"""Of each large file, besides those that are still needed."""
 
 
 class FileEntry(NamedTuple):
