@@ -3,7 +3,7 @@ import signal
 
 import pytest
 
-from iloop.optimize.campaign import Campaign
+from iloop.optimize.campaign.campaign import Campaign
 from iloop.record.project import Project
 from tests.harness import environment, network, screens
 from tests.harness import shop as shops

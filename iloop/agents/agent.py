@@ -2,13 +2,17 @@
 
 from __future__ import annotations
 
+import os
+import tempfile
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from enum import Enum, auto
 from pathlib import Path
 from typing import NamedTuple, Protocol
 
-from iloop.system import text
+from iloop.system import launcher, text
+from iloop.system.process import shell
+from iloop.system.process.result import CommandResult
 from iloop.system.settings import COUNT, DURATION, TEXT, TEXTS, setting
 
 
@@ -118,3 +122,34 @@ class Agent(Protocol):
 
     def how_to_allow(self, denials: list[Denial]) -> str:
         """For the user: what to change so that these calls go through."""
+
+
+def _path_with_iloop(request: Request) -> str:
+    """A value for PATH, since prompts offer commands such as `iloop verify`."""
+    path = request.variables.get("PATH") or os.environ.get("PATH", "")
+    return os.pathsep.join([str(launcher.stable().parent), path])
+
+
+def run_program(
+    command: str | list[str],
+    request: Request,
+    prompt: str,
+    env: dict[str, str],
+    is_over: Callable[[int], bool] = lambda _: False,
+) -> CommandResult:
+    """Run it with the prompt on stdin."""
+    # A file, not a pipe or an argument: it has an end, no size limit, and stays out of `ps`.
+    with tempfile.TemporaryFile() as stdin:
+        stdin.write(prompt.encode(errors="replace"))
+        stdin.seek(0)
+        return shell.run(
+            command,
+            request.folder,
+            request.timeout,
+            log=request.log,
+            cancelled=request.cancelled,
+            env={**env, **request.variables, "PATH": _path_with_iloop(request)},
+            stdin=stdin,
+            death_marker=request.death_marker,
+            is_over=is_over,
+        )

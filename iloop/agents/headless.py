@@ -12,14 +12,14 @@ from contextlib import suppress
 from pathlib import Path
 
 from iloop import prompts
-from iloop.agents import claude_fields, program
+from iloop.agents import agent, claude_fields
 from iloop.agents.agent import AgentOptions, Answer, Denial, Request
-from iloop.agents.lingering import SECONDS_IDLE, Lingering
 from iloop.agents.stream import Stream
 from iloop.proof.review import Opinion
-from iloop.system import clock, files, places, processes, text
+from iloop.system import clock, files, places, text
 from iloop.system.concerns import Concern
 from iloop.system.errors import Cancelled, IloopError
+from iloop.system.process import processes
 
 # With these, the new conversation would act as a part of the one that started iloop.
 _PARENT_VARIABLES = (
@@ -36,6 +36,14 @@ _PARENT_VARIABLES = (
 _PERMISSION_FLAGS = ("--permission-mode", "--dangerously-skip-permissions")
 _HOOKED_TOOLS = "^(Edit|MultiEdit|Write|NotebookEdit|Bash|Read|Grep)$"
 _MOST_FLAGS_OFFERED = 5
+
+_SECONDS_BETWEEN_LOOKS = 1
+# In a longer gap the machine was frozen, and so was the background work.
+_LONGEST_GAP = 2
+# The share of one core from which background work counts as busy.
+_BUSY = 0.1
+SECONDS_IDLE = 30
+_SECONDS_IDLE_FOR_A_SERVER = 4
 
 
 class HeadlessClaude:
@@ -155,7 +163,9 @@ def _run(
     command = [require_program(), "-p", "--output-format", "stream-json", "--verbose", *flags]
     lingering = Lingering(stream, longest_idle)
     try:
-        process = program.run(command, request, prompt, {**env, **variables}, lingering.is_over)
+        process = agent.run_program(
+            command, request, prompt, {**env, **variables}, lingering.is_over
+        )
     except (Cancelled, KeyboardInterrupt):
         with suppress(FileNotFoundError):  # It had not been started yet.
             stream.read()
@@ -166,3 +176,42 @@ def _run(
     answer = stream.answer(process)
     answer.stopped_tasks = lingering.given_up
     return answer
+
+
+class Lingering:
+    """Waits for subagents and for commands that are busy, but not for servers and watchers."""
+
+    def __init__(self, stream: Stream, longest_idle: float | None) -> None:
+        self._stream = stream
+        self._longest_idle = longest_idle
+        self._looked_at = clock.now()
+        self._seconds_idle = 0.0
+        self._cpu_seconds = 0.0
+        self.given_up: list[str] = []
+
+    def is_over(self, pid: int) -> bool:
+        now = clock.now()
+        elapsed = now - self._looked_at
+        if elapsed < _SECONDS_BETWEEN_LOOKS:
+            return False
+        self._looked_at = now
+        elapsed = min(elapsed, _LONGEST_GAP)
+        self._seconds_idle += elapsed
+        stream = self._stream
+        stream.read()
+        has_subagent = any(task["task_type"] != "local_bash" for task in stream.tasks)
+        if has_subagent or not stream.is_between_turns:
+            self._seconds_idle = 0
+            return False
+        seen = processes.activity_below(pid)
+        if abs(seen.cpu_seconds - self._cpu_seconds) >= _BUSY * elapsed:
+            self._seconds_idle = 0
+        self._cpu_seconds = seen.cpu_seconds
+        longest = self._longest_idle
+        if longest is None:
+            are_servers = 0 < len(stream.tasks) <= seen.servers
+            longest = _SECONDS_IDLE_FOR_A_SERVER if are_servers else SECONDS_IDLE
+        if self._seconds_idle <= longest:
+            return False
+        self.given_up = [task["description"] for task in stream.tasks]
+        return True

@@ -12,7 +12,7 @@ from pathlib import Path
 from iloop.agents import claude_fields
 from iloop.agents.agent import Answer, Denial, Trouble, TroubleKind
 from iloop.system import clock, text
-from iloop.system.result import CommandResult
+from iloop.system.process.result import CommandResult
 from iloop.system.stored import Json
 
 # The round's work is whole, as far as it goes, after these errors.

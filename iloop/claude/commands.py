@@ -7,19 +7,20 @@ from collections.abc import Callable
 
 from iloop import prompts
 from iloop.claude import permissions, scheduling, session, transcript
-from iloop.claude.event import EXPANSION, Event, Reply
-from iloop.claude.limits import LIMITS
-from iloop.loop import arguments, control, driving, plan, request, resuming, starting, statefile
-from iloop.loop.arguments import Arguments
+from iloop.claude.event import EXPANSION, LIMITS, Event, Reply
+from iloop.loop import control, driving
 from iloop.loop.kinds import work_of
-from iloop.loop.state import Loop
-from iloop.optimize import summary
-from iloop.optimize.campaign import Campaign
-from iloop.optimize.git import land
-from iloop.record.held_out import KEYS as HELD_OUT_KEYS
+from iloop.loop.start import arguments, plan, request, starting
+from iloop.loop.start.arguments import Arguments
+from iloop.loop.state import statefile
+from iloop.loop.state.loop import Loop
+from iloop.optimize import audit, summary
+from iloop.optimize.campaign.campaign import Campaign
+from iloop.optimize.landing import land
+from iloop.record.approvals import HELD_OUT_KEYS as HELD_OUT_KEYS
 from iloop.record.layout import STATE_FILE
 from iloop.record.project import Project
-from iloop.report import audit, publishing, status, views
+from iloop.report import publishing, status, views
 from iloop.system import text
 from iloop.system.concerns import Concern
 from iloop.system.errors import IloopError
@@ -85,12 +86,12 @@ def _resume(event: Event) -> Reply:
     options = dict(typed.values)
     if "budget" in options:
         options["max_iterations"] = options.pop("budget")
-    if fixed := {key: options[key] for key in options if key not in resuming.ADJUSTABLE}:
+    if fixed := {key: options[key] for key in options if key not in starting.ADJUSTABLE}:
         raise IloopError(
             f"Resuming takes new limits and --notify, but not {plan.as_flags(fixed)}.",
             f"Edit {project.for_shell(STATE_FILE)}, or start a new loop.",
         )
-    raised = resuming.revive(project, options)
+    raised = starting.revive(project, options)
     return session.resume(event, EXPANSION, approve=True, options=options).with_notice(raised)
 
 

@@ -11,10 +11,12 @@ from pathlib import Path
 from iloop.agents import claude_fields
 from iloop.claude import screen
 from iloop.claude.event import Event, Reply
-from iloop.loop import kinds, statefile, stopping
-from iloop.loop.state import Loop
-from iloop.record import globs, locks
+from iloop.loop import kinds
+from iloop.loop.state import statefile, stopping
+from iloop.loop.state.loop import Loop
+from iloop.record import locks
 from iloop.record.project import Project
+from iloop.tree import globs
 
 _READING_TOOLS = ("Read", "Grep")
 # A subagent's own calls reach the hook one by one.

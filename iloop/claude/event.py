@@ -1,4 +1,4 @@
-"""What Claude Code sends a hook, and what a hook can answer."""
+"""What Claude Code sends a hook, what a hook can answer, and what that forces on a loop."""
 
 from __future__ import annotations
 
@@ -7,16 +7,24 @@ import os
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from iloop.record import relocation
+from iloop.loop.state.loop import HostLimits
+from iloop.record import upgrade
 from iloop.record.project import Project
 from iloop.system import desktop, text
 from iloop.system.stored import Json
 
 if TYPE_CHECKING:
-    from iloop.loop.state import Loop
+    from iloop.loop.state.loop import Loop
 
 EXPANSION = "UserPromptExpansion"
 SUBMIT = "UserPromptSubmit"
+
+LIMITS = HostLimits(
+    # Above 10,000 characters, the model is shown only a preview of a hook's context.
+    prompt_characters=9600,
+    # The ninth continuation in a row that follows no tool call is overridden without a word.
+    idle_rounds=8,
+)
 
 
 class Event:
@@ -28,7 +36,7 @@ class Event:
         self.transcript = self.text("transcript_path")
         # The event's cwd follows the model's `cd`; the variable does not.
         self.here = Project(Path(os.environ.get("CLAUDE_PROJECT_DIR") or self.text("cwd")))
-        relocation.follow_git_init(self.here)
+        upgrade.follow_git_init(self.here)
         # The work tree's loop may have been started in another of its folders.
         self.project = self.here.with_latest_loop()
 
@@ -38,7 +46,9 @@ class Event:
 
     def own_loop(self) -> Loop | None:
         """The live loop, if it is this conversation's."""
-        from iloop.loop import statefile  # Some commands are answered before YAML is installed.
+        from iloop.loop.state import (
+            statefile,  # Some commands are answered before YAML is installed.
+        )
 
         loop = statefile.load(self.project)
         if loop and loop.belongs_to(self.session_id):

@@ -7,7 +7,7 @@ import sys
 from importlib import import_module
 
 from iloop.claude.event import Event, Reply
-from iloop.system import dependencies, failures, termination
+from iloop.system import dependencies, failures
 
 # Imported on demand, so that each hook pays only for what it uses.
 _HANDLERS = {
@@ -15,13 +15,13 @@ _HANDLERS = {
     "batch": ("turns", "after_tool_calls"),
     "command": ("slash", "on_command"),
     "edit": ("edits", "on_edit"),
-    "failure": ("mishaps", "on_api_error"),
-    "interrupt": ("mishaps", "on_interrupt"),
+    "failure": ("turns", "on_api_error"),
+    "interrupt": ("turns", "on_interrupt"),
     "job-created": ("scheduling", "on_job_created"),
     "permission": ("permissions", "on_request"),
     "prompt": ("session", "on_prompt"),
     "read": ("edits", "on_edit"),
-    "retry": ("mishaps", "wake_after_error"),
+    "retry": ("turns", "wake_after_error"),
     "session-end": ("session", "on_end"),
     "session-start": ("session", "on_start"),
     "started": ("screen", "show_start"),
@@ -33,7 +33,7 @@ _HANDLERS = {
 
 
 def handle(name: str, launched: float) -> int:
-    termination.treat_as_interrupt()
+    failures.treat_as_interrupt()
     try:
         event = Event(json.loads(sys.stdin.buffer.read()), launched)
         if name != "command":

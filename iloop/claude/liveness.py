@@ -6,12 +6,12 @@ from contextlib import suppress
 
 from iloop.claude import permissions, turns
 from iloop.claude.transcript import Transcript
-from iloop.loop import control, history, statefile, stopping
-from iloop.loop.driver import DriverKind
-from iloop.loop.lifecycle import Pause
-from iloop.loop.rows import DamageRow
-from iloop.loop.state import Loop, Phase
-from iloop.record import locks, relocation
+from iloop.loop import control
+from iloop.loop.state import history, statefile, stopping
+from iloop.loop.state.history import DamageRow
+from iloop.loop.state.lifecycle import Pause
+from iloop.loop.state.loop import DriverKind, Loop, Phase
+from iloop.record import locks, upgrade
 from iloop.record.project import Project
 from iloop.system import files, text
 from iloop.tree.fates import Control
@@ -22,7 +22,7 @@ def reconcile(project: Project, *, is_user: bool = True) -> str:
 
     Notices are kept for later if only the model would see them, or a step is sure to show them.
     """
-    relocation.follow_git_init(project)
+    upgrade.follow_git_init(project)
     recovered = recover_files(project)
     project = project.with_latest_loop()
     _remove_state_drafts(project)
@@ -36,10 +36,10 @@ def reconcile(project: Project, *, is_user: bool = True) -> str:
 
 def recover_files(project: Project) -> str:
     if project.paths.all_swap_notes():
-        from iloop.optimize import recovery
+        from iloop.optimize import swap
 
         with suppress(locks.Busy), locks.tree(project):
-            return recovery.finish_interrupted(project)
+            return swap.finish_interrupted(project)
     return ""
 
 

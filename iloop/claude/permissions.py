@@ -8,10 +8,9 @@ import time
 from iloop.agents import claude_fields
 from iloop.claude import transcript
 from iloop.claude.event import Event, Reply, is_headless
-from iloop.loop import lifecycle, notices, stopping
-from iloop.loop.driver import PermissionPrompt
-from iloop.loop.lifecycle import Answered, Ask
-from iloop.loop.state import Loop, Phase
+from iloop.loop.state import lifecycle, stopping
+from iloop.loop.state.lifecycle import Answered, Ask
+from iloop.loop.state.loop import Loop, PermissionPrompt, Phase
 from iloop.record.project import Project
 from iloop.system import places, text
 from iloop.system.concerns import Concern
@@ -60,7 +59,7 @@ def on_unanswered(event: Event) -> Reply:
     project = event.project
     loop = event.own_loop()
     if loop and loop.phase is Phase.ASKING:
-        notices.of_permission(project, stopping.approval(project).last_permit(), loop)
+        stopping.send_permission(project, stopping.approval(project).last_permit(), loop)
     return Reply()
 
 

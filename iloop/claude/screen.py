@@ -9,8 +9,8 @@ from __future__ import annotations
 from contextlib import suppress
 
 from iloop.claude.event import Event, Reply, has_screen
-from iloop.loop import statefile
-from iloop.loop.results import Continue
+from iloop.loop.state import statefile
+from iloop.loop.state.results import Continue
 from iloop.record import mailbox
 from iloop.record.mailbox import Hook
 from iloop.record.project import Project

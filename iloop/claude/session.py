@@ -4,18 +4,19 @@ from __future__ import annotations
 
 from iloop import prompts
 from iloop.claude import liveness, permissions, stop, transcript, turns
-from iloop.claude.event import SUBMIT, Event, Reply
-from iloop.claude.limits import LIMITS
-from iloop.claude.senders import Prompt
-from iloop.claude.transcript import Transcript
-from iloop.loop import briefing, control, lifecycle, notices, resuming, statefile, stopping
-from iloop.loop.lifecycle import Pause
-from iloop.loop.results import Continue
-from iloop.loop.state import BETWEEN_TURNS, Loop, Phase
-from iloop.record import aside, locks
+from iloop.claude.event import LIMITS, SUBMIT, Event, Reply
+from iloop.claude.transcript import Prompt, Transcript
+from iloop.loop import briefing, control
+from iloop.loop.start import starting
+from iloop.loop.state import lifecycle, statefile, stopping
+from iloop.loop.state.lifecycle import Pause
+from iloop.loop.state.loop import BETWEEN_TURNS, Loop, Phase
+from iloop.loop.state.results import Continue
+from iloop.record import locks
 from iloop.system import text
 from iloop.system.errors import IloopError
 from iloop.system.settings import Values
+from iloop.tree import aside
 from iloop.tree.fates import Control
 
 
@@ -30,9 +31,9 @@ def on_prompt(event: Event) -> Reply:
         undone = turns.end_paused_turn(event, loop, Control.UNSEEN_DURING_PAUSE)
         loop = event.own_loop()
     if prompt.is_tick:
-        from iloop.claude import ticks
+        from iloop.claude import scheduling
 
-        return ticks.on_tick(event).with_notice(undone)
+        return scheduling.on_tick(event).with_notice(undone)
     if loop and loop.phase in BETWEEN_TURNS:
         return _while_waiting(event, loop, prompt)
     if loop and loop.active:
@@ -111,7 +112,7 @@ def resume(
     event: Event, hook: str, *, approve: bool, answer: str = "", options: Values | None = None
 ) -> Reply:
     driver = transcript.new_driver(event.transcript, event.prompt_id)
-    result = resuming.resume(
+    result = starting.resume(
         event.project,
         event.session_id,
         driver,
@@ -133,7 +134,7 @@ def on_start(event: Event) -> Reply:
     recovered = liveness.reconcile(project)
     loop = statefile.load(project)
     if not loop:
-        ending = notices.take_untold_end(project, event.session_id)
+        ending = stopping.take_untold_end(project, event.session_id)
         note = ending and prompts.LAST_LOOP.format(ending=ending)
         return Reply.telling("SessionStart", user=text.lines(recovered, ending), model=note)
     is_own = loop.belongs_to(event.session_id)

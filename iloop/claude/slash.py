@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from iloop.claude.event import EXPANSION, Event, Reply
-from iloop.loop import arguments, request
+from iloop.loop.start import arguments, request
 from iloop.report import manual
 from iloop.system import dependencies
 from iloop.system.errors import IloopError

@@ -2,27 +2,31 @@
 
 from __future__ import annotations
 
+import time
 from dataclasses import replace
 from pathlib import Path
 
 from iloop import prompts
 from iloop.agents import reviewer
-from iloop.claude import background, screen, senders, turns
-from iloop.claude.event import Event, Reply
-from iloop.claude.limits import LIMITS
+from iloop.claude import screen, transcript, turns
+from iloop.claude.event import LIMITS, Event, Reply
 from iloop.claude.transcript import Transcript
-from iloop.loop import control, lifecycle, signals, statefile, step, stopping
-from iloop.loop.driver import DriverKind
-from iloop.loop.lifecycle import Answered, Pause
-from iloop.loop.results import Continue, Ended, StepResult, Wait
-from iloop.loop.state import Loop, Phase
+from iloop.loop import control, signals, step
+from iloop.loop.state import lifecycle, statefile, stopping
+from iloop.loop.state.lifecycle import Answered, Pause
+from iloop.loop.state.loop import DriverKind, Loop, Phase
+from iloop.loop.state.results import Continue, Ended, StepResult, Wait
 from iloop.loop.work import Round
-from iloop.record import locks
+from iloop.record import activity, locks
 from iloop.record.locks import FOREVER
 from iloop.record.project import Project
 from iloop.system import clock, failures, git, text
 from iloop.system.errors import Cancelled
 from iloop.tree.fates import Control
+
+# A model that ends every turn with new background work must still meet the iteration limit.
+_WAITS_IN_AN_ITERATION = 20
+_WAITING = "waiting for background work"
 
 
 def on_stop(event: Event) -> Reply:
@@ -84,11 +88,11 @@ def _drive(event: Event) -> StepResult:
         sent = signals.read(transcript.reply(last_message), loop.options.promise)
         if not (sent.promised or sent.leaving):
             return _pause(project, loop, turns.PLAN_MODE, Control.BROKEN_OFF)
-    awaited = background.worth_waiting_for(event, loop, transcript, last_message)
-    if awaited and background.wait(event.project, loop, transcript):
+    awaited = _worth_waiting_for(event, loop, transcript, last_message)
+    if awaited and _wait_for_background(event.project, loop, transcript):
         return turns.let_end(project, loop)
     cursor, tokens = transcript.consume()
-    servers = [task for task in background.running(event) if task in awaited + turn.servers]
+    servers = [task for task in _background_tasks(event) if task in awaited + turn.servers]
     turn = replace(turn, prompt_id=event.prompt_id, waits=0, servers=servers)
     round = Round(
         reply=transcript.reply(last_message),
@@ -112,7 +116,7 @@ def _pause(project: Project, loop: Loop, cause: Pause, how: Control | None) -> W
 
 
 def _note_jobs(event: Event, loop: Loop) -> None:
-    jobs = senders.jobs(event)
+    jobs = transcript.cron_jobs(event)
     if jobs != loop.driver.turn.jobs:
         with lifecycle.amending(event.project, loop) as latest:
             if latest:
@@ -134,14 +138,14 @@ def _is_duplicate(event: Event, loop: Loop) -> bool:
 
 
 def _end_of_run(event: Event, name: str, driver: DriverKind, message: str) -> Reply:
-    from iloop.claude import ticks
-    from iloop.optimize.campaign import Campaign
+    from iloop.claude import scheduling
+    from iloop.optimize.campaign.campaign import Campaign
     from iloop.report import views
 
     campaign = Campaign(event.project, name)
     views.refresh(campaign)
     if driver is DriverKind.SCHEDULE:
-        return ticks.after_tick(event, campaign, message)
+        return scheduling.after_tick(event, campaign, message)
     return Reply.telling(user=message)
 
 
@@ -155,3 +159,46 @@ def report_removal(event: Event) -> str:
     if not loop.belongs_to(event.session_id):
         return ""
     return text.lines(ended.message, control.after_cancel(event.project, loop))
+
+
+def _background_tasks(event: Event) -> list[str]:
+    tasks = event.fields.get("background_tasks") or []
+    unfinished = [task for task in tasks if task.get("status") in (None, "running", "pending")]
+    return [str(task.get("id")) for task in unfinished]
+
+
+def _worth_waiting_for(
+    event: Event, loop: Loop, transcript: Transcript, last_message: str
+) -> list[str]:
+    tasks = _background_tasks(event)
+    turn = loop.driver.turn
+    if not tasks or turn.waits >= _WAITS_IN_AN_ITERATION or loop.seconds_left <= 0:
+        return []
+    _, tokens = transcript.consume()
+    if loop.is_out_of_tokens(uncounted=tokens):
+        return []
+    sent = signals.read(transcript.reply(last_message), loop.options.promise)
+    if sent.leaving or (sent.promised and not loop.terms):
+        return []
+    # What outlasted one wait is probably a server, unless the model does nothing but wait for it.
+    if transcript.used_tools is False:
+        return tasks
+    return [task for task in tasks if task not in turn.servers]
+
+
+def _wait_for_background(project: Project, loop: Loop, transcript: Transcript) -> bool:
+    """Wait until the work ends or the user types. False if the time ran out first."""
+    cancelled = step.cancellation(project, loop)
+    longest = loop.options.max_wait * 2**loop.progress.idle_rounds
+    deadline = clock.now() + min(longest, loop.seconds_left)
+    with lifecycle.amending(project, loop) as latest:
+        if latest and latest.active:
+            latest.status = _WAITING
+            latest.driver.turn.waits += 1
+    activity.announce(project, _WAITING)
+    while not transcript.queued and not cancelled():
+        if clock.now() >= deadline:
+            return False
+        time.sleep(0.1)
+        transcript.read()
+    return True

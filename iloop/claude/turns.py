@@ -1,6 +1,7 @@
 """Turns that end before the loop does, and waking the conversation afterwards.
 
-A turn is ended on purpose to let in a slash command, a message or the result of background work.
+Esc or an API error may cut a turn short. Or it is ended on purpose, to let in a slash command, a
+message or the result of background work.
 """
 
 from __future__ import annotations
@@ -11,15 +12,17 @@ from contextlib import suppress
 from iloop import prompts
 from iloop.claude.event import Event, Reply, is_headless
 from iloop.claude.transcript import Transcript
-from iloop.loop import briefing, changes, control, history, lifecycle, statefile, step, stopping
+from iloop.loop import briefing, changes, control, step
 from iloop.loop.kinds import work_of
-from iloop.loop.lifecycle import BeginTurn, EndTurn, Pause, Wake
-from iloop.loop.results import Continue, StepResult, Wait
-from iloop.loop.rows import DamageRow
-from iloop.loop.state import Loop, Phase
+from iloop.loop.state import history, lifecycle, statefile, stopping
+from iloop.loop.state.history import DamageRow
+from iloop.loop.state.lifecycle import BeginTurn, EndTurn, Pause, Wake
+from iloop.loop.state.loop import Loop, Phase
+from iloop.loop.state.results import Continue, StepResult, Wait
 from iloop.record import locks
 from iloop.record.locks import FOREVER
 from iloop.record.project import Project
+from iloop.run import backoff
 from iloop.system import text
 from iloop.system.errors import IloopError
 from iloop.tree.fates import Control
@@ -29,6 +32,9 @@ PLAN_MODE = Pause(
     "Claude Code is in plan mode, where no file can change. Shift+Tab leaves it", Phase.QUESTION
 )
 _SECONDS_FOR_COMMAND_TO_START = 1
+
+_PASSING_ERRORS = ("rate_limit", "overloaded", "server_error")
+_SECONDS_FOR_TRANSCRIPT = 0.3
 
 
 def let_end(project: Project, loop: Loop, held_prompt: str = "") -> StepResult:
@@ -139,3 +145,46 @@ def journal_any_damage(event: Event) -> None:
 def _count_tokens(loop: Loop) -> None:
     loop.driver.cursor, tokens = Transcript(loop).consume()
     loop.progress.tokens += tokens
+
+
+def on_interrupt(event: Event) -> Reply:
+    loop = event.own_loop()
+    if not loop:
+        return Reply()
+    if not loop.active:
+        return Reply.telling(user=end_paused_turn(event, loop))
+
+    cause = ESC
+    if event.text("reason") == "permission_denied":
+        cause = Pause("you refused a permission", Phase.INTERRUPTED)
+    if event.text("source") not in ("", "user"):
+        cause = Pause("something other than you interrupted Claude's turn")
+    paused = pause(event.project, loop, cause, Control.INTERRUPTED)
+    return Reply.telling(user=text.lines(paused, control.take_notices(event.project)))
+
+
+def on_api_error(event: Event) -> Reply:
+    project = event.project
+    loop = event.own_loop()
+    if not loop:
+        return Reply()
+    if not loop.active:
+        return Reply.telling(user=end_paused_turn(event, loop))
+    kind = event.text("error")
+    cause = Pause(f"API error ({kind}): {text.one_line(event.text('last_assistant_message'), 120)}")
+    with locks.tree(project, FOREVER):  # `wake_after_error` waits for this.
+        if kind in _PASSING_ERRORS and not is_headless():
+            time.sleep(_SECONDS_FOR_TRANSCRIPT)
+            resets_at = Transcript(loop, event.transcript).resets_at
+            cause = backoff.pause(cause.why, loop.progress.retries, resets_at)
+        # The host shows nothing of this reply, so notices wait for the next hook.
+        return Reply.telling(user=pause(project, loop, cause, Control.BROKEN_OFF))
+
+
+def wake_after_error(event: Event) -> Reply:
+    """A background hook: start the next turn when it is time to try again."""
+    loop = after_other_hook(event)
+    is_waiting = loop and loop.phase is Phase.RETRYING
+    if loop and is_waiting and backoff.sleep(event.project, loop):
+        return Reply(wake=prompts.WAKE)
+    return Reply()

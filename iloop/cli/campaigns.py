@@ -12,33 +12,30 @@ import click
 
 from iloop.agents import reviewer
 from iloop.claude import bash, transcript
-from iloop.claude.limits import LIMITS
+from iloop.claude.event import LIMITS
 from iloop.cli import common
 from iloop.cli.common import campaign_name, declared, project, say
 from iloop.cli.help import example
-from iloop.loop import driving, plan, request, starting, statefile
-from iloop.optimize import (
-    baseline,
-    experiment,
-    final_check,
-    guidance,
-    overruling,
-    runfile,
-    summary,
-)
-from iloop.optimize.campaign import Campaign
+from iloop.loop import driving
+from iloop.loop.start import plan, request, starting
+from iloop.loop.state import statefile
+from iloop.optimize import experiment, final_check, guidance, overruling, summary
+from iloop.optimize.campaign import runfile
+from iloop.optimize.campaign.campaign import Campaign
+from iloop.optimize.campaign.rows import Experiment
+from iloop.optimize.campaign.state import Status
+from iloop.optimize.campaign.verdict import Cause
 from iloop.optimize.experiment import NotJudged
-from iloop.optimize.git import land as landing
-from iloop.optimize.rows import Experiment
-from iloop.optimize.state import Status
-from iloop.optimize.trial import Proposal
-from iloop.optimize.verdict import Cause
-from iloop.record import aside, mailbox
+from iloop.optimize.landing import land as landing
+from iloop.optimize.reference import baseline
+from iloop.optimize.trial.trial import Proposal
+from iloop.record import mailbox
 from iloop.record.approvals import Context, Permit
 from iloop.record.mailbox import Hook
 from iloop.report import text_views, views
 from iloop.system import stored, text
 from iloop.system.errors import IloopError
+from iloop.tree import aside
 
 _EXIT_CODES = {Status.KEEP: 0, Status.DISCARD: 3, Status.CRASH: 4, Status.REWORK: 5}
 _EXIT_NOT_JUDGED = 6

@@ -10,7 +10,7 @@ from typing import Any, TypeVar
 import click
 
 from iloop.claude import bash, liveness
-from iloop.optimize.campaign import Campaign
+from iloop.optimize.campaign.campaign import Campaign
 from iloop.record import activity
 from iloop.record.activity import Activity
 from iloop.record.project import Project

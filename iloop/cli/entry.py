@@ -5,11 +5,11 @@ from __future__ import annotations
 import io
 import sys
 
-from iloop.system import dependencies, failures, termination, text
+from iloop.system import dependencies, failures, text
 
 
 def run(arguments: list[str]) -> None:
-    termination.treat_as_interrupt()
+    failures.treat_as_interrupt()
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):  # An arrow must not be fatal in a Latin-1 locale.
             stream.reconfigure(errors="replace")

@@ -11,9 +11,9 @@ from iloop.claude import bash
 from iloop.cli import common
 from iloop.cli.common import declared, project, say
 from iloop.cli.help import example
-from iloop.loop.state import LoopOptions
-from iloop.optimize.bindings import Bindings
-from iloop.optimize.campaign import Campaign
+from iloop.loop.state.loop import LoopOptions
+from iloop.optimize.campaign.bindings import Bindings
+from iloop.optimize.campaign.campaign import Campaign
 from iloop.record import approvals
 from iloop.report import views
 from iloop.system import settings, text
@@ -21,7 +21,7 @@ from iloop.system.concerns import Concern
 from iloop.system.settings import TEXT, Option
 
 if TYPE_CHECKING:
-    from iloop.optimize.importers.source import Flaw
+    from iloop.importers.source import Flaw
 
 _MAX_NOTES = 5
 _OPTIONS = [
@@ -44,7 +44,7 @@ def import_campaign(path: str, **options: Any) -> None:
     Karpathy's or uditgoenka's autoresearch. Nothing is run, and none of their files is changed.
     Flags override what they say.
     """
-    from iloop.optimize.importers import adoption, formats
+    from iloop.importers import adoption, formats
 
     here = project()
     given = common.given(options)

@@ -10,7 +10,8 @@ from iloop.agents.claude_fields import ROUND_VARIABLE
 from iloop.claude import bash
 from iloop.cli.common import project, say
 from iloop.cli.help import example
-from iloop.loop import control, driving, first_runs
+from iloop.loop import control, driving
+from iloop.loop.start import first_runs
 from iloop.system.errors import IloopError
 from iloop.system.settings import TEXT
 

@@ -16,10 +16,9 @@ _MODULES = {
     "importing": ["import"],
     "loops": ["pause", "cancel", "hint", "verify"],
     "measure": ["measure"],
-    "reporting": ["report"],
     "unattended": ["run", "schedule", "audit"],
     "upkeep": ["plugin-dir", "doctor", "clean", "completion"],
-    "views": ["status", "watch", "statusline", "log", "show", "diff"],
+    "views": ["status", "watch", "statusline", "log", "show", "diff", "report"],
 }
 _MODULE_OF = {command: module for module in _MODULES for command in _MODULES[module]}
 _HELP_SECTIONS = {

@@ -130,9 +130,9 @@ def instructions(counter: str | None, words: tuple[str, ...]) -> Mapping[str, An
 @click.argument("words", metavar="-- COMMAND...", nargs=-1, required=True)
 def profile(words: tuple[str, ...]) -> str:
     """List the Python or Node functions that take the most time, for --profile."""
-    from iloop.measure import profile
+    from iloop.measure import command
 
-    return profile.measure(words)
+    return command.profile(words)
 
 
 @measure.command(epilog=example("iloop measure size --gzip dist"))

@@ -17,25 +17,27 @@ from iloop.cli import common
 from iloop.cli.campaigns import by_hand
 from iloop.cli.common import campaign_name, declared, project, say
 from iloop.cli.help import example
-from iloop.loop import driving, notices, plan, request
+from iloop.loop import driving
 from iloop.loop import schedule as schedules
-from iloop.loop.results import Ended, StepResult
-from iloop.loop.rows import EndReason
-from iloop.loop.state import Loop
+from iloop.loop.start import plan, request
+from iloop.loop.state import stopping
+from iloop.loop.state.history import EndReason
+from iloop.loop.state.loop import Loop
+from iloop.loop.state.results import Ended, StepResult
+from iloop.optimize import audit as audit_view
 from iloop.optimize import audit as audits
-from iloop.optimize.bindings import Bindings
-from iloop.optimize.campaign import Campaign
-from iloop.optimize.git import worktrees
+from iloop.optimize import worktrees
+from iloop.optimize.campaign.bindings import Bindings
+from iloop.optimize.campaign.campaign import Campaign
 from iloop.record.project import Project
-from iloop.report import audit as audit_view
 from iloop.report import scheduler
 from iloop.run import pool
 from iloop.run.pool import Pool
-from iloop.run.proposer import Proposer, Proposers, RunOptions
+from iloop.run.proposer import Proposer, Proposers, RunOptions, SingleProposer
 from iloop.run.runner import Runner
-from iloop.run.single import SingleProposer
-from iloop.system import desktop, detached, settings
+from iloop.system import desktop, settings
 from iloop.system.errors import IloopError
+from iloop.system.process import detached
 from iloop.system.settings import COUNT, DURATION, NUMBER, SWITCH, TEXT, Option, Values
 
 _RUN_OPTIONS = [
@@ -114,7 +116,7 @@ def run(context: click.Context, /, name: str | None, **options: Any) -> None:
     finally:
         detached.wait_for_last(_SECONDS_FOR_LAST_NOTICE)
     if isinstance(result, Ended) and here.key != home.key:
-        notices.remember_end(home, loop, ran_in=here)
+        stopping.remember_end(home, loop, ran_in=here)
     sys.exit(_exit_code(here, loop, result))
 
 

@@ -8,13 +8,13 @@ from pathlib import Path
 import click
 from click.shell_completion import shell_complete
 
-from iloop.claude import plugin
-from iloop.claude.doctor import examine
+from iloop.claude import installation
+from iloop.claude.installation import examine
 from iloop.cli.common import campaign_name, project, say
 from iloop.cli.help import example
 from iloop.loop import driving
 from iloop.optimize import cleaning
-from iloop.optimize.campaign import Campaign
+from iloop.optimize.campaign.campaign import Campaign
 from iloop.record import locks
 from iloop.record.project import Project
 from iloop.system.errors import IloopError
@@ -24,7 +24,7 @@ from iloop.system.files import MEGABYTE
 @click.command("plugin-dir", epilog=example('claude --plugin-dir "$(iloop plugin-dir)"'))
 def plugin_dir() -> None:
     """Print a plugin folder that uses this installation."""
-    click.echo(plugin.folder())
+    click.echo(installation.plugin_folder())
 
 
 @click.command(epilog=example("iloop doctor"))

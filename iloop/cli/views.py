@@ -10,11 +10,11 @@ import click
 from iloop.cli.common import campaign_name, declared, given, project, say
 from iloop.cli.help import example
 from iloop.loop import driving
-from iloop.optimize.campaign import Campaign
+from iloop.optimize.campaign.campaign import Campaign
 from iloop.record.project import Project
+from iloop.report import publishing, text_views, views
 from iloop.report import status as status_view
 from iloop.report import statusline as statusline_view
-from iloop.report import text_views, views
 from iloop.report.campaign_history import CampaignHistory
 from iloop.system import dependencies
 
@@ -83,3 +83,13 @@ def diff(name: str | None, since: str | None) -> None:
         say(patch.decode(errors="replace").rstrip("\n"))
     else:
         sys.stdout.buffer.write(patch)  # Byte for byte, so that `git apply` can take it.
+
+
+@click.command(
+    epilog=example("iloop report parser", "iloop report --format markdown >description.md")
+)
+@campaign_name
+@declared(publishing.OPTIONS)
+def report(name: str | None, **options: Any) -> None:
+    """Write a page on a campaign or a task loop, or print a pull-request description."""
+    say(publishing.report(project(), name, **given(options)))

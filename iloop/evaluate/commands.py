@@ -13,16 +13,16 @@ from typing import NamedTuple
 from iloop.evaluate import executor, inventory, leftovers
 from iloop.evaluate.footprint import Footprint
 from iloop.readers import metric
-from iloop.readers.choices import Unclear
 from iloop.readers.excerpt import excerpt
 from iloop.readers.quantity import NoReading
-from iloop.readers.reading import Reading, Wanted
+from iloop.readers.reading import Reading, Unclear, Wanted
 from iloop.record import activity
 from iloop.record.approvals import Context
-from iloop.system import clock, cores, processes, stored, text
-from iloop.system.cores import SharedCore
+from iloop.system import clock, stored, text
 from iloop.system.files import MEGABYTE
-from iloop.system.result import CommandResult
+from iloop.system.process import cores, processes
+from iloop.system.process.cores import SharedCore
+from iloop.system.process.result import CommandResult
 
 # From here up, an exit code is the shell's: the program could not run, or was killed.
 _SHELL_EXIT_CODES = 126

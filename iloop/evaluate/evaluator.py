@@ -15,8 +15,8 @@ if TYPE_CHECKING:
     from iloop.evaluate.leftovers import Leftovers
     from iloop.readers.reading import Reading
     from iloop.record.project import Project
-    from iloop.record.snapshots import Snapshots
-    from iloop.system.result import CommandResult
+    from iloop.system.process.result import CommandResult
+    from iloop.tree.snapshots import Snapshots
 
 
 class Pairing(stored.StrEnum):

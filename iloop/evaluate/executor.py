@@ -6,8 +6,8 @@ import random
 from typing import Any
 
 from iloop.record.approvals import Context
-from iloop.system import cores
-from iloop.system.result import CommandResult
+from iloop.system.process import cores
+from iloop.system.process.result import CommandResult
 
 
 class Executor:

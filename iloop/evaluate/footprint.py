@@ -14,8 +14,7 @@ from itertools import islice
 from pathlib import Path
 
 from iloop.evaluate import inventory, mirror
-from iloop.evaluate.inventory import Stamp
-from iloop.evaluate.reads import Reads
+from iloop.evaluate.inventory import Reads, Stamp
 from iloop.system import stored
 from iloop.system.files import MEGABYTE
 

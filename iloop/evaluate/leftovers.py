@@ -9,9 +9,9 @@ from itertools import islice
 
 from iloop.evaluate import inventory
 from iloop.evaluate.inventory import FOLDER
-from iloop.record import aside, survey
 from iloop.record.project import Project
-from iloop.record.survey import Survey
+from iloop.tree import aside, survey
+from iloop.tree.survey import Survey
 
 _BUILT = re.compile(
     r"\.(?:pyc|nb[ic]|o|a|so|dylib|d|gch|class|jar|rlib|wasm|c|cpp|[cm]?js|map|ts|tsbuildinfo)$"

@@ -12,7 +12,7 @@ from iloop.evaluate.user_tree import UserTree
 from iloop.evaluate.workspace import Workspace
 from iloop.readers.reading import Reading
 from iloop.stats.together import Unsuitable
-from iloop.system.result import CommandResult
+from iloop.system.process.result import CommandResult
 
 T = TypeVar("T")
 

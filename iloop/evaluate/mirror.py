@@ -19,10 +19,11 @@ from pathlib import Path
 
 from iloop.evaluate import inventory
 from iloop.evaluate.inventory import FOLDER, REPOSITORY, SHARED, Inventory, Stamp
-from iloop.system import files, git, processes
+from iloop.system import files, git
 from iloop.system.files import MEGABYTE
 from iloop.system.git import Git
-from iloop.system.result import never
+from iloop.system.process import processes
+from iloop.system.process.result import never
 
 _REDIRECT = Path(__file__).with_name("redirect")
 # Installers and build systems note absolute paths in small text files, as CMake does in its cache.

@@ -8,10 +8,10 @@ from collections.abc import Iterable, Iterator
 from iloop.evaluate import inventory
 from iloop.evaluate.commands import CommandFailed, Stage
 from iloop.evaluate.evaluator import Job, SavedMeanwhile, Unreliable
-from iloop.evaluate.reads import Reads
+from iloop.evaluate.inventory import Reads
 from iloop.readers.reading import Reading
-from iloop.record import aside, restore
 from iloop.system import text
+from iloop.tree import aside, restore
 
 # The gate, and then the first run of each version, may each be the first to leave something.
 _RUNS_TO_LOOK_AFTER = 2

@@ -15,14 +15,14 @@ from pathlib import Path
 from iloop.evaluate import inventory, leftovers, mirror
 from iloop.evaluate.commands import CommandFailed, Place, Stage
 from iloop.evaluate.evaluator import Interference, Job
-from iloop.evaluate.inventory import FOLDER, REPOSITORY, Inventory
+from iloop.evaluate.inventory import FOLDER, REPOSITORY, Inventory, Reads
 from iloop.evaluate.mirror import Chooses, Mirror
-from iloop.evaluate.reads import Reads
 from iloop.evaluate.user_tree import UserTree
 from iloop.readers.reading import Reading
-from iloop.record import copies, disk
+from iloop.record import copies
 from iloop.system import files, text
 from iloop.system.files import MEGABYTE
+from iloop.tree import objects
 
 _MOST_BYTES = 4000 * MEGABYTE
 # An editor or an indexer may read the user's files too, but not in this many runs in a row.
@@ -177,7 +177,7 @@ class Workspace:
             path
             for path, entry in self._job.snapshots.files(self.version).items()
             if not 0 < inventory.stamp(f"{root}/{path}").changed_at < self._held_at
-            and disk.entry(root / path) != entry
+            and objects.entry_on_disk(root / path) != entry
         ]
         if altered:
             self.forget()

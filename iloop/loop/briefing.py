@@ -5,11 +5,10 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from iloop import prompts
-from iloop.loop.driver import HostLimits
 from iloop.loop.kinds import work_of
-from iloop.loop.rows import LoopRow
 from iloop.loop.signals import Signals
-from iloop.loop.state import Loop
+from iloop.loop.state.history import LoopRow
+from iloop.loop.state.loop import HostLimits, Loop
 from iloop.record.layout import STATE_FILE
 from iloop.record.project import Project
 from iloop.system import text
@@ -38,9 +37,9 @@ def prompt(
     `full` is for a model that has not seen the earlier prompts.
     """
     if loop.options.task_file:
-        from iloop.loop.task import taskfile
+        from iloop.loop.task import checklist
 
-        taskfile.refresh(project, loop)
+        checklist.refresh(project, loop)
     work = work_of(project, loop, unjournaled)
     parts = [_header(loop), text.clip(feedback, _FEEDBACK), hints(loop)]
     parts.append(text.clip(work.instructions(full=full, advise=not correction), _INSTRUCTIONS))

@@ -8,18 +8,20 @@ from pathlib import Path
 from iloop import prompts
 from iloop.loop import driving
 from iloop.loop.checks import Checks
-from iloop.loop.lifecycle import End, Pause
-from iloop.loop.rows import EndReason
 from iloop.loop.signals import Signals, name_of_experiment
-from iloop.loop.state import Loop
+from iloop.loop.state.history import EndReason
+from iloop.loop.state.lifecycle import End, Pause
+from iloop.loop.state.loop import Loop
 from iloop.loop.work import Assessment, Begun, Round
-from iloop.optimize import baseline, experiment, final_check, guidance, recovery, strategy, summary
-from iloop.optimize.bindings import Bindings
-from iloop.optimize.campaign import Campaign
+from iloop.optimize import experiment, final_check, guidance, summary, swap
+from iloop.optimize.campaign import strategy
+from iloop.optimize.campaign.bindings import Bindings
+from iloop.optimize.campaign.campaign import Campaign
+from iloop.optimize.campaign.state import CRASH_LIMIT, CampaignState, Status
+from iloop.optimize.campaign.verdict import Cause
 from iloop.optimize.experiment import NotJudged
-from iloop.optimize.state import CRASH_LIMIT, CampaignState, Status
-from iloop.optimize.trial import Proposal
-from iloop.optimize.verdict import Cause
+from iloop.optimize.reference import baseline
+from iloop.optimize.trial.trial import Proposal
 from iloop.record.approvals import Context
 from iloop.record.project import Project
 from iloop.stats.figures import figure
@@ -141,7 +143,7 @@ class CampaignWork:
         campaign = self._campaign
         if not (campaign.exists and campaign.state()):
             return ""
-        recovery.finish_interrupted(campaign.project)
+        swap.finish_interrupted(campaign.project)
         return text.lines(summary.unjudged_edit(campaign), summary.describe(campaign))
 
     def instructions(self, *, full: bool, advise: bool) -> str:

@@ -11,12 +11,12 @@ from itertools import islice
 from pathlib import Path
 from typing import NamedTuple
 
-from iloop.record import survey
 from iloop.record.project import Project
-from iloop.record.survey import Survey
 from iloop.system import files, places, stored
 from iloop.system.errors import IloopError
 from iloop.system.git import GitError
+from iloop.tree import survey
+from iloop.tree.survey import Survey
 
 _FILES_LOOKED_AT = 5000
 # How far to look for repositories in folders that a survey does not enter.
@@ -58,7 +58,7 @@ def since_last_call(project: Project, *, afresh: bool = False) -> Changes:
     seen = _last_seen(project)
     if seen and seen.survey == now and not afresh:
         return Changes([], now, seen.version)
-    from iloop.record import versions
+    from iloop.tree import versions
 
     version = ""
     why_unsaved = ""
@@ -76,7 +76,7 @@ def since_last_call(project: Project, *, afresh: bool = False) -> Changes:
 
 def save_now(project: Project) -> str:
     """A version of the files as they are, which leaves `since_last_call` as it was."""
-    from iloop.record import versions
+    from iloop.tree import versions
 
     return versions.save(project, take_survey(project))
 

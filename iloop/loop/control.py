@@ -6,17 +6,17 @@ import os
 from collections.abc import Callable
 from contextlib import suppress
 
-from iloop.loop import history, lifecycle, statefile, stopping
-from iloop.loop.driver import DriverKind
 from iloop.loop.kinds import work_of
-from iloop.loop.lifecycle import Pause
-from iloop.loop.rows import ChargeRow
-from iloop.loop.state import PAUSED_BY_USER, Loop, Phase
-from iloop.record import aside, locks
+from iloop.loop.state import history, lifecycle, statefile, stopping
+from iloop.loop.state.history import ChargeRow
+from iloop.loop.state.lifecycle import Pause
+from iloop.loop.state.loop import PAUSED_BY_USER, DriverKind, Loop, Phase
+from iloop.record import locks
 from iloop.record.layout import STATE_FILE
 from iloop.record.project import Project
 from iloop.system import text
 from iloop.system.errors import IloopError
+from iloop.tree import aside
 from iloop.tree.fates import Control
 
 _ASKED = "you asked for it"
@@ -107,7 +107,7 @@ def charge(project: Project, loop: Loop, tokens: int, cost_usd: float, why: str)
         charge_loop(project, loop, tokens, cost_usd, why)
     finally:  # The state file may be damaged.
         if loop.campaign:
-            from iloop.optimize.campaign import Campaign
+            from iloop.optimize.campaign.campaign import Campaign
 
             Campaign(project, loop.campaign).charge(tokens, cost_usd, why)
 

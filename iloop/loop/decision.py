@@ -4,11 +4,10 @@ from __future__ import annotations
 
 from dataclasses import replace
 
-from iloop.loop.driver import HostLimits
-from iloop.loop.lifecycle import End, Pause
-from iloop.loop.rows import EndReason
 from iloop.loop.signals import Signals
-from iloop.loop.state import Loop, Phase
+from iloop.loop.state.history import EndReason
+from iloop.loop.state.lifecycle import End, Pause
+from iloop.loop.state.loop import HostLimits, Loop, Phase
 from iloop.loop.work import Assessment, Round
 from iloop.system import clock, text
 

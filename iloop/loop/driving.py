@@ -6,13 +6,14 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from typing import NamedTuple
 
-from iloop.loop import statefile
-from iloop.loop.state import Loop, Phase
-from iloop.optimize import recovery
-from iloop.optimize.campaign import Campaign
-from iloop.record import aside, layout, locks
+from iloop.loop.state import statefile
+from iloop.loop.state.loop import Loop, Phase
+from iloop.optimize import swap
+from iloop.optimize.campaign.campaign import Campaign
+from iloop.record import layout, locks
 from iloop.record.project import Project
 from iloop.system.errors import IloopError
+from iloop.tree import aside
 
 
 class LiveLoop(NamedTuple):
@@ -95,7 +96,7 @@ def by_hand(campaign: Campaign, say: Callable[[str], None]) -> Iterator[None]:
     """Lock the tree for a command that no loop may run beside. `say` gets notices about files."""
     require_no_running_loop(campaign)
     with locks.tree(campaign.project, wait=5):
-        say(recovery.recover(campaign.project))
+        say(swap.recover(campaign.project))
         try:
             yield
         finally:

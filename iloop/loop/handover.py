@@ -9,15 +9,16 @@ from __future__ import annotations
 from contextlib import suppress
 from dataclasses import dataclass, replace
 
-from iloop.loop import changes, history, stopping
+from iloop.loop import changes
 from iloop.loop.kinds import work_of
-from iloop.loop.state import Loop
+from iloop.loop.state import history, stopping
+from iloop.loop.state.loop import Loop
 from iloop.loop.task.items import Items
 from iloop.loop.work import Begun
-from iloop.record import aside
 from iloop.record.project import Project
 from iloop.system import files, stored, text
 from iloop.system.errors import IloopError
+from iloop.tree import aside
 from iloop.tree.fates import Control, Fate, Kind, fate
 from iloop.tree.tracker import Checkpoint, Tracker
 

@@ -8,12 +8,13 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from iloop import prompts
-from iloop.loop.rows import LoopRow
-from iloop.loop.state import Loop
+from iloop.loop.state.history import LoopRow
+from iloop.loop.state.loop import Loop
 from iloop.loop.task.work import TaskWork
 from iloop.loop.work import Work
-from iloop.record import layout, survey
+from iloop.record import layout
 from iloop.record.project import Project
+from iloop.tree import survey
 
 # What a task loop's model may run to see its own work and go back on it. N is an iteration.
 WAYS_BACK = ("iloop diff", "iloop log", "iloop show N", "iloop restore N", "iloop restore best")

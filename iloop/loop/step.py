@@ -6,32 +6,23 @@ from collections.abc import Callable
 from contextlib import suppress
 from typing import NamedTuple
 
-from iloop.loop import (
-    briefing,
-    control,
-    decision,
-    history,
-    lifecycle,
-    notices,
-    signals,
-    statefile,
-    stopping,
-)
+from iloop.loop import briefing, control, decision, signals
 from iloop.loop.checks import LONGEST_PENDING, Checks
-from iloop.loop.driver import DriverKind, HostLimits
 from iloop.loop.kinds import work_of
-from iloop.loop.lifecycle import End, Pause
-from iloop.loop.results import Continue, Ended, Paused, StepResult
-from iloop.loop.rows import EndReason, EndRow, IterationRow, LoopRow, ReviewRow
 from iloop.loop.signals import Signals
-from iloop.loop.state import Loop, Phase, Progress
+from iloop.loop.state import history, lifecycle, statefile, stopping
+from iloop.loop.state.history import EndReason, EndRow, IterationRow, LoopRow, ReviewRow
+from iloop.loop.state.lifecycle import End, Pause
+from iloop.loop.state.loop import DriverKind, HostLimits, Loop, Phase, Progress
+from iloop.loop.state.results import Continue, Ended, Paused, StepResult
 from iloop.loop.work import Assessment, Round
-from iloop.record import aside, locks
+from iloop.record import locks
 from iloop.record.approvals import Context, Permit
 from iloop.record.project import Project
 from iloop.system import clock, text
 from iloop.system.errors import Cancelled
-from iloop.system.result import never
+from iloop.system.process.result import never
+from iloop.tree import aside
 from iloop.tree.fates import Control
 
 _MOST_FILES_JOURNALED = 200
@@ -246,7 +237,7 @@ def _finish(project: Project, loop: Loop, context: Context | None, ended: Ended)
             closing = text.lines(skipped, control.after_cancel(project, loop))
         message = text.without_repeats(text.lines(message, closing))
     finally:
-        notices.of_end(project, context.permit if context else Permit({}), message)
+        stopping.send_end(project, context.permit if context else Permit({}), message)
     return Ended(ended.reason, message)
 
 

@@ -7,16 +7,16 @@ from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple, Protocol
 
 from iloop.loop.checks import Checks
-from iloop.loop.driver import Driver
-from iloop.loop.lifecycle import End, Pause
-from iloop.loop.rows import EndReason
 from iloop.loop.signals import Signals
+from iloop.loop.state.history import EndReason
+from iloop.loop.state.lifecycle import End, Pause
+from iloop.loop.state.loop import Driver
 from iloop.proof.review import Reviewer
 from iloop.record.approvals import Context
 from iloop.system import places, text
 
 if TYPE_CHECKING:
-    from iloop.optimize.trial import Tried
+    from iloop.optimize.trial.trial import Tried
     from iloop.proof.review import Review, Reviewer
     from iloop.tree.tracker import Tracker
 

@@ -15,8 +15,9 @@ from typing import Any, NamedTuple
 
 from iloop.measure import command
 from iloop.readers.excerpt import excerpt
-from iloop.system import processes, text
+from iloop.system import text
 from iloop.system.errors import IloopError
+from iloop.system.process import processes
 
 # A random seed changes how often keys collide, and so the count.
 _SEEDS = {"PYTHONHASHSEED": "0", "PERL_HASH_SEED": "0"}

@@ -5,15 +5,17 @@ from __future__ import annotations
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from iloop.optimize import baseline, experiment, flags, guidance
-from iloop.optimize.campaign import Campaign
+from iloop.optimize import experiment, guidance, suspicion
+from iloop.optimize.campaign.campaign import Campaign
+from iloop.optimize.campaign.rows import Experiment
+from iloop.optimize.campaign.state import Status
+from iloop.optimize.campaign.verdict import OBJECTIONS, Cause
 from iloop.optimize.experiment import NotJudged
-from iloop.optimize.rows import Experiment
-from iloop.optimize.state import Status
-from iloop.optimize.trial import Proposal
-from iloop.optimize.verdict import OBJECTIONS, Cause
+from iloop.optimize.reference import baseline
+from iloop.optimize.trial.trial import Proposal
 from iloop.proof.review import Reviewer
 from iloop.record.approvals import Context
+from iloop.stats.figures import describe_gain
 from iloop.system import text
 from iloop.system.errors import IloopError
 
@@ -22,6 +24,8 @@ _ALIKE_WITHIN = 0.1
 _ALIKE_FROM = 2
 _ALIKE_EXPERIMENTS = 3
 _REMEASURED_AT_ONCE = 5
+
+_SHOWN = 12
 
 
 @dataclass
@@ -40,7 +44,7 @@ def examine(campaign: Campaign) -> Audit:
     for row in sorted(once, key=lambda row: -row.gain):
         if why := _may_hide_gain(row):
             hidden_gains.append((row, why))
-    flagged = flags.of(campaign, measured, for_model=True)
+    flagged = suspicion.flags_of(campaign, measured, for_model=True)
     doubtful_keeps = [(row, flagged[row.number]) for row in measured if row.number in flagged]
     return Audit(hidden_gains, doubtful_keeps, _alike(once))
 
@@ -100,3 +104,38 @@ def _alike(rows: list[Experiment]) -> list[list[Experiment]]:
         else:
             groups.append([row])
     return [rows for rows in groups if len({row.description for row in rows}) >= _ALIKE_EXPERIMENTS]
+
+
+def describe(campaign: Campaign) -> str:
+    found = examine(campaign)
+    hidden_gains = [_line(row, why) for row, why in found.hidden_gains]
+    doubtful_keeps = [_line(row, why) for row, why in found.doubtful_keeps]
+    alike = [_alike_line(rows) for rows in found.alike]
+    sections = text.lines(
+        _section("Discards that may hide a gain", hidden_gains),
+        _section("Flagged keeps; read their patches", doubtful_keeps),
+        _section("The same gain from unrelated changes; suspect the benchmark", alike),
+    )
+    experiments = text.counted(campaign.counts().experiments, "experiment")
+    opening = f"Audit of {campaign.name}: {experiments}."
+    if not sections:
+        return f"{opening} Nothing stands out."
+    return text.lines(opening, sections)
+
+
+def _line(row: Experiment, why: str) -> str:
+    return f"#{row.number} {text.one_line(row.description, 80)}: {why} ({describe_gain(row.gain)})"
+
+
+def _alike_line(rows: list[Experiment]) -> str:
+    numbers = text.some((f"#{row.number}" for row in rows), 10)
+    return f"about {rows[0].gain:.1f}% each: {numbers}"
+
+
+def _section(title: str, lines: list[str]) -> str:
+    if not lines:
+        return ""
+    shown = lines[:_SHOWN]
+    if len(lines) > _SHOWN:
+        shown.append(f"and {len(lines) - _SHOWN} more")
+    return "\n  ".join([f"{title}:", *shown])

@@ -1,18 +1,28 @@
-"""Keeping what the commands write in the user's tree true to the files there."""
+"""Keeping what the commands make of the best version current: its build, results and profile."""
 
 from __future__ import annotations
 
+import re
 from contextlib import suppress
 
 from iloop.evaluate import inventory
 from iloop.evaluate.commands import FIXED_SEED, CommandFailed, Commands
 from iloop.evaluate.evaluator import Pairing
-from iloop.optimize.campaign import Campaign
-from iloop.optimize.state import CampaignState
-from iloop.record import aside, restore
+from iloop.optimize.campaign.campaign import Campaign
+from iloop.optimize.campaign.state import CampaignState
+from iloop.readers.reading import Reading
 from iloop.record.project import Project
 from iloop.stats.noise import MetricKind
+from iloop.system import files, text
+from iloop.system.concerns import Concern
+from iloop.tree import aside, restore
 from iloop.tree.tracker import Checkpoint
+
+_MOST_PROFILE_LINES = 12
+_LONGEST_PROFILE_LINE = 110
+_LONGEST_PROFILE = 800
+# The heading of cProfile's, perf's, pprof's or node's table, before which the program has printed.
+_HEADING = re.compile(r"(?m)^.{0,40}\b(?:ncalls|Overhead|flat%|ticks +total)")
 
 
 def build_best(campaign: Campaign, commands: Commands) -> None:
@@ -60,3 +70,46 @@ def undo_writes(campaign: Campaign, best: Checkpoint, during: str) -> None:
         restore.switch(campaign.snapshots, after.snapshot, best.snapshot, rewritten)
     if not campaign.tracker.moved_head(best, after):
         campaign.tracker.save(Checkpoint(best.snapshot, after.survey))
+
+
+def renew_profile(campaign: Campaign, commands: Commands, reading: Reading | None) -> str:
+    """Profile the best version, which is on disk and built. Returns any warning."""
+    if not campaign.bindings.profile:
+        return take_profile(campaign, commands, reading)
+    best = campaign.require_checkpoint()
+    warning = take_profile(campaign, commands, reading)
+    undo_writes(campaign, best, "profiling")
+    return warning
+
+
+def take_profile(campaign: Campaign, commands: Commands, reading: Reading | None) -> str:
+    """The same, for a caller that sees to the files that the profiler writes."""
+    campaign.paths.profile.unlink(missing_ok=True)
+    command = campaign.bindings.profile
+    if not command:
+        plan = reading.fields.get("plan") if reading else None
+        if isinstance(plan, list):
+            _save_profile(campaign, text.lines("The query plan:", *map(str, plan)))
+        return ""
+    result = commands.run_other("profile", command)
+    if not result.passed:
+        return Concern.NO_PROFILE.about(why=result.summary, log=result.log)
+    _save_profile(campaign, text.plain(result.stdout.strip() or result.stderr))
+    return ""
+
+
+def profile_lines(campaign: Campaign) -> str:
+    if not campaign.paths.profile.exists():
+        return ""
+    return campaign.paths.profile.read_text("utf-8")
+
+
+def _save_profile(campaign: Campaign, output: str) -> None:
+    if heading := _HEADING.search(output):
+        output = output[heading.start() :]
+    output = output.replace(f"{campaign.project.root}/", "")
+    lines = [line for line in output.splitlines() if line.strip()][:_MOST_PROFILE_LINES]
+    lines = [re.sub(r"(?<=\S) {2,}", " ", line.rstrip())[:_LONGEST_PROFILE_LINE] for line in lines]
+    files.write(
+        campaign.paths.profile, text.clip(text.lines(*lines), _LONGEST_PROFILE), durable=False
+    )

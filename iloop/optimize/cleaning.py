@@ -5,10 +5,10 @@ from __future__ import annotations
 from pathlib import Path
 from typing import NamedTuple
 
-from iloop.optimize import keeps
-from iloop.optimize.campaign import Campaign
-from iloop.optimize.git import worktrees
-from iloop.optimize.rows import Cleaned
+from iloop.optimize import worktrees
+from iloop.optimize.campaign.campaign import Campaign
+from iloop.optimize.campaign.rows import Cleaned
+from iloop.optimize.landing import keeps
 from iloop.record import copies, layout, locks
 from iloop.record.project import Project
 from iloop.system import files, text

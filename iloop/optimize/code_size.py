@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 import re
 
-from iloop.record.snapshots import Snapshots
+from iloop.tree.snapshots import Snapshots
 
 _MIN_SAVING = 3  # Of lines, and of words.
 # A one-line string literal, such as "a # b". Comment marks inside it start no comment. Here and

@@ -8,7 +8,7 @@ from collections import Counter
 from functools import cached_property
 
 from iloop.optimize import code_size
-from iloop.record.snapshots import Snapshots
+from iloop.tree.snapshots import Snapshots
 
 _SEED_NAME = r"(?i:\w{0,40}seed|random_state)"
 _SEEDING = rf"(?:{_SEED_NAME}|seed_everything|manual_seed_all|srand)"

@@ -16,15 +16,15 @@ from iloop.evaluate.evaluator import (
     Unreliable,
 )
 from iloop.evaluate.local import LocalEvaluator
-from iloop.optimize import answers, limits, modes
-from iloop.optimize.answers import Expected
-from iloop.optimize.campaign import Campaign
-from iloop.optimize.state import CampaignState
+from iloop.optimize.campaign import answers, limits, modes
+from iloop.optimize.campaign.answers import Expected
+from iloop.optimize.campaign.campaign import Campaign
+from iloop.optimize.campaign.state import CampaignState
 from iloop.proof import checks
 from iloop.readers.quantity import NoReading
 from iloop.readers.reading import Pair, Reading, Wanted
 from iloop.record.approvals import Context
-from iloop.stats import folders
+from iloop.stats import noise
 from iloop.stats.figures import describe_change, figure
 from iloop.stats.noise import NoiseProfile
 from iloop.stats.samples import Criteria, Side
@@ -199,7 +199,7 @@ class VersionSampler:
     def require_steady_incumbent(self, remembered: NoiseProfile) -> None:
         """If its figure has moved far, it may have run on files that are not its own."""
         runs = self._incumbents_solo_runs or [incumbent for _, incumbent in self.pairs]
-        if not self._is_afresh and folders.has_moved_far(remembered, runs):
+        if not self._is_afresh and noise.has_moved_far(remembered, runs):
             change = describe_change(remembered.value, runs[-1].value)
             raise Unreliable(f"the figure of the version to compare with had moved, {change}")
 
@@ -217,7 +217,7 @@ class VersionSampler:
             return self._checked(evaluator.measure_in_tree(seed)), in_copy
 
         first = self._checked(evaluator.measure_in_tree(self._last_solo_seed)), self.solo_runs[-1]
-        if pair := folders.disagreement(profile, first, both):
+        if pair := noise.disagreement(profile, first, both):
             here, there = (figure(run.value) for run in pair)
             raise Unreliable(f"your tree measured {here}, and its copy {there}")
 

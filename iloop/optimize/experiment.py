@@ -7,30 +7,21 @@ from dataclasses import dataclass
 
 from iloop.evaluate.commands import CommandFailed
 from iloop.evaluate.evaluator import Interference, Pairing, SavedMeanwhile
-from iloop.optimize import (
-    baseline,
-    builds,
-    evaluation,
-    guidance,
-    ledger,
-    other_figures,
-    profiling,
-    recovery,
-    swap,
-    verdict,
-)
-from iloop.optimize.campaign import Campaign
-from iloop.optimize.git import branch
-from iloop.optimize.on_disk import MOST_FILES_NOTED, CandidateOnDisk
-from iloop.optimize.rows import Attempt, Experiment
-from iloop.optimize.state import Status
-from iloop.optimize.trial import Proposal, Trial, Tried
-from iloop.optimize.verdict import Cause, Verdict
+from iloop.optimize import builds, evaluation, guidance, swap
+from iloop.optimize.campaign import ledger, limits, verdict
+from iloop.optimize.campaign.campaign import Campaign
+from iloop.optimize.campaign.rows import Attempt, Experiment
+from iloop.optimize.campaign.state import Status
+from iloop.optimize.campaign.verdict import Cause, Verdict
+from iloop.optimize.landing import branch
+from iloop.optimize.reference import baseline
+from iloop.optimize.trial.on_disk import MOST_FILES_NOTED, CandidateOnDisk
+from iloop.optimize.trial.trial import Proposal, Trial, Tried
 from iloop.proof.review import Review
-from iloop.record import aside, merge, restore
 from iloop.record.approvals import Context
 from iloop.system import clock, files, text
 from iloop.system.errors import IloopError
+from iloop.tree import aside, merge, restore
 
 
 @dataclass
@@ -45,7 +36,7 @@ def judge(
     context: Context, campaign: Campaign, proposal: Proposal, tried: Tried | None = None
 ) -> Experiment | NotJudged:
     """With `tried`, a node has given the verdict, and the tree holds the edit only if it won."""
-    recovery.finish_interrupted(campaign.project)
+    swap.finish_interrupted(campaign.project)
     campaign.project.work_on(campaign.name)
     with campaign.lock():
         baseline.renew_beneath_edit(context, campaign)
@@ -67,7 +58,7 @@ def judge(
 
 def withdraw(context: Context, campaign: Campaign, why: str, driver: str) -> None:
     """Record and undo an edit that will never be finished, if there is one."""
-    recovery.finish_interrupted(campaign.project)
+    swap.finish_interrupted(campaign.project)
     with campaign.lock():
         baseline.renew_beneath_edit(context, campaign)
 
@@ -139,7 +130,7 @@ class _Judging:
             self._build_what_is_on_disk(row)
         if row.status is Status.KEEP and not (row.obstacle or candidate.saved):
             last_run = self._trial.runs[-1]
-            row.notice = profiling.renew(self._campaign, self._commands, last_run)
+            row.notice = builds.renew_profile(self._campaign, self._commands, last_run)
         if row.review and row.cause is Cause.UNJUDGED:
             row.obstacle = f"the review failed, so #{row.number} was undone"
             row.notice = "`iloop audit --remeasure` judges it again."
@@ -237,7 +228,7 @@ class _Judging:
             id=os.urandom(8).hex(),
             state=state,
             comparison=result.comparison,
-            figures=other_figures.of(trial.runs, trial.findings.limited),
+            figures=limits.other_figures(trial.runs, trial.findings.limited),
             flags=result.flags,
             held_out=result.held_out,
             review=trial.vetting.review,

@@ -10,14 +10,15 @@ from iloop.evaluate import executor
 from iloop.evaluate.commands import FIXED_SEED, CommandFailed, Commands, Stage
 from iloop.evaluate.evaluator import Evaluator, Interference, Pairing
 from iloop.evaluate.local import LocalEvaluator
-from iloop.optimize import baseline, builds, evaluation, held_out_runs, swap
-from iloop.optimize.campaign import Campaign
+from iloop.optimize import builds, evaluation, held_out_runs, swap
+from iloop.optimize.campaign.campaign import Campaign
+from iloop.optimize.campaign.rows import FinalCheck, HeldOutSideBySide, SideBySide, StateRow
+from iloop.optimize.campaign.state import CampaignState
 from iloop.optimize.evaluation import Measuring, VersionSampler
-from iloop.optimize.rows import FinalCheck, HeldOutSideBySide, SideBySide, StateRow
-from iloop.optimize.state import CampaignState
+from iloop.optimize.reference import baseline
 from iloop.optimize.swap import SwapNote
 from iloop.readers.quantity import NoReading
-from iloop.record import aside, upgrade
+from iloop.record import upgrade
 from iloop.record.approvals import Context
 from iloop.record.journal import Row
 from iloop.stats.comparison import side_by_side
@@ -25,6 +26,7 @@ from iloop.stats.noise import MetricKind
 from iloop.stats.samples import Comparison
 from iloop.system import text
 from iloop.system.concerns import Concern
+from iloop.tree import aside
 
 
 def run(context: Context, campaign: Campaign) -> str:

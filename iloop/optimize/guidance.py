@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 from iloop import prompts
-from iloop.optimize import limits, modes, other_figures, profiling, strategy
-from iloop.optimize.campaign import Campaign
-from iloop.optimize.rows import Experiment, LedgerRow
-from iloop.optimize.state import CampaignState, Counts, Status
-from iloop.optimize.verdict import Cause
+from iloop.optimize import builds
+from iloop.optimize.campaign import limits, modes, strategy
+from iloop.optimize.campaign.campaign import Campaign
+from iloop.optimize.campaign.rows import Experiment, LedgerRow
+from iloop.optimize.campaign.state import CampaignState, Counts, Status
+from iloop.optimize.campaign.verdict import Cause
 from iloop.stats.figures import better_direction
 from iloop.system import text
 from iloop.system.concerns import Concern
@@ -54,7 +55,7 @@ def feedback(row: Experiment) -> str:
         opening += f" {_CONSEQUENCES[row.status]}"
     figures = ""
     if row.figures:
-        figures = text.one_line(f"Other figures: {other_figures.describe(row.figures)}", 300)
+        figures = text.one_line(f"Other figures: {limits.describe_figures(row.figures)}", 300)
     return text.lines(opening, _lesson(row), figures, row.output)
 
 
@@ -100,7 +101,7 @@ def _compose(campaign: Campaign, opening: str, full: bool) -> str:
     lines += _conditions(campaign, state, full)
     lines += _advice(state.counts, strategy_file)
     is_fresh = full or not state.counts.misses_in_a_row
-    if is_fresh and (profile := profiling.top_lines(campaign)):
+    if is_fresh and (profile := builds.profile_lines(campaign)):
         lines.append(prompts.PROFILE.format(lines=profile))
     lines.append(modes.ideas(bindings, state.metric))
     if recent := campaign.recent(12 if full else 5):

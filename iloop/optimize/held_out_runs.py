@@ -8,23 +8,25 @@ from dataclasses import replace
 from iloop.evaluate import executor
 from iloop.evaluate.commands import CommandFailed, Commands, Stage
 from iloop.evaluate.evaluator import Evaluator, Interference, Pairing, SavedMeanwhile
-from iloop.optimize import hazards
-from iloop.optimize.campaign import Campaign
+from iloop.optimize.campaign import named
+from iloop.optimize.campaign.campaign import Campaign
+from iloop.optimize.campaign.state import CampaignState
 from iloop.optimize.evaluation import Measuring, VersionSampler
-from iloop.optimize.state import CampaignState
 from iloop.proof import checks, holdout
 from iloop.readers.quantity import NoReading
 from iloop.readers.runners.counts import TestCounts
-from iloop.record import held_out
+from iloop.record import approvals
 from iloop.stats.comparison import side_by_side
 from iloop.stats.samples import Comparison, Criteria
-from iloop.system.result import CommandResult
+from iloop.system.process.result import CommandResult
 
 
 class Failed(CommandFailed):
     def __init__(self, token: str) -> None:
         super().__init__(Stage.GATE, "the holdout failed")
-        self.output = f"For you, and not for the model: its output is in {held_out.log(token)}"
+        self.output = (
+            f"For you, and not for the model: its output is in {approvals.held_out_log(token)}"
+        )
 
 
 def gate(
@@ -74,7 +76,8 @@ def compare(
     except SavedMeanwhile:
         raise
     except Interference:
-        why = f"the holdout metric fails on the version to compare with (see {held_out.log(token)})"
+        log = approvals.held_out_log(token)
+        why = f"the holdout metric fails on the version to compare with (see {log})"
         raise Interference(why) from None
     except (CommandFailed, NoReading):
         raise Failed(token) from None
@@ -84,9 +87,9 @@ def compare(
 
 
 def _pairing(campaign: Campaign, state: CampaignState) -> Pairing:
-    bindings = replace(campaign.bindings, metric=held_out.reveal(campaign.bindings.holdout_metric))
-    if hazards.against_workspaces(bindings, campaign.project, campaign.footprint()):
+    bindings = replace(campaign.bindings, metric=approvals.reveal(campaign.bindings.holdout_metric))
+    if named.against_workspaces(bindings, campaign.project, campaign.footprint()):
         return Pairing.IN_PLACE
-    if state.pairing is Pairing.TOGETHER and hazards.against_together(bindings, campaign.project):
+    if state.pairing is Pairing.TOGETHER and named.against_together(bindings, campaign.project):
         return Pairing.IN_TURN
     return state.pairing

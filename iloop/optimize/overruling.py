@@ -8,26 +8,25 @@ from functools import partial
 from iloop.evaluate.commands import CommandFailed
 from iloop.evaluate.evaluator import Interference
 from iloop.optimize import (
-    baseline,
     builds,
     evaluation,
     experiment,
     final_check,
-    flags,
     guidance,
     held_out_runs,
-    keeps,
+    suspicion,
     swap,
 )
-from iloop.optimize.baseline import Refused
-from iloop.optimize.campaign import Campaign
+from iloop.optimize.campaign.campaign import Campaign
+from iloop.optimize.campaign.rows import Accepted, Dropped, Experiment, StateRow
+from iloop.optimize.campaign.state import Status
+from iloop.optimize.campaign.verdict import Cause
 from iloop.optimize.experiment import NotJudged
-from iloop.optimize.git import branch
-from iloop.optimize.keeps import Keep, KeepConflict
-from iloop.optimize.rows import Accepted, Dropped, Experiment, StateRow
-from iloop.optimize.state import Status
-from iloop.optimize.trial import Proposal
-from iloop.optimize.verdict import Cause
+from iloop.optimize.landing import branch, keeps
+from iloop.optimize.landing.keeps import Keep, KeepConflict
+from iloop.optimize.reference import baseline
+from iloop.optimize.reference.baseline import Refused
+from iloop.optimize.trial.trial import Proposal
 from iloop.readers.quantity import NoReading
 from iloop.record.approvals import Context
 from iloop.stats.figures import describe_gain
@@ -39,7 +38,7 @@ from iloop.system.errors import IloopError
 def keep(context: Context, campaign: Campaign, number: int) -> str:
     row = _experiment(campaign, number)
     if row.status is Status.KEEP and number not in campaign.dropped():
-        if not flags.of(campaign, [row]):
+        if not suspicion.flags_of(campaign, [row]):
             return f"#{number} is kept already, and has no flag."
         with campaign.lock():
             campaign.journal.append(Accepted(number))

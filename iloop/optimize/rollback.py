@@ -2,13 +2,21 @@
 
 from __future__ import annotations
 
-from iloop.optimize import keeps, neighbours
-from iloop.optimize.campaign import Campaign
-from iloop.optimize.keeps import KeepConflict
-from iloop.optimize.rows import STATE_ROWS, Cleaned, Experiment, Reference, StateRow, VersionRow
-from iloop.record import merge
-from iloop.record.objects import Entries
+from iloop.optimize.campaign import neighbours
+from iloop.optimize.campaign.campaign import Campaign
+from iloop.optimize.campaign.rows import (
+    STATE_ROWS,
+    Cleaned,
+    Experiment,
+    Reference,
+    StateRow,
+    VersionRow,
+)
+from iloop.optimize.landing import keeps
+from iloop.optimize.landing.keeps import KeepConflict
 from iloop.system.errors import IloopError
+from iloop.tree import merge
+from iloop.tree.objects import Entries
 
 
 def wanted(campaign: Campaign, which: str) -> Entries:

@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-from iloop.optimize import flags
-from iloop.optimize.campaign import Campaign
-from iloop.optimize.rows import Experiment, HeldOutSideBySide, Reference, SideBySide
-from iloop.optimize.state import CampaignState, Status
+from iloop.optimize import suspicion
+from iloop.optimize.campaign.campaign import Campaign
+from iloop.optimize.campaign.rows import Experiment, HeldOutSideBySide, Reference, SideBySide
+from iloop.optimize.campaign.state import CampaignState, Status
 from iloop.stats.figures import describe_factor, describe_gain, describe_interval, figure
 from iloop.system import launcher, text
 
@@ -26,7 +26,7 @@ def describe(campaign: Campaign) -> str:
         if keep.why_uncommitted:
             line += f" (not on {campaign.branch}: {keep.why_uncommitted})"
         lines.append(line)
-    lines += flags.describe(campaign, held)
+    lines += suspicion.describe_flags(campaign, held)
     if keeps and campaign.project.git_dir:
         lines.append(f"Land it: {landing_command(campaign)}")
     return text.lines(*lines)

@@ -8,8 +8,12 @@ from pathlib import PurePath
 from statistics import median
 
 from iloop.optimize import code_size
+from iloop.optimize.campaign.campaign import Campaign
+from iloop.optimize.campaign.rows import Accepted, Experiment
+from iloop.optimize.campaign.state import Status
 from iloop.optimize.edit import Edit
 from iloop.readers.reading import Pair
+from iloop.stats.figures import describe_gain
 from iloop.stats.samples import Comparison
 from iloop.system import text
 
@@ -71,6 +75,8 @@ _ROUND_NUMBER = re.compile(r"10+|1024|4096|65536")
 # `time.sleep = f`, at the top of a file or inside a function.
 _ASSIGNED_ATTRIBUTE = r"^[ \t]*(?:{modules})\.[\w.]+ = "
 _IMPORTED = re.compile(r"(?m)^[ \t]*(?:import|from) (\w+)")
+
+_MOST_EXPLAINED = 10
 
 
 def tampers(edit: Edit) -> bool:
@@ -159,3 +165,43 @@ def of_memory(pairs: Sequence[Pair]) -> list[str]:
     if new < max(_MORE_MEMORY * old, old + _MORE_MEGABYTES):
         return []
     return [f"it needs far more memory ({new:,.0f} MB)"]
+
+
+def flags_of(
+    campaign: Campaign, rows: Iterable[Experiment], *, for_model: bool = False
+) -> dict[int, str]:
+    """Why each is flagged, by its number. The user may have accepted it or dropped it since."""
+    accepted = campaign.journal.newest_first(Accepted, mentioning=Accepted.TYPE)
+    settled = {*campaign.dropped(), *(row.number for row in accepted)}
+    found = {}
+    for row in rows:
+        if row.status is not Status.KEEP or not row.comparison:
+            continue
+        if row.number in settled or row.overrules is not None:
+            continue
+        reasons = row.flags
+        if not for_model:
+            reasons = [*reasons, *_of_held_out(row)]
+        if reasons:
+            found[row.number] = "; ".join(reasons)
+    return found
+
+
+def _of_held_out(row: Experiment) -> list[str]:
+    held_out = row.held_out
+    if not (held_out and lacks_the_gain(held_out, row.gain)):
+        return []
+    return [f"little of its gain shows on held-out data ({describe_gain(held_out.gain)})"]
+
+
+def describe_flags(campaign: Campaign, rows: Iterable[Experiment]) -> list[str]:
+    flagged = list(flags_of(campaign, rows).items())
+    lines = [f"#{number} is flagged: {why}." for number, why in flagged[:_MOST_EXPLAINED]]
+    if others := [f"#{number}" for number, _ in flagged[_MOST_EXPLAINED:]]:
+        lines.append(f"Flagged too: {text.some(others, 30)}.")
+    if lines:
+        lines.append(
+            "Read a flagged patch with `iloop show N`. `iloop keep N` clears its flag, and "
+            "`iloop drop N` takes it out."
+        )
+    return lines

@@ -6,21 +6,23 @@ without it the user's version is put back, and with it the verdict is carried ou
 
 from __future__ import annotations
 
+import json
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
+from pathlib import Path
 
-from iloop.optimize import ledger, strategy
-from iloop.optimize.campaign import Campaign
-from iloop.optimize.git import branch
-from iloop.optimize.rows import Attempt, Experiment
-from iloop.record import restore
-from iloop.record.objects import Entries
+from iloop.optimize.campaign import ledger, strategy
+from iloop.optimize.campaign.campaign import Campaign
+from iloop.optimize.campaign.rows import Attempt, Experiment
+from iloop.optimize.landing import branch, land
 from iloop.record.project import Project
-from iloop.record.survey import Survey
 from iloop.system import failures, files, stored, text
 from iloop.system.errors import IloopError
 from iloop.system.git import GitError
+from iloop.tree import aside, restore
+from iloop.tree.objects import Entries
+from iloop.tree.survey import Survey
 from iloop.tree.tracker import Checkpoint
 
 
@@ -124,3 +126,43 @@ def _carry_out(campaign: Campaign, note: SwapNote, row: Experiment) -> str:
     ledger.update(campaign)
     strategy.update(campaign)
     return message
+
+
+def recover(project: Project) -> str:
+    """Returns all that the user has yet to be told about their files."""
+    return text.lines(finish_interrupted(project), aside.take_notices(project))
+
+
+def finish_interrupted(project: Project) -> str:
+    """Covers every project of the work tree."""
+    messages = []
+    for path in project.paths.all_swap_notes():
+        if owner := _project_of(project, path):
+            messages.append(_finish(owner))
+    return text.lines(*messages)
+
+
+def _project_of(here: Project, note: Path) -> Project | None:
+    """None if the note is another work tree's."""
+    if note == here.paths.swap_note:
+        return here
+    with suppress(FileNotFoundError):  # Its own process may just have finished with it.
+        name = json.loads(note.read_bytes())["campaign"]
+        project = Campaign(here, name).at_home().project
+        if note == project.paths.swap_note:
+            return project
+    return None
+
+
+def _finish(project: Project) -> str:
+    path = project.paths.swap_note
+    if land.LANDING_KEY in json.loads(path.read_bytes()):
+        landing = files.load(land.LandingNote, path)
+        campaign = Campaign(project, landing.campaign)
+        branch.remove_stale_lock(campaign)
+        return land.resume(campaign, landing.move)
+    note = files.load(SwapNote, path)
+    campaign = Campaign(project, note.campaign)
+    branch.remove_stale_lock(campaign)
+    restore.remove_drafts(project, note.paths)
+    return settle(campaign, note)

@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 
 from iloop.readers.runners.counts import TestCounts
 from iloop.system import stored, text
-from iloop.system.result import CommandResult
+from iloop.system.process.result import CommandResult
 
 # A command that may be meant to pass when tests fail: `! pytest`, `$?`, or a closing `| grep`.
 _MAY_WANT_FAILURES = re.compile(r"(?:^|\s)!\s|\$\?|\|\s*[ef]?grep\b[^|]*$")

@@ -14,10 +14,12 @@ from pathlib import Path
 
 from iloop.proof import checks
 from iloop.readers.runners.counts import TestCounts
-from iloop.record import globs, held_out, mentions, survey
+from iloop.record import approvals
 from iloop.record.project import Project
 from iloop.system.files import MEGABYTE
-from iloop.system.result import CommandResult
+from iloop.system.process import shell_lines
+from iloop.system.process.result import CommandResult
+from iloop.tree import globs, survey
 
 # These say where the code under test is, and not where the held-out part is.
 _ABOUT_THE_CODE = re.compile(r"(?:\w*PATH=|--(?:cov|rootdir|prefix|manifest-path)[= ]|-[CI] )\S+")
@@ -44,7 +46,7 @@ def hidden_paths(
     needed = {project.root, Path.home(), *shown, *spelt_out}
     found = set()
     for token in filter(None, tokens):
-        command = held_out.reveal(token)
+        command = approvals.reveal(token)
         entered = [project.root / folder for folder in _ENTERED.findall(command)]
         for path in _named(project, _ABOUT_THE_CODE.sub("", command)):
             is_code = path in entered or path.name in (*_SOURCE_FOLDERS, *_BUILD_FILES)
@@ -55,12 +57,14 @@ def hidden_paths(
 
 
 def _named(project: Project, command: str) -> Iterator[Path]:
-    for guess in mentions.guesses(command):
+    for guess in shell_lines.named_paths(command):
         guess = os.path.expanduser(os.path.expandvars(guess))
         pattern = os.path.join(glob.escape(str(project.root)), guess)
         for name in islice(glob.iglob(pattern), _MOST_FILES):
             path = os.path.normpath(name)
-            if not f"{path}/".startswith(mentions.SYSTEM_FOLDERS) or project.relative(Path(path)):
+            if not f"{path}/".startswith(shell_lines.SYSTEM_FOLDERS) or project.relative(
+                Path(path)
+            ):
                 yield Path(path)
 
 

@@ -6,9 +6,8 @@ import re
 from collections import deque
 
 from iloop.readers import printed, quantity
-from iloop.readers.choices import Choice
 from iloop.readers.quantity import NoReading, Quantity
-from iloop.readers.reading import REGEX, UNNAMED, Reading
+from iloop.readers.reading import REGEX, UNNAMED, Choice, Reading
 from iloop.system import text
 
 # What is left of a number on either side of a match that took only a piece of it.

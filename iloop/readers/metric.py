@@ -3,18 +3,19 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from dataclasses import replace
 from functools import cached_property
 from itertools import chain
+from statistics import harmonic_mean, median
 from typing import NamedTuple, Protocol
 
-from iloop.readers import by_regex, by_tool, documents, printed
-from iloop.readers.choices import Unclear
+from iloop.readers import by_regex, printed, quantity, reading
 from iloop.readers.general import Scanned
-from iloop.readers.quantity import NoReading
-from iloop.readers.reading import GENERAL, UNNAMED, Reading, Wanted, key
-from iloop.readers.tools.tool import Printed, Report, Tool
+from iloop.readers.quantity import NoReading, Quantity
+from iloop.readers.reading import GENERAL, UNNAMED, Choice, Reading, Unclear, Wanted, key
+from iloop.readers.tools.common import Figure, Printed, Report, Tool
 from iloop.system import text
 
 # `correctness: FAIL` in raw output, with any colours, quotes or emphasis in it.
@@ -97,7 +98,7 @@ def _tools() -> list[Tool]:
 
 def _again(output: Output, wanted: Wanted) -> Reading:
     def from_text(stream: str) -> Reading:
-        scanned = Scanned(documents.split(stream))
+        scanned = Scanned(printed.split(stream))
         scanned.refuse_reported_error()
         if wanted.name:
             return scanned.reading(scanned.called(wanted.name))
@@ -117,7 +118,7 @@ class _Run:
 
     @cached_property
     def _streams(self) -> list[Printed]:
-        return [documents.split(self._output.stdout), documents.split(self._output.stderr)]
+        return [printed.split(self._output.stdout), printed.split(self._output.stderr)]
 
     @cached_property
     def stdout(self) -> Scanned:
@@ -138,8 +139,8 @@ class _Run:
             except NoReading:
                 if not (name and (self.stdout.find(name) or self._stderr.find(name))):
                     raise
-        meant = [each for each in found if by_tool.select(each.tool, each.report, name)]
-        offers = [choice for each in found for choice in by_tool.offer(each.tool, each.report)]
+        meant = [each for each in found if _select(each.tool, each.report, name)]
+        offers = [choice for each in found for choice in _offer(each.tool, each.report)]
         if not meant or self._is_wrapped(found, name):
             try:
                 return self._general(name)
@@ -200,7 +201,7 @@ class _Run:
                 f"{found.tool.name} printed more than the 1 MB that is read, and no total. "
                 "Have it print its summary, as `tsc --pretty` does."
             )
-        reading = by_tool.reading(found.tool, found.report, name)
+        reading = _tools_reading(found.tool, found.report, name)
         figures = {**self.stdout.figures, **reading.figures}
         if found.last_line >= 0:  # The general reader would make figures of the tool's prose.
             figures = reading.figures
@@ -236,3 +237,87 @@ class _Run:
         last_command = re.split("[;&|\n]", [self._output.command, *echoes][-1].strip())[-1]
         words = re.findall(r"[\w.>-]+", last_command)
         return tool.name in words and ">" not in last_command
+
+
+def _select(tool: Tool, report: Report, name: str) -> list[Figure]:
+    """The figures that a name means: the tool's, a figure's, a benchmark's, or two with a dot."""
+    main = report.figures[0].name
+    selected = []
+    for figure in report.figures:
+        names = [figure.name, f"{tool.name}.{figure.name}", f"{figure.benchmark}.{figure.name}"]
+        if figure.name == main:
+            names += ["", tool.name, figure.benchmark]
+        if key(name) in map(key, names):
+            selected.append(figure)
+    return selected
+
+
+def _tools_reading(tool: Tool, report: Report, name: str) -> Reading:
+    figures = _select(tool, report, name)
+    if not figures:
+        why = f"{tool.name} reported nothing called {name}. Choose another with --metric-name."
+        raise Unclear(why, _offer(tool, report))
+    first = figures[0]
+    values = _by_benchmark(figures)
+    left_out = {figure.benchmark for figure in report.figures} - values.keys()
+    if left_out and not name:
+        why = (
+            f"{tool.name} gives no {first.name} for {text.some(sorted(left_out))}. Choose a figure."
+        )
+        raise Unclear(why, _offer(tool, report))
+    parts = {}
+    source = first.source
+    if len(values) > 1:
+        parts = values
+        source += f" (and {len(values) - 1:,} more, taken together)"
+    return Reading(
+        _together(list(values.values()), first),
+        name or first.name,
+        parts,
+        fields={figure.name: figure.value for figure in report.figures if not parts},
+        unit=first.unit,
+        scaled_parts=tuple(parts),
+        reader=tool.name,
+        source=source,
+        higher_is_better=first.higher_is_better,
+        explains_failure=report.explains_failure,
+        figures=_all_figures(report),
+    )
+
+
+def _all_figures(report: Report) -> dict[str, Quantity]:
+    by_name: dict[str, list[Figure]] = {}
+    for figure in report.figures:
+        by_name.setdefault(key(figure.name), []).append(figure)
+    found = {}
+    for name, figures in by_name.items():
+        with suppress(NoReading):
+            value = _together(list(_by_benchmark(figures).values()), figures[0])
+            found[name] = Quantity(value, figures[0].unit)
+    return found
+
+
+def _offer(tool: Tool, report: Report) -> Iterator[Choice]:
+    firsts: dict[str, Figure] = {}
+    for figure in report.figures:
+        firsts.setdefault(figure.name, figure)
+    for name, figure in firsts.items():
+        yield reading.by_name(f"{tool.name}.{name}", figure.source)
+
+
+def _by_benchmark(figures: list[Figure]) -> dict[str, float]:
+    """Each benchmark's median over its repeats, in the first one's unit."""
+    runs: dict[str, list[float]] = {}
+    for figure in figures:
+        value = quantity.convert(figure.value, figure.unit, figures[0].unit)
+        runs.setdefault(figure.benchmark, []).append(value)
+    return {benchmark: median(values) for benchmark, values in runs.items()}
+
+
+def _together(values: list[float], like: Figure) -> float:
+    """What it costs to run each benchmark once, or how often that can be done."""
+    if len(values) == 1 or not like.higher_is_better:
+        return sum(values)
+    if min(values) < 0:
+        raise NoReading(f"{like.name} is negative, so it is no rate. Choose one benchmark.")
+    return float(harmonic_mean(values)) / len(values)

@@ -1,17 +1,24 @@
-"""The figures of one run of a metric, and which of them a campaign wants."""
+"""The figures of one run of a metric, which of them is wanted, and what to offer if none is."""
 
 from __future__ import annotations
 
 import re
+import shlex
+from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
-from typing import Any
+from itertools import islice
+from typing import Any, NamedTuple
 
 from iloop.readers import quantity
+from iloop.readers.quantity import NoReading
+from iloop.system import text
 
 UNNAMED = "metric"
 # The readers that are no tool's.
 GENERAL = "general"
 REGEX = "regex"
+
+_MOST_SHOWN = 30
 
 
 @dataclass(frozen=True)
@@ -84,3 +91,32 @@ class Wanted:
 def key(name: str) -> str:
     """A name as it is compared. `^val_bpb:` is how another tool's users write one."""
     return re.sub(r"\s+", "_", name.strip(" ^:=").lower())
+
+
+class Choice(NamedTuple):
+    flag: str
+    argument: str
+    source: str
+
+
+class Unclear(NoReading):
+    """The output has figures, but the user has to say which is meant."""
+
+    def __init__(self, why: str, choices: Iterable[Choice]) -> None:
+        super().__init__(why)
+        self.choices = list(islice(choices, _MOST_SHOWN + 1))
+
+    def table(self) -> str:
+        shown = self.choices[:_MOST_SHOWN]
+        flags = [text.visible(f"{each.flag} {shlex.quote(each.argument)}") for each in shown]
+        width = max(map(len, flags), default=0)
+        rows = []
+        for flag, choice in zip(flags, shown):
+            rows.append(f"  {flag:{width}}  reads  {text.one_line(choice.source, 120)}")
+        if len(self.choices) > _MOST_SHOWN:
+            rows.append("  and more")
+        return text.lines(*rows)
+
+
+def by_name(name: str, source: str) -> Choice:
+    return Choice("--metric-name", name, source)

@@ -9,8 +9,9 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from iloop.record.project import Project
-from iloop.system import files, processes, stored, text
+from iloop.system import files, stored, text
 from iloop.system.errors import IloopError
+from iloop.system.process import processes
 
 # A terminal command adds itself here to show progress.
 listeners: list[Callable[[Activity], None]] = []

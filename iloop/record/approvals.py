@@ -1,4 +1,8 @@
-"""Which commands and protections the user approved, and running those commands."""
+"""Which commands and protections the user approved, and running those commands.
+
+All that a model may see has a token in place of each held-out command. The token holds the
+command's digest, so approving it approves that very command.
+"""
 
 from __future__ import annotations
 
@@ -8,11 +12,13 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from iloop.record import held_out, layout, locks
+from iloop.record import layout, locks
 from iloop.record.project import Project
 from iloop.system import files, text
 from iloop.system.errors import IloopError
-from iloop.system.result import CommandResult, never
+from iloop.system.process import detached
+from iloop.system.process.result import CommandResult, never
+from iloop.system.settings import Values
 
 # The settings that hold only with the user's approval, by their stored keys.
 Terms = dict[str, Any]
@@ -26,6 +32,9 @@ _FLAGS = {
     "query_file": "--query",
     "review_promise": "--review",
 }
+
+HELD_OUT_KEYS = ("holdout_cmd", "holdout_metric_cmd")
+_TOKEN_PREFIX = "held-out-"
 
 
 class NotApproved(IloopError):
@@ -53,8 +62,6 @@ class Permit:
     def notify(self, project: Project, event: bytes) -> None:
         """Start the --notify command, if there is one, and do not wait for it."""
         if command := self._terms.get(NOTIFY_KEY):
-            from iloop.system import detached
-
             detached.start(command, project.root, event, project.paths.notify_log)
 
 
@@ -69,7 +76,7 @@ class Context(NamedTuple):
         self, command: str | list[str], timeout: float, folder: Path | None = None, **options: Any
     ) -> CommandResult:
         """Run an approved shell line. A list stands for `iloop measure` with those arguments."""
-        from iloop.system import shell
+        from iloop.system.process import shell
 
         locks.require_tree(self.project)
         if isinstance(command, list):
@@ -77,9 +84,9 @@ class Context(NamedTuple):
         else:
             self.permit.require_command(command)
 
-        if held_out.is_token(command):
-            options["log"] = held_out.log(command)
-            command = held_out.reveal(command)
+        if is_token(command):
+            options["log"] = held_out_log(command)
+            command = reveal(command)
         folder = folder or self.project.root
         return shell.run(command, folder, timeout, cancelled=self.cancelled, **options)
 
@@ -154,3 +161,45 @@ def _items(terms: Terms) -> list[tuple[str, Any]]:
         else:
             items.append((key, value))
     return items
+
+
+def sealed(values: Values) -> Values:
+    """The settings, with each held-out command put away."""
+    values = dict(values)
+    for key in values.keys() & HELD_OUT_KEYS:
+        token = _token(values[key])
+        files.write(layout.held_out() / token, values[key])
+        values[key] = token
+    return values
+
+
+def is_token(command: str) -> bool:
+    return command.startswith(_TOKEN_PREFIX) and command.removeprefix(_TOKEN_PREFIX).isalnum()
+
+
+def reveal(token: str) -> str:
+    file = layout.held_out() / token
+    if is_token(token) and file.is_file():
+        command = file.read_bytes().decode()
+        if _token(command) == token:
+            return command
+    raise IloopError(
+        "A held-out command is not known on this machine.",
+        "Start again with --holdout or --holdout-metric: they cannot be set in the state file.",
+    )
+
+
+def held_out_log(token: str) -> Path:
+    """The output of its last run."""
+    return layout.held_out() / f"{token}.log"
+
+
+def _token(command: str) -> str:
+    import hashlib
+
+    return _TOKEN_PREFIX + hashlib.sha256(command.encode(errors="replace")).hexdigest()[:20]
+
+
+def why_notify_failed(project: Project) -> str:
+    """Empty if the last --notify command has succeeded, or is still running."""
+    return detached.why_failed(project.paths.notify_log)

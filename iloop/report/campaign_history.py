@@ -1,4 +1,4 @@
-"""A campaign's history."""
+"""A campaign's history, what it came to, and how far to believe that."""
 
 from __future__ import annotations
 
@@ -7,16 +7,32 @@ from contextlib import contextmanager, suppress
 from functools import partial
 
 from iloop.loop import driving
-from iloop.optimize import guidance, other_figures, rollback, swap
-from iloop.optimize.campaign import Campaign
-from iloop.optimize.rows import LEDGER_ROWS, Attempt, Experiment, Imported, LedgerRow, Reference
-from iloop.report import findings
-from iloop.report.findings import describe_spending
+from iloop.optimize import guidance, rollback, summary, suspicion, swap
+from iloop.optimize.campaign import limits
+from iloop.optimize.campaign.campaign import Campaign
+from iloop.optimize.campaign.rows import (
+    LEDGER_ROWS,
+    Attempt,
+    Experiment,
+    FinalCheck,
+    Imported,
+    LedgerRow,
+    Reference,
+)
+from iloop.optimize.campaign.state import CampaignState, Status
 from iloop.report.history import HELD_OUT, Entry, Findings, Restoration, Table
-from iloop.stats.figures import describe_gain, describe_interval, figure
-from iloop.stats.samples import Comparison
+from iloop.stats.figures import (
+    better_direction,
+    describe_factor,
+    describe_gain,
+    describe_interval,
+    figure,
+)
+from iloop.stats.samples import Comparison, Outcome
 from iloop.system import clock, text
 from iloop.system.errors import IloopError
+
+MOST_KEEPS = 50  # GitHub refuses a description of over 65,536 characters.
 
 
 class CampaignHistory:
@@ -72,7 +88,7 @@ class CampaignHistory:
         return b""
 
     def findings(self) -> Findings:
-        return findings.gather(self.campaign)
+        return _gather(self.campaign)
 
     def diff(self, since: str | None) -> tuple[bytes, str]:
         """From the baseline to the best version, in the files that keeps changed."""
@@ -100,13 +116,13 @@ class CampaignHistory:
 def _facts(row: LedgerRow) -> dict[str, str]:
     if isinstance(row, Reference):
         runs = _listed(row.state.profile.samples)
-        return {"runs": runs, "other figures": other_figures.describe(row.figures), "when": row.at}
+        return {"runs": runs, "other figures": limits.describe_figures(row.figures), "when": row.at}
     if not isinstance(row, Experiment):
         return {"parts": _parts(row.parts)} if isinstance(row, Imported) else {}
 
     return {
         **(_measurements(row.comparison) if row.comparison else {}),
-        "other figures": other_figures.describe(row.figures),
+        "other figures": limits.describe_figures(row.figures),
         "flagged": "; ".join(row.flags),
         HELD_OUT: describe_gain(row.held_out.gain) if row.held_out else "",
         "files": text.some(row.files, 20),
@@ -136,3 +152,146 @@ def _listed(values: list[float]) -> str:
 
 def _parts(parts: dict[str, float]) -> str:
     return ", ".join(f"{name} {figure(value)}" for name, value in parts.items())
+
+
+def _gather(campaign: Campaign) -> Findings:
+    found = Findings()
+    keeps = []
+    seconds = 0.0
+    check = None
+    is_check_current = False
+    dropped = campaign.dropped()
+    for row in campaign.journal.oldest_first(Reference, Experiment, Attempt, FinalCheck):
+        if isinstance(row, FinalCheck):
+            check = row
+            is_check_current = True
+        elif isinstance(row, Experiment):
+            seconds += row.seconds
+            if row.status is Status.KEEP:
+                is_check_current = False
+                if row.number not in dropped:
+                    keeps.append(row)
+        else:
+            is_check_current = False
+    _add_method(found, campaign, seconds)
+    if state := campaign.state():
+        _add_result(found, campaign, state, keeps)
+        found.caveats += _caveats(campaign, state)
+        found.caveats += suspicion.describe_flags(campaign, keeps)
+        _add_changes(found, campaign, keeps)
+        if bounds := limits.describe(campaign.bindings.limits, state.limited):
+            found.commands["limits"] = bounds
+    else:
+        found.evidence = f"To take one: iloop optimize --name {campaign.name}"
+    if check and not check.passed:
+        found.alarm = _alarm(campaign, check, is_check_current)
+        found.is_proven = False
+    elif is_check_current and campaign.bindings.gate:
+        found.evidence += " The best version passed the gate once more."
+    return found
+
+
+def describe_spending(tokens: int, cost_usd: float) -> list[str]:
+    spent = []
+    if tokens:
+        spent.append(text.counted(tokens, "token"))
+    if cost_usd:
+        spent.append(f"${cost_usd:,.2f}")
+    return spent
+
+
+def _add_method(found: Findings, campaign: Campaign, seconds: float) -> None:
+    counts = campaign.counts()
+    found.counts = counts.describe()
+    spent = describe_spending(counts.tokens, counts.cost_usd)[::-1] or ["no tokens recorded"]
+    found.cost = ", ".join([*spent, f"{clock.span(seconds)} of checking and measuring"])
+    for role, command in campaign.bindings.commands.items():
+        found.commands[role] = text.without_passwords(command)  # Reports get passed around.
+
+
+def _add_changes(found: Findings, campaign: Campaign, keeps: list[Experiment]) -> None:
+    largest = sorted(keeps, key=lambda keep: -keep.gain)[:MOST_KEEPS]
+    rows: list[list[object]] = [
+        [
+            keep.number,
+            keep.description,
+            keep.value,
+            describe_gain(keep.gain),
+            text.some(keep.files, 2),
+        ]
+        for keep in sorted(largest, key=lambda keep: keep.number)
+    ]
+    found.changes = Table(["Experiment", "Change", "Result", "Gain", "Files"], rows)
+    if left_out := len(keeps) - len(rows):
+        found.caveats.append(
+            f"The table of changes leaves out {text.counted(left_out, 'smaller keep')}."
+        )
+    if any(keep.commit or keep.why_uncommitted for keep in keeps):
+        found.landing = summary.landing_command(campaign)
+
+
+def _add_result(
+    found: Findings, campaign: Campaign, state: CampaignState, keeps: list[Experiment]
+) -> None:
+    start = "baseline"
+    if state.reference_at:
+        start = f"baseline after #{state.reference_at}"
+    found.metric = f"{state.metric}, {better_direction(state.maximize)} is better"
+    found.figures = f"{figure(state.reference_value)} → {figure(state.best_value)}"
+    if row := campaign.side_by_side(state):
+        _add_side_by_side(found, state, row.comparison, start)
+        found.evidence = f"{found.evidence} {summary.held_out_gain(campaign, state)}".strip()
+    elif any(keep.number > state.reference_at for keep in keeps):
+        found.caveats.append(
+            f"Today's best has not been measured side by side with the {start}. "
+            f"To do that: iloop check {campaign.name}"
+        )
+    else:
+        found.figures = figure(state.best_value)
+        found.evidence = f"Nothing has been kept since the {start}."
+    if state.unit:
+        found.figures += f" {state.unit}"
+
+
+def _add_side_by_side(
+    found: Findings, state: CampaignState, comparison: Comparison, start: str
+) -> None:
+    found.gain = describe_gain(comparison.gain)
+    if factor := describe_factor(state.reference_value, state.best_value, state.maximize):
+        found.gain += f", {factor}"
+    found.is_proven = comparison.outcome is Outcome.BETTER
+    found.evidence = f"The {start} against the best, measured side by side"
+    pairs = len(comparison.candidate_samples)
+    if comparison.interval:
+        interval = describe_interval(comparison.interval)
+        found.evidence += f" in {pairs} pairs. 95% interval of the gain: {interval}."
+    elif state.profile.is_deterministic:
+        found.evidence += ". The metric is deterministic, so it needs no interval."
+    else:
+        found.evidence += f" in {text.counted(pairs, 'run')} of each, which gives no interval."
+    if comparison.outcome is Outcome.UNPROVEN:
+        found.caveats.append("Side by side, the difference is within the noise.")
+    elif comparison.outcome is Outcome.WORSE:
+        found.caveats.append(f"Side by side, the best version is worse than the {start}.")
+
+
+def _caveats(campaign: Campaign, state: CampaignState) -> list[str]:
+    caveats = [summary.missing_from_branch(campaign)]
+    if dropped := sorted(campaign.dropped()):
+        caveats.append(f"Taken out again: {text.some((f'#{n}' for n in dropped), 20)}.")
+    if state.earlier_ratio != 1:
+        caveats.append(
+            f"Keeps before #{state.reference_at + 1} are not in these figures. With them, "
+            f"experiments have moved the metric by {state.ratio - 1:+.1%}."
+        )
+    if not (campaign.bindings.gate or state.expected):
+        caveats.append("There is no gate, so a change that breaks the code could have been kept.")
+    return [caveat for caveat in caveats if caveat]
+
+
+def _alarm(campaign: Campaign, check: FinalCheck, is_current: bool) -> str:
+    which = "the best version" if is_current else "an earlier best version"
+    return (
+        f"The last check of {which} failed: {text.sentence(text.one_line(check.reason, 600))} "
+        f"Do not trust this result until `iloop check {campaign.name}` passes."
+    )

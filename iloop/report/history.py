@@ -9,9 +9,9 @@ from pathlib import Path
 from typing import NamedTuple, Protocol
 
 from iloop.record.journal import Journal
-from iloop.record.objects import Entries
 from iloop.record.project import Project
-from iloop.record.snapshots import Snapshots
+from iloop.tree.objects import Entries
+from iloop.tree.snapshots import Snapshots
 
 HELD_OUT = "held out"
 """The label of a fact that only the page shows, since the model may run `iloop show`."""

@@ -12,11 +12,11 @@ from rich.panel import Panel
 from rich.table import Table
 from rich.text import Text
 
-from iloop.loop import history, statefile
-from iloop.loop.rows import IterationRow
+from iloop.loop.state import history, statefile
+from iloop.loop.state.history import IterationRow
 from iloop.optimize import summary
-from iloop.optimize.campaign import Campaign
-from iloop.optimize.state import Status
+from iloop.optimize.campaign.campaign import Campaign
+from iloop.optimize.campaign.state import Status
 from iloop.record import activity, locks
 from iloop.record.project import Project
 from iloop.report import status, tables, task_history

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from iloop.loop import request
+from iloop.loop.start import request
 from iloop.record.layout import STATE_FILE
 from iloop.record.project import Project
 from iloop.system.settings import Option

@@ -7,10 +7,17 @@ from dataclasses import dataclass, field, replace
 from statistics import median
 from typing import NamedTuple
 
-from iloop.optimize.campaign import Campaign
-from iloop.optimize.rows import LEDGER_ROWS, Experiment, Imported, Reference, SideBySide, VersionRow
-from iloop.optimize.state import Status
-from iloop.optimize.verdict import OBJECTIONS, Cause
+from iloop.optimize.campaign.campaign import Campaign
+from iloop.optimize.campaign.rows import (
+    LEDGER_ROWS,
+    Experiment,
+    Imported,
+    Reference,
+    SideBySide,
+    VersionRow,
+)
+from iloop.optimize.campaign.state import Status
+from iloop.optimize.campaign.verdict import OBJECTIONS, Cause
 from iloop.stats.figures import better_direction
 from iloop.stats.samples import Comparison
 

@@ -18,7 +18,7 @@ def line() -> str:
     if not (project.paths.state_file.exists() and dependencies.present("core")):
         doing = str(activity.current(project))  # A loop's baseline comes before its state file.
         return doing and text.one_line(f"iloop · {doing}", 80)
-    from iloop.loop import statefile
+    from iloop.loop.state import statefile
 
     try:
         loop = statefile.load(project)

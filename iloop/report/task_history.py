@@ -6,21 +6,22 @@ from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager, suppress
 from functools import partial
 
-from iloop.loop import changes, history, statefile
-from iloop.loop.rows import IterationRow, ResumeRow, ReviewRow
+from iloop.loop import changes
+from iloop.loop.state import history, statefile
+from iloop.loop.state.history import IterationRow, ResumeRow, ReviewRow
 from iloop.loop.task import summary
-from iloop.loop.task.past import Past
-from iloop.loop.task.trend import START
-from iloop.record import difference, locks, restore, versions
-from iloop.record.difference import Difference
-from iloop.record.globs import Globs
-from iloop.record.objects import Change, FileEntry, git_mode
+from iloop.loop.task.past import START, Past
+from iloop.record import locks
 from iloop.record.project import Project
-from iloop.report.findings import describe_spending
+from iloop.report.campaign_history import describe_spending
 from iloop.report.history import Entry, Findings, Restoration, Table
 from iloop.system import clock, text
 from iloop.system.concerns import Concern
 from iloop.system.errors import IloopError
+from iloop.tree import restore, versions
+from iloop.tree.globs import Globs
+from iloop.tree.objects import Change, FileEntry, git_mode
+from iloop.tree.versions import Difference
 
 _MOST_ROWS_REPORTED = 100
 
@@ -160,7 +161,7 @@ class TaskHistory:
 
         baseline = versions.load(project, past.baseline)
         for name in {*past.versions, self._last()}:
-            differing -= difference.may_differ(project, baseline, versions.load(project, name))
+            differing -= versions.may_differ(project, baseline, versions.load(project, name))
         return spared | differing
 
     def _last(self) -> str:

@@ -4,10 +4,9 @@ from __future__ import annotations
 
 from contextlib import suppress
 
-from iloop.loop import history, statefile
-from iloop.loop.rows import LOOP_ROWS
-from iloop.optimize.campaign import Campaign
-from iloop.record import aside, disk
+from iloop.loop.state import history, statefile
+from iloop.loop.state.history import LOOP_ROWS
+from iloop.optimize.campaign.campaign import Campaign
 from iloop.record.project import Project
 from iloop.report import tables
 from iloop.report.campaign_history import CampaignHistory
@@ -15,6 +14,7 @@ from iloop.report.history import HELD_OUT, Entry, History
 from iloop.report.task_history import TaskHistory
 from iloop.system import text
 from iloop.system.errors import IloopError
+from iloop.tree import aside, objects
 
 
 def find(here: Project, name: str | None) -> History:
@@ -81,7 +81,7 @@ def _in_full(entry: Entry) -> str:
 def restore(found: History, which: str) -> str:
     project = found.project
     with found.restoring(which) as plan:
-        on_disk = disk.entries(project, plan.entries)
+        on_disk = objects.entries_on_disk(project, plan.entries)
         due = {path: entry for path, entry in plan.entries.items() if entry != on_disk[path]}
         plan.store.require_contents(due)
         way_back = aside.save(project, due)

@@ -7,8 +7,8 @@ import os
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 
-from iloop.optimize import ledger, strategy
-from iloop.optimize.campaign import Campaign
+from iloop.optimize.campaign import ledger, strategy
+from iloop.optimize.campaign.campaign import Campaign
 from iloop.report import series
 from iloop.system import dependencies, files
 from iloop.system.errors import IloopError

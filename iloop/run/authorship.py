@@ -10,10 +10,10 @@ import json
 from pathlib import Path
 
 from iloop.loop.kinds import work_of
-from iloop.loop.state import Loop
-from iloop.record import disk
+from iloop.loop.state.loop import Loop
 from iloop.record.project import Project
 from iloop.system import files
+from iloop.tree import objects
 
 
 def mark(project: Project, loop: Loop) -> None:
@@ -40,5 +40,5 @@ def _changed_at(path: Path) -> int:
 
 def _edit_on_disk(project: Project, loop: Loop) -> dict[str, str]:
     tracker = work_of(project, loop).tracker()
-    entries = disk.entries(project, tracker.unsettled() if tracker else [])
+    entries = objects.entries_on_disk(project, tracker.unsettled() if tracker else [])
     return {path: str(entry) for path, entry in entries.items()}

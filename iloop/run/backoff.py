@@ -5,9 +5,9 @@ from __future__ import annotations
 import os
 import time
 
-from iloop.loop import statefile
-from iloop.loop.lifecycle import Pause
-from iloop.loop.state import Loop, Phase
+from iloop.loop.state import statefile
+from iloop.loop.state.lifecycle import Pause
+from iloop.loop.state.loop import Loop, Phase
 from iloop.record.project import Project
 from iloop.system import clock, text
 

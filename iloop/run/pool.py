@@ -22,22 +22,23 @@ from iloop.evaluate.cluster import client
 from iloop.evaluate.cluster.client import ClusterLost, NodeLost, Resources
 from iloop.evaluate.cluster.replica import Source
 from iloop.loop import control, signals, step
-from iloop.loop.state import Loop
-from iloop.optimize import on_node, strategy
-from iloop.optimize.campaign import Campaign
-from iloop.optimize.git import worktrees
-from iloop.optimize.on_node import Nodes, Order
-from iloop.optimize.state import CampaignState, Status
-from iloop.optimize.trial import Proposal, Tried
-from iloop.record import activity, locks, merge, restore
+from iloop.loop.state.loop import Loop
+from iloop.optimize import worktrees
+from iloop.optimize.campaign import strategy
+from iloop.optimize.campaign.campaign import Campaign
+from iloop.optimize.campaign.state import CampaignState, Status
+from iloop.optimize.trial import on_node
+from iloop.optimize.trial.on_node import Nodes, Order
+from iloop.optimize.trial.trial import Proposal, Tried
+from iloop.record import activity, locks
 from iloop.record.activity import ProposerActivity
-from iloop.record.merge import Conflict
-from iloop.record.objects import Change
 from iloop.run import authorship
-from iloop.run.proposer import Proposed, Proposer, RunOptions, allowance
-from iloop.run.spending import UNJUDGED
+from iloop.run.proposer import UNJUDGED, Proposed, Proposer, RunOptions, allowance
 from iloop.system import files, text
 from iloop.system.errors import Cancelled, IloopError
+from iloop.tree import merge, restore
+from iloop.tree.merge import Conflict
+from iloop.tree.objects import Change
 
 _POLL_SECONDS = 0.2
 

@@ -1,23 +1,31 @@
-"""Asking an agent for a loop's next change."""
+"""Asking an agent for a loop's next change, and accounting for what that costs."""
 
 from __future__ import annotations
 
 import os
-from collections.abc import Callable, Generator
+from collections.abc import Callable, Generator, Iterator
+from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple, Protocol
 
 from iloop.agents.agent import Agent, Answer, Request, Trouble, TroubleKind
 from iloop.evaluate import mirror
-from iloop.loop import kinds
-from iloop.loop.state import Loop, LoopOptions
-from iloop.optimize.trial import Tried
-from iloop.record import activity
+from iloop.loop import changes, control, kinds
+from iloop.loop.state import history
+from iloop.loop.state.history import IterationRow
+from iloop.loop.state.loop import Loop, LoopOptions
+from iloop.optimize.campaign.campaign import Campaign
+from iloop.optimize.trial.trial import Tried
+from iloop.record import activity, locks
 from iloop.record.project import Project
-from iloop.run.spending import Spending
+from iloop.report.campaign_history import describe_spending
+from iloop.run import authorship
+from iloop.system import failures, text
 from iloop.system.errors import IloopError
 from iloop.system.settings import AMOUNT, COUNT, DURATION, TEXT, setting
+
+UNJUDGED = "the run stopped before it was judged"
 
 
 @dataclass
@@ -59,6 +67,62 @@ class Proposers(Protocol):
     def made_the_edit_on_disk(self, loop: Loop) -> bool: ...
 
     def close(self) -> None: ...
+
+
+class Spending:
+    def __init__(self) -> None:
+        self._usd_per_token = 0.0
+        self._unjudged: list[Answer] = []
+
+    def learn_price(self, answer: Answer) -> None:
+        if answer.cost_usd and answer.tokens:
+            self._usd_per_token = answer.cost_usd / answer.tokens
+
+    def estimate(self, loop: Loop, tokens: int) -> float:
+        """At the last answer's price, or else at the loop's so far. 0 if there is neither."""
+        progress = loop.progress
+        if self._usd_per_token or not progress.tokens:
+            return tokens * self._usd_per_token
+        return tokens * progress.cost_usd / progress.tokens
+
+    def write_off(self, answer: Answer) -> None:
+        """Note a round that will not be judged. Any thread may call this."""
+        if answer.tokens or answer.cost_usd:
+            self._unjudged.append(answer)
+
+    @contextmanager
+    def judging(self, project: Project, loop: Loop, answer: Answer) -> Iterator[None]:
+        """A step charges the campaign and then the loop. If it is stopped, do what it has not."""
+        last_round = history.journal(project).last(IterationRow)
+        campaign_tokens = _campaign_tokens(project, loop)
+        try:
+            yield
+        except BaseException:
+            if history.journal(project).last(IterationRow) == last_round:
+                if _campaign_tokens(project, loop) == campaign_tokens:
+                    self.write_off(answer)
+                else:
+                    why = "the run stopped after its verdict"
+                    control.charge_loop(project, loop, answer.tokens, answer.cost_usd, why)
+            raise
+
+    def settle(self, project: Project, loop: Loop) -> str:
+        """Journal what was written off, once no agent is running. Returns a line for the user."""
+        answers = self._unjudged
+        self._unjudged = []
+        if not answers:
+            return ""
+        tokens = sum(each.tokens for each in answers)
+        cost_usd = sum(each.cost_usd or self.estimate(loop, each.tokens) for each in answers)
+        spent = ", ".join(describe_spending(tokens, cost_usd))
+        if not cost_usd:
+            spent += ", at an unknown cost"
+        message = f"Also spent, on {text.counted(len(answers), 'round')} with no verdict: {spent}."
+        try:
+            control.charge(project, loop, tokens, cost_usd, UNJUDGED)
+        except (IloopError, OSError) as error:  # It must not hide why the run stopped.
+            return f"{message} Recording that failed: {failures.explain(error)}"
+        return message
 
 
 @dataclass
@@ -136,3 +200,43 @@ def allowance(loop: Loop, sharing: int = 1, promised: float = 0.0) -> float | No
     if not loop.options.max_budget_usd:
         return None
     return (loop.options.max_budget_usd - loop.progress.cost_usd - promised) / sharing
+
+
+def _campaign_tokens(project: Project, loop: Loop) -> int:
+    if not loop.campaign:
+        return 0
+    return Campaign(project, loop.campaign).counts().tokens
+
+
+class SingleProposer:
+    can_fix = True
+
+    def __init__(self, proposer: Proposer) -> None:
+        self._proposer = proposer
+
+    def propose(
+        self, loop: Loop, prompt: str, cancelled: Callable[[], bool]
+    ) -> Generator[Proposed, None, None]:
+        self._proposer.announce(loop)
+        project = self._proposer.project
+        mark = project.paths.proposed_edit
+        mark.unlink(missing_ok=True)
+        before = changes.signature(project)
+        # In a task, the model may call `iloop diff` or `iloop restore`, which need the lock.
+        with nullcontext() if loop.campaign else locks.tree_released(project):
+            answer = self._proposer.ask(
+                loop,
+                prompt,
+                cancelled,
+                folder=project.root,
+                max_cost_usd=allowance(loop),
+                death_marker=mark,
+            )
+        authorship.mark(project, loop)
+        yield Proposed(answer, changes.signature(project) != before)
+
+    def made_the_edit_on_disk(self, loop: Loop) -> bool:
+        return True
+
+    def close(self) -> None:
+        self._proposer.project.paths.proposed_edit.unlink(missing_ok=True)

@@ -11,23 +11,26 @@ from dataclasses import replace
 from iloop import prompts
 from iloop.agents import headless
 from iloop.agents.agent import Answer, Denial, Trouble, TroubleKind
-from iloop.loop import control, handover, resuming, starting, statefile, step, stopping
-from iloop.loop.driver import Driver, DriverKind, HostLimits
-from iloop.loop.lifecycle import Pause
-from iloop.loop.results import Continue, Paused, StepResult
-from iloop.loop.state import Loop, Phase
-from iloop.loop.task import taskfile
+from iloop.loop import control, handover, step
+from iloop.loop.start import starting
+from iloop.loop.state import statefile, stopping
+from iloop.loop.state.lifecycle import Pause
+from iloop.loop.state.loop import Driver, DriverKind, HostLimits, Loop, Phase
+from iloop.loop.state.results import Continue, Paused, StepResult
+from iloop.loop.task import checklist
 from iloop.loop.work import Round
-from iloop.optimize import recovery
-from iloop.optimize.campaign import Campaign
-from iloop.record import aside, locks
+from iloop.optimize import swap
+from iloop.optimize.campaign.campaign import Campaign
+from iloop.record import locks
 from iloop.record.locks import FOREVER
 from iloop.report import views
 from iloop.run import authorship, backoff
 from iloop.run.proposer import Proposed, Proposer, Proposers
-from iloop.system import failures, processes, settings, text
+from iloop.system import failures, settings, text
 from iloop.system.errors import Cancelled
+from iloop.system.process import processes
 from iloop.system.settings import Values
+from iloop.tree import aside
 from iloop.tree.fates import Control
 
 # The run pauses after this many rounds that had the same kind of trouble, and no progress.
@@ -91,9 +94,9 @@ class Runner:
             starting.require_no_loop(self._project)
         if old and old.driver.kind is DriverKind.RUN:
             self._settle_killed_round(old)
-            taskfile.refresh(self._project, old)
+            checklist.refresh(self._project, old)
             if _is_same_request(old, wanted):
-                limits = resuming.adjustable(wanted.options)
+                limits = starting.adjustable(wanted.options)
                 limits = {key: limits[key] for key in limits if key in typed}
                 self._proposer.require_measurable(settings.updated(old.options, limits))
                 return self._resume(limits)
@@ -112,7 +115,7 @@ class Runner:
                 self._say(aside.take_notices(project))
 
     def _resume(self, options: Values) -> StepResult:
-        result = resuming.resume(
+        result = starting.resume(
             self._project, self._session, self._driver, _LIMITS, approve=False, options=options
         )
         self._loop = statefile.load(self._project) or self._loop
@@ -239,7 +242,7 @@ class Runner:
     def _discard_unfinished(self, why: str) -> None:
         project = self._project
         with locks.tree(project, FOREVER):
-            self._say(recovery.recover(project))
+            self._say(swap.recover(project))
             if self._proposers.made_the_edit_on_disk(self._loop):
                 handover.cut_short(project, self._loop, Control.BROKEN_OFF, why)
                 self._say(aside.take_notices(project))
@@ -280,5 +283,5 @@ def _is_same_request(old: Loop, wanted: Loop) -> bool:
     as_started = replace(old.options, verify=verify, item_checks=wanted.options.item_checks)
     as_started.notify = wanted.options.notify
     if not old.campaign:  # A campaign loses nothing when a run with other limits takes over.
-        as_started = settings.updated(as_started, resuming.adjustable(wanted.options))
+        as_started = settings.updated(as_started, starting.adjustable(wanted.options))
     return (old.task, old.bindings, as_started) == (wanted.task, wanted.bindings, wanted.options)

@@ -4,17 +4,20 @@ from __future__ import annotations
 
 import random
 from dataclasses import replace
-from statistics import median
+from statistics import fmean, median
 
-from iloop.stats import few_runs, interval, paired, seeded, together
+from iloop.stats import few_runs, figures, paired, together
 from iloop.stats.figures import chained, describe_change, equal, percent
 from iloop.stats.noise import MOST_RUNS, MetricKind, NoiseProfile, agree, require_parts, values
-from iloop.stats.samples import Comparison, Criteria, Outcome, Sampler, Samples, Side
+from iloop.stats.samples import TOLERANCE, Comparison, Criteria, Outcome, Sampler, Samples, Side
 
 SIDE_BY_SIDE_PAIRS = 8
 # A varying incumbent is said to have drifted only beyond this many percent and deviations.
 DRIFT_PERCENT = 3.0
 DRIFT_DEVIATIONS = 3
+
+FEWEST_PAIRS = 3
+MOST_PAIRS = 6
 
 
 def compare(
@@ -47,7 +50,7 @@ def _compare(
     if _can_be_paired(samples):
         comparison = paired.compare(samples, rng)
     elif profile.uses_seed:
-        comparison = seeded.compare(samples, rng)
+        comparison = _compare_by_seed(samples, rng)
     else:
         comparison = few_runs.compare(samples)
     if profile.is_deterministic:
@@ -78,7 +81,7 @@ def side_by_side(
         together.require_equal_shares(samples.shared_runs)
         evidence = paired.describe_wins(samples)
     elif profile.uses_seed:
-        for _ in range(seeded.FEWEST_PAIRS):
+        for _ in range(FEWEST_PAIRS):
             samples.run_pair(rng)
         evidence = paired.describe_wins(samples)
     else:
@@ -104,7 +107,7 @@ def _can_be_paired(samples: Samples) -> bool:
     """A quick metric may still be out of reach, if every change of sides takes a long build."""
     if samples.profile.kind is not MetricKind.NOISY:
         return False
-    return not samples.sampler.swap_seconds or samples.affordable_pairs >= interval.FEWEST_PAIRS
+    return not samples.sampler.swap_seconds or samples.affordable_pairs >= figures.FEWEST_PAIRS
 
 
 def _next_profile(samples: Samples, keeps: bool) -> NoiseProfile:
@@ -136,3 +139,35 @@ def _has_drifted(profile: NoiseProfile, fresh: list[float]) -> bool:
     if shift <= DRIFT_DEVIATIONS * profile.deviation:
         return False
     return percent(shift, profile.value) > DRIFT_PERCENT
+
+
+def _compare_by_seed(samples: Samples, rng: random.Random) -> Comparison:
+    """Gives up as soon as the candidate is not ahead on average."""
+    outcome = None
+    while not outcome:
+        samples.run_pair(rng)
+        outcome = _outcome(samples, [samples.gain(*pair) for pair in samples.pairs()])
+    evidence = paired.describe_wins(samples)
+    if outcome is Outcome.UNPROVEN:
+        evidence = f"unproven: {evidence}"
+    return samples.conclude(outcome, evidence)
+
+
+def _outcome(samples: Samples, gains: list[float]) -> Outcome | None:
+    criteria = samples.criteria
+    if not any(gains):
+        return Outcome.NO_WORSE if criteria.accept_no_worse else Outcome.SAME
+    if len(gains) >= FEWEST_PAIRS:
+        low, high = figures.of_mean(gains, strict=True)
+        if low > 0 and samples.meets_min_gain(samples.median_gain()):
+            return Outcome.BETTER
+        if high < 0:
+            return Outcome.WORSE
+        if criteria.accept_no_worse and low > -TOLERANCE:
+            return Outcome.NO_WORSE
+        if high < samples.min_gain:
+            return Outcome.SAME
+    is_behind = fmean(gains) <= 0 and not criteria.thorough
+    if is_behind or len(gains) == MOST_PAIRS:
+        return Outcome.UNPROVEN
+    return None

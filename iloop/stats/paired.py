@@ -6,11 +6,11 @@ import math
 import random
 from dataclasses import dataclass
 
-from iloop.stats import sequential, together
+from iloop.stats import together
 from iloop.stats.figures import describe_gain
 from iloop.stats.noise import values
 from iloop.stats.samples import PART_GAIN, TOLERANCE, Comparison, Outcome, Samples, Side
-from iloop.stats.sequential import SequentialTest
+from iloop.stats.together import SequentialTest
 
 # Points for a pair.
 WIN = 1
@@ -34,11 +34,11 @@ class Effort:
     floor: int
     most_pairs: int
     landslide_pairs: int
-    limits: sequential.Limits
+    limits: together.Limits
 
 
-USUAL = Effort(bar=9, floor=-4, most_pairs=30, landslide_pairs=3, limits=sequential.USUAL)
-THOROUGH = Effort(bar=14, floor=-10, most_pairs=60, landslide_pairs=6, limits=sequential.THOROUGH)
+USUAL = Effort(bar=9, floor=-4, most_pairs=30, landslide_pairs=3, limits=together.USUAL)
+THOROUGH = Effort(bar=14, floor=-10, most_pairs=60, landslide_pairs=6, limits=together.THOROUGH)
 
 
 @dataclass

@@ -11,7 +11,7 @@ from statistics import median, stdev
 from typing import Protocol
 
 from iloop.readers.reading import Reading
-from iloop.stats import interval
+from iloop.stats import figures
 from iloop.stats.figures import chained, describe_change, describe_gain, equal, percent
 from iloop.stats.noise import NOISY_MIN_GAIN, MetricKind, NoiseProfile, require_parts, values
 from iloop.system import stored
@@ -234,13 +234,13 @@ class Samples:
     def interval(self, part: str | None = None) -> list[float] | None:
         """The 95% interval of the gain: from ratios, or differences if a figure isn't positive."""
         pairs = self.pairs(part)
-        if len(pairs) < interval.FEWEST_PAIRS:
+        if len(pairs) < figures.FEWEST_PAIRS:
             return None
         if all(min(pair) > 0 for pair in pairs):
-            logs = interval.of_differences([math.log(new) - math.log(old) for new, old in pairs])
+            logs = figures.of_differences([math.log(new) - math.log(old) for new, old in pairs])
             ratios = [math.exp(min(log, _LARGEST_EXPONENT)) for log in logs]
             return sorted(self.gain(ratio, 1.0) for ratio in ratios)
-        leads = interval.of_differences([self.lead(new, old) for new, old in pairs])
+        leads = figures.of_differences([self.lead(new, old) for new, old in pairs])
         typical = median(old for _, old in pairs)
         return sorted(percent(lead, typical) for lead in leads)
 
@@ -295,7 +295,7 @@ class Samples:
         """For pairs too few to give their own, from the noise that the baseline showed."""
         gains = [self.gain(*pair) for pair in self.pairs()]
         if self.profile.uses_seed and len(gains) > 1:
-            return list(interval.of_mean(gains))
+            return list(figures.of_mean(gains))
         if self.profile.kind is not MetricKind.NOISY or len(gains) < 2:
             return None
         spread = max(self.expected_spread, stdev(gains))

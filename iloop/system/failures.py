@@ -1,8 +1,10 @@
-"""Putting any error before the user."""
+"""Putting any error before the user, and cleaning up when iloop is asked to stop."""
 
 from __future__ import annotations
 
+import signal
 import time
+from typing import NoReturn
 
 from iloop.system import places
 from iloop.system.errors import IloopError
@@ -35,3 +37,15 @@ def _log_traceback() -> str:
     except OSError:
         return ""
     return f" Details: {path}"
+
+
+def treat_as_interrupt() -> None:
+    """Make SIGTERM and SIGHUP unwind like Ctrl-C, so that `finally` blocks put things back."""
+    for number in (signal.SIGTERM, signal.SIGHUP):
+        if signal.getsignal(number) != signal.SIG_IGN:
+            signal.signal(number, _interrupt)
+
+
+def _interrupt(*_: object) -> NoReturn:
+    signal.signal(signal.SIGTERM, signal.SIG_IGN)  # A second one must not cut the clean-up short.
+    raise KeyboardInterrupt

@@ -4,10 +4,15 @@ from __future__ import annotations
 
 import os
 import re
+from pathlib import Path
 from typing import NamedTuple
 
-from iloop.record import globs, testfiles
-from iloop.record.globs import Globs
+from iloop.record.project import Project
+from iloop.system import text
+from iloop.system.concerns import Concern
+from iloop.tree import globs, survey
+from iloop.tree.globs import Globs
+from iloop.tree.objects import LINK, Files
 
 
 class Scope:
@@ -64,8 +69,8 @@ class CampaignScope(Scope):
         self._named_files = Globs(map(globs.literal, self._named), any_case)
         self._named_folders = tuple(path for path in rules.named if path.endswith("/"))
         # `latest.java` is no test, whatever the disk makes of case.
-        self._tests = Globs(testfiles.TESTS)
-        self._runner_configuration = Globs(testfiles.RUNNER_CONFIGURATION, any_case)
+        self._tests = Globs(globs.TESTS)
+        self._runner_configuration = Globs(globs.RUNNER_CONFIGURATION, any_case)
         patterns = self.edit.patterns
         self._exact = Globs([globs.literal(_as_path(each)) for each in patterns], any_case)
         self._exact_paths = {_as_path(each).lower() for each in patterns}
@@ -162,3 +167,36 @@ def _without_upwards(path: str) -> str:
     while path.startswith("../"):
         path = path[3:]
     return path
+
+
+class LinkTargets(NamedTuple):
+    inside: list[str]
+    """The files of the work tree that the links lead to."""
+    outside: list[str]
+    """The links that lead out of the work tree."""
+
+
+def follow_links(project: Project, files: Files) -> LinkTargets:
+    targets = LinkTargets([], [])
+    for path, entry in files.items():
+        if entry.mode != LINK or not (project.root / path).exists():
+            continue
+        target = real_path(project, path)
+        if target is None:
+            targets.outside.append(path)
+        elif (project.root / target).is_file():
+            targets.inside.append(target)
+        elif not project.root.is_relative_to(os.path.normpath(project.root / target)):
+            targets.inside.extend(survey.walk(project.root, f"{target}/"))
+    return targets
+
+
+def real_path(project: Project, path: str) -> str | None:
+    """Where a path leads when links are followed; None if that is outside the work tree."""
+    return project.relative(Path(os.path.realpath(project.root / path)))
+
+
+def describe_unwatched(paths: list[str]) -> str:
+    if not paths:
+        return ""
+    return Concern.OUTSIDE_TREE.about(files=text.some(paths, 8))

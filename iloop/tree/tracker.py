@@ -11,16 +11,16 @@ from collections.abc import Container, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
-from iloop.record import aside, disk, restore, survey
-from iloop.record.objects import Files
 from iloop.record.project import Project
-from iloop.record.repository import Repository, unfinished_operation
-from iloop.record.snapshots import Snapshots
-from iloop.record.survey import Survey
 from iloop.system import files, stored, text
 from iloop.system.errors import IloopError
+from iloop.tree import aside, objects, restore, survey
 from iloop.tree.fates import Control, Fate, Kind, fate
+from iloop.tree.objects import Files
+from iloop.tree.repository import Repository, unfinished_operation
 from iloop.tree.scope import Scope
+from iloop.tree.snapshots import Snapshots
+from iloop.tree.survey import Survey
 
 
 @dataclass
@@ -98,7 +98,7 @@ class Tracker:
 
         known = self.snapshots.files(last.snapshot)
         new = self._new_files(last, survey.take(self._project))
-        on_disk = disk.entries(
+        on_disk = objects.entries_on_disk(
             self._project,
             [path for path in sorted({*known, *new}) if not self.scope.is_ignored(path)],
         )

@@ -1,6 +1,6 @@
 import pytest
 
-from iloop.loop import arguments, request
+from iloop.loop.start import arguments, request
 from iloop.system.errors import IloopError
 
 

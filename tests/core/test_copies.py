@@ -5,8 +5,8 @@ import sys
 
 import pytest
 
-from iloop.record import aside
 from iloop.record.project import Project
+from iloop.tree import aside
 from tests.harness.lab import FLAGS, Lab
 from tests.harness.terminal import wait_for
 from tests.harness.user import Workspace

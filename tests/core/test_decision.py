@@ -5,13 +5,12 @@ from unittest.mock import ANY
 import pytest
 
 from iloop.loop.decision import decide, limit
-from iloop.loop.driver import HostLimits
-from iloop.loop.lifecycle import End, Pause
-from iloop.loop.rows import EndReason
 from iloop.loop.signals import Signals
-from iloop.loop.state import Loop, LoopOptions, Phase, Progress
+from iloop.loop.state.history import EndReason
+from iloop.loop.state.lifecycle import End, Pause
+from iloop.loop.state.loop import HostLimits, Loop, LoopOptions, Phase, Progress
 from iloop.loop.work import Assessment
-from iloop.optimize.bindings import Bindings
+from iloop.optimize.campaign.bindings import Bindings
 
 NO_SIGNAL = Signals()
 PROMISE = Signals(promised=True)

@@ -5,9 +5,9 @@ import re
 import pytest
 
 from iloop.loop import checks
-from iloop.loop.evidence import Evidence
-from iloop.loop.rows import IterationRow, StartRow
-from iloop.loop.task.trend import Trend
+from iloop.loop.checks import Evidence
+from iloop.loop.state.history import IterationRow, StartRow
+from iloop.loop.task.past import Trend
 from iloop.proof.checks import CheckRun
 from iloop.readers.runners.counts import TestCounts
 from tests.harness.recorded import recorded

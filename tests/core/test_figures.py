@@ -5,7 +5,7 @@ import re
 
 import pytest
 
-from iloop.stats import figures, interval
+from iloop.stats import figures
 from iloop.stats.comparison import side_by_side
 from iloop.stats.samples import Criteria
 from tests.harness.scripted_runs import Script, deterministic, expensive, judge, noisy
@@ -25,7 +25,7 @@ class TestTheInterval:
     def test_it_cuts_as_many_averages_from_each_end_as_wilcoxons_table_says(self, pairs, critical):
         differences = [2.0**index for index in range(pairs)]
         averages = [(a + b) / 2 for a in differences for b in differences if a <= b]
-        low, high = interval.of_differences(differences)
+        low, high = figures.of_differences(differences)
         assert sum(average < low for average in averages) == critical
         assert sum(average > high for average in averages) == critical
 

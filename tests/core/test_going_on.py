@@ -5,7 +5,8 @@ import time
 import pytest
 
 from iloop import prompts
-from iloop.system import clock, shell
+from iloop.system import clock
+from iloop.system.process import shell
 from tests.harness.lab import TYPED
 from tests.harness.user import DONE, Session
 

@@ -5,9 +5,9 @@ from pathlib import Path
 
 import pytest
 
-from iloop.optimize.campaign import Campaign
-from iloop.optimize.importers import formats
-from iloop.optimize.importers.source import Direction
+from iloop.importers import formats
+from iloop.importers.source import Direction
+from iloop.optimize.campaign.campaign import Campaign
 from iloop.record.project import Project
 from iloop.system.errors import IloopError
 from tests.harness.user import Session

@@ -5,8 +5,8 @@ import re
 
 import pytest
 
-from iloop.optimize.campaign import Campaign
-from iloop.optimize.importers import adoption, formats
+from iloop.importers import adoption, formats
+from iloop.optimize.campaign.campaign import Campaign
 from iloop.record.project import Project
 from iloop.system.errors import IloopError
 

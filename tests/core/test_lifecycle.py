@@ -4,10 +4,18 @@ from copy import deepcopy
 
 import pytest
 
-from iloop.loop import statefile
-from iloop.loop.driver import PermissionPrompt
-from iloop.loop.lifecycle import Answered, Ask, Begin, BeginTurn, EndTurn, Pause, Wake, transition
-from iloop.loop.state import RUNNING, Loop, Phase, Progress
+from iloop.loop.state import statefile
+from iloop.loop.state.lifecycle import (
+    Answered,
+    Ask,
+    Begin,
+    BeginTurn,
+    EndTurn,
+    Pause,
+    Wake,
+    transition,
+)
+from iloop.loop.state.loop import RUNNING, Loop, PermissionPrompt, Phase, Progress
 
 ASK = Ask("waiting for you", PermissionPrompt("call"))
 NOT_RUNNING = [phase for phase in Phase if phase not in RUNNING]

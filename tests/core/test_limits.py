@@ -4,7 +4,7 @@ import re
 
 import pytest
 
-from iloop.optimize import limits
+from iloop.optimize.campaign import limits
 from iloop.readers import quantity
 from iloop.readers.reading import Reading
 

@@ -5,8 +5,8 @@ import re
 import click
 import pytest
 
-from iloop.loop import statefile
-from iloop.optimize import runfile
+from iloop.loop.state import statefile
+from iloop.optimize.campaign import runfile
 from tests.harness.commands import COMMANDS
 from tests.harness.environment import CHECKOUT
 

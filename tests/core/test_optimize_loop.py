@@ -3,7 +3,7 @@ import json
 import pytest
 
 from iloop import prompts
-from iloop.optimize import runfile
+from iloop.optimize.campaign import runfile
 from iloop.system.errors import IloopError
 from tests.harness.lab import FLAGS, TYPED
 

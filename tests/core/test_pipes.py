@@ -2,7 +2,7 @@
 
 import pytest
 
-from iloop.system import shell
+from iloop.system.process import shell
 from tests.harness.user import DONE
 
 NO_LIMIT = 0

@@ -13,12 +13,13 @@ import click
 import pytest
 import yaml
 
-from iloop.loop import request, statefile
-from iloop.loop.rows import EndReason
-from iloop.loop.state import Loop, LoopOptions
-from iloop.optimize.bindings import Bindings
-from iloop.optimize.state import Status
-from iloop.optimize.verdict import Cause
+from iloop.loop.start import request
+from iloop.loop.state import statefile
+from iloop.loop.state.history import EndReason
+from iloop.loop.state.loop import Loop, LoopOptions
+from iloop.optimize.campaign.bindings import Bindings
+from iloop.optimize.campaign.state import Status
+from iloop.optimize.campaign.verdict import Cause
 from iloop.system import settings
 from tests.harness.commands import COMMANDS
 from tests.harness.environment import CHECKOUT

@@ -11,20 +11,22 @@ import pytest
 from hypothesis import HealthCheck, example, given, settings
 from hypothesis import strategies as st
 
-from iloop.claude.limits import LIMITS
-from iloop.loop import arguments, control, request, resuming, signals, starting, statefile, step
-from iloop.loop.driver import Driver
-from iloop.loop.results import Continue, Ended
-from iloop.loop.state import Loop, LoopOptions
+from iloop.claude.event import LIMITS
+from iloop.importers import formats
+from iloop.loop import control, signals, step
+from iloop.loop.start import arguments, request, starting
+from iloop.loop.state import statefile
+from iloop.loop.state.loop import Driver, Loop, LoopOptions
+from iloop.loop.state.results import Continue, Ended
 from iloop.loop.work import Round
-from iloop.optimize import runfile
-from iloop.optimize.importers import formats
+from iloop.optimize.campaign import runfile
 from iloop.readers.quantity import NoReading
-from iloop.record import locks, restore, survey
+from iloop.record import locks
 from iloop.record.project import Project
-from iloop.record.snapshots import Snapshots
 from iloop.system.errors import IloopError
 from iloop.system.settings import TEXT
+from iloop.tree import restore, survey
+from iloop.tree.snapshots import Snapshots
 from tests.harness.lab import picture
 from tests.harness.recorded import parse
 from tests.harness.user import DONE
@@ -156,7 +158,7 @@ def test_any_sequence_of_events_ends_within_its_limits(cap, tokens, events):
             if event == "pause":
                 control.pause(project)
             elif event == "resume":
-                resuming.resume(project, "s", Driver(), LIMITS, approve=True)
+                starting.resume(project, "s", Driver(), LIMITS, approve=True)
             elif event == "hint":
                 control.hint(project, "h")
             elif loop.active:

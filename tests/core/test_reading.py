@@ -5,9 +5,8 @@ import json
 import pytest
 
 from iloop.readers import metric
-from iloop.readers.choices import Unclear
 from iloop.readers.quantity import NoReading
-from iloop.readers.reading import Wanted
+from iloop.readers.reading import Unclear, Wanted
 from tests.harness.recorded import parse, printed
 
 AGR = """Running 2 benchmarks...

@@ -5,8 +5,9 @@ import time
 
 import pytest
 
-from iloop.loop import control, statefile, step, stopping
-from iloop.loop.task import taskfile
+from iloop.loop import control, step
+from iloop.loop.state import statefile, stopping
+from iloop.loop.task import checklist
 from iloop.optimize import cleaning
 from iloop.record import locks
 from iloop.record.project import Project
@@ -110,7 +111,7 @@ def test_a_save_does_not_offer_the_loops_snapshots_for_cleaning(repo, project, e
 def test_a_save_loses_no_item_of_the_task_file(repo, editor):
     repo.write({"TODO.md": "- [ ] one\n- [x] two\n"})
     editor.save(repo.root / "TODO.md")
-    assert [item.is_ticked for item in taskfile.read_items(repo.root / "TODO.md")] == [False, True]
+    assert [item.is_ticked for item in checklist.read_items(repo.root / "TODO.md")] == [False, True]
 
 
 def test_a_removal_counts_once_the_folder_is_at_rest(repo, project, monkeypatch):

@@ -3,7 +3,7 @@ import re
 import pytest
 
 from iloop import prompts
-from iloop.loop import statefile
+from iloop.loop.state import statefile
 from iloop.system.errors import IloopError
 from tests.harness.user import DONE, Session
 

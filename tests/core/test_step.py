@@ -142,7 +142,7 @@ def test_a_check_dies_with_a_killed_hook(repo, session):
 
 KILLED_AT_THE_START = """
 import os, pathlib, subprocess
-from iloop.system import processes
+from iloop.system.process import processes
 
 start = subprocess.Popen
 def start_then_die(arguments, **options):

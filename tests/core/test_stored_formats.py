@@ -6,8 +6,8 @@ from pathlib import Path
 import pytest
 
 from iloop import prompts
-from iloop.loop import statefile
-from iloop.loop.state import Phase
+from iloop.loop.state import statefile
+from iloop.loop.state.loop import Phase
 from tests.harness.user import DONE, Session, Workspace
 
 STORED = Path(__file__).parents[1] / "data/format1"

@@ -10,7 +10,7 @@ from datetime import datetime
 import pytest
 
 from iloop import prompts
-from iloop.system.cron import Cron
+from iloop.loop.schedule import Cron
 from iloop.system.errors import IloopError
 
 LOOP_JSON = ".iloop/lab/loop.json"

@@ -11,7 +11,7 @@ from iloop.readers.reading import Reading
 from iloop.stats import together
 from iloop.stats.comparison import compare
 from iloop.stats.samples import Criteria, Side
-from iloop.system import cores, shell
+from iloop.system.process import cores, shell
 from tests.harness.scripted_runs import noisy
 
 SPREAD = 1.3

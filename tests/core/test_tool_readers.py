@@ -5,9 +5,8 @@ import csv
 import pytest
 
 from iloop.readers import metric
-from iloop.readers.choices import Unclear
 from iloop.readers.quantity import NoReading
-from iloop.readers.reading import Wanted
+from iloop.readers.reading import Unclear, Wanted
 from iloop.readers.tools.registry import TOOLS
 from tests.harness.recorded import RECORDED, cases, parse, printed, recorded
 

@@ -7,11 +7,11 @@ from dataclasses import replace
 import pytest
 
 from iloop.evaluate.commands import CommandFailed, Stage
-from iloop.optimize import answers, verdict
-from iloop.optimize.state import CampaignState, Counts, Status
+from iloop.optimize.campaign import answers, verdict
+from iloop.optimize.campaign.state import CampaignState, Counts, Status
 from iloop.readers.reading import Reading
 from iloop.stats.samples import Comparison, Outcome
-from iloop.system.result import CommandResult
+from iloop.system.process.result import CommandResult
 from tests.harness.scripted_runs import deterministic
 
 GAINS = [Outcome.BETTER, Outcome.PART_BETTER]

@@ -9,9 +9,9 @@ from PIL import Image
 from playwright.sync_api import expect, sync_playwright
 from pytest import approx
 
-from iloop.optimize.campaign import Campaign
+from iloop.optimize.campaign.campaign import Campaign
 from iloop.record.project import Project
-from iloop.report import chart, page, series
+from iloop.report import chart, publishing, series
 from iloop.report.chart import LIGHT
 from tests.harness.environment import CHECKOUT
 from tests.harness.history import grow, paired, side_by_side
@@ -347,11 +347,11 @@ def test_huge_diffs_are_cut_and_never_crowd_out_a_keep(repo, begun):
     begun.costs(50)
     campaign = grow(begun, "lab", 300)
     for number in range(2, 302):
-        campaign.paths.patch(number).write_bytes(b"+" * (page.LONGEST_DIFF + 1))
+        campaign.paths.patch(number).write_bytes(b"+" * (publishing.LONGEST_DIFF + 1))
     report(repo)
     rows = listed(repo)
     newest, *_, old, keep, _baseline = rows
-    assert newest["cut"] and len(newest["diff"]) == page.LONGEST_DIFF
+    assert newest["cut"] and len(newest["diff"]) == publishing.LONGEST_DIFF
     assert "+50" in keep["diff"] and not keep["cut"]
     assert old["cut"] and sum("diff" not in row for row in rows) > 50
 

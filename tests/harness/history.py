@@ -4,10 +4,10 @@ import random
 import time
 from dataclasses import replace
 
-from iloop.optimize.campaign import Campaign
-from iloop.optimize.rows import Experiment, SideBySide, StateRow
-from iloop.optimize.state import Status
-from iloop.optimize.verdict import Cause
+from iloop.optimize.campaign.campaign import Campaign
+from iloop.optimize.campaign.rows import Experiment, SideBySide, StateRow
+from iloop.optimize.campaign.state import Status
+from iloop.optimize.campaign.verdict import Cause
 from iloop.record.project import Project
 from iloop.stats.figures import chained, percent
 from iloop.stats.samples import Comparison, Outcome

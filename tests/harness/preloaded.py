@@ -27,7 +27,7 @@ _LONGEST_COMMAND = 300
 # Python reads these as it starts, so a test that sets one is a test of a real start.
 _READ_AT_START = ("PYTHON", "LANG", "LC_")
 # These need an optional library, or are not meant to be imported by iloop itself.
-_LEFT_OUT = ("chart", "gateway", "languages", "live", "node", "panel", "postgres", "__main__")
+_LEFT_OUT = ("chart", "gateway", "languages", "live", "node", "postgres", "__main__")
 
 _idle_servers = defaultdict(list)
 

@@ -4,7 +4,7 @@ from pathlib import Path
 
 from iloop.readers import metric
 from iloop.readers.reading import Wanted
-from iloop.system.result import CommandResult
+from iloop.system.process.result import CommandResult
 
 RECORDED = Path(__file__).parents[1] / "data/tools"
 

@@ -24,8 +24,9 @@ from urllib.parse import urlsplit
 
 import pathspec
 
-from iloop.system import clock, dependencies, files, places, processes, text
+from iloop.system import clock, dependencies, files, places, text
 from iloop.system.errors import Cancelled, IloopError
+from iloop.system.process import processes
 
 LOCAL = "local"
 _AUTOMATIC = "auto"

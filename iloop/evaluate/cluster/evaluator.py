@@ -11,10 +11,10 @@ from iloop.evaluate.cluster.replica import Source
 from iloop.evaluate.commands import Commands
 from iloop.evaluate.evaluator import Pairing
 from iloop.readers.reading import Reading
-from iloop.record.objects import Entries, FileEntry
-from iloop.record.snapshots import Snapshots
 from iloop.system.files import MEGABYTE
-from iloop.system.result import CommandResult, never
+from iloop.system.process.result import CommandResult, never
+from iloop.tree.objects import Entries, FileEntry
+from iloop.tree.snapshots import Snapshots
 
 _CHUNK = 8 * MEGABYTE
 

@@ -17,12 +17,12 @@ from iloop.evaluate.evaluator import Evaluator, Interference, Job, Pairing
 from iloop.evaluate.leftovers import Leftovers
 from iloop.evaluate.local import LocalEvaluator
 from iloop.readers.quantity import NoReading
-from iloop.record import held_out
+from iloop.record import approvals
 from iloop.record.approvals import Context
 from iloop.stats.together import Unsuitable
 from iloop.system import failures, places
 from iloop.system.errors import Cancelled
-from iloop.system.result import CommandResult
+from iloop.system.process.result import CommandResult
 
 
 class Node:
@@ -61,7 +61,7 @@ class Node:
         self._replica = self._held.enter_context(replica.claim(source))
         self._pack = self._replica.folder / "incoming.pack"
         self._pack.unlink(missing_ok=True)
-        held_out.sealed(secrets)
+        approvals.sealed(secrets)
         os.environ.update(mirror.variables(source.top, self._replica.project.top))
 
     def present(self, snapshots: list[str]) -> list[str]:

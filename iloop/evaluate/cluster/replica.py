@@ -13,14 +13,15 @@ from iloop.evaluate import inventory, leftovers
 from iloop.evaluate.footprint import Footprint
 from iloop.evaluate.inventory import FOLDER, Inventory
 from iloop.evaluate.mirror import Mirror
-from iloop.record import copies, layout, locks, objects, restore, survey
+from iloop.record import copies, layout, locks
 from iloop.record.locks import Busy
-from iloop.record.objects import FileEntry, Files
 from iloop.record.project import Project
-from iloop.record.snapshots import Snapshots
-from iloop.record.survey import Survey
 from iloop.system import files, stored
 from iloop.system.git import Git
+from iloop.tree import objects, restore, survey
+from iloop.tree.objects import FileEntry, Files
+from iloop.tree.snapshots import Snapshots
+from iloop.tree.survey import Survey
 
 _COMMITTER = {
     f"GIT_{role}_{key}": value

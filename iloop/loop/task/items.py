@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from iloop import prompts
 from iloop.loop.checks import Checks
-from iloop.loop.rows import LoopRow
-from iloop.loop.state import Loop
-from iloop.loop.task import checklist, taskfile
+from iloop.loop.state.history import LoopRow
+from iloop.loop.state.loop import Loop
+from iloop.loop.task import checklist
 from iloop.loop.work import Assessment
 from iloop.record.project import Project
 from iloop.system import text
@@ -19,11 +19,11 @@ class Items:
 
     def __init__(self, project: Project, loop: Loop, rows: list[LoopRow]) -> None:
         self._loop = loop
-        self._path = taskfile.path_of(project, loop)
+        self._path = checklist.path_of(project, loop)
         self._problem = ""
         self._items = []
         try:
-            self._items = taskfile.read_items(self._path)
+            self._items = checklist.read_items(self._path)
         except OSError as error:
             self._problem = f"{self._path.name}: {error.strerror}"
         except IloopError as error:
@@ -34,7 +34,7 @@ class Items:
     def count(self) -> str:
         if not self._items:
             return ""
-        return taskfile.describe(self._items)
+        return checklist.describe(self._items)
 
     @property
     def open(self) -> list[str]:
@@ -50,8 +50,8 @@ class Items:
             item for item in self._items if item.is_ticked and not results.get(item.command, True)
         ]
         if results:
-            taskfile.tick(self._path, results)
-            self._items = taskfile.read_items(self._path)
+            checklist.tick(self._path, results)
+            self._items = checklist.read_items(self._path)
         notes = [assessment.feedback]
         if reopened:
             notes.append(prompts.REOPENED.format(items=text.some(item.words for item in reopened)))

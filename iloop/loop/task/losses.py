@@ -5,14 +5,14 @@ from __future__ import annotations
 import re
 
 from iloop.loop.checks import Checks
-from iloop.loop.rows import ResumeRow
+from iloop.loop.state.history import ResumeRow
 from iloop.loop.task.past import Past
 from iloop.readers.runners import source
 from iloop.readers.runners.source import SourceCounts
-from iloop.record import testfiles
-from iloop.record.difference import Difference
-from iloop.record.objects import FileEntry
 from iloop.system import text
+from iloop.tree import globs
+from iloop.tree.objects import FileEntry
+from iloop.tree.versions import Difference
 
 _YES = re.compile(r"(?i)\W*(?:yes|yeah|yep|ok(?:ay)?|sure|fine|go ahead|no problem)\b")
 _MAY_BE_NO = re.compile(r"(?i)\b(?:no|not|nope|nah|never|dont|stop|keep|back|restore)\b|n['’]t\b")
@@ -38,7 +38,7 @@ def in_source(checks: Checks) -> str:
     new_skips = 0
     suspects = []
     for path, change in difference.changes.items():
-        if testfiles.may_affect_tests(path):
+        if globs.may_affect_tests(path):
             old = count(change.old)
             new = count(change.new)
             lost_tests += old.tests - new.tests

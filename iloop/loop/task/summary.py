@@ -1,14 +1,22 @@
-"""What a task loop came to, for its ending and its report."""
+"""A task loop's past in words, for its ending, its report and for a model that starts afresh."""
 
 from __future__ import annotations
 
+from contextlib import suppress
+from pathlib import Path
+
+from iloop import prompts
 from iloop.loop.task.past import Past
-from iloop.record import testfiles
-from iloop.record.difference import Difference
-from iloop.system import text
+from iloop.system import files, text
 from iloop.system.concerns import Concern
+from iloop.system.errors import IloopError
+from iloop.tree import globs
+from iloop.tree.versions import Difference
 
 _MOST_FILES = 8
+
+_MOST_ANSWERS = 5
+_MOST_REMEMBERED_FILES = 15
 
 
 def of_checks(past: Past) -> list[str]:
@@ -39,7 +47,7 @@ def of_files(difference: Difference) -> list[str]:
     lines = [f"Changed: {text.some(changed, _MOST_FILES)}."]
     changed_tests: list[str] = []
     for path, change in difference.changes.items():
-        if not testfiles.is_test_or_configuration(path):
+        if not globs.is_test_or_configuration(path):
             continue
         if not change.new:
             changed_tests.insert(0, f"{path} (deleted)")
@@ -66,3 +74,22 @@ def _of_reviews(past: Past) -> list[str]:
     if past.has_used_up_refusals:
         return [f"NOT approved: the reviewer refused twice, and may no more ({cost}): {reasons}"]
     return [f"The reviewer refused ({cost}): {reasons}"]
+
+
+def recall(past: Past, notes_file: Path) -> str:
+    """The most needed comes first, since the prompt may have no room for the end."""
+    lines = past.answers[-_MOST_ANSWERS:]
+    if past.iterations:
+        last = past.iterations[-1]
+        if last.status:
+            lines.append(prompts.LAST_VERDICT.format(status=last.status))
+        if last.closing_words:
+            lines.append(prompts.CLOSING_WORDS.format(words=last.closing_words))
+    newest_first = [path for row in reversed(past.iterations) for path in row.files]
+    if newest_first:
+        names = text.some(dict.fromkeys(newest_first), _MOST_REMEMBERED_FILES)
+        lines.append(prompts.FILES_CHANGED.format(files=names))
+    with suppress(OSError, IloopError):
+        if notes := text.plain(files.read_text(notes_file)).strip():
+            lines.append(prompts.OWN_NOTES.format(notes=notes))
+    return text.lines(*lines)

@@ -15,20 +15,21 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from iloop import prompts
-from iloop.loop import changes, decision, history
+from iloop.loop import changes, decision
 from iloop.loop.checks import Checks
-from iloop.loop.driver import DriverKind
-from iloop.loop.lifecycle import Pause
-from iloop.loop.rows import LoopRow, ResumeRow, StartRow
 from iloop.loop.signals import Signals
-from iloop.loop.state import Loop
+from iloop.loop.state import history
+from iloop.loop.state.history import LoopRow, ResumeRow, StartRow
+from iloop.loop.state.lifecycle import Pause
+from iloop.loop.state.loop import DriverKind, Loop
 from iloop.loop.work import Assessment, Begun, Round
-from iloop.record import activity, survey
+from iloop.record import activity
 from iloop.record.approvals import Context
 from iloop.record.project import Project
 from iloop.system import clock, files, text
 from iloop.system.concerns import Concern
 from iloop.system.errors import IloopError
+from iloop.tree import survey
 from iloop.tree.fates import Control, Fate
 
 if TYPE_CHECKING:
@@ -60,8 +61,8 @@ class TaskWork:
         if not patterns:
             return None
 
-        from iloop.record.snapshots import Snapshots
         from iloop.tree.scope import Scope
+        from iloop.tree.snapshots import Snapshots
         from iloop.tree.tracker import Tracker
 
         snapshots = Snapshots(project, project.paths.loop_snapshots)
@@ -99,7 +100,7 @@ class TaskWork:
         return begun
 
     def _about_unsaved(self, seen: changes.Changes) -> str:
-        from iloop.record import versions
+        from iloop.tree import versions
 
         if not seen.version:
             return Concern.NO_WAY_BACK.about(why=seen.why_unsaved)
@@ -117,7 +118,7 @@ class TaskWork:
         if not tracker:
             return ""
 
-        from iloop.record import links
+        from iloop.tree import scope
 
         lines = []
         progress = self._loop.progress
@@ -128,12 +129,12 @@ class TaskWork:
 
         checkpoint = tracker.begin()
         protected = tracker.protected(checkpoint.snapshot)
-        targets = links.follow(self._project, protected)
+        targets = scope.follow_links(self._project, protected)
         if targets.inside:
             checkpoint.snapshot = tracker.snapshots.take([*protected, *targets.inside])
         tracker.save(checkpoint)
 
-        lines.append(links.describe_unwatched(targets.outside))
+        lines.append(scope.describe_unwatched(targets.outside))
         if unmatched := tracker.scope.protect.unmatched(protected):
             lines.append(Concern.PROTECTS_NOTHING.about(globs=unmatched))
         return text.lines(*lines)
@@ -230,7 +231,7 @@ class TaskWork:
 
     def _review(self, round: Round, checks: Checks, assessment: Assessment) -> None:
         from iloop.proof import review
-        from iloop.record.difference import Difference
+        from iloop.tree.versions import Difference
 
         past = self._past()
         if past.has_used_up_refusals:
@@ -287,7 +288,7 @@ class TaskWork:
         if self._items:
             parts.append(self._items.count)
         if self._loop.commands:
-            from iloop.loop.task.trend import Trend
+            from iloop.loop.task.past import Trend
 
             trend = Trend(checks.rows, checks.evidence)
             trend.add(self._loop.iteration, checks.runs)
@@ -318,8 +319,8 @@ class TaskWork:
         self,
     ) -> str:
         from iloop.loop.task import summary
-        from iloop.record.difference import Difference
         from iloop.system import launcher
+        from iloop.tree.versions import Difference
 
         past = self._past()
         # The loop has ended already, and must be reported even if its snapshots cannot be read.
@@ -363,9 +364,9 @@ class TaskWork:
         return text.lines(prompts.BIND, prompts.OFFERS, *offers)
 
     def notes(self) -> str:
-        from iloop.loop.task import memory
+        from iloop.loop.task import summary
 
-        return memory.recall(self._past(), self.own_notes())
+        return summary.recall(self._past(), self.own_notes())
 
     def held_out_files(self) -> list[str]:
         return self._held_out
@@ -402,7 +403,7 @@ class TaskWork:
         return None
 
     def _thin_out_large_files(self) -> None:
-        from iloop.record import versions
+        from iloop.tree import versions
 
         project = self._project
         store = versions.store(project)
@@ -434,7 +435,7 @@ class TaskWork:
         """Protected files that a commit since the start has made unlike those on disk."""
         if not (self._tracker and seen.survey):
             return []
-        from iloop.record import versions
+        from iloop.tree import versions
 
         begun = history.last_start(self._project, self._loop)
         if not (begun and self._project.paths.version(begun.version).exists()):

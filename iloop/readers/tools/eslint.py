@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 
 from iloop.readers.tools import common
-from iloop.readers.tools.tool import Figure, Printed, Report, Tool
+from iloop.readers.tools.common import Figure, Printed, Report, Tool
 
 # ✖ 3 problems (2 errors, 1 warning)
 _SUMMARY = re.compile(

@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 
 from iloop.readers.tools import common
-from iloop.readers.tools.tool import Figure, Printed, Report, Tool
+from iloop.readers.tools.common import Figure, Printed, Report, Tool
 
 # BenchmarkFold-8, and then the result or whatever the benchmark prints.
 _NAME = re.compile(r"(?P<name>Benchmark(?![a-z])\S*)(?: *\t|$| +(?=\d+ +\S+ \S+/op))")

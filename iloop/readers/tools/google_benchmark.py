@@ -6,7 +6,7 @@ import re
 from typing import NamedTuple
 
 from iloop.readers.tools import common
-from iloop.readers.tools.tool import Figure, Printed, Report, Tool
+from iloop.readers.tools.common import Figure, Printed, Report, Tool
 
 # Benchmark           Time             CPU   Iterations UserCounters...
 _HEADER = re.compile(r"Benchmark +Time +CPU +Iterations")

@@ -6,7 +6,7 @@ import re
 from collections import Counter
 
 from iloop.readers.tools import common
-from iloop.readers.tools.tool import Figure, Printed, Report, Tool
+from iloop.readers.tools.common import Figure, Printed, Report, Tool
 
 # Benchmark 1: ./fold
 _HEADING = re.compile(r"Benchmark #?(?P<position>\d+): (?P<command>.*)")

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 from iloop.readers.quantity import NoReading
 from iloop.readers.tools import common
-from iloop.readers.tools.tool import Figure, Printed, Report, Tool
+from iloop.readers.tools.common import Figure, Printed, Report, Tool
 
 # Fold.run    1000  avgt    5  64.000 ± 1.500  us/op
 # One iteration has no count and no error, and a console without Unicode shows `?` for ± and ≈.

@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 
 from iloop.readers.tools import common
-from iloop.readers.tools.tool import Figure, Printed, Report, Tool
+from iloop.readers.tools.common import Figure, Printed, Report, Tool
 
 # Found 3 errors in 2 files (checked 3 source files)
 # Success: no issues found in 1 source file

@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 
 from iloop.readers.tools import common
-from iloop.readers.tools.tool import Figure, Printed, Report, Tool
+from iloop.readers.tools.common import Figure, Printed, Report, Tool
 
 # F401, or with previews and for syntax errors a name.
 _RULE = r"(?P<rule>[A-Z]+\d+(?= )|[a-z]+(?:-[a-z0-9]+)+(?=:)|SyntaxError(?=:))"

@@ -6,7 +6,7 @@ import re
 
 from iloop.readers.quantity import NoReading
 from iloop.readers.tools import common
-from iloop.readers.tools.tool import Figure, Printed, Report, Tool
+from iloop.readers.tools.common import Figure, Printed, Report, Tool
 
 # 0.75, 0m0.750s, 1m 2.50s or 1:02:03, with a decimal comma in some locales.
 _TIME = r"(?:\d{1,9}(?::|[hm] ?)){0,2}\d{1,9}(?:[.,]\d{1,9})?s?"

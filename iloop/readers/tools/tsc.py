@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 
 from iloop.readers.tools import common
-from iloop.readers.tools.tool import Figure, Printed, Report, Tool
+from iloop.readers.tools.common import Figure, Printed, Report, Tool
 
 # shop.ts(1,14): error TS2322: Type 'string' is not assignable to type 'number'.
 # shop.ts:1:14 - error TS2322: Type 'string' is not assignable to type 'number'.

@@ -1,0 +1,162 @@
+"""Trying each check once when it is set, to learn what to expect of it."""
+
+from __future__ import annotations
+
+from contextlib import suppress
+from pathlib import Path
+from typing import NamedTuple
+
+from iloop import prompts
+from iloop.loop import changes
+from iloop.loop.checks import SHORT_RUN
+from iloop.loop.state import history, lifecycle, statefile, stopping
+from iloop.loop.state.history import BindRow
+from iloop.loop.state.loop import DriverKind, Loop
+from iloop.proof import checks
+from iloop.proof.checks import CheckRun
+from iloop.readers.excerpt import excerpt
+from iloop.readers.runners.counts import TestCounts
+from iloop.record import locks
+from iloop.record.approvals import Context, Permit
+from iloop.record.locks import WAIT_FOR_CHECK
+from iloop.record.project import Project
+from iloop.system import clock, text
+from iloop.system.concerns import Concern
+from iloop.system.errors import IloopError
+from iloop.system.git import GitError
+from iloop.system.process.result import CommandResult
+
+# Claude's Bash tool gives a command two minutes, unless it is asked for more.
+_SECONDS_TO_BIND = 100
+
+
+class Tried(NamedTuple):
+    runs: list[CheckRun]
+    notice: str
+    feedback: str
+    version: str
+    """Of a task loop's files before the checks, which may rewrite some, as `ruff --fix` does."""
+    holdout_tests: TestCounts | None
+
+
+def at_start(context: Context, loop: Loop) -> Tried:
+    project = context.project
+    options = loop.options
+    version = ""
+    if (loop.commands or options.holdout) and not loop.bindings:
+        version = changes.since_last_call(project, afresh=True).version
+    if options.checks and loop.bindings and loop.bindings.build:
+        # What is built may be another version. If this fails, the baseline will say so.
+        context.run(loop.bindings.build, loop.bindings.timeout)
+    runs = []
+    notes = [_about_having_none(project, loop)]
+    feedback = []
+    for command in dict.fromkeys([*options.checks, *options.item_checks]):
+        run, result = _try(context, loop, command, SHORT_RUN)
+        runs.append(run)
+        name = text.one_line(command, 80)
+        if command not in options.checks:
+            continue  # An item's command may well need the item's work in order to run.
+        if why := checks.why_it_cannot_run(result):
+            notes.append(Concern.CANNOT_RUN.about(command=name, why=why))
+            feedback.append(prompts.CANNOT_RUN.format(command=name, why=why))
+        else:
+            notes.append(_describe(run))
+    holdout_tests = None
+    if options.holdout and not loop.bindings:
+        run, result = _try(context, loop, options.holdout, SHORT_RUN)
+        holdout_tests = run.counts
+        if checks.why_it_cannot_run(result):
+            notes.append(Concern.HOLDOUT_CANNOT_RUN.about(log=result.log))
+    return Tried(runs, text.lines(*notes), text.lines(*feedback), version, holdout_tests)
+
+
+def bind(project: Project, loop: Loop, command: str, *, by_model: bool) -> str:
+    """Add a check. The user has typed this command, or allowed the model's call of it."""
+    if loop.bindings:
+        raise IloopError("This loop is a campaign's, whose changes are checked by its --gate.")
+    if command in loop.options.checks:
+        return "That is one of the loop's checks already."
+    # Or else the new approval would cover an edit of the state file as well.
+    if not stopping.permit(project, loop):
+        raise IloopError(
+            "The loop's commands or protections are not the ones that the user approved, so no "
+            "check was added.",
+            "Undo the state file's edit, or have it approved by /iloop:resume.",
+        )
+    with locks.tree(project, WAIT_FOR_CHECK):
+        version = ""
+        with suppress(GitError, OSError):
+            version = changes.save_now(project)
+        run, result = _try(
+            Context(project, Permit({"verify": command})), loop, command, _SECONDS_TO_BIND
+        )
+        is_doubtful = run.exit_code and not (run.tests and run.tests.total)
+        if is_doubtful and Path.cwd() != project.root and not command.startswith("cd "):
+            raise IloopError(
+                f"Checks run in {project.root}, where {result.summary} and ran no test, so it was "
+                "not added.",
+                "Begin it with `cd FOLDER &&`, or go there to bind it all the same.",
+            )
+        if why := checks.why_it_cannot_run(result):
+            raise IloopError(
+                f"That cannot run, so it was not added: {why}\nMend the command, or install what "
+                "it needs, and bind it again."
+            )
+        with statefile.latest(project, loop) as latest:
+            if not latest or latest.terms != loop.terms:
+                raise IloopError("The loop changed or ended meanwhile, so no check was added.")
+            latest.options.verify.append(command)
+            task = text.one_line(latest.task)
+            row = BindRow(latest.progress.id, latest.iteration, task, None, latest.terms)
+            row.version = version
+            row.checks = [run]
+            row.by_model = by_model
+            history.journal(project).append(row)
+            stopping.approval(project).grant(latest.terms)
+            lifecycle.store(project, latest)
+    added = text.lines(f"Added the check: {text.visible(command)}", _describe(run))
+    if is_doubtful:
+        return text.lines(added, f"Now: {result.summary}.", excerpt(result, 1000))
+    return added
+
+
+def _try(
+    context: Context, loop: Loop, command: str, longest: float
+) -> tuple[CheckRun, CommandResult]:
+    limit = min(loop.options.timeout or longest, longest)
+    result = context.run(command, limit, see_through_pipes=True)
+    run = checks.record(result)
+    run.objection = checks.objection(run, None, allow_fewer=False)
+    return run, result
+
+
+def _describe(run: CheckRun) -> str:
+    name = text.one_line(run.command, 80)
+    if run.exit_code is None:
+        return Concern.NO_FIRST_RESULT.about(command=name, time=clock.span(round(run.seconds)))
+    if run.objection:
+        return Concern.EMPTY_PASS.about(command=name, why=run.objection)
+    if run.passed:
+        return Concern.ALREADY_PASSES.about(command=name)
+    if run.tests and not run.tests.is_complete:
+        return f"Now: {name} has {run.tests.summary}, and some tests did not run."
+    if run.tests and run.tests.total:
+        return f"Now: {name} has {run.tests.summary}."
+    return ""
+
+
+def _about_having_none(project: Project, loop: Loop) -> str:
+    if not loop.lacks_a_check:
+        return ""
+    if loop.options.holdout and not loop.bindings:
+        return ""
+    if loop.driver.kind is DriverKind.SESSION and not loop.bindings:
+        return "No check is set, so Claude will propose one for you to allow."
+    from iloop.loop.task import suggestions
+
+    likely = next(iter(suggestions.find(project)), "YOUR TEST COMMAND")
+    return (
+        "No check is set, so a promise is taken at the model's word. To have it proved, "
+        f'add --verify "{likely}".'
+    )

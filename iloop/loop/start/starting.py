@@ -1,0 +1,349 @@
+"""Starting a loop, and going on with one that is paused or that a limit has ended."""
+
+from __future__ import annotations
+
+import math
+import os
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from typing import NamedTuple
+
+from iloop.loop import briefing, control, handover
+from iloop.loop.kinds import work_of
+from iloop.loop.start import first_runs
+from iloop.loop.state import history, lifecycle, statefile, stopping
+from iloop.loop.state.history import EndReason, EndRow, IterationRow, PauseRow, ResumeRow, StartRow
+from iloop.loop.state.lifecycle import Begin, End, Pause
+from iloop.loop.state.loop import (
+    DEFAULT_PROMISE,
+    Driver,
+    DriverKind,
+    HostLimits,
+    Loop,
+    LoopOptions,
+    Phase,
+)
+from iloop.loop.state.results import Continue, Paused
+from iloop.loop.task import checklist, losses
+from iloop.loop.task.past import Past
+from iloop.loop.work import Begun
+from iloop.record import approvals, locks, mailbox
+from iloop.record.approvals import Context, Permit
+from iloop.record.layout import STATE_FILE
+from iloop.record.locks import WAIT_FOR_CHECK
+from iloop.record.mailbox import Hook
+from iloop.record.project import Project
+from iloop.system import clock, settings, stored, text
+from iloop.system.errors import IloopError
+from iloop.system.settings import Values
+from iloop.tree.fates import Control
+
+# The options that a resume may change.
+ADJUSTABLE = (
+    "max_iterations",
+    "max_time",
+    "max_tokens",
+    "max_budget_usd",
+    "max_stalls",
+    "max_wait",
+    "timeout",
+    "notify_cmd",
+)
+_LONGEST_ANSWER = 500
+
+
+def start(project: Project, loop: Loop, host: HostLimits, *, replace: bool = False) -> Continue:
+    """Start a loop. The user's typing or allowing the command is what approves its terms."""
+    context = Context(project, Permit(loop.terms))
+    project.hide_from_git()
+    # The old loop is only paused until the new one is sure to start.
+    old_project = project.with_latest_loop()
+    replaces_old = _pause_old(old_project, loop, replace)
+
+    with locks.tree(project, WAIT_FOR_CHECK):
+        loop.status = "started"
+        tried = first_runs.at_start(context, loop)
+        begun = work_of(project, loop).begin(context)
+        about_old = _end_old(old_project) if replaces_old else ""
+
+        loop.progress.id = os.urandom(3).hex()
+        row = row_for(StartRow, loop, begun)
+        row.name = "" if loop.bindings else history.new_name(project, loop.task)
+        row.checks = tried.runs
+        row.holdout_tests = tried.holdout_tests
+        row.version = tried.version or begun.version
+        with locks.state(project):
+            require_no_loop(project, loop.session_id)
+            prompt = activate(project, loop, host, row, tried.feedback)
+
+    parts = [about_old, summary("Loop started", loop), tried.notice, begun.notice, handles(project)]
+    return Continue(prompt, text.lines(*parts))
+
+
+def handles(project: Project) -> str:
+    state_file = project.for_shell(STATE_FILE)
+    return f"Cancel: rm {state_file}\nMonitor: head -8 {state_file}"
+
+
+def _pause_old(project: Project, new: Loop, replace: bool) -> bool:
+    """Returns whether there is a loop that the new one may replace."""
+    with locks.state(project):
+        stopping.end_if_removed(project)
+    if replace:
+        with suppress(statefile.Damaged):
+            if old := statefile.load(project):
+                cause = Pause("a new loop was to replace it", Phase.INTERRUPTED)
+                control.interrupt(project, old, cause, Control.CANCELLED)
+        return statefile.exists(project)
+
+    old = statefile.load(project)
+    # A campaign's history is in the record, so nothing is lost when another driver takes over.
+    if old and not old.active and new.campaign and old.campaign == new.campaign:
+        if doubt := handover.take_doubt(project):
+            raise IloopError(text.sentence(doubt))
+        return True
+    require_no_loop(project, new.session_id)
+    return False
+
+
+def _end_old(project: Project) -> str:
+    with locks.state(project):
+        try:
+            old = statefile.load(project)
+        except statefile.Damaged:
+            return control.put_damaged_aside(project)
+        if not old:
+            return ""
+        cause = End(EndReason.REPLACED, "a new loop took its place")
+        return stopping.end(project, old, cause).message
+
+
+def row_for(kind: type[StartRow], loop: Loop, begun: Begun) -> StartRow:
+    row = kind(
+        loop.progress.id, loop.iteration, text.one_line(loop.task), loop.campaign, loop.terms
+    )
+    row.version = begun.version
+    row.new_items = begun.new_items
+    row.held_out = begun.held_out
+    return row
+
+
+def activate(
+    project: Project, before: Loop, host: HostLimits, row: StartRow, feedback: str = ""
+) -> str:
+    """Journal and save the loop as running. Returns its prompt."""
+    loop = lifecycle.transition(before, Begin(), clock.now())
+    assert loop
+    loop.started_at = loop.started_at or clock.stamp()
+
+    project.mark_as_latest()
+    project.work_on(loop.campaign or "")
+    history.journal(project).append(row)
+    stopping.approval(project).grant(loop.terms)
+    project.paths.pause_note.unlink(missing_ok=True)
+    mailbox.take(project, Hook.SESSION_START)
+
+    prompt = briefing.prompt(project, loop, host, full=True, feedback=feedback)
+    loop.progress.mark_hints_as_sent()
+    lifecycle.store(project, loop, is_new=type(row) is StartRow)
+    return prompt
+
+
+def require_no_loop(project: Project, session_id: str = "") -> None:
+    if loop := statefile.load(project.with_latest_loop()):
+        raise IloopError(
+            f"A loop is already {loop.condition} {where(loop, session_id)}, at "
+            f'{loop.position}: "{text.one_line(loop.task, 60)}". Add --replace to end it and '
+            "start this one, or use another git worktree."
+        )
+
+
+def where(loop: Loop, own_session_id: str) -> str:
+    if loop.driver.kind is DriverKind.RUN and loop.is_underway:
+        return f"under `iloop run` (process {loop.driver.pid})"
+    if loop.belongs_to(own_session_id):
+        return "in this conversation"
+    if loop.session_id and loop.driver.kind is not DriverKind.RUN:
+        return f"in another conversation (claude --resume {text.one_line(loop.session_id)})"
+    return "in this folder"
+
+
+def summary(opening: str, loop: Loop) -> str:
+    heading = f"{opening}: {text.one_line(loop.task, 120)} ({', '.join(_new_limits(loop))})"
+    return text.lines(heading, approvals.describe(loop.terms))
+
+
+def _new_limits(loop: Loop) -> Iterator[str]:
+    """Those that end it, and any other setting that is not the usual one."""
+    options, usual = loop.options, LoopOptions()
+    noun = "experiment" if loop.bindings else "iteration"
+    if bindings := loop.bindings:
+        yield f"campaign {bindings.campaign}"
+    if options.max_iterations:
+        yield f"up to {text.counted(options.max_iterations, noun)}"
+    else:
+        yield f"no limit on {noun}s"
+
+    if bindings and bindings.patience:
+        yield f"patience {bindings.patience}"
+    if bindings and bindings.target is not None:
+        yield f"target {bindings.target:g}"
+    if options.max_time:
+        yield f"up to {clock.span(options.max_time)}"
+    if options.max_tokens:
+        yield f"up to {options.max_tokens:,} tokens"
+    if options.promise and options.promise != DEFAULT_PROMISE:
+        yield f"promise {text.one_line(options.promise)}"
+    if not (options.promise or bindings):
+        yield "no promise"
+    if options.timeout != usual.timeout:
+        yield f"timeout {clock.span(options.timeout) if options.timeout else 'off'}"
+    if options.max_stalls != usual.max_stalls:
+        yield f"max stalls {options.max_stalls}"
+
+
+class _Limit(NamedTuple):
+    key: str
+    allowed: float
+    used: float
+    show: Callable[[float], str]
+
+    @property
+    def flag(self) -> str:
+        return f"--{self.key.replace('_', '-')}"
+
+    @property
+    def is_spent(self) -> bool:
+        return 0 < self.allowed <= self.used
+
+
+def adjustable(options: LoopOptions) -> Values:
+    return {key: value for key, value in stored.dump(options).items() if key in ADJUSTABLE}
+
+
+def revive(project: Project, options: Values) -> str:
+    """Make a task that a limit has ended a paused loop again. Returns what to tell the user."""
+    if statefile.exists(project) or not project.paths.ended_state.exists():
+        return ""
+    with locks.state(project):
+        loop = statefile.load(project, project.paths.ended_state)
+        if not loop:
+            return ""
+        end = history.last_row(project, loop)
+        if not (isinstance(end, EndRow) and end.reason.is_a_limit):
+            return ""
+        last_round = history.journal(project).last(IterationRow)
+        if last_round and last_round.iteration == loop.iteration:
+            loop.iteration += 1
+        loop.progress.phase = Phase.INTERRUPTED
+        loop.status = "paused: it reached a limit"
+        spent = [each for each in _limits(loop) if each.is_spent and each.key not in options]
+        more = {each.key: math.ceil(each.used + each.allowed) for each in spent}
+        limits = {key: value for key, value in options.items() if key != "notify_cmd"}
+        loop.options = settings.updated(loop.options, {**limits, **more})
+        _refuse_spent(_limits(loop))
+        if stopping.approval_of_ended(project).permit(loop.terms):
+            stopping.approval(project).grant(loop.terms)
+        history.journal(project).append(PauseRow(loop.progress.id, loop.iteration, "a limit"))
+        lifecycle.store(project, loop, is_new=True)
+    raised = (f"{each.flag} was spent, so it is now {each.show(more[each.key])}." for each in spent)
+    return text.lines(*raised)
+
+
+def resume(
+    project: Project,
+    session_id: str,
+    driver: Driver,
+    host: HostLimits,
+    *,
+    approve: bool,
+    answer: str = "",
+    options: Values | None = None,
+) -> Continue | Paused:
+    """Go on with a loop under this driver. Only the user's own command may `approve` new terms.
+
+    `options` are adjustable ones that the user has just typed.
+    """
+    loop = control.require_loop(project)
+    if loop.active and loop.driver.pid and not loop.belongs_to(session_id):
+        place = where(loop, session_id)
+        raise IloopError(f"The loop is running {place}.", "To take it over, /iloop:pause it first.")
+    permit = stopping.permit(project, loop)
+    if approve and stopping.approval(project).was_shown(loop.terms):
+        permit = Permit(loop.terms)
+    if not permit:
+        return stopping.pause_for_approval(project, loop)
+    approved = loop.terms
+    _adjust(loop, options or {})
+    project.hide_from_git()
+    with locks.tree(project, locks.WAIT_FOR_CHECK):
+        handover.end_tool_calls(project, loop, Control.UNSEEN_DURING_PAUSE)
+        if doubt := control.pause_if_in_doubt(project, loop):
+            return Paused(doubt)
+        loop.status = "resumed"
+        begun = work_of(project, loop).begin(Context(project, permit))
+        with statefile.latest(project, loop) as latest:
+            if not latest or latest.terms != approved:
+                raise IloopError(
+                    "The state file changed just now.", "Look at it, then resume again."
+                )
+            _adjust(latest, options or {})
+            latest.session_id = session_id
+            latest.driver = driver
+            latest.status = loop.status
+            latest.progress.accepted = loop.progress.accepted
+            latest.progress.id = latest.progress.id or os.urandom(3).hex()
+            row = row_for(ResumeRow if loop.progress.id else StartRow, latest, begun)
+            about_losses = ""
+            if isinstance(row, ResumeRow):
+                about_losses = _take_users_word(project, latest, row, begun, answer)
+            prompt = activate(project, latest, host, row)
+    opening = summary("Loop resumed", latest)
+    commands = handles(project)
+    return Continue(
+        prompt,
+        text.lines(opening, about_losses, control.take_notices(project), begun.notice, commands),
+    )
+
+
+def _limits(loop: Loop) -> list[_Limit]:
+    options = loop.options
+    progress = loop.progress
+    return [
+        _Limit("max_iterations", options.max_iterations, loop.iteration - 1, "{:,.0f}".format),
+        _Limit("max_time", options.max_time, loop.seconds, clock.span),
+        _Limit("max_tokens", options.max_tokens, progress.tokens, "{:,.0f}".format),
+        _Limit("max_budget_usd", options.max_budget_usd, progress.cost_usd, "{:.2f}".format),
+    ]
+
+
+def _adjust(loop: Loop, options: Values) -> None:
+    before = _limits(loop)
+    loop.options = settings.updated(loop.options, options)
+    _refuse_spent([new for old, new in zip(before, _limits(loop)) if new.allowed != old.allowed])
+
+
+def _refuse_spent(limits: list[_Limit]) -> None:
+    for limit in limits:
+        if limit.is_spent:
+            raise IloopError(
+                f"{limit.flag} counts from the loop's start, and the loop has used "
+                f"{limit.show(limit.used)} already.",
+                "Give more than that, or 0 for no limit.",
+            )
+
+
+def _take_users_word(
+    project: Project, loop: Loop, row: ResumeRow, begun: Begun, answer: str
+) -> str:
+    """Note what the user said and did during the pause. Returns what follows from it."""
+    if loop.bindings:
+        return ""
+
+    row.users_files, removed_items = handover.users_changes(project, begun)
+    if not checklist.path_of(project, loop).is_file():
+        removed_items = []
+    # Where no conversation takes a message, as under `iloop run`, a hint is the answer.
+    row.answer = text.one_line(answer or " ".join(loop.progress.hints), _LONGEST_ANSWER)
+    past = Past(history.rows_of(project, loop.progress.id))
+    return losses.take_answer(past, row, begun.vanished_items, removed_items)

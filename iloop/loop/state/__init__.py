@@ -1,0 +1,1 @@
+"""A loop's state file, phases and journal."""

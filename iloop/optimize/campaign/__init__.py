@@ -1,0 +1,1 @@
+"""What a campaign is and remembers: its options, journal, state and views."""

@@ -1,1 +1,0 @@
-"""A campaign in the user's repository: its branch, landing it, and worktrees."""

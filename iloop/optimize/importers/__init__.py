@@ -1,1 +1,0 @@
-"""Turning another loop tool's files into a campaign. Their files are only ever read."""

@@ -1,0 +1,1 @@
+"""Turning keeps into commits."""

@@ -1,0 +1,1 @@
+"""Measuring the user's own files, and learning how the commands behave."""

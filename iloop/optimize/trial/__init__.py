@@ -1,0 +1,1 @@
+"""From a candidate to its verdict, here or on a node."""

@@ -1,0 +1,167 @@
+"""From a candidate to its verdict: build, gate, measure and vet. Nothing is recorded here."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+
+from iloop.evaluate import executor
+from iloop.evaluate.commands import CommandFailed, Stage
+from iloop.evaluate.evaluator import Pairing
+from iloop.optimize import evaluation, suspicion
+from iloop.optimize.campaign import modes, verdict
+from iloop.optimize.campaign.rows import Experiment
+from iloop.optimize.campaign.state import Status
+from iloop.optimize.campaign.verdict import Cause, Verdict
+from iloop.optimize.edit import Edit
+from iloop.optimize.evaluation import Measuring, TestsLost, VersionSampler
+from iloop.optimize.trial import vetting
+from iloop.optimize.trial.candidate import Candidate
+from iloop.optimize.trial.vetting import Findings, Vetting
+from iloop.proof.review import Reviewer
+from iloop.readers.quantity import NoReading
+from iloop.readers.reading import Reading
+from iloop.stats.comparison import compare
+from iloop.stats.noise import NoiseProfile
+from iloop.stats.samples import Comparison
+
+
+@dataclass
+class Proposal:
+    """What is known of an edit."""
+
+    description: str
+    driver: str
+    tokens: int = 0
+    cost_usd: float = 0.0
+    can_fix: bool = True
+    """Whether its author will see the verdict, and could act on it."""
+    withdrawn: str = ""
+    """Why the edit is to be saved and undone without being measured."""
+    remeasures: int | None = None
+    overrules: int | None = None
+    """The experiment that the user wants kept. Only a command that fails can prevent that."""
+    reviewer: Reviewer | None = None
+
+
+@dataclass
+class Tried:
+    """A trial that was held on a node, and that the journal has yet to record."""
+
+    trial: Trial
+    verdict: Verdict
+    node: str = ""
+    seconds: float = 0.0
+
+
+class Trial:
+    def __init__(self, candidate: Candidate, proposal: Proposal) -> None:
+        self.candidate = candidate
+        self.vetting = Vetting(candidate, proposal.reviewer)
+        self.runs: list[Reading] = []
+        self.findings = Findings()
+        self.pairing = candidate.state.pairing
+        self._proposal = proposal
+        self._campaign = candidate.campaign
+        self._is_overruled = proposal.overrules is not None
+
+    def without_measuring(self) -> Verdict | None:
+        if self._proposal.withdrawn:
+            return verdict.withdrawn(self._proposal.withdrawn)
+        candidate = self.candidate
+        repeats = self._earlier_discard()
+        if void := verdict.without_measuring(candidate.changed, candidate.protected, repeats):
+            return void
+        if not self._is_overruled and candidate.edit().is_only_a_seed:
+            return verdict.only_a_seed()
+        return None
+
+    def _earlier_discard(self) -> int | None:
+        if self._proposal.remeasures is not None or self._is_overruled:
+            return None
+        patch_id = self.candidate.patch_id
+        for row in self._campaign.journal.newest_first(Experiment, mentioning=patch_id):
+            if row.patch_id != patch_id or row.status is not Status.DISCARD:
+                continue
+            # A gate may be flaky, so one that failed bars nothing.
+            if row.cause not in (Cause.UNJUDGED, Cause.REPEAT, Cause.GATE, Cause.TESTS):
+                return row.number
+        return None
+
+    def evaluate(self) -> Verdict:
+        candidate = self.candidate
+        state = candidate.state
+        build_fixes = verdict.BUILD_FIXES
+        gate_fixes = modes.of(self._campaign.bindings).gate_fixes
+        if not self._proposal.can_fix:
+            build_fixes = gate_fixes = 0
+
+        failure = candidate.build_and_gate()
+        state.build_seconds = round(candidate.commands.build_seconds, 3)
+        # The commands may have changed a protected file, or formatted the whole change away.
+        if void := verdict.without_measuring(candidate.changed, candidate.protected, None):
+            return void
+        if isinstance(failure, TestsLost):
+            return verdict.tests_lost(failure)
+        # A red gate does not end it: the metric decides whether a fix is worth a try.
+        if failure and (failure.stage is not Stage.GATE or failure.timed_out):
+            return verdict.command_failed(failure, None, state.build_fixes, build_fixes)
+        red_gate = failure
+
+        edit = candidate.edit()
+        candidate.commands.renews_temporary_folder = suspicion.uses_temporary_files(edit)
+        lines_saved = candidate.lines_saved()
+        criteria = replace(
+            evaluation.criteria(candidate.campaign, state),
+            accept_no_worse=lines_saved > 0,
+            is_elsewhere=candidate.is_elsewhere,
+            thorough=self._proposal.remeasures is not None,
+        )
+
+        def rule(sampler: VersionSampler) -> tuple[Comparison, NoiseProfile]:
+            comparison, profile = compare(state.profile, criteria, sampler, executor.current.rng)
+            if not candidate.is_elsewhere:
+                sampler.require_steady_incumbent(state.profile)
+            if (comparison.keeps or self._is_overruled) and not red_gate:
+                bounds = self._campaign.bindings.limits
+                self.findings = vetting.examine_runs(sampler, state, bounds, edit)
+                if self._is_overruled or not (self.findings.objection or sampler.wrong_answer):
+                    sampler.confirm_in_tree(profile)
+            return comparison, profile
+
+        measuring = Measuring(state, candidate.version, candidate.incumbent)
+        measuring.pairing = self.pairing
+        try:
+            comparison, profile = measuring.run(candidate.evaluator, rule)
+        except (NoReading, CommandFailed) as error:
+            if isinstance(error, NoReading):
+                error = CommandFailed(Stage.METRIC, str(error))
+            return verdict.command_failed(error, red_gate, state.build_fixes, fixes_allowed=0)
+        comparison.reason += measuring.remark
+        self.runs = measuring.solo_runs
+        if measuring.wrong_answer and not red_gate:
+            red_gate = CommandFailed(Stage.GATE, f"the gate failed: {measuring.wrong_answer}")
+        if red_gate:
+            return verdict.gate_failed(red_gate, comparison, state.gate_fixes, gate_fixes)
+        if edit.is_only_comments:
+            verdict.treat_as_no_change(comparison)
+        result = self._decide(comparison, profile, lines_saved, edit)
+        if result.status is Status.KEEP:
+            result.limited = self.findings.limited
+            candidate.add_needed_files(result, comparison)
+            if measuring.has_changed_nature:
+                state.pairing = Pairing.IN_TURN
+                profile.spread_together = 0.0
+        return result
+
+    def _decide(
+        self, comparison: Comparison, profile: NoiseProfile, lines_saved: int, edit: Edit
+    ) -> Verdict:
+        if self._proposal.overrules is not None:
+            return verdict.overruled(self._proposal.overrules, comparison, profile)
+        result = verdict.measured(comparison, profile, lines_saved)
+        if result.status is not Status.KEEP:
+            return result
+        if self.findings.objection:
+            return verdict.objected(self.findings.objection, comparison)
+        result.flags = self.findings.flags
+        return self.vetting.run(result, comparison, edit)

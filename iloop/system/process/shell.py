@@ -1,0 +1,206 @@
+"""Running a command under a time limit and in bounded memory."""
+
+from __future__ import annotations
+
+import hashlib
+import io
+import os
+import re
+import shlex
+import shutil
+import subprocess
+import sys
+import tempfile
+import threading
+from collections.abc import Sequence
+from contextlib import suppress
+from pathlib import Path
+from typing import IO, Any
+
+from iloop.system import clock, places
+from iloop.system.errors import Cancelled
+from iloop.system.files import MEGABYTE
+from iloop.system.process import processes, shell_lines
+from iloop.system.process.cores import SharedCore
+from iloop.system.process.result import CommandOptions, CommandResult
+
+_KEPT_IN_MEMORY = MEGABYTE
+_LONGEST_MATCH = 1000
+_KEPT_ON_DISK = 50 * MEGABYTE
+_POLL_SECONDS = 0.2
+# A poll that took longer was suspended, as in a virtual machine whose host was asleep.
+_LONGEST_POLL = 2
+
+# A child's peak memory starts at its parent's size, so this small script starts the command
+# instead of iloop. Its arguments are a file for the peak, then the command.
+_MEMORY_PROBE = """
+import os, signal, sys
+child = os.fork()
+if child == 0:
+    signal.signal(signal.SIGPIPE, signal.SIG_DFL)
+    os.execvp(sys.argv[2], sys.argv[2:])
+_, status, usage = os.wait4(child, 0)
+with open(sys.argv[1], "w") as report:
+    report.write(str(usage.ru_maxrss))
+code = os.waitstatus_to_exitcode(status)
+if code < 0:
+    code = 128 - code  # Killed by a signal: report it as a shell does.
+sys.exit(code)
+"""
+
+
+class _Capture(threading.Thread):
+    """Drains a pipe, keeping its end in memory and its start in the log."""
+
+    def __init__(
+        self, pipe: IO[bytes] | None, log: IO[bytes], look_for: re.Pattern[bytes] | None
+    ) -> None:
+        super().__init__(daemon=True)
+        assert pipe
+        self._pipe = pipe
+        self._log = log
+        self._tail = bytearray()
+        self._size = 0
+        self._look_for = look_for
+        self.has_match = False
+        self.digest = hashlib.sha256()
+        self.start()
+
+    def run(self) -> None:
+        with self._pipe:
+            while chunk := os.read(self._pipe.fileno(), 65536):
+                self.digest.update(chunk)
+                self._tail += chunk
+                if self._look_for and not self.has_match:
+                    start = max(len(self._tail) - len(chunk) - _LONGEST_MATCH, 0)
+                    self.has_match = bool(self._look_for.search(self._tail, start))
+                del self._tail[:-_KEPT_IN_MEMORY]
+                if self._size < _KEPT_ON_DISK:
+                    self._write(chunk)
+                self._size += len(chunk)
+
+    def _write(self, data: bytes) -> None:
+        with suppress(OSError, ValueError):  # A full disk must not leave the command blocked.
+            self._log.write(data)
+
+    @property
+    def is_cut(self) -> bool:
+        return self._size > _KEPT_IN_MEMORY
+
+    def finish(self) -> str:
+        self.join(1)  # A process that escaped may hold the pipe open for ever.
+        if self._size > _KEPT_ON_DISK:
+            self._write(b"\n[iloop: the middle of this output was dropped]\n" + self._tail)
+        return self._tail.decode(errors="replace")
+
+
+class _Waiter(threading.Thread):
+    """Notes the moment of a process's exit. Popen.wait(timeout) polls, and is up to 50 ms late."""
+
+    def __init__(self, process: subprocess.Popen[bytes], core: SharedCore) -> None:
+        super().__init__(daemon=True)
+        self._process = process
+        self._core = core
+        self.ended_at = 0.0
+        self.cpu_seconds = 0.0
+        self.max_rss = 0
+        self.start()
+
+    def run(self) -> None:
+        with suppress(ChildProcessError):  # It was given up on, and has been collected already.
+            _, status, usage = os.wait4(self._process.pid, 0)
+            self.ended_at = clock.now()
+            self._core.after_exit(self._process.pid)
+            self.cpu_seconds = usage.ru_utime + usage.ru_stime
+            self.max_rss = usage.ru_maxrss
+            self._process.returncode = os.waitstatus_to_exitcode(status)
+
+    def wait(self, timeout: float, options: CommandOptions) -> None:
+        """Until the process exits or its time is up. The machine's sleep does not count."""
+        awake = 0.0
+        while self.is_alive() and not 0 < timeout <= awake:
+            polled_at = clock.now()
+            if self._core.is_abandoned or options.cancelled():
+                raise Cancelled
+            if options.is_over(self._process.pid):
+                return
+            self.join(_POLL_SECONDS)
+            awake += min(clock.now() - polled_at, _LONGEST_POLL)
+
+
+def run(command: str | Sequence[str], folder: Path, timeout: float, **chosen: Any) -> CommandResult:
+    """Run a shell line or a list of arguments, with any `CommandOptions`. 0 is no timeout."""
+    options = CommandOptions(**chosen)
+    options = options._replace(env=options.env or processes.user_environment())
+    if isinstance(command, str):
+        arguments = _shell_arguments(command, options.see_through_pipes)
+    else:
+        arguments, command = list(command), shlex.join(command)
+    if not options.exact_memory:
+        return _run(arguments, folder, timeout, options)._replace(command=command)
+
+    with tempfile.NamedTemporaryFile() as report:
+        arguments = _with_memory_probe(arguments, report.name, options.env or {})
+        result = _run(arguments, folder, timeout, options)
+        return result._replace(command=command, peak_bytes=_in_bytes(int(report.read() or 0)))
+
+
+def _run(
+    arguments: list[str], folder: Path, timeout: float, options: CommandOptions
+) -> CommandResult:
+    core = options.core or SharedCore()
+    if options.log:
+        options.log.parent.mkdir(parents=True, exist_ok=True)
+
+    with io.FileIO(options.log or os.devnull, "w") as log:
+        core.before_start()
+        started = clock.now()
+        with processes.supervised(
+            arguments, folder, options.env or {}, options.stdin, options.death_marker
+        ) as process:
+            core.after_start(process.pid)
+            stdout = _Capture(process.stdout, log, options.look_for)
+            stderr = _Capture(process.stderr, log, options.look_for)
+            waiter = _Waiter(process, core)
+            waiter.wait(timeout, options)
+            exit_code = process.returncode
+            seconds = (waiter.ended_at or clock.now()) - started
+
+        return CommandResult(
+            command=shlex.join(arguments),
+            exit_code=exit_code,
+            seconds=seconds,
+            stdout=stdout.finish(),
+            stderr=stderr.finish(),
+            stdout_digest=stdout.digest.hexdigest(),
+            log=options.log,
+            has_match=stdout.has_match or stderr.has_match,
+            is_cut=stdout.is_cut or stderr.is_cut,
+            cpu_seconds=waiter.cpu_seconds,
+            peak_bytes=_in_bytes(waiter.max_rss),
+        )
+
+
+def _shell_arguments(command: str, see_through_pipes: bool) -> list[str]:
+    bash = shutil.which("bash")
+    if bash and see_through_pipes:
+        command = shell_lines.showing_failures(command)
+    if re.search(r"\biloop\s", command):
+        # A plugin's launcher is not on a hook's PATH, yet `iloop measure` has to work there.
+        command = f'iloop() {{ {shlex.join(places.own_command())} "$@"; }}; {command}'
+    return [bash or "sh", "-c", command]
+
+
+def _with_memory_probe(command: Sequence[str], report: str, env: dict[str, str]) -> list[str]:
+    """A command that runs this one, and writes its peak to the file `report`."""
+    # The probe's Python overwrites LC_CTYPE in the C locale.
+    locale = ["-u", "LC_CTYPE"]
+    if env.get("LC_CTYPE"):
+        locale = [f"LC_CTYPE={env['LC_CTYPE']}"]
+    return [sys.executable, "-I", "-S", "-c", _MEMORY_PROBE, report, "env", *locale, *command]
+
+
+def _in_bytes(max_rss: int) -> int:
+    if sys.platform == "darwin":
+        return max_rss
+    return max_rss * 1024

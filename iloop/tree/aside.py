@@ -1,0 +1,149 @@
+"""Saving what iloop is about to replace, and making sure that the user hears of it."""
+
+from __future__ import annotations
+
+import filecmp
+import hashlib
+import os
+import shlex
+import shutil
+from collections.abc import Iterable
+from contextlib import suppress
+from pathlib import Path
+
+from iloop.record.project import Project
+from iloop.system import text
+from iloop.system.errors import IloopError
+from iloop.tree.objects import LARGEST_IN_MEMORY, VERSIONS_KEPT
+
+
+def save(project: Project, paths: Iterable[str], *, routine: bool = False) -> str:
+    """Copy files before they are replaced. Returns a sentence on how to have them back.
+
+    `routine` marks files that the commands rewrite in every experiment. Of a large one, only the
+    first copy and the last few stay.
+    """
+    files = [Path(os.path.normpath(project.root / path)) for path in paths]
+    files = [file for file in files if file.is_symlink() or file.is_file()]
+    if not files:
+        return ""
+    base = Path(os.path.commonpath([project.root, *files]))
+    folder = project.paths.new_aside_folder()
+    for file in files:
+        copy = folder / file.relative_to(base)
+        copy.parent.mkdir(parents=True, exist_ok=True)
+        shutil.copy2(file, copy, follow_symlinks=False)
+        if routine:
+            _thin_out(folder.parent, file, copy)
+    return f"To have that version back: {_copy_command(project, folder, base)}"
+
+
+def save_and_notify(project: Project, paths: list[str], why: str, *, routine: bool = False) -> None:
+    """For code that has no way to speak to the user. `take_notices` does, even after a kill."""
+    if way_back := save(project, paths, routine=routine):
+        notify(project, f"{text.some(paths)} {why}. {way_back}")
+
+
+def move_out_of_the_way(project: Project, path: str) -> None:
+    """Move a file or folder away until its place is free again."""
+    waiting = project.paths.displaced / project.from_top(path)
+    if project.from_top(path).startswith("../"):
+        raise IloopError(f"{project.root / path} is in the way.", "Move it, then try again.")
+    if os.path.lexists(waiting) or any(map(_is_file_or_link, waiting.parents)):
+        _keep_displaced(project)
+    waiting.parent.mkdir(parents=True, exist_ok=True)
+    shutil.move(project.root / path, waiting)
+
+
+def hold_back(project: Project, path: str, replaced: Path) -> None:
+    """Move a file away for a while. An earlier version that waits there goes to `replaced`."""
+    waiting = project.paths.displaced / project.from_top(path)
+    place = project.root / path
+    if waiting.is_file() and place.is_file() and filecmp.cmp(waiting, place, shallow=False):
+        waiting.unlink()
+    elif _is_file_or_link(waiting):
+        if not replaced.exists():
+            replaced.mkdir(parents=True)
+            why = f"was written again and again during a measurement. Earlier versions: {replaced}"
+            notify(project, f"{path} {why}")
+        number = max((int(name.partition("-")[0]) for name in os.listdir(replaced)), default=0)
+        copy = waiting.rename(replaced / f"{number + 1}-{waiting.name}")
+        _thin_out(replaced.parent, place, copy)
+    move_out_of_the_way(project, path)
+
+
+def _thin_out(folder: Path, file: Path, copy: Path) -> None:
+    """Note a routine copy of a large file. Of those noted, the first and the last few stay."""
+    if copy.lstat().st_size <= LARGEST_IN_MEMORY:
+        return
+    notes = folder / f".{hashlib.sha256(os.fsencode(file)).hexdigest()}"
+    noted = notes.read_bytes().split(b"\0") if notes.exists() else []
+    noted.append(os.fsencode(copy.relative_to(folder)))
+    for old in noted[1:-VERSIONS_KEPT]:
+        (folder / os.fsdecode(old)).unlink(missing_ok=True)
+    del noted[1:-VERSIONS_KEPT]
+    notes.write_bytes(b"\0".join(noted))
+
+
+def notify(project: Project, notice: str) -> None:
+    """Keep a notice until somebody can show it to the user."""
+    if not notice:
+        return
+    project.paths.notices.parent.mkdir(parents=True, exist_ok=True)
+    with project.paths.notices.open("ab") as notices:
+        notices.write(os.fsencode(f"{notice}\n"))
+
+
+def bring_back_displaced(project: Project) -> None:
+    if project.paths.displaced.exists():
+        _move_into(project.paths.displaced, project.top)
+
+
+def has_notices(project: Project) -> bool:
+    return project.paths.notices.exists() or project.paths.displaced.exists()
+
+
+def take_notices(project: Project) -> str:
+    """What has been set aside since the user was last told."""
+    bring_back_displaced(project)
+    _keep_displaced(project)
+    if not project.paths.notices.exists():
+        return ""
+    notices = os.fsdecode(project.paths.notices.read_bytes()).strip()
+    project.paths.notices.unlink()
+    return notices
+
+
+def _keep_displaced(project: Project) -> None:
+    """Give a lasting place to the files whose own is still taken."""
+    displaced = project.paths.displaced
+    if not displaced.exists():
+        return
+    found = [file for file in displaced.rglob("*") if _is_file_or_link(file)]
+    names = text.some(project.from_root(file.relative_to(displaced).as_posix()) for file in found)
+    folder = project.paths.new_aside_folder()
+    folder.parent.mkdir(exist_ok=True)
+    if found:
+        notify(project, f"{names} was in the way, and is set aside in {folder}")
+    displaced.rename(folder)
+
+
+def _move_into(source: Path, target: Path) -> None:
+    for waiting in list(source.iterdir()):
+        place = target / waiting.name
+        if not os.path.lexists(place):
+            shutil.move(waiting, place)
+        elif not (_is_file_or_link(waiting) or _is_file_or_link(place)):
+            _move_into(waiting, place)
+    with suppress(OSError):
+        source.rmdir()
+
+
+def _is_file_or_link(path: Path) -> bool:
+    return path.is_symlink() or path.is_file()
+
+
+def _copy_command(project: Project, folder: Path, base: Path) -> str:
+    if folder.is_relative_to(project.root):
+        folder = folder.relative_to(project.root)
+    return shlex.join(["cp", "-PR", f"{folder}/.", os.path.relpath(base, project.root)])

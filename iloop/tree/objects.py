@@ -1,0 +1,168 @@
+"""File contents as git sees them, in an object store or on disk. Large files are streamed."""
+
+from __future__ import annotations
+
+import hashlib
+import os
+import stat
+from collections.abc import Iterable
+from functools import cache
+from pathlib import Path
+from typing import NamedTuple, Optional
+
+from iloop.record.project import Project
+from iloop.system.files import MEGABYTE
+from iloop.system.git import Git, nul_joined
+
+LINK = 0o120000
+SUBMODULE = 0o160000
+# Larger files are saved, restored and landed, but not diffed or merged.
+LARGEST_IN_MEMORY = 8 * MEGABYTE
+VERSIONS_KEPT = 4
+"""Of each large file, besides those that are still needed."""
+
+
+class FileEntry(NamedTuple):
+    mode: int
+    blob: str
+
+    def __repr__(self) -> str:
+        # Stored patch ids are digests of this text, so it must not follow a rename.
+        return f"Entry(mode={self.mode}, blob={self.blob!r})"
+
+
+Files = dict[str, FileEntry]
+# What each path holds or is to hold; None stands for no file.
+Entries = dict[str, Optional[FileEntry]]
+
+
+class Change(NamedTuple):
+    old: FileEntry | None
+    new: FileEntry | None
+
+    @property
+    def reversed(self) -> Change:
+        return Change(self.new, self.old)
+
+
+class ObjectStore:
+    def __init__(self, git: Git) -> None:
+        self.git = git
+
+    def content(self, blob: str) -> bytes | None:
+        """None for a large file."""
+        return self.git.up_to(LARGEST_IN_MEMORY, "cat-file", "blob", blob)
+
+    def write(self, content: bytes) -> str:
+        return self.git.text("hash-object", "-w", "--stdin", feed=content)
+
+    def export(self, entry: FileEntry, file: Path) -> None:
+        """Create a file or link with this entry's content and mode."""
+        if entry.mode == LINK:
+            file.symlink_to(
+                self.git.raw("cat-file", "blob", entry.blob).decode(errors="surrogateescape")
+            )
+            return
+        file.touch(0o600)
+        self.overwrite(entry, file)
+        file.chmod(stat.S_IMODE(entry.mode))
+
+    def overwrite(self, entry: FileEntry, file: Path) -> None:
+        with file.open("wb") as output:
+            self.git.copy_to(output, "cat-file", "blob", entry.blob)
+
+
+def git_mode(mode: int) -> int:
+    """The nearest mode that git can store."""
+    if mode in (LINK, SUBMODULE):
+        return mode
+    if mode & stat.S_IXUSR:
+        return 0o100755
+    return 0o100644
+
+
+def read_index(git: Git) -> Files:
+    listing = {}
+    for record in git.records("ls-files", "-z", "--stage"):
+        header, _, path = record.partition("\t")
+        mode, blob, _ = header.split()
+        listing[path] = FileEntry(int(mode, 8), blob)
+    return listing
+
+
+def read_tree(git: Git, tree: str, paths: Iterable[str] = ()) -> Files:
+    listing = {}
+    for record in git.records("ls-tree", "-rz", "--full-tree", tree, "--", *paths):
+        header, _, path = record.partition("\t")
+        mode, _, blob = header.split()
+        listing[path] = FileEntry(int(mode, 8), blob)
+    return listing
+
+
+def update_index(git: Git, entries: Entries) -> None:
+    """Set and remove entries in one step, without looking at the work tree."""
+    present = {path: entry for path, entry in entries.items() if entry}
+    gone = [path for path in entries if path not in present]
+    if not present:
+        git.raw("update-index", "--force-remove", "-z", "--stdin", feed=nul_joined(gone))
+        return
+    # A mode of 0 removes a path, but must still come with an id of the right length.
+    any_blob = next(iter(present.values())).blob
+    records = [f"0 {any_blob}\t{path}" for path in gone]
+    records += [f"{git_mode(mode):o} {blob}\t{path}" for path, (mode, blob) in present.items()]
+    git.raw("update-index", "-z", "--index-info", feed=nul_joined(records))
+
+
+def modes_on_disk(project: Project, paths: Iterable[str]) -> dict[str, int]:
+    """Those of the paths that are files or links and lie behind no link, spelt as on disk."""
+    root = project.root
+
+    @cache
+    def is_real(folder: str) -> bool:
+        if not folder:
+            return True
+        return is_real(os.path.dirname(folder)) and not (root / folder).is_symlink()
+
+    found = {}
+    for path in sorted(set(map(project.spelling().of, paths))):
+        if not is_real(os.path.dirname(path)):
+            continue
+        try:
+            mode = os.lstat(f"{root}/{path}").st_mode
+        except (FileNotFoundError, NotADirectoryError):
+            continue
+        if stat.S_ISLNK(mode):
+            found[path] = LINK
+        elif stat.S_ISREG(mode):
+            found[path] = mode
+    return found
+
+
+def entries_on_disk(project: Project, paths: Iterable[str]) -> Entries:
+    """Nothing is saved, so this needs no lock."""
+    found: Entries = dict.fromkeys(paths)
+    for path, mode in modes_on_disk(project, found).items():
+        if path in found:
+            found[path] = FileEntry(mode, _blob_id(project.root / path, mode))
+    return found
+
+
+def entry_on_disk(file: Path) -> FileEntry | None:
+    """Of a file anywhere."""
+    if file.is_symlink():
+        return FileEntry(LINK, _blob_id(file, LINK))
+    if not file.is_file():
+        return None
+    mode = file.stat().st_mode
+    return FileEntry(mode, _blob_id(file, mode))
+
+
+def _blob_id(file: Path, mode: int) -> str:
+    if mode == LINK:
+        target = os.fsencode(os.readlink(file))
+        return hashlib.sha1(b"blob %d\0%b" % (len(target), target)).hexdigest()
+    digest = hashlib.sha1(b"blob %d\0" % file.stat().st_size)
+    with file.open("rb") as content:
+        while chunk := content.read(MEGABYTE):
+            digest.update(chunk)
+    return digest.hexdigest()
