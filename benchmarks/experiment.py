@@ -1,6 +1,7 @@
 """iloop's own time for an experiment: a whole Stop hook, with commands that cost little."""
 
 import statistics
+import sys
 import tempfile
 import time
 from pathlib import Path
@@ -54,12 +55,12 @@ def row(label, times):
     )
 
 
-def main():
+def main(count):
     print("| Repository | Discard | Keep |\n|---|---|---|")
     with tempfile.TemporaryDirectory() as scratch:
-        times = experiments(project(Path(scratch, "usual"), 20_000), mixed(1000))
+        times = experiments(project(Path(scratch, "usual"), 20_000), mixed(count))
         row("20,000 files, experiments 1 to 50", times[:50])
-        row("20,000 files, experiments 951 to 1,000", times[-50:])
+        row(f"20,000 files, experiments {count - 49:,} to {count:,}", times[-50:])
         row("200,000 files", experiments(project(Path(scratch, "large"), 200_000), mixed(25)))
         noisy = project(Path(scratch, "noisy"), 20_000, NOISY)
         before = noisy.workspace.read("../home/runs").count("\n")
@@ -72,4 +73,4 @@ def main():
 
 
 if __name__ == "__main__":
-    main()
+    main(int(sys.argv[1]) if sys.argv[1:] else 1000)

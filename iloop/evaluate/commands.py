@@ -217,9 +217,7 @@ class Commands:
         self.runs += count
         self.announce("measuring", detail)
 
-    def _begin(
-        self,
-    ) -> None:
+    def _begin(self) -> None:
         if self.began_at:
             return
         left_at = inventory.stamp(self.marker).changed_at

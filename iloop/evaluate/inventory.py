@@ -12,9 +12,9 @@ import subprocess
 import tempfile
 import time
 from collections.abc import Callable, Collection, Iterable, Iterator
-from contextlib import suppress
 from functools import cache
 from itertools import islice
+from operator import attrgetter
 from pathlib import Path
 from typing import NamedTuple
 
@@ -31,6 +31,7 @@ _CACHE = re.compile(r"(?:^|/)(?:__pycache__|\.(?:pytest|mypy|ruff)_cache|\.hypot
 # Under `relatime`, a read renews an access time that is as old as this.
 _LONG_AGO = "200001020000"
 _MOST_ARGUMENTS = 500
+_FIELDS = attrgetter("st_mode", "st_size", "st_mtime_ns", "st_ctime_ns")
 
 
 class Stamp(NamedTuple):
@@ -76,9 +77,11 @@ def walk(top: Path, shared: Collection[str] = (), start: str = "") -> Iterator[t
             elif entry.is_dir(follow_symlinks=False):
                 yield path, FOLDER
                 folders.append(f"{path}/")
-            elif entry.is_symlink() or entry.is_file():
-                with suppress(FileNotFoundError):
+            elif entry.is_file() or entry.is_symlink():
+                try:
                     yield path, _of_status(entry.stat(follow_symlinks=False))
+                except FileNotFoundError:
+                    continue
 
 
 def stamp(file: str | Path) -> Stamp:
@@ -90,7 +93,8 @@ def stamp(file: str | Path) -> Stamp:
 
 
 def _of_status(status: os.stat_result) -> Stamp:
-    return Stamp(status.st_mode, status.st_size, status.st_mtime_ns, status.st_ctime_ns)
+    """This runs for every file of the project, and `Stamp(...)` would take twice as long."""
+    return tuple.__new__(Stamp, _FIELDS(status))
 
 
 def _of_repository(top: Path) -> Stamp:

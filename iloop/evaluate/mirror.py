@@ -7,18 +7,18 @@ from __future__ import annotations
 
 import ctypes
 import fcntl
+import marshal
 import os
-import pickle
 import re
 import shutil
 import stat
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from contextlib import suppress
 from pathlib import Path
 
 from iloop.evaluate import inventory
-from iloop.evaluate.inventory import FOLDER, REPOSITORY, SHARED, Inventory, Stamp
+from iloop.evaluate.inventory import FOLDER, REPOSITORY, SHARED, Stamp
 from iloop.system import files, git
 from iloop.system.files import MEGABYTE
 from iloop.system.git import Git
@@ -53,16 +53,18 @@ class Mirror:
         self._target = target
         self._notes = notes
         self._relocates = relocates
-        self.copied: Inventory = {}
-        """How each file stood in the source when it was copied."""
+        self.copied: dict[str, tuple[int, ...]] = {}
+        """Each file's stamp in the source when it was copied. Plain tuples load much faster."""
         self._updated_at = 0
         self._altered: set[str] = set()
         """Files that had been changed in the target by then, and were left that way."""
-        with suppress(OSError, pickle.PickleError, EOFError):
+        with suppress(OSError, ValueError, TypeError, EOFError):
             if target.is_dir():
-                self.copied, self._updated_at, self._altered = pickle.loads(notes.read_bytes())
+                self.copied, self._updated_at, self._altered = marshal.loads(notes.read_bytes())
 
-    def update(self, wanted: Inventory, own: Chooses = never, may_stay: Chooses = never) -> bool:
+    def update(
+        self, wanted: Mapping[str, tuple[int, ...]], own: Chooses = never, may_stay: Chooses = never
+    ) -> bool:
         """Make the target hold what is wanted, and nothing else. Returns whether that took work.
 
         The target's `own` files are left alone. So are changes made there that `may_stay`.
@@ -70,10 +72,9 @@ class Mirror:
         self._target.mkdir(parents=True, exist_ok=True)
         present = dict(inventory.walk(self._target))
         altered = self._altered | (present.keys() ^ self.copied.keys())
-        for path, stamp in present.items():
-            is_replaced = (stamp == FOLDER) != (self.copied.get(path) == FOLDER)
-            if is_replaced or stamp.changed_at >= self._updated_at:
-                altered.add(path)
+        altered |= _folders(present) ^ _folders(self.copied)
+        since = self._updated_at
+        altered.update(path for path, stamp in present.items() if stamp.changed_at >= since)
 
         def is_left(path: str) -> bool:
             return own(path) or (path in altered and may_stay(path))
@@ -86,12 +87,12 @@ class Mirror:
         for path in unwanted:
             self._remove(path, present[path])
         for path in due:
-            self._copy(path, wanted[path])
+            self._copy(path, Stamp(*wanted[path]))
         if unwanted or due:
             gone = [path for path in self.copied if path not in wanted and path not in present]
             for path in (*unwanted, *gone):
                 self.copied.pop(path, None)
-            self.copied.update((path, wanted[path]) for path in due)
+            self.copied.update((path, tuple(wanted[path])) for path in due)
             self._altered = altered.difference(unwanted, gone, due)
             self._save()
         return bool(unwanted or due)
@@ -109,7 +110,7 @@ class Mirror:
     def _save(self) -> None:
         self._updated_at = inventory.now(self._notes.with_suffix(".clock"))
         noted = [self.copied, self._updated_at, self._altered]
-        files.write(self._notes, pickle.dumps(noted), durable=False)
+        files.write(self._notes, marshal.dumps(noted), durable=False)
 
     def _remove(self, path: str, stamp: Stamp) -> None:
         if stamp == FOLDER:
@@ -156,6 +157,10 @@ class Mirror:
             return False
         place.write_bytes(_relocate(content, self._source, self._target))
         return True
+
+
+def _folders(stamps: Mapping[str, tuple[int, ...]]) -> set[str]:
+    return {path for path, stamp in stamps.items() if stamp == FOLDER}
 
 
 def can_clone(file: Path, folder: Path) -> bool:

@@ -54,7 +54,6 @@ class Checks:
 
     @cached_property
     def evidence(self) -> Evidence:
-        # Imported here, so that a loop without checks does not pay for it.
 
         evidence = Evidence(self.rows)
         evidence.note_round(self.changed_files, self.version)

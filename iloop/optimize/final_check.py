@@ -56,9 +56,8 @@ def _check(context: Context, campaign: Campaign) -> str:
             evaluation.gate(evaluator, state.best_version, state, allow_fewer=allow_fewer)
             _measure_beside_reference(_Beside(campaign, commands, state))
             if not commands.last_measured and state.profile.kind is not MetricKind.EXPENSIVE:
-                evaluator.measure_in_tree(
-                    FIXED_SEED
-                )  # What it builds there may be another version's.
+                # What it builds there may be another version's.
+                evaluator.measure_in_tree(FIXED_SEED)
         except (Interference, NoReading) as why:
             return f"The best version passed its gate, but was not measured again: {why}."
         except CommandFailed as failure:

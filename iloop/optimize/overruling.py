@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from dataclasses import replace
-from functools import partial
 
 from iloop.evaluate.commands import CommandFailed
 from iloop.evaluate.evaluator import Interference
@@ -76,9 +75,7 @@ def _warn_of_holdout(context: Context, campaign: Campaign, number: int) -> str:
     try:
         commands = evaluation.commands(context, campaign, state, "overruling")
         held_out_runs.gate(
-            partial(
-                commands.run_other,
-            ),
+            commands.run_other,
             campaign,
             state.holdout_tests,
         )

@@ -255,9 +255,7 @@ class Snapshots(ObjectStore):
         sized = zip(blobs, map(int, sizes))
         return sorted({path for (path, _), size in sized if size > objects.LARGEST_IN_MEMORY})
 
-    def open(
-        self,
-    ) -> None:
+    def open(self) -> None:
         """Make the store ready for writing."""
         locks.require_tree(self.project)
         # Under the tree lock, only a git that was killed can have left these.

@@ -104,9 +104,7 @@ class Tracker:
         )
         return [path for path, entry in on_disk.items() if entry != known.get(path)]
 
-    def begin(
-        self,
-    ) -> Checkpoint:
+    def begin(self) -> Checkpoint:
         project = self._project
         now = survey.take(project)
         listed = list(now.dirty)

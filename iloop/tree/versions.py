@@ -79,7 +79,6 @@ def _within_limits(project: Project, survey: Survey) -> tuple[list[str], list[st
 class Difference:
     def __init__(self, project: Project, before: str, after: str) -> None:
         self._project = project
-        self._project = project
         self.store = store(project)
         old = load(project, before)
         new = load(project, after)

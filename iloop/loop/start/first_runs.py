@@ -100,8 +100,8 @@ def bind(project: Project, loop: Loop, command: str, *, by_model: bool) -> str:
             )
         if why := checks.why_it_cannot_run(result):
             raise IloopError(
-                f"That cannot run, so it was not added: {why}\nMend the command, or install what "
-                "it needs, and bind it again."
+                f"That cannot run, so it was not added: {why}\n",
+                "Fix the command, or install what it needs, and bind it again.",
             )
         with statefile.latest(project, loop) as latest:
             if not latest or latest.terms != loop.terms:

@@ -315,9 +315,7 @@ class TaskWork:
     def on_cancel(self) -> str:
         return self._about_files()
 
-    def _about_files(
-        self,
-    ) -> str:
+    def _about_files(self) -> str:
         from iloop.loop.task import summary
         from iloop.system import launcher
         from iloop.tree.versions import Difference

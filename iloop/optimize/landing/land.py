@@ -87,7 +87,6 @@ class _Landing:
     def __init__(self, campaign: Campaign) -> None:
         self._project = campaign.project
         self._campaign = campaign
-        self._project = campaign.project
         self._repository = Repository(campaign.project)
         self.head = self._require_settled_head()
         self.ref = self._repository.git.maybe("symbolic-ref", "-q", "HEAD") or "HEAD"

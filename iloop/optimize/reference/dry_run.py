@@ -55,7 +55,6 @@ class DryRun:
         before: Checkpoint,
         earlier: CampaignState | None,
     ) -> None:
-        self._project = campaign.project
         self._campaign = campaign
         self._before = before
         self._earlier = earlier
@@ -144,9 +143,7 @@ class DryRun:
         measure = partial(self._commands.measure, version, FIXED_SEED)
         held_out_runs.try_metric(measure, self._commands, self._campaign)
         return held_out_runs.gate(
-            partial(
-                self._commands.run_other,
-            ),
+            self._commands.run_other,
             self._campaign,
             None,
         )
