@@ -5,8 +5,9 @@ from __future__ import annotations
 import shutil
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from itertools import islice
 
-from iloop.evaluate import executor, workspace
+from iloop.evaluate import executor, inventory, workspace
 from iloop.evaluate.commands import FIXED_SEED, CommandFailed
 from iloop.evaluate.evaluator import Interference, Job, Pairing
 from iloop.evaluate.user_tree import UserTree
@@ -26,6 +27,8 @@ from iloop.system.errors import IloopError
 USUAL_RUNS = 20
 _FEWEST_PAIRS = 4
 _MOST_PAIRS = 6
+# Each experiment looks through the copies, which takes seconds from this size on.
+_MANY_FILES = 100_000
 
 
 @dataclass
@@ -79,6 +82,11 @@ def _try_copies(campaign: Campaign, job: Job, profile: NoiseProfile) -> Choice:
     footprint = job.commands.footprint
     if why := named.against_workspaces(campaign.bindings, campaign.project, footprint):
         return Choice(Pairing.IN_PLACE, why)
+    gains_from_copies = profile.kind is not MetricKind.DETERMINISTIC or job.commands.builds
+    if campaign.bindings.pairing == AUTOMATIC and not gains_from_copies:
+        beyond = islice(inventory.walk(job.project.top, set(footprint.shared)), _MANY_FILES, None)
+        if any(beyond):
+            return Choice(Pairing.IN_PLACE, f"that is quicker with over {_MANY_FILES:,} files")
     try:
         return _Probe(campaign, job, profile).run()
     except (_Refused, Interference) as why:
