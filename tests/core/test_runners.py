@@ -122,6 +122,49 @@ RIGHT = {
         "1 1 1 0": "doc-failure",
         "nothing": "unbuildable",
     },
+    "nextest": {
+        "1 0 1 0": "passing",
+        "2 1 1 0 floor": "default",
+        "2 2 1 0": "no-fail-fast colour retries final uncaptured",
+        "1 0 4 0": "filtered",
+        "0 0 5 0": "none",
+        "2 0 2 0": "with-cargo-test",
+        "1 2 0 0": "odd",
+        "nothing": "unbuildable",
+    },
+    "ctest": {
+        "2 0 0 0": "passing",
+        "2 2 2 0": "default output parallel verbose repeated",
+        "0 2 0 0 floor": "odd",
+        "0 2 0 0": "nested nested-verbose",
+        "2 1 0 0 floor": "stopped",
+        "0 0 2 0": "skipped",
+        "0 0 0 0": "none disabled",
+        "nothing": "quiet",
+    },
+    "bun": {
+        "2 0 0 0": "passing",
+        "3 2 2 0": "default colour agent",
+        "57 3 0 0": "large",
+        "2 1 0 0 floor": "bail hook unloadable",
+        "1 0 0 0": "filtered",
+        "0 0 0 0": "none",
+    },
+    "maven": {
+        "2 0 0 0": "passing",
+        "2 3 1 0 floor": "default quiet unbuildable",
+        "4 3 1 0": "at-end",
+        "5 3 1 0": "reruns",
+        "2 1 0 0 floor": "hook",
+        "nothing": "quiet-passing",
+    },
+    "gradle": {
+        "2 3 1 0 floor": "default quiet",
+        "4 3 1 0": "events",
+        "2 0 0 0": "events-passing",
+        "2 1 0 0 floor": "hook-and-unbuildable",
+        "nothing": "passing",
+    },
     "junit": {
         "1 1 1 1": "pytest",
         "38 2 0 0": "pytest-large",
@@ -185,6 +228,12 @@ def test_workers_that_were_stopped_give_a_floor():
 
 PYTEST_FAILURES = ["test_mixed.py::test_sum", "test_mixed.py::TestCart::test_price[a - b]"]
 UNITTEST_FAILURES = ["test_mixed.Cart.test_price", "test_mixed.Cart.test_sum"]
+NEXTEST_FAILURES = ["shop::mixed cart::price", "shop::mixed sum"]
+BUN_FAILURES = ["mixed.test.js > cart > sum", "mixed.test.js > cart > price"]
+MAVEN_FAILURES = ["shop.CartTest.odd(int)[2]", "shop.CartTest.sum", "shop.CartTest.price"]
+GRADLE_FAILURES = [
+    f":cart:test > CartTest > {name}" for name in ("odd(int) > [2] 2", "sum()", "price()")
+]
 NAMES = {
     "pytest/default": ("pytest", PYTEST_FAILURES),
     "pytest/reruns": ("pytest", PYTEST_FAILURES),
@@ -209,6 +258,21 @@ NAMES = {
     "go-test/json": ("go test", ["TestSum", "TestCart/price"]),
     "go-test/verbose-unbuildable": ("go test", ["shop/broken"]),
     "cargo-test/quiet": ("cargo test", ["cart::price", "sum"]),
+    "nextest/default": ("cargo nextest", NEXTEST_FAILURES[:1]),
+    "nextest/retries": ("cargo nextest", NEXTEST_FAILURES),
+    "nextest/uncaptured": ("cargo nextest", NEXTEST_FAILURES),
+    "nextest/odd": ("cargo nextest", ["shop::odd aborts", "shop::odd waits"]),
+    "ctest/default": ("ctest", ["cart.sum", "cart.price (a - b)"]),
+    "ctest/nested": ("ctest", ["quotes.unittest", "quotes.ctest"]),
+    "bun/default": ("bun test", BUN_FAILURES),
+    "bun/colour": ("bun test", BUN_FAILURES),
+    "bun/large": ("bun test", [f"large.test.js > small {n}" for n in (7, 27, 47)]),
+    "bun/unloadable": ("bun test", ["broken.test.js"]),
+    "maven/default": ("Maven", MAVEN_FAILURES),
+    "maven/quiet": ("Maven", MAVEN_FAILURES),
+    "maven/reruns": ("Maven", MAVEN_FAILURES),
+    "gradle/default": ("Gradle", GRADLE_FAILURES),
+    "gradle/events": ("Gradle", GRADLE_FAILURES),
     "junit/pytest-reruns": ("JUnit XML", ["test_mixed::test_sum"]),
 }
 
@@ -253,6 +317,36 @@ def test_a_list_of_results_that_lost_its_start_is_not_taken_for_all_the_tests():
     assert described(tail("go-test/verbose-passing", 6)) == "1 0 0 0 packages"
 
 
+def test_counts_that_a_passing_run_would_not_print_are_marked():
+    marked = {name for name in CASES if (counts := read(name)) and counts.only_when_failing}
+    assert marked == {
+        "gradle/default",
+        "gradle/quiet",
+        "gradle/hook-and-unbuildable",
+        "maven/quiet",
+    }
+    both = recorded("pytest/passing").stdout + recorded("maven/quiet").stdout
+    assert registry.read(both, "").only_when_failing
+
+
+@pytest.mark.parametrize(
+    ("name", "reason"),
+    [
+        ("nextest/default", "no pears"),
+        ("nextest/final", "no pears"),
+        ("ctest/output", "no pears"),
+        ("bun/default", "no pears"),
+        ("maven/default", "no pears"),
+        ("gradle/default", "IllegalStateException"),
+    ],
+)
+def test_each_failure_has_its_details(name, reason):
+    result = recorded(name)
+    results = registry.read_results(result.stdout, result.stderr)
+    assert len(results.details) == results.counts.failed
+    assert sum(reason in "\n".join(detail) for detail in results.details) == 1
+
+
 def test_different_runners_are_added_up():
     names = ["pytest/default", "mocha/default", "go-test/verbose", "cargo-test/merged"]
     counts = registry.read("".join(recorded(name).stdout for name in names), "")
@@ -266,6 +360,8 @@ def test_different_runners_are_added_up():
     [
         ("pytest/nested", "Ran 1 test"),
         ("cargo-test/merged", "no pears"),
+        ("ctest/output", "no pears"),
+        ("nextest/default", "no pears"),
         ("unittest/default", "KeyError: 'pear'"),
     ],
 )

@@ -1,4 +1,4 @@
-"""`cargo test`, and any program built on Rust's test harness."""
+"""`cargo test`, `cargo nextest`, and any program built on Rust's test harness."""
 
 from __future__ import annotations
 
@@ -13,6 +13,14 @@ _START = re.compile(r"running \d+ tests?")
 _SUMMARY = re.compile(r"test result: (?:ok|FAILED)\. (\d+ passed; \d+ failed; .*)")
 _TITLE = re.compile(r"---- (.+) stdout ----")
 _KEPT_GOING = re.compile(r"error: \d+ targets? failed:")
+
+# Nextest sets a status flush right in 12 columns, and indents what a test printed.
+_STATUS = re.compile(r"(.{12}) \[ *[\d.]+s\] (?:\([^)]*\) )?(.+)")
+_NOT_FAILED = re.compile(r"(?!.*FAIL).*(?:PASS|LEAK|SLOW|FLAKY|SKIP)")
+_AFTER_OUTPUT = re.compile(rf"{_STATUS.pattern}|[─-]{{12}}$|error: test run failed")
+# 3/4 tests run: 2 passed, 1 failed, 1 skipped
+_TOTAL = re.compile(r"(\d{1,12})(/\d+)? tests? run: (.*)")
+_ONE_TEST = re.compile(r"running 1 test$|test result: \w+\. (?:1 passed; 0|0 passed; 1) failed")
 
 
 def read(lines: list[str]) -> Found:
@@ -66,3 +74,44 @@ def _has_stopped(lines: list[str]) -> bool:
         return True
     has_failed = any(line.startswith("error: test failed") for line in lines)
     return has_failed and not any(map(_KEPT_GOING.fullmatch, lines))
+
+
+def read_nextest(lines: list[str]) -> Found:
+    found = Found()
+    outputs: dict[str, range] = {}  # Of the tests whose latest status is a failure.
+    for index, line in enumerate(lines):
+        if line.startswith("    Starting "):
+            _add_nextest_failures(found, lines, outputs)
+            outputs = {}
+        status = _STATUS.fullmatch(line)
+        if not status:
+            continue
+        if total := _TOTAL.fullmatch(status[2]):
+            amounts = common.amounts(total[3])
+            counts = TestCounts(
+                "cargo nextest",
+                passed=amounts["passed"],
+                failed=max(int(total[1]) - amounts["passed"], 0),
+                skipped=amounts["skipped"],
+                is_complete=not total[2],
+                only_tests_fail=True,
+            )
+            found.add_run(counts, index)
+        elif _NOT_FAILED.match(status[1]):
+            outputs.pop(status[2], None)
+        else:
+            output = range(index, common.next_match(_AFTER_OUTPUT, lines, index + 1))
+            found.own_lines.append(output)
+            outputs[status[2]] = max(outputs.get(status[2], output), output, key=len)
+    _add_nextest_failures(found, lines, outputs)
+    if any(line.startswith("       START ") for line in lines):
+        # With --no-capture, each test's process prints a run of its own.
+        found.own_lines += [
+            range(i, i + 1) for i, line in enumerate(lines) if _ONE_TEST.match(line)
+        ]
+    return found
+
+
+def _add_nextest_failures(found: Found, lines: list[str], outputs: dict[str, range]) -> None:
+    found.failures += outputs
+    found.details += [lines[output.start : output.stop] for output in outputs.values()]

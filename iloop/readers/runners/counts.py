@@ -27,6 +27,8 @@ class TestCounts:
     """How many runs with any test in them are added up here."""
     only_tests_fail: bool = stored.key("only_tests_fail", False, omit_if_empty=True)
     """Whether this runner never counts a file or a hook among the failed."""
+    only_when_failing: bool = stored.key("only_when_failing", False, omit_if_empty=True)
+    """Whether the counts come from a line that the runner prints only if a test fails."""
 
     @property
     def ran(self) -> int:
@@ -74,4 +76,5 @@ def add_up(runs: Sequence[TestCounts]) -> TestCounts:
         counts_tests=all(run.counts_tests for run in runs),
         runs=sum(run.runs for run in runs if run.total),
         only_tests_fail=all(run.only_tests_fail for run in runs),
+        only_when_failing=any(run.only_when_failing for run in runs),
     )

@@ -11,8 +11,9 @@ from iloop.readers import printed
 from iloop.readers.runners.common import Found
 from iloop.readers.runners.counts import TestCounts, add_up
 
-# Each module has `read(lines) -> Found`. It is imported only for output that holds one of its
-# marks, because every Stop hook would otherwise pay for compiling all their patterns.
+# Each module has `read(lines) -> Found`, or the function named after the dot. It is imported
+# only for output that holds one of its marks, because every Stop hook would otherwise pay for
+# compiling all their patterns.
 RUNNERS = {
     "pytest": (" in ",),
     "unittest": ("\nRan ",),
@@ -23,6 +24,11 @@ RUNNERS = {
     "tap": ("\n1..", "\n# tests "),
     "go_test": ("ok  \t", "FAIL\t", "?   \t", '"Action":'),
     "cargo_test": ("test result: ",),
+    "cargo_test.read_nextest": (" Summary [",),
+    "ctest": ("% tests passed", "No tests were found!!!"),
+    "bun": (" across ", "did not match any test files"),
+    "jvm.read_maven": ("Tests run: ",),
+    "jvm.read_gradle": ("> Task :", " completed, "),
 }
 
 _LONGEST_LINE = 1000  # What follows is data, and slow to search.
@@ -90,7 +96,8 @@ def _read_lines(lines: list[str]) -> list[Found]:
     findings: dict[_Reader, Found] = {}
     for name, marks in RUNNERS.items():
         if any(mark in whole for mark in marks):
-            reader = import_module(f"{__package__}.{name}").read
+            module, _, function = name.partition(".")
+            reader = getattr(import_module(f"{__package__}.{module}"), function or "read")
             if (found := reader(lines)).runs:
                 findings[reader] = found
     if len(findings) > 1:
