@@ -77,7 +77,7 @@ def walk(top: Path, shared: Collection[str] = (), start: str = "") -> Iterator[t
             elif entry.is_dir(follow_symlinks=False):
                 yield path, FOLDER
                 folders.append(f"{path}/")
-            elif entry.is_file() or entry.is_symlink():
+            elif entry.is_symlink() or entry.is_file():
                 try:
                     yield path, _of_status(entry.stat(follow_symlinks=False))
                 except FileNotFoundError:
