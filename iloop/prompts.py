@@ -46,7 +46,7 @@ UNDONE = "Protected files were changed, and iloop undid that: {paths}."
 CANNOT_RUN = "The check {command} cannot run at all: {why}. Fix that first, or pause and say so."
 TESTS_MUST_STAY = (
     "Make the tests run and pass; do not skip or remove them. If some really must go, leave it so "
-    "and send <loop-pause>which tests, and why</loop-pause>: the user's answer can accept it."
+    "and send <loop-pause>which tests, and why</loop-pause>: only the user can accept that."
 )
 NO_VERDICT = "Not done yet."
 GO_ON = "Go on: {task} (details come with your next tool result)"
@@ -58,7 +58,7 @@ You are in an iloop loop. Whenever you end your turn, a program checks your work
 the task again, until it is done. In each iteration:
 1. See what has been done so far (the diff, and anything said of it below).
 2. Verify: find out what holds now and what does not.
-3. Make one focused change.
+3. Make as much progress as you can check: a whole part of the task, or all errors of one kind.
 4. Verify again, and show the evidence.
 5. Look for related faults.
 6. Promise only when all of the task is truly met, never to get out of the loop.
@@ -67,15 +67,16 @@ Never skip, delete or weaken a test to get a pass. Each iteration's files are sa
 fresh context would need (findings, dead ends, next steps) in {notes}. Do not ask for permission \
 to go on, and leave iloop's other files alone."""
 PROTOCOL_BRIEF = (
-    "Verify, make one focused change, verify again, look for related faults. "
+    "Do a whole part of the task, or fix all errors of one kind. Verify it, and look for more. "
     "Never skip, delete or weaken a test."
 )
 BIND = """\
-No check is set yet. Before you change anything, bind the command that proves the task done, \
-with your Bash tool: iloop verify "CMD"
-iloop runs it once, and refuses your promise while it fails. Choose what the project's CI runs, \
-as far as it runs here, from the project's root and with its summary left in. Try it first: you \
-can add more checks, but never remove one. If no command can prove this task, bind none."""
+No check is set yet. Before you change anything, bind the commands that prove the task done, all \
+in one call of your Bash tool: iloop verify "CMD" "CMD"
+iloop runs each, shows you what fails, and refuses your promise while one does. You can then run \
+them without asking. Choose what the project's CI runs, as far as it runs here, from the project's \
+root and with its summary left in. Only the user can remove one. If no command can prove this \
+task, bind none."""
 OFFERS = "This project runs:"
 BIND_BRIEF = 'No check yet: iloop verify "CMD".'
 HELD_OUT_PROMISE = (
@@ -86,13 +87,26 @@ HOLDOUT_FAILED = (
 )
 GO_BACK = "`iloop restore best` goes back to the best files; `iloop show N` prints a round's patch."
 CHECKS_PASS = "The checks pass."
+ALL_GREEN = (
+    "The checks pass already, so they cannot tell your work from none. If the task changes "
+    "behaviour, add a test that fails on today's code and passes with your change."
+)
+ALREADY_FAIL = (
+    "These tests failed before you began: {tests}. If one cannot pass here, as for want of a "
+    "service, leave it as it is and name it in a <loop-pause>: the user can waive it."
+)
+ONLY_A_GUARD = "The check has passed all along, so only your promise ends the loop."
+SUBAGENT_AT_WORK = "Wait for your subagent, or stop it. Then look at its work, and promise again."
+ACCEPTED = "The user's decision: {answer}"
+REVIEW_ASKED = "The user has asked for a review."
 COMMITTED = (
     "A commit holds a change to the protected {paths}, which the checks do not see. "
     "Commit the restored version, so that what is delivered is what was checked."
 )
 NEXT_ITEM = (
     "Next open item of {file} ({count} done): {item}\n"
-    "Tick an item when it is done; iloop ticks those with a `verify:` command. Remove none."
+    "Tick an item when it is done, and remove none. If one is optional or for the user, "
+    "quote it in a <loop-pause>: the user can waive it."
 )
 VANISHED = "Put these items back as they were, or pause and say why they must go: {items}"
 REOPENED = "Opened again, as their commands do not pass: {items}."
@@ -121,13 +135,24 @@ The checks, which a program ran:
 {results}
 </{fence}>
 
+Why a program could not settle it:
+<{fence}>
+{reasons}
+</{fence}>
+
+The other model's closing words, which prove nothing:
+<{fence}>
+{closing}
+</{fence}>
+
 The diff since the start:
 <{fence}>
 {diff}
 </{fence}>
 
 Refuse if a part of the task is not done, if a check was got round rather than met (tests \
-weakened, inputs special-cased, errors silenced), or if the change has a clear fault. Do not \
+weakened, inputs special-cased, errors silenced), or if the change has a clear fault. A test \
+may change where the task changes what it tests. Do not \
 refuse over style, or for what you cannot see. Give your reasons briefly, so that they can be \
 acted on. End with the line `verdict: approve` or `verdict: refuse`."""
 CHANGE_APPROACH = "If the same fix keeps failing, change your approach."
@@ -269,7 +294,7 @@ with those options instead."""
 
 MAY_RUN = (
     "Nobody is watching, so do not ask questions. Besides reading and editing files you may run, "
-    "exactly as written: {commands}"
+    "exactly as written: {commands}. You may add the name of a test to a test runner."
 )
 IDLE_WORK = (
     "Once you end your turn, servers are stopped, as are background commands that are idle for "

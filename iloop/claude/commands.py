@@ -10,10 +10,11 @@ from iloop.claude import permissions, scheduling, session, transcript
 from iloop.claude.event import EXPANSION, LIMITS, Event, Reply
 from iloop.loop import control, driving
 from iloop.loop.kinds import work_of
-from iloop.loop.start import arguments, plan, request, starting
+from iloop.loop.start import arguments, first_runs, plan, request, starting
 from iloop.loop.start.arguments import Arguments
 from iloop.loop.state import statefile
-from iloop.loop.state.loop import Loop
+from iloop.loop.state.loop import Loop, Phase
+from iloop.loop.task import consent
 from iloop.optimize import audit, summary
 from iloop.optimize.campaign.campaign import Campaign
 from iloop.optimize.landing import land
@@ -24,6 +25,7 @@ from iloop.report import publishing, status, views
 from iloop.system import text
 from iloop.system.concerns import Concern
 from iloop.system.errors import IloopError
+from iloop.system.settings import TEXT, Option
 
 
 def start(event: Event, project: Project, loop: Loop, typed: Arguments, preface: str = "") -> Reply:
@@ -36,7 +38,7 @@ def start(event: Event, project: Project, loop: Loop, typed: Arguments, preface:
     lines = [preface, started.message, permissions.about_mode(event)]
     if event.is_in_plan_mode:
         lines.append(Concern.PLAN_MODE.about())
-    if loop.options.review and not shutil.which("claude"):
+    if loop.needs_claude_to_review and not shutil.which("claude"):
         lines.append(Concern.NO_REVIEWER.about())
     if held_out := work_of(project, loop).held_out_files():
         where = "to --edit" if loop.bindings else "in the task"
@@ -131,6 +133,29 @@ def _hint(event: Event) -> Reply:
     return Reply.instead_of_model(control.hint(project, event.text("command_args").strip()))
 
 
+def _accept(event: Event) -> Reply:
+    project = driving.project_with_loop(event.project)
+    loop = control.require_loop(project)
+    name = arguments.parse(event.text("command_args"), []).text
+    accepted = consent.accept(project, loop, [name] if name else [])
+    if loop.phase is Phase.QUESTION and loop.belongs_to(event.session_id):
+        return session.resume(event, EXPANSION, approve=False).with_notice(accepted)
+    return Reply.instead_of_model(accepted)
+
+
+def _verify(event: Event) -> Reply:
+    options = [Option(key, TEXT, f"--{key} OLD", "") for key in ("replace", "drop")]
+    typed = arguments.parse(event.text("command_args"), options)
+    if bool(typed.text) == ("drop" in typed.values):
+        raise IloopError("Give CMD, CMD --replace OLD, or --drop OLD.")
+    project = driving.project_with_loop(event.project)
+    commands = [typed.text] if typed.text else []
+    old = typed.values.get("drop") or typed.values.get("replace", "")
+    loop = control.require_loop(project)
+    said = first_runs.bind(project, loop, commands, by_model=False, replacing=old)
+    return Reply.instead_of_model(said)
+
+
 def _cancel(event: Event) -> Reply:
     return Reply.instead_of_model(control.cancel(driving.project_with_loop(event.project)))
 
@@ -145,5 +170,7 @@ HANDLERS: dict[str, Callable[[Event], Reply]] = {
     "status": _status,
     "pause": _pause,
     "hint": _hint,
+    "accept": _accept,
+    "verify": _verify,
     "cancel": _cancel,
 }

@@ -11,7 +11,7 @@ from pathlib import Path
 from iloop.agents import claude_fields
 from iloop.claude import screen
 from iloop.claude.event import Event, Reply
-from iloop.loop import kinds
+from iloop.loop import allowed, kinds
 from iloop.loop.state import statefile, stopping
 from iloop.loop.state.loop import Loop
 from iloop.record import locks
@@ -75,10 +75,13 @@ def _is_bound(event: Event, project: Project, loop: Loop, *, is_run: bool) -> bo
     if tool_input.get("dangerouslyDisableSandbox") or not is_in_tree:
         return False
     if is_run:
-        allowed = json.loads(os.environ.get(claude_fields.ALLOWED_VARIABLE, "[]"))
-        if command in allowed or kinds.is_way_back(loop, command):
+        by_user = json.loads(os.environ.get(claude_fields.ALLOWED_VARIABLE, "[]"))
+        if command in by_user or allowed.is_way_back(loop, command):
             return True
-    return command in loop.commands and bool(stopping.permit(project, loop))
+    if allowed.is_read_only(command):
+        return True
+    is_bound = command in loop.commands or allowed.is_part_of_a_suite(loop, command)
+    return is_bound and bool(stopping.permit(project, loop))
 
 
 def _denial(event: Event, project: Project, loop: Loop, file: Path, *, is_run: bool) -> str | None:

@@ -8,7 +8,7 @@ from iloop.report import manual
 from iloop.system import dependencies
 from iloop.system.errors import IloopError
 
-_NEEDS_HISTORY = ("status", "pause", "cancel", "hint", "land")
+_NEEDS_HISTORY = ("status", "pause", "cancel", "hint", "land", "accept", "verify")
 
 
 def on_command(event: Event) -> Reply:

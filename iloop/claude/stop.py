@@ -100,6 +100,7 @@ def _drive(event: Event) -> StepResult:
         reviewer=reviewer.ask,
         used_tools=transcript.used_tools,
         tokens=tokens,
+        has_subagent=bool(_background_tasks(event, "subagent")),
         note=prompts.OUTLIVED if awaited else "",
     )
     try:
@@ -161,10 +162,11 @@ def report_removal(event: Event) -> str:
     return text.lines(ended.message, control.after_cancel(event.project, loop))
 
 
-def _background_tasks(event: Event) -> list[str]:
+def _background_tasks(event: Event, only: str = "") -> list[str]:
+    """Those that are unfinished, and of this type if one is given."""
     tasks = event.fields.get("background_tasks") or []
     unfinished = [task for task in tasks if task.get("status") in (None, "running", "pending")]
-    return [str(task.get("id")) for task in unfinished]
+    return [str(task.get("id")) for task in unfinished if only in ("", task.get("type"))]
 
 
 def _worth_waiting_for(
@@ -178,12 +180,15 @@ def _worth_waiting_for(
     if loop.is_out_of_tokens(uncounted=tokens):
         return []
     sent = signals.read(transcript.reply(last_message), loop.options.promise)
-    if sent.leaving or (sent.promised and not loop.terms):
+    subagents = _background_tasks(event, "subagent")
+    if sent.leaving:
         return []
+    if sent.promised and not loop.terms:
+        return subagents
     # What outlasted one wait is probably a server, unless the model does nothing but wait for it.
     if transcript.used_tools is False:
         return tasks
-    return [task for task in tasks if task not in turn.servers]
+    return [task for task in tasks if task in subagents or task not in turn.servers]
 
 
 def _wait_for_background(project: Project, loop: Loop, transcript: Transcript) -> bool:

@@ -12,7 +12,9 @@ from iloop.cli.common import project, say
 from iloop.cli.help import example
 from iloop.loop import control, driving
 from iloop.loop.start import first_runs
+from iloop.loop.task import consent
 from iloop.system.errors import IloopError
+from iloop.system.process import processes
 from iloop.system.settings import TEXT
 
 
@@ -35,20 +37,51 @@ def hint(words: tuple[str, ...]) -> None:
     say(control.hint(driving.project_with_loop(project()), " ".join(words)))
 
 
-@click.command(epilog=example('iloop verify "pytest -q"'))
-@click.argument("command", metavar="CMD")
-def verify(command: str) -> None:
-    """Add a check that must pass for the loop's promise to count. CMD is one shell line."""
+@click.command(
+    epilog=example('iloop verify "pytest -q" "mypy src"', 'iloop verify --drop "mypy src"')
+)
+@click.argument("commands", metavar="CMD...", nargs=-1)
+@click.option("--replace", metavar="OLD", help="The check whose place it takes.")
+@click.option("--drop", metavar="OLD", help="A check to remove.")
+def verify(commands: tuple[str, ...], replace: str | None, drop: str | None) -> None:
+    """Add checks that must pass for the loop's promise to count. Each CMD is one shell line."""
     try:
-        command = TEXT.parse(command)
+        lines = [TEXT.parse(command) for command in commands]
     except ValueError as error:
         raise click.UsageError(f"CMD {error}.") from None
-    loops_project = driving.project_with_loop(project())
-    loop = control.require_loop(loops_project)
+    if bool(lines) == bool(drop) or (drop and replace):
+        raise click.UsageError("Give CMD, CMD --replace OLD, or --drop OLD.")
+    if lines[1:] and not any(" " in line for line in lines) and "/" not in lines[0]:
+        raise click.UsageError("Put quotes around each whole command.")
+
+    here = driving.project_with_loop(project())
+    loop = control.require_loop(here)
     by_model = bool(bash.session_id())
-    is_in_round = os.environ.get(ROUND_VARIABLE) == str(loops_project.root)
+    is_in_round = os.environ.get(ROUND_VARIABLE) == str(here.root)
+    if replace or drop:
+        _require_user("/iloop:verify --drop CMD")
     if by_model and not (is_in_round or loop.belongs_to(bash.session_id())):
         raise IloopError(
             "The loop is another conversation's.", "Add the check there, or in a terminal."
         )
-    say(first_runs.bind(loops_project, loop, command, by_model=by_model))
+    say(first_runs.bind(here, loop, lines, by_model=by_model, replacing=replace or drop or ""))
+
+
+@click.command(epilog=example("iloop accept", "iloop accept test_needs_redis"))
+@click.argument("names", metavar="[NAME]...", nargs=-1)
+def accept(names: tuple[str, ...]) -> None:
+    """Accept what the loop's pause lists, or waive the named tests or items."""
+    _require_user("/iloop:accept")
+    here = driving.project_with_loop(project())
+    loop = control.require_loop(here)
+    say(consent.accept(here, loop, list(names)))
+    if not loop.active:
+        say("To go on, type /iloop:resume, or run the same `iloop run` command again.")
+
+
+def _require_user(slash_command: str) -> None:
+    if bash.session_id() or processes.is_supervised():
+        raise IloopError(
+            "Only the user may do that.",
+            f"They can type {slash_command}, or run this in a terminal of their own.",
+        )

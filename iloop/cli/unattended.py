@@ -106,7 +106,7 @@ def run(context: click.Context, /, name: str | None, **options: Any) -> None:
         here = campaign.project
         loop = plan.again(campaign, {"patience": 0, **given})
     agent = _agent(given, context.meta["flags for the agent"])
-    if loop.options.review or (loop.bindings and loop.bindings.review):
+    if loop.needs_claude_to_review:
         headless.require_program()  # Claude reviews, whoever proposes.
     common.show_progress()
     proposer = Proposer(here, agent, settings.pick(RunOptions, given))

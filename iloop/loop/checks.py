@@ -4,12 +4,19 @@ from __future__ import annotations
 
 import time
 from collections.abc import Iterable
+from dataclasses import replace
 from functools import cached_property
 from typing import NamedTuple
 
 from iloop import prompts
 from iloop.loop.state import history, lifecycle
-from iloop.loop.state.history import WORK_ROWS, IterationRow, LoopRow, ResumeRow
+from iloop.loop.state.history import (
+    WORK_ROWS,
+    AcceptRow,
+    LoopRow,
+    ResumeRow,
+    StartRow,
+)
 from iloop.loop.state.loop import Loop
 from iloop.proof import checks
 from iloop.proof.checks import CheckRun, is_pending, record
@@ -47,6 +54,9 @@ class Checks:
         self.changed_files: list[str] = []
         """In this round."""
         self.gave_up_waiting = False
+        self.start_runs: list[CheckRun] = []
+        """Those on the start's files that this round has made up for."""
+        self._logs = 0
 
     @cached_property
     def rows(self) -> list[LoopRow]:
@@ -77,19 +87,37 @@ class Checks:
             return True
         return None
 
+    @property
+    def pass_apart_from_losses(self) -> bool:
+        """True if there is no check."""
+        runs = [self._runs.get(command) for command in self._loop.options.checks]
+        return all(run and (run.passed or run.passed_with_fewer_tests) for run in runs)
+
     def run_all(self) -> None:
         """Up to the first that fails."""
         for command in self._loop.options.checks:
-            if not self.run(command).passed:
+            run = self.run(command)
+            if not (run.passed or run.passed_with_fewer_tests):
                 return
 
-    def run_test_suites(self, *, slow_ones_too: bool = False) -> None:
-        """The checks that count tests."""
-        for command in self._loop.options.checks:
-            if command not in self.evidence.expected:
-                continue
-            if slow_ones_too or self.evidence.last_run[command].seconds <= _QUICK_SUITE:
+    def run_counting_ones(self, *, slow_ones_too: bool = False) -> None:
+        """The checks that count tests or errors."""
+        evidence = self.evidence
+        for command in filter(evidence.counted.__contains__, self._loop.options.checks):
+            if slow_ones_too or evidence.last_run[command].seconds <= _QUICK_SUITE:
                 self.run(command)
+
+    def run_on_other_files(self, command: str, which: str) -> CheckRun:
+        """The caller has put them on disk. It is no run of this round's."""
+        run, _ = self._execute(command, f" on {which}")
+        run.objection = checks.objection(run, None, allow_fewer=True)
+        return run
+
+    def run_again(self, command: str) -> None:
+        """After other files were on disk, so that what it builds or installs is today's again."""
+        again = self._run_once(command)
+        if not (again.passed or again.passed_with_fewer_tests):
+            self._runs[command] = again
 
     def run(self, command: str) -> CheckRun:
         if command in self._runs:
@@ -136,10 +164,19 @@ class Checks:
             time.sleep(0.2)
 
     def _run_once(self, command: str) -> CheckRun:
+        run, self._results[command] = self._execute(command)
+        allow_fewer = self._loop.options.allow_fewer_tests
+        run.objection = self.evidence.objection(run, allow_fewer=allow_fewer)
+        run.has_lost_tests = run.objection != self.evidence.objection(run, allow_fewer=True)
+        return run
+
+    def _execute(self, command: str, on: str = "") -> tuple[CheckRun, CommandResult]:
         loop = self._loop
         options = loop.options
-        name = f"{loop.progress.id}-{loop.iteration}-{len(self._runs) + 1}.log"
-        activity.announce(self._project, f"{loop.position}: running {text.one_line(command, 60)}")
+        self._logs += 1
+        name = f"{loop.progress.id}-{loop.iteration}-{self._logs}.log"
+        doing = f"running {text.one_line(command, 60)}{on}"
+        activity.announce(self._project, f"{loop.position}: {doing}")
         timeout = options.timeout
         if command == options.until and options.max_time:  # It may block for hours.
             timeout = min(timeout or options.max_time, max(loop.seconds_left, SHORT_RUN))
@@ -149,10 +186,7 @@ class Checks:
             log=self._project.paths.loop_output / name,
             see_through_pipes=True,
         )
-        self._results[command] = result
-        run = record(result)
-        run.objection = self.evidence.objection(run, allow_fewer=options.allow_fewer_tests)
-        return run
+        return self.evidence.with_waivers(record(result)), result
 
 
 def _explain(run: CheckRun, result: CommandResult) -> Failure:
@@ -174,6 +208,13 @@ class Evidence:
         self.expected: dict[str, TestCounts] = {}
         """For each command, the counts of its first complete run, or those accepted since."""
         self.first_run: dict[str, CheckRun] = {}
+        self.start_run: dict[str, CheckRun] = {}
+        """Those that ran to their end on the start's files."""
+        self.ever_failed: set[str] = set()
+        self.counted: dict[str, int] = {}
+        """The checks that count tests or errors, and the most of those that have failed."""
+        self.waived: set[str] = set()
+        self._baseline: str | None = None
         self.last_run: dict[str, CheckRun] = {}
         self.flaky: list[str] = []
         self._awaits_answer: list[CheckRun] = []
@@ -188,9 +229,14 @@ class Evidence:
     def _take(self, row: LoopRow) -> None:
         if not isinstance(row, WORK_ROWS):
             return
+        if self._baseline is None:
+            self._baseline = row.version
         if isinstance(row, ResumeRow):
             self._take_answer(row)
-        elif isinstance(row, IterationRow):
+        elif isinstance(row, StartRow):
+            self.add_start_runs(row.checks if row.version == self._baseline else [])
+        else:
+            self.add_start_runs(row.start_checks)
             self._awaits_answer = []
             if row.question:
                 self._awaits_answer = [run for run in row.checks if run.objection]
@@ -200,6 +246,8 @@ class Evidence:
 
     def _take_answer(self, row: ResumeRow) -> None:
         self._failures.clear()  # The user may have fixed something that no file shows.
+        if isinstance(row, AcceptRow):
+            self.waived.update(row.waived)
         if row.accepts:
             for run in self._awaits_answer:
                 self.expected.pop(run.command, None)
@@ -207,6 +255,40 @@ class Evidence:
                     self.expected[run.command] = run.tests
                 self._accepted[run.command] = run.tests
         self._awaits_answer = []
+
+    def add_start_runs(self, runs: list[CheckRun]) -> None:
+        self.start_run.update((run.command, run) for run in runs if run.exit_code is not None)
+
+    def with_waivers(self, run: CheckRun) -> CheckRun:
+        return replace(run, is_waived=checks.fails_only_by(run, self.waived))
+
+    def is_fault(self, run: CheckRun) -> bool:
+        """Whether it failed by more than waived tests and bad luck."""
+        is_luck = self.flaky and set(run.failures).issubset(self.flaky)
+        return not is_luck and self.with_waivers(run).has_failed
+
+    def was_red(self, command: str) -> bool:
+        """At the start, if only because its tests were yet to be written."""
+        run = self.start_run.get(command)
+        return bool(run and (run.has_failed or (run.tests and not run.tests.total)))
+
+    def describe_start(self, commands: list[str]) -> str:
+        """For the model: which tests failed before any work, or that nothing did."""
+        runs = [self.start_run[command] for command in commands if command in self.start_run]
+        if failures := [name for run in runs for name in run.failures if name not in self.waived]:
+            return prompts.ALREADY_FAIL.format(tests=text.clip(text.some(failures, 20), 700))
+        if len(runs) == len(commands) and all(self.with_waivers(run).passed for run in runs):
+            return prompts.ALL_GREEN
+        return ""
+
+    @property
+    def waivable_tests(self) -> list[str]:
+        """Those that failed at the start, and in the last run."""
+        names = []
+        for command, first in self.start_run.items():
+            last = self.last_run.get(command, first)
+            names += [name for name in last.failures if name in first.failures]
+        return [name for name in dict.fromkeys(names) if name not in self.waived]
 
     def note_round(self, changed_files: list[str], version: str) -> None:
         """What a check itself writes is no change. Without a version, anything may have changed."""
@@ -221,6 +303,11 @@ class Evidence:
         self.last_run[command] = run
         self.flaky += [name for name in run.flaky if name not in self.flaky]
         self._failures.pop(command, None)
+        if run.exit_code is not None and not run.passed:
+            self.ever_failed.add(command)
+        if run.errors or (run.tests and (is_first or run.tests.ran)):
+            faults = (run.errors or 0) + (run.tests.failed if run.tests else 0)
+            self.counted[command] = max(self.counted.get(command, 0), faults)
         tests = run.tests
         if not tests:
             return

@@ -30,8 +30,9 @@ def decide(
         return Pause(f"needs your answer: {signals.pause}", Phase.QUESTION)
     if signals.pause is not None:
         return Pause(f"needs {signals.pause or 'your answer'}", Phase.QUESTION)
-    if done := success(loop, signals, assessment, checks_passed):
-        return done
+    if may_finish(loop, signals, assessment, checks_passed):
+        why = f"{text.some(loop.options.checks)} passed" if checks_passed else "the model promised"
+        return assessment.done or End(EndReason.DONE, why)
     is_disproved = assessment.claims_done and checks_passed is False
     if assessment.end and not is_disproved:
         return assessment.end
@@ -40,27 +41,13 @@ def decide(
     return _stall(loop, assessment.counts, host)
 
 
-def success(
+def may_finish(
     loop: Loop, signals: Signals, assessment: Assessment, checks_passed: bool | None
-) -> End | None:
+) -> bool:
     if loop.options.until:
-        if checks_passed and not assessment.is_vetoed:
-            also = " and the holdout" if assessment.passed_holdout else ""
-            return End(EndReason.DONE, f"{text.one_line(loop.options.until)}{also} passed")
-        return None
-    if not signals.promised or assessment.objection or checks_passed is False:
-        return None
-    provers = []
-    if checks_passed:
-        provers.append(text.some(loop.options.verify))
-    if assessment.passed_holdout:
-        provers.append("the holdout")
-    if provers:
-        return End(EndReason.DONE, f"promise verified by {' and '.join(provers)}")
-    if loop.options.item_checks:
-        return End(EndReason.DONE, "every item is ticked, and those with a command are verified")
-    why = "the model promised; the promise was not verified (no check was set)"
-    return End(EndReason.DONE, why)
+        is_due = signals.promised or not assessment.needs_promise
+        return is_due and bool(checks_passed) and not assessment.is_vetoed
+    return signals.promised and not assessment.objection and checks_passed is not False
 
 
 def is_last_round(loop: Loop, round: Round, seconds: float) -> bool:

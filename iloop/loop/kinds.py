@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import os
-import re
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -15,13 +14,6 @@ from iloop.loop.work import Work
 from iloop.record import layout
 from iloop.record.project import Project
 from iloop.tree import survey
-
-# What a task loop's model may run to see its own work and go back on it. N is an iteration.
-WAYS_BACK = ("iloop diff", "iloop log", "iloop show N", "iloop restore N", "iloop restore best")
-
-
-def is_way_back(loop: Loop, command: str) -> bool:
-    return not loop.bindings and re.sub(r" (?:\d+|baseline)$", " N", command) in WAYS_BACK
 
 
 def work_of(project: Project, loop: Loop, unjournaled: Sequence[LoopRow] = ()) -> Work:

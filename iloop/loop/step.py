@@ -95,6 +95,8 @@ def _act(project: Project, loop: Loop, judged: _Judged, host: HostLimits) -> Ste
     if isinstance(decided, End):
         ended = stopping.end(project, loop, decided, *rows)
         lines = [assessment.notice, ended.message]
+        if not loop.bindings:
+            lines.reverse()
         if checks.runs and assessment.status and ended.reason is not EndReason.DONE:
             lines.append(f"Last: {assessment.status}.")
         if ended.reason.is_a_limit and not loop.bindings:
@@ -102,7 +104,8 @@ def _act(project: Project, loop: Loop, judged: _Judged, host: HostLimits) -> Ste
         return Ended(ended.reason, text.lines(*lines))
     if decided:
         paused = stopping.pause(project, loop, decided, *rows)
-        return Paused(text.lines(assessment.notice, paused.message))
+        lines = [assessment.notice, paused.message]
+        return Paused(text.lines(*(reversed(lines) if assessment.offer else lines)))
     if assessment.counts:
         loop.iteration += 1
     loop.status = assessment.status or "working"
@@ -175,10 +178,14 @@ def _count(loop: Loop, judged: _Judged) -> list[LoopRow]:
         new_items=assessment.new_items,
         vanished_items=assessment.vanished_items,
         losses=assessment.losses,
+        offer=assessment.offer,
+        start_checks=checks.start_runs,
         trouble=text.one_line(round.trouble, 300),
     )
     if sent.pause is not None:
         row.question = text.one_line(sent.pause, _LONGEST_QUESTION) or "(nothing in particular)"
+    elif assessment.offer and assessment.pause:
+        row.question = text.one_line(assessment.pause.why, _LONGEST_QUESTION)
     if not loop.bindings:
         row.closing_words = _closing_words(round.reply)
     if not assessment.review:

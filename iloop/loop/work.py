@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, NamedTuple, Protocol
 
 from iloop.loop.checks import Checks
 from iloop.loop.signals import Signals
-from iloop.loop.state.history import EndReason
+from iloop.loop.state.history import EndReason, Offer
 from iloop.loop.state.lifecycle import End, Pause
 from iloop.loop.state.loop import Driver
 from iloop.proof.review import Reviewer
@@ -26,7 +26,7 @@ class Round(NamedTuple):
 
     reply: list[str]
     driver: Driver
-    reviewer: Reviewer
+    reviewer: Reviewer | None
     used_tools: bool | None = None
     """None when the driver cannot tell."""
     tokens: int = 0
@@ -39,6 +39,8 @@ class Round(NamedTuple):
     """What went wrong with it, such as a timeout."""
     counts: bool = True
     """False if trouble kept it from getting anywhere. Its signals and the checks still hold."""
+    has_subagent: bool = False
+    """Whether one is still at work, and may yet change the files."""
     tried: Tried | None = None
     """The verdict on its experiment, if a node has given one."""
 
@@ -52,6 +54,8 @@ class Begun:
     notice: str
     version: str = ""
     new_items: list[str] = field(default_factory=list)
+    ticked_items: dict[str, str] = field(default_factory=dict)
+    """The command of each, by its label."""
     vanished_items: list[str] = field(default_factory=list)
     changed_files: list[str] = field(default_factory=list)
     """Since the last checkpoint."""
@@ -89,7 +93,11 @@ class Assessment:
     vanished_items: list[str] = field(default_factory=list)
     losses: list[str] = field(default_factory=list)
     review: Review | None = None
-    passed_holdout: bool = False
+    offer: Offer | None = None
+    needs_promise: bool = False
+    """Whether --until has passed all along, and so says nothing of the work."""
+    done: End | None = None
+    """How a task ends, if it may finish in this round."""
 
     @property
     def claims_done(self) -> bool:

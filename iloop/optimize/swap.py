@@ -20,7 +20,7 @@ from iloop.record.project import Project
 from iloop.system import failures, files, stored, text
 from iloop.system.errors import IloopError
 from iloop.system.git import GitError
-from iloop.tree import aside, restore
+from iloop.tree import aside, restore, swapping
 from iloop.tree.objects import Entries
 from iloop.tree.survey import Survey
 from iloop.tree.tracker import Checkpoint
@@ -147,8 +147,8 @@ def _project_of(here: Project, note: Path) -> Project | None:
     if note == here.paths.swap_note:
         return here
     with suppress(FileNotFoundError):  # Its own process may just have finished with it.
-        name = json.loads(note.read_bytes())["campaign"]
-        project = Campaign(here, name).at_home().project
+        name = json.loads(note.read_bytes()).get("campaign")
+        project = Campaign(here, name).at_home().project if name else here.with_latest_loop()
         if note == project.paths.swap_note:
             return project
     return None
@@ -156,7 +156,10 @@ def _project_of(here: Project, note: Path) -> Project | None:
 
 def _finish(project: Project) -> str:
     path = project.paths.swap_note
-    if land.LANDING_KEY in json.loads(path.read_bytes()):
+    keys = json.loads(path.read_bytes())
+    if swapping.TASK_KEY in keys:
+        return swapping.recover(project)
+    if land.LANDING_KEY in keys:
         landing = files.load(land.LandingNote, path)
         campaign = Campaign(project, landing.campaign)
         branch.remove_stale_lock(campaign)

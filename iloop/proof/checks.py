@@ -3,21 +3,23 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Collection
 from dataclasses import dataclass, replace
 
 from iloop.readers.runners.counts import TestCounts
 from iloop.system import stored, text
 from iloop.system.process.result import CommandResult
 
-# A command that may be meant to pass when tests fail: `! pytest`, `$?`, or a closing `| grep`.
-_MAY_WANT_FAILURES = re.compile(r"(?:^|\s)!\s|\$\?|\|\s*[ef]?grep\b[^|]*$")
 # The shell's exit codes for a command that is not executable, or not found.
 _CANNOT_RUN = (126, 127)
 _SYNTAX_ERROR = r"\S*sh: -c: line \d+: "
 _CAUSE = r"(?i)not found|no such file|denied|bad interpreter|unexpected|syntax error"
 # sysexits' EX_TEMPFAIL, and what `gh pr checks` exits with while they run.
-_PENDING = (75, 8)
-_MOST_NAMES = 50
+_PENDING = 75
+_GH_PENDING = 8
+_MOST_NAMES = 200
+# In `pytest && mypy`, a failed test keeps the rest from running.
+_GOES_ON_AFTER_TESTS = re.compile(r"(?:^|&&)(?!\s*cd )[^&]*(?:test|jest|mocha|spec|tox)[^&]*&&")
 
 
 @dataclass
@@ -30,10 +32,41 @@ class CheckRun:
     """Why an exit code of 0 proves nothing."""
     flaky: list[str] = stored.key("flaky", factory=list, omit_if_empty=True)
     """Tests that have both failed and passed on these files."""
+    errors: int | None = stored.key("errors", None, omit_if_empty=True)
+    """What linters and type checkers counted."""
+    is_waived: bool = stored.key("waived", False, omit_if_empty=True)
+    """Whether it fails only by tests that the user has waived."""
+    has_lost_tests: bool = stored.key("lost_tests", False, omit_if_empty=True)
+    """Whether that is its objection."""
 
     @property
     def passed(self) -> bool:
-        return self.exit_code == 0 and not self.objection
+        return (self.exit_code == 0 or self.is_waived) and not self.objection
+
+    @property
+    def passed_with_fewer_tests(self) -> bool:
+        return (self.exit_code == 0 or self.is_waived) and self.has_lost_tests
+
+    @property
+    def has_failed(self) -> bool:
+        """Whether it found a fault. A timeout, a missing program or a lack of tests is none."""
+        if self.is_waived or self.exit_code in (None, *_CANNOT_RUN):
+            return False
+        if self.errors or (self.tests and self.tests.failed):
+            return True
+        return self.exit_code != 0 and not (self.tests and not self.tests.total)
+
+    @property
+    def failures(self) -> tuple[str, ...]:
+        return self.tests.failures if self.tests else ()
+
+    @property
+    def summary(self) -> str:
+        """Such as `2 failed, 3 passed` or `14 errors`. Empty if no counts were read."""
+        parts = [self.tests.summary] if self.tests else []
+        if self.errors:
+            parts.append(text.counted(self.errors, "error"))
+        return "; ".join(parts)
 
     @property
     def outcome(self) -> str:
@@ -43,9 +76,9 @@ class CheckRun:
         if self.exit_code == 0 and self.objection:
             return f"refused ({self.objection})"
         word = "passed" if self.passed else "failed"
-        if self.tests:
-            return f"{word} ({self.tests.summary})"
-        return word
+        if self.is_waived:
+            word += ", apart from waived tests"
+        return f"{word} ({self.summary})" if self.summary else word
 
     @property
     def counts(self) -> TestCounts | None:
@@ -54,17 +87,34 @@ class CheckRun:
 
 
 def record(result: CommandResult) -> CheckRun:
+    from iloop.readers import linters
     from iloop.readers.runners import registry
 
     tests = registry.read(result.stdout, result.stderr)
     if tests:
         tests = replace(tests, failures=tests.failures[:_MOST_NAMES])
-    return CheckRun(result.command, result.exit_code, round(result.seconds, 3), tests)
+    run = CheckRun(result.command, result.exit_code, round(result.seconds, 3), tests)
+    # What a passing suite prints of a linter may be one of its own test cases.
+    if not (tests and result.passed):
+        run.errors = linters.errors(result.stdout, result.stderr)
+    return run
 
 
 def is_pending(run: CheckRun) -> bool:
     """Mocha, for one, exits with its number of failures."""
-    return run.exit_code in _PENDING and not (run.tests and run.tests.total)
+    if run.exit_code == _GH_PENDING:
+        return "gh pr checks" in run.command
+    return run.exit_code == _PENDING and not (run.tests and run.tests.total)
+
+
+def fails_only_by(run: CheckRun, names: Collection[str]) -> bool:
+    """Whether every test ran, and nothing failed but tests with these names."""
+    tests = run.tests
+    if not (tests and tests.failed and tests.is_complete) or run.errors or run.exit_code is None:
+        return False
+    are_all_named = len(tests.failures) >= tests.failed
+    hides_more = _GOES_ON_AFTER_TESTS.search(run.command)
+    return are_all_named and not hides_more and all(name in names for name in tests.failures)
 
 
 def why_it_cannot_run(result: CommandResult) -> str:
@@ -79,21 +129,21 @@ def why_it_cannot_run(result: CommandResult) -> str:
 def objection(run: CheckRun, known: TestCounts | None, *, allow_fewer: bool) -> str:
     """What is wrong with a run's tests beside the `known` counts, as the end of a sentence."""
     tests = run.tests
+    if run.errors and run.exit_code == 0:
+        return f"it reports {run.summary}"
     if not tests:
-        if known and run.exit_code == 0:
+        if known and not known.only_when_failing and run.exit_code == 0:
             return f"it printed no test summary, where it had {known.summary}"
         return ""
-    if run.exit_code == 0 and (why := _why_empty(run.command, tests)):
+    if run.exit_code == 0 and not run.is_waived and (why := _why_empty(tests)):
         return why
     if allow_fewer or not known or (run.exit_code != 0 and may_lack_tests(tests, beside=known)):
         return ""
     return _losses(known, tests)
 
 
-def _why_empty(command: str, tests: TestCounts) -> str:
+def _why_empty(tests: TestCounts) -> str:
     """Why a pass says nothing, however many tests there were before."""
-    if tests.failed and _MAY_WANT_FAILURES.search(command):
-        return ""
     if tests.failed:
         return f"it reports {tests.summary}"
     if not tests.total:

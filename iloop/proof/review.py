@@ -14,6 +14,7 @@ from iloop.system import text
 _LONGEST_MATERIAL = 50_000
 _LONGEST_DIFF = 200_000
 _LONGEST_REASONS = 2400
+_SECONDS_TO_REVIEW = 600
 _VERDICT = r"(?im)^[\s*_#`]*verdict[\s*_]*:[\s*_]*(approve|refuse)\w*[\s*_.`]*\Z"
 
 
@@ -64,3 +65,20 @@ def ask(context: Context, reviewer: Reviewer, prompt: str) -> Review:
 
     reasons = text.clip(text.plain(reply[: -len(found[0])]).strip(), _LONGEST_REASONS)
     return review._replace(is_approved=found[1].lower() == "approve", reasons=reasons)
+
+
+def by_program(context: Context, command: str) -> Reviewer:
+    """The user's --reviewer, which reads the prompt on stdin and prints its reply."""
+
+    def ask_it(prompt: str, _cancelled: Callable[[], bool]) -> Opinion:
+        import tempfile
+
+        with tempfile.TemporaryFile() as stdin:
+            stdin.write(f"{prompt}\n".encode(errors="replace"))
+            stdin.seek(0)
+            result = context.run(command, _SECONDS_TO_REVIEW, stdin=stdin)
+        if not result.passed:
+            return Opinion(failure=text.one_line(f"{result.summary} {result.stderr[-200:]}", 300))
+        return Opinion(text.plain(result.stdout).replace(text.plain(prompt), ""))
+
+    return ask_it

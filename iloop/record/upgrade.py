@@ -28,6 +28,8 @@ LATER_STATE_KEYS = (
     "holdout_cmd",
     "holdout_metric_cmd",
     "notify_cmd",
+    "no_review",
+    "reviewer_cmd",
 )
 _REPLACED_BY_PHASE = ("resumes_on", "paused_by_user", "guarded", "paused_at", "waiting", "woken")
 

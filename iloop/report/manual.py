@@ -28,6 +28,8 @@ iloop keeps Claude working until a task is done.
 /iloop:report [NAME]       write a page on the campaign or the task loop
 /iloop:land [NAME] [--squash] [--dry-run]   commit the keeps on your branch
 /iloop:hint TEXT           tell the next iteration something
+/iloop:accept [NAME]       accept what a pause lists, or waive a test or an item
+/iloop:verify CMD [--replace OLD], /iloop:verify --drop OLD
 /iloop:resume [NAME] [limits]   go on after a pause or a limit, or with a campaign
 /iloop:pause, /iloop:cancel
 

@@ -11,7 +11,7 @@ from typing import NamedTuple, Protocol
 
 from iloop.agents.agent import Agent, Answer, Request, Trouble, TroubleKind
 from iloop.evaluate import mirror
-from iloop.loop import changes, control, kinds
+from iloop.loop import allowed, changes, control, kinds
 from iloop.loop.state import history
 from iloop.loop.state.history import IterationRow
 from iloop.loop.state.loop import Loop, LoopOptions
@@ -158,7 +158,7 @@ class Proposer:
         log_name = f"{loop.progress.id}-{loop.iteration}-{os.urandom(2).hex()}.jsonl"
         commands = loop.commands
         if not loop.bindings:
-            commands = [*commands, *kinds.WAYS_BACK]
+            commands = [*commands, *allowed.WAYS_BACK]
         request = Request(
             prompt=prompt,
             folder=folder,

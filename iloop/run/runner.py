@@ -11,9 +11,11 @@ from dataclasses import replace
 from iloop import prompts
 from iloop.agents import headless
 from iloop.agents.agent import Answer, Denial, Trouble, TroubleKind
+from iloop.agents.headless import HeadlessClaude
 from iloop.loop import control, handover, step
 from iloop.loop.start import starting
-from iloop.loop.state import statefile, stopping
+from iloop.loop.state import history, statefile, stopping
+from iloop.loop.state.history import StartRow
 from iloop.loop.state.lifecycle import Pause
 from iloop.loop.state.loop import Driver, DriverKind, HostLimits, Loop, Phase
 from iloop.loop.state.results import Continue, Paused, StepResult
@@ -23,6 +25,7 @@ from iloop.optimize import swap
 from iloop.optimize.campaign.campaign import Campaign
 from iloop.record import locks
 from iloop.record.locks import FOREVER
+from iloop.record.project import Project
 from iloop.report import views
 from iloop.run import authorship, backoff
 from iloop.run.proposer import Proposed, Proposer, Proposers
@@ -95,7 +98,7 @@ class Runner:
         if old and old.driver.kind is DriverKind.RUN:
             self._settle_killed_round(old)
             checklist.refresh(self._project, old)
-            if _is_same_request(old, wanted):
+            if _is_same_request(self._project, old, wanted):
                 limits = starting.adjustable(wanted.options)
                 limits = {key: limits[key] for key in limits if key in typed}
                 self._proposer.require_measurable(settings.updated(old.options, limits))
@@ -181,7 +184,7 @@ class Runner:
         round = Round(
             reply=answer.reply,
             driver=self._driver,
-            reviewer=headless.opinion,
+            reviewer=headless.opinion if self._may_call_claude() else None,
             used_tools=answer.used_tools,
             tokens=answer.tokens,
             cost_usd=answer.cost_usd,
@@ -197,6 +200,10 @@ class Runner:
         if isinstance(result, Continue) and not loop.campaign:
             self._say(f"{loop.position}: {self._latest().status}")
         return self._report(result)
+
+    def _may_call_claude(self) -> bool:
+        """Whoever chose another agent may not want their code sent to Claude."""
+        return isinstance(self._agent, HeadlessClaude) or self._loop.needs_claude_to_review
 
     def _report(self, result: StepResult) -> StepResult:
         self._say(result.message)
@@ -277,11 +284,15 @@ def _note_for_next_round(answer: Answer) -> str:
     return text.lines(*notes)
 
 
-def _is_same_request(old: Loop, wanted: Loop) -> bool:
-    """The old loop may have gained checks since it was started, and its task file new items."""
-    verify = old.options.verify[: len(wanted.options.verify)]
-    as_started = replace(old.options, verify=verify, item_checks=wanted.options.item_checks)
+def _is_same_request(project: Project, old: Loop, wanted: Loop) -> bool:
+    """The old loop's checks may have changed since it was started, and its task file's items."""
+    as_started = replace(old.options, item_checks=wanted.options.item_checks)
     as_started.notify = wanted.options.notify
+    rows = history.rows_of(project, old.progress.id)
+    all_terms = [row.terms for row in rows if isinstance(row, StartRow)]
+    checks = (wanted.options.until, wanted.options.verify)
+    if checks in ((terms.get("until"), terms.get("verify", [])) for terms in all_terms):
+        as_started.until, as_started.verify = checks
     if not old.campaign:  # A campaign loses nothing when a run with other limits takes over.
         as_started = settings.updated(as_started, starting.adjustable(wanted.options))
     return (old.task, old.bindings, as_started) == (wanted.task, wanted.bindings, wanted.options)

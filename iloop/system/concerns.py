@@ -35,9 +35,12 @@ class Concern(Enum):
     )
     TOO_MANY_ITEMS = (
         _WARNING,
-        "{file} has {items:,} open items, but the loop ends after {iterations}.",
+        "the loop ends after {iterations}, which is fewer than the open items.",
         "`/iloop:resume --max-iterations N` then goes on.",
     )
+
+    NO_ITEMS = (_NOTE, "{file} has no checkboxes or stories, so only its text is the task.")
+    PLAN = (_NOTE, "{file} has open boxes.", "`--task-file {file}` would hold the loop to them.")
 
     # Checks
     CANNOT_RUN = (_WARNING, "{command} cannot run: {why}")
@@ -47,8 +50,13 @@ class Concern(Enum):
         "{command} gave no result within {time}, so its first complete run sets the test counts.",
     )
     EMPTY_PASS = (_NOTE, "{command} exits 0 now, but {why}, which will not count as a pass.")
-    ALREADY_PASSES = (_NOTE, "{command} already passes, before any work.", "Does it test the task?")
-    MODELS_OWN_CHECK = (_NOTE, "Claude chose the check {command}, and it passed from the start.")
+    ALREADY_PASSES = (
+        _NOTE,
+        "{command} already passes.",
+        "Only a new test can make it verify the task.",
+    )
+    NO_COUNTS = (_NOTE, "iloop reads no counts from {command}, so only its exit code counts.")
+    DOUBT = (_NOTE, "{why}.")
 
     # Files
     NO_WAY_BACK = (_WARNING, "no snapshot could be taken, so there is no way back: {why}")

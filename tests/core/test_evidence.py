@@ -24,7 +24,7 @@ def counted(passed, failed=0, skipped=0, exit_code=None, command="test", **more)
 
 
 def rows(start, *iterations):
-    first = StartRow("id", 1, "task", None, {}, checks=[start])
+    first = StartRow("id", 1, "task", None, {"verify": ["test"]}, checks=[start])
     numbered = enumerate(iterations, 1)
     return [
         first,
@@ -121,9 +121,9 @@ def test_what_each_objection_says(screen):
 
 
 @pytest.mark.parametrize("command", ["! pytest", "pytest; test $? = 1", "pytest | grep failed"])
-def test_a_command_may_want_tests_to_fail(command):
+def test_reported_failures_fail_whatever_the_exit_code(command):
     failing = counted(6, 3, exit_code=0, command=command)
-    assert not objection(failing, failing)
+    assert objection(failing, failing)
 
 
 # The runs from the start on, how many tests fail in each, and the best iteration.
@@ -153,7 +153,7 @@ def trend_of(runs):
 def test_the_trend(case):
     runs, failing, best = TRENDS[case]
     trend = trend_of(runs)
-    assert (list(trend.failing.values()), trend.best) == (failing, best)
+    assert (list(trend.totals.values()), trend.best) == (failing, best)
 
 
 def test_a_trend_is_described_only_if_tests_are_counted(screen):

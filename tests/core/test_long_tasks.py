@@ -61,7 +61,7 @@ def test_a_checklist_from_start_to_end(repo, session, listed, screen):
         pytest.param(f"- [ ] {MAKE_A}\n", "", [MAKE_A], id="removed"),
         pytest.param(f"[ ] {MAKE_A}", "[x] make a,", [MAKE_A], id="command removed"),
         pytest.param("`test -e a`", "`touch ran`", [MAKE_A], id="command changed"),
-        pytest.param("- [ ] make a", "- [-] make a", [MAKE_A], id="struck out"),
+        pytest.param("- [ ] make a", "- [-] make a", [], id="struck out"),
         pytest.param("- [ ] make a", "```\n- [ ] make a", [MAKE_A], id="fenced"),
     ],
 )
@@ -88,7 +88,7 @@ def test_the_user_can_let_an_item_go(repo, session, listed, screen):
     shown = session.stop("<loop-pause>drop?</loop-pause>").shown
     assert "write the parser" in shown
     assert shown == screen
-    session.send("prompt", prompt="fine")
+    session.send("prompt", prompt="yes")
     session.stop(DONE)
     assert endings(repo) == ["done"]
 
@@ -121,7 +121,7 @@ def test_the_file_is_read_again_and_a_new_command_needs_approval(repo, session, 
     assert not repo.exists("ran")
     repo.iloop("verify", "touch ran", check=True)
     session.stop()
-    assert "- [x] later wish" in repo.read("TODO.md")
+    assert "touch ran" in {run["command"] for run in repo.rows("iteration")[-1]["checks"]}
     repo.write({"TODO.md": LIST})
     assert prompts.VANISHED.format(items="later wish verify: `touch ran`") in session.stop().told
 
@@ -137,9 +137,10 @@ def test_an_edit_of_the_state_file_outlasts_a_change_of_the_task_file(repo, sess
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
 @pytest.mark.parametrize("line_end", ["\n", "\r\n", "\r"])
 def test_a_tick_changes_one_character(repo, session, encoding, line_end):
-    content = f"* [ ] première 😀 verify: `true`{line_end}* [ ] next{line_end}"
+    content = f"* [ ] première 😀 verify: `test -e a`{line_end}* [ ] next{line_end}"
     repo.write({"TODO.md": content.encode(encoding)})
     session.start("--task-file TODO.md --protect TODO.md")
+    repo.write({"a": ""})
     session.stop()
     answer = session.stop()
     assert answer.told and not answer.shown  # An undoing would have been shown.
@@ -149,7 +150,7 @@ def test_a_tick_changes_one_character(repo, session, encoding, line_end):
 def test_a_list_longer_than_the_cap_is_warned_of(repo, session, screen):
     repo.write({"TODO.md": "".join(f"{n}. [ ] step {n}\n" for n in range(1, 22))})
     shown = session.start("--task-file TODO.md").shown
-    assert on_one_line(shown, "TODO.md", "21", "20")
+    assert on_one_line(shown, "TODO.md", "21")
     assert shown == screen
 
 
@@ -169,6 +170,51 @@ def test_the_forms_of_an_item():
     ]
     items = checklist.parse(content)
     assert checklist.compare([item.label for item in items], items) == ([], [])
+
+
+def test_boxes_and_commands_as_people_write_them():
+    content = (
+        "## [ ] Export\n\nVerify: `make a`\n\n### Step 2 [x]\n## Notes\nverify: `no`\n"
+        "- [~] half done\n  - **Files**: `b`\n  - [✓] a part\n  - **Verify**: `make b`\n"
+        "- [] no space\n- [1] a footnote\n"
+    )
+    assert [item[:3] for item in checklist.parse(content)] == [
+        ("Export", "make a", False),
+        ("Step 2", "", True),
+        ("half done", "make b", False),
+        ("a part", "", True),
+        ("no space", "", False),
+    ]
+
+
+@pytest.mark.parametrize("commands", [["true"], ["test -e a", "test -e a"]])
+def test_a_command_that_shows_no_items_own_work_ticks_none(repo, session, commands):
+    repo.write({"TODO.md": "".join(f"- [ ] {n} verify: `{it}`\n" for n, it in enumerate(commands))})
+    session.start("--task-file TODO.md")
+    repo.write({"a": ""})
+    session.stop(DONE)
+    assert ("[x]" in repo.read("TODO.md"), endings(repo)) == (False, [])
+
+
+def test_stories_in_json(repo, session):
+    stories = '{"userStories": [{"id": "S-1", "title": "Export", "passes": false}]}'
+    repo.write({"prd.json": stories, "broken.json": stories[:-1]})
+    assert "broken.json" in session.start("--task-file broken.json").shown
+    assert "S-1 Export" in session.start("--task-file prd.json").told
+    session.stop(DONE)
+    assert not endings(repo)
+    repo.write({"prd.json": stories.replace("false", "true")})
+    session.stop(DONE)
+    assert endings(repo) == ["done"]
+
+
+@pytest.mark.parametrize("mark", " x")
+def test_a_plan_may_be_moved_and_tidied(repo, session, listed, mark):
+    (repo.root / "TODO.md").unlink()
+    repo.clock.skip(2)  # Or the removal might yet be an editor's save.
+    repo.write({"done/plan.md": f"- [{mark}] write the parser\n- [ ] {MAKE_A}\n", "a": ""})
+    session.stop(DONE)
+    assert endings(repo) == (["done"] if mark == "x" else [])
 
 
 def test_a_longer_name_is_another_item():

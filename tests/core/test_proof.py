@@ -12,7 +12,6 @@ from tests.harness.user import DONE
 VERIFIED = f"x --verify '{CHECK}'"
 QUICKLY_VERIFIED = f"x --verify '{QUICK_CHECK}'"
 ONE_TEST = {"test_shop.py": "def test_nothing(): ...\n"}
-MORE = "def test_more(): ...\n"
 ASKS = "<loop-pause>May the old tests go?</loop-pause>"
 UNLUCKY = """\
 echo >>../runs
@@ -175,7 +174,8 @@ class TestHeldCounts:
         assert (repo.state["active"], repo.rows("iteration")) == (False, [])
 
     @pytest.mark.parametrize(
-        ("answer", "accepts"), [("Yes, we don't need them.", True), ("Absolutely not.", False)]
+        ("answer", "accepts"),
+        [("Yes.", True), ("Yes, but which?", False), ("Nein, auf keinen Fall", False)],
     )
     def test_the_users_answer_decides(self, repo, nine_tests, session, answer, accepts, screen):
         session.start(QUICKLY_VERIFIED)
@@ -190,34 +190,6 @@ class TestHeldCounts:
         )
         session.stop(DONE)
         assert endings(repo) == (["done"] if accepts else [])
-
-    @pytest.mark.parametrize(
-        ("tests", "counts"),
-        [
-            (ONE_TEST["test_shop.py"], {"passed": 1}),
-            (f"{TESTS}    pytest.skip()\n{MORE}", {"passed": 1, "skipped": 9}),
-        ],
-        ids=["removed", "skipped"],
-    )
-    @pytest.mark.parametrize("start", ["stops early", "does not load", "is bound late"])
-    def test_with_no_true_count_from_the_start_the_source_is_read(
-        self, shop, session, start, tests, counts, screen
-    ):
-        shop.commit({"test_shop.py": TESTS + MORE, "suite.sh": f"{CHECK} -x"})
-        if start == "does not load":
-            shop.write({"shop.py": "import absent"})
-        session.start("x" if start == "is bound late" else QUICKLY_VERIFIED)
-        shop.write({"test_shop.py": tests, **suite(**counts)})
-        if start == "is bound late":
-            as_model(session, "verify", QUICK_CHECK)
-        told = session.stop(DONE).told
-        assert shop.state["status"] == screen
-        shown = session.stop("<loop-pause>Darf ich?</loop-pause>").shown
-        (loss,) = last_round(shop)["losses"]
-        assert "test_shop.py" in loss and loss in told and loss in shown
-        session.send("prompt", prompt="ja")
-        session.stop(DONE)
-        assert endings(shop) == ["done"]
 
     def test_skips_that_come_to_light_with_more_tests_are_no_loss(self, shop, session):
         optional = "import pytest\npytest.importorskip('extra')\ndef test_a(): ...\n"
@@ -253,7 +225,7 @@ class TestFlakiness:
         shown = self.flaky(repo, session, "1|2").shown
         assert "test_shop.py::test_luck" in shown
         assert shown == screen
-        assert (endings(repo), repo.read("../runs")) == (["done"], "\n" * 4)
+        assert repo.status["last"]["proof"] == "unverified"
 
     @pytest.mark.parametrize("git_works", [True, False])
     def test_a_mended_test_is_not_flaky(self, repo, nine_tests, session, git_works, screen):
@@ -306,7 +278,7 @@ def test_a_reverted_commit_is_not(shop, session):
 
 
 class TestNoWastedRounds:
-    @pytest.mark.parametrize("code", [75, 8])
+    @pytest.mark.parametrize("code", ["75", "8 # gh pr checks"])
     def test_a_pending_until_is_polled(self, repo, session, code):
         repo.clock.skip_sleeps()
         session.start(f"x --until 'echo >>../polls; test $(wc -l <../polls) -gt 3 || exit {code}'")
@@ -314,8 +286,8 @@ class TestNoWastedRounds:
         assert [(row["reason"], row["iteration"]) for row in repo.rows("end")] == [("done", 1)]
         assert repo.read("../polls") == "\n" * 4
 
-    def test_eight_failed_tests_are_not_pending(self, repo, session):
-        session.start('x --until \'echo "  0 passing (2ms)"; echo "  8 failing"; exit 8\'')
+    def test_any_other_exit_code_of_eight_is_a_failure(self, repo, session):
+        session.start("x --until 'exit 8'")
         assert session.stop().told
         assert list(exit_codes(repo).values()) == [8]
 

@@ -15,7 +15,7 @@ def failing(count):
 
 
 def script(count):
-    return failing(count)["suite.sh"]
+    return failing(count)["result"]
 
 
 @pytest.fixture
@@ -46,7 +46,7 @@ def test_the_trend_is_heard_and_shown(shop, worsened, screen):
         shown = shop.iloop(command, check=True).stdout
         assert "2, 1, 7" in shown
         assert shown == screen(name=command)
-    assert shop.read("suite.sh") == script(7)
+    assert shop.read("result") == script(7)
 
 
 def test_diff_show_and_restore(shop, session, worsened, screen):
@@ -58,7 +58,7 @@ def test_diff_show_and_restore(shop, session, worsened, screen):
     assert shown == screen
     for which, count in (("best", 1), ("3", 7), ("baseline", 3)):
         assert shop.iloop("restore", which, check=True).stdout == screen(name=which)
-        assert shop.read("suite.sh") == script(count)
+        assert shop.read("result") == script(count)
     assert shop.git("status", "--porcelain") == " M README.md\n?? draft.txt"
     refused = shop.iloop("restore", "9")
     assert (refused.returncode, refused.stderr) == (1, screen)
@@ -69,7 +69,7 @@ def test_the_report(shop, session, worsened, screen):
     session.command("cancel")
     said = shop.iloop("report", check=True).stdout
     page = shop.read(re.search(r"\S+\.html", said)[0])
-    assert re.search(r"\+echo \S+7 failed", page)
+    assert re.search(r"\+7 failed", page)
     assert ("\\u003cb>fail" in page, "<b>fail" in page) == (True, False)
     markdown = session.command("report", "--format markdown").shown
     for part in ("## mend the shop", "suite.sh", "| 3 |"):
@@ -86,7 +86,7 @@ def test_losing_tests_is_never_the_best(shop, session):
     shop.write(suite(skipped=9))
     assert "1, 9" in session.stop().told
     shop.iloop("restore", "best", check=True)
-    assert shop.read("suite.sh") == script(1)
+    assert shop.read("result") == script(1)
 
 
 def test_a_check_that_counts_no_tests_runs_only_on_a_promise(repo, session):
@@ -193,9 +193,9 @@ def test_checks_that_are_bound_late_do_not_bend_the_trend(shop, session, screen)
     assert shop.state["status"] == screen
     shop.iloop("verify", "echo '1 failed in 0.01s'; false", check=True)
     shop.write(failing(7))
-    assert "3, 8" in session.stop().told
+    assert "2, 7" in session.stop().told
     shop.iloop("restore", "best", check=True)
-    assert shop.read("suite.sh") == script(2)
+    assert shop.read("result") == script(2)
 
 
 def test_a_piped_diff_applies(repo, session):

@@ -2,6 +2,8 @@
 
 # Arguments in order, optional ones in brackets; then flags, with = if they take a value.
 commands:
+  accept: >-
+    [ARGUMENT]
   audit: >-
     [ARGUMENT] --remeasure
   cancel: ""
@@ -40,20 +42,20 @@ commands:
     [ARGUMENT] --allow-fewer-tests --budget= --build= --checksum= --completion-promise= --db=
     --edit= --gate= --holdout-metric= --holdout= --ignore= --indexes= --limit= --max-iterations=
     --max-stalls= --max-time= --max-tokens= --max-wait= --maximize --metric-name= --metric-regex=
-    --metric= --min-gain= --minimize --mode= --name= --notify= --once --pairing= --patience=
-    --profile= --protect= --query= --replace --review --rework= --sandbox-root= --save --target=
-    --timeout= --unset= --until= --verify=
+    --metric= --min-gain= --minimize --mode= --name= --no-review --notify= --once --pairing=
+    --patience= --profile= --protect= --query= --replace --review --reviewer= --rework=
+    --sandbox-root= --save --target= --timeout= --unset= --until= --verify=
   pause: ""
   plugin-dir: ""
   report: >-
     [ARGUMENT] --format=
   restore: ARGUMENT [ARGUMENT]
   run: >-
-    [ARGUMENT] --agent= --allow-fewer-tests --allow= --completion-promise= --cpus= --effort=
-    --gpus= --holdout= --max-budget-usd= --max-iterations= --max-stalls= --max-time= --max-tokens=
-    --max-turns= --max-wait= --max= --model= --no-promise --notify= --parallel= --patience=
-    --protect= --ray= --replace --review --round-timeout= --scheduled --target= --task-file=
-    --task= --timeout= --until= --verify= --worktree
+    [ARGUMENT] --agent= --allow-fewer-tests --allow= --completion-promise= --cpus= --effort= --gpus=
+    --holdout= --max-budget-usd= --max-iterations= --max-stalls= --max-time= --max-tokens=
+    --max-turns= --max-wait= --max= --model= --no-promise --no-review --notify= --parallel=
+    --patience= --protect= --ray= --replace --review --reviewer= --round-timeout= --scheduled
+    --target= --task-file= --task= --timeout= --until= --verify= --worktree
   schedule: ARGUMENT ARGUMENT --print=
   show: ARGUMENT [ARGUMENT]
   status: >-
@@ -61,22 +63,23 @@ commands:
   statusline: ""
   step: >-
     [ARGUMENT] --json --message= -m=
-  verify: ARGUMENT
+  verify: >-
+    [ARGUMENT] --drop= --replace=
   watch: >-
     [ARGUMENT]
 slash commands: >-
-  audit cancel help hint iloop land optimize pause report resume schedule status
+  accept audit cancel help hint iloop land optimize pause report resume schedule status verify
 /iloop: >-
   --allow-fewer-tests --completion-promise= --holdout= --max-iterations= --max-stalls= --max-time=
-  --max-tokens= --max-wait= --no-promise --notify= --protect= --replace --review --task-file=
-  --timeout= --until= --verify=
+  --max-tokens= --max-wait= --no-promise --no-review --notify= --protect= --replace --review
+  --reviewer= --task-file= --timeout= --until= --verify=
 /iloop:optimize: >-
   --allow-fewer-tests --budget= --build= --checksum= --completion-promise= --db= --edit= --gate=
   --holdout-metric= --holdout= --ignore= --indexes= --limit= --max-iterations= --max-stalls=
   --max-time= --max-tokens= --max-wait= --maximize --metric-name= --metric-regex= --metric=
-  --min-gain= --minimize --mode= --name= --notify= --once --pairing= --patience= --profile=
-  --protect= --query= --replace --review --rework= --sandbox-root= --target= --timeout= --unset=
-  --until= --verify=
+  --min-gain= --minimize --mode= --name= --no-review --notify= --once --pairing= --patience=
+  --profile= --protect= --query= --replace --review --reviewer= --rework= --sandbox-root= --target=
+  --timeout= --unset= --until= --verify=
 variables: >-
   ILOOP_NODE_SECONDS ILOOP_NOTIFY ILOOP_PYTHON ILOOP_RETRY_SECONDS ILOOP_SEED ILOOP_TEST_TOTAL
   ILOOP_TREE ILOOP_WORKSPACE
@@ -89,7 +92,7 @@ state keys: >-
   max_budget_usd max_iterations max_stalls max_time max_tokens max_wait maximize metric_cmd
   metric_name metric_regex min_gain minimize mode notify_cmd pairing patience profile_cmd protect
   query_file review_promise rework sandbox_root session_id started_at status target task_file
-  timeout until verify
+  timeout until verify no_review reviewer_cmd
 a task's options:
   verify: ["true"]
   max_time: 1h
@@ -121,6 +124,7 @@ status of a campaign's loop: >-
   loop.seconds loop.session_id loop.started_at loop.status loop.task loop.terms
   loop.terms.editable_files loop.terms.gate_cmd loop.terms.metric_cmd loop.tokens
 status after an ending: >-
+  last.proof
   last.at last.campaign last.checks_pass last.cost_usd last.iteration last.loop last.reason
   last.seconds last.task last.tokens last.unfinished last.why
 step: >-

@@ -21,7 +21,7 @@ def failing(count):
 def suite(**counts):
     """For QUICK_CHECK, which only prints pytest's last line: `suite(failed=3, passed=6)`."""
     summary = ", ".join(f"{count} {outcome}" for outcome, count in counts.items())
-    return {"suite.sh": f"echo '{summary} in 0.01s'; exit {int('failed' in counts)}\n"}
+    return {"suite.sh": "cat result; ! grep -q failed result\n", "result": f"{summary} in 0.01s\n"}
 
 
 def set_up(space, count=3):

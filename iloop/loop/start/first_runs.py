@@ -8,14 +8,13 @@ from typing import NamedTuple
 
 from iloop import prompts
 from iloop.loop import changes
-from iloop.loop.checks import SHORT_RUN
+from iloop.loop.checks import SHORT_RUN, Evidence
 from iloop.loop.state import history, lifecycle, statefile, stopping
 from iloop.loop.state.history import BindRow
-from iloop.loop.state.loop import DriverKind, Loop
+from iloop.loop.state.loop import DriverKind, Loop, LoopOptions
 from iloop.proof import checks
 from iloop.proof.checks import CheckRun
 from iloop.readers.excerpt import excerpt
-from iloop.readers.runners.counts import TestCounts
 from iloop.record import locks
 from iloop.record.approvals import Context, Permit
 from iloop.record.locks import WAIT_FOR_CHECK
@@ -28,6 +27,7 @@ from iloop.system.process.result import CommandResult
 
 # Claude's Bash tool gives a command two minutes, unless it is asked for more.
 _SECONDS_TO_BIND = 100
+_LONGEST_EXCERPT = 1500
 
 
 class Tried(NamedTuple):
@@ -36,7 +36,7 @@ class Tried(NamedTuple):
     feedback: str
     version: str
     """Of a task loop's files before the checks, which may rewrite some, as `ruff --fix` does."""
-    holdout_tests: TestCounts | None
+    holdout: CheckRun | None
 
 
 def at_start(context: Context, loop: Loop) -> Tried:
@@ -62,63 +62,84 @@ def at_start(context: Context, loop: Loop) -> Tried:
             feedback.append(prompts.CANNOT_RUN.format(command=name, why=why))
         else:
             notes.append(_describe(run))
-    holdout_tests = None
+    holdout = None
     if options.holdout and not loop.bindings:
-        run, result = _try(context, loop, options.holdout, SHORT_RUN)
-        holdout_tests = run.counts
+        holdout, result = _try(context, loop, options.holdout, SHORT_RUN)
         if checks.why_it_cannot_run(result):
             notes.append(Concern.HOLDOUT_CANNOT_RUN.about(log=result.log))
-    return Tried(runs, text.lines(*notes), text.lines(*feedback), version, holdout_tests)
+    return Tried(runs, text.lines(*notes), text.lines(*feedback), version, holdout)
 
 
-def bind(project: Project, loop: Loop, command: str, *, by_model: bool) -> str:
-    """Add a check. The user has typed this command, or allowed the model's call of it."""
+def bind(
+    project: Project, loop: Loop, commands: list[str], *, by_model: bool, replacing: str = ""
+) -> str:
+    """Add checks, or drop one. The user has typed this, or allowed the model's call of it."""
     if loop.bindings:
         raise IloopError("This loop is a campaign's, whose changes are checked by its --gate.")
-    if command in loop.options.checks:
+    if replacing and replacing not in loop.options.checks:
+        known = text.some(loop.options.checks, 10) or "none"
+        raise IloopError(f"{text.one_line(replacing)} is no check of this loop. It has: {known}")
+    commands = [each for each in dict.fromkeys(commands) if each not in loop.options.checks]
+    if not (commands or replacing):
         return "That is one of the loop's checks already."
     # Or else the new approval would cover an edit of the state file as well.
     if not stopping.permit(project, loop):
         raise IloopError(
             "The loop's commands or protections are not the ones that the user approved, so no "
-            "check was added.",
+            "check was changed.",
             "Undo the state file's edit, or have it approved by /iloop:resume.",
         )
+
     with locks.tree(project, WAIT_FOR_CHECK):
         version = ""
         with suppress(GitError, OSError):
             version = changes.save_now(project)
-        run, result = _try(
-            Context(project, Permit({"verify": command})), loop, command, _SECONDS_TO_BIND
-        )
-        is_doubtful = run.exit_code and not (run.tests and run.tests.total)
-        if is_doubtful and Path.cwd() != project.root and not command.startswith("cd "):
-            raise IloopError(
-                f"Checks run in {project.root}, where {result.summary} and ran no test, so it was "
-                "not added.",
-                "Begin it with `cd FOLDER &&`, or go there to bind it all the same.",
-            )
-        if why := checks.why_it_cannot_run(result):
-            raise IloopError(
-                f"That cannot run, so it was not added: {why}\n",
-                "Fix the command, or install what it needs, and bind it again.",
-            )
+        context = Context(project, Permit({"verify": commands}))
+        tried = [_try_for_binding(context, loop, command) for command in commands]
         with statefile.latest(project, loop) as latest:
             if not latest or latest.terms != loop.terms:
-                raise IloopError("The loop changed or ended meanwhile, so no check was added.")
-            latest.options.verify.append(command)
+                raise IloopError("The loop changed or ended meanwhile, so no check was changed.")
+            _replace_check(latest.options, replacing, commands)
             task = text.one_line(latest.task)
             row = BindRow(latest.progress.id, latest.iteration, task, None, latest.terms)
             row.version = version
-            row.checks = [run]
+            row.checks = [run for run, _ in tried]
             row.by_model = by_model
             history.journal(project).append(row)
             stopping.approval(project).grant(latest.terms)
             lifecycle.store(project, latest)
-    added = text.lines(f"Added the check: {text.visible(command)}", _describe(run))
-    if is_doubtful:
-        return text.lines(added, f"Now: {result.summary}.", excerpt(result, 1000))
-    return added
+
+    lines = [replacing and f"Dropped the check: {text.visible(replacing)}"]
+    for run, result in tried:
+        lines += [f"Added the check: {text.visible(run.command)}", _describe(run)]
+        lines.append(excerpt(result, _LONGEST_EXCERPT) if run.exit_code else "")
+    if by_model:
+        evidence = Evidence(history.rows_of(project, loop.progress.id))
+        lines.append(evidence.describe_start(latest.options.checks))
+    return text.lines(*lines)
+
+
+def _replace_check(options: LoopOptions, old: str, new: list[str]) -> None:
+    options.verify = [each for each in options.verify if each != old] + new
+    if old == options.until:
+        options.until = options.verify.pop(-len(new)) if new else None
+
+
+def _try_for_binding(context: Context, loop: Loop, command: str) -> tuple[CheckRun, CommandResult]:
+    root = context.project.root
+    run, result = _try(context, loop, command, _SECONDS_TO_BIND)
+    is_doubtful = run.exit_code and not (run.errors or (run.tests and run.tests.total))
+    if is_doubtful and Path.cwd() != root and not command.startswith("cd "):
+        raise IloopError(
+            f"Checks run in {root}, where {result.summary} and ran no test, so nothing was added.",
+            "Begin it with `cd FOLDER &&`, or go there to bind it all the same.",
+        )
+    if why := checks.why_it_cannot_run(result):
+        raise IloopError(
+            f"{text.one_line(command, 80)} cannot run, so nothing was added: {why}\n"
+            "Fix the command, or install what it needs, and bind it again."
+        )
+    return run, result
 
 
 def _try(
@@ -138,12 +159,13 @@ def _describe(run: CheckRun) -> str:
     if run.objection:
         return Concern.EMPTY_PASS.about(command=name, why=run.objection)
     if run.passed:
-        return Concern.ALREADY_PASSES.about(command=name)
+        no_counts = "" if run.tests or run.errors == 0 else Concern.NO_COUNTS.about(command=name)
+        return text.lines(Concern.ALREADY_PASSES.about(command=name), no_counts)
     if run.tests and not run.tests.is_complete:
         return f"Now: {name} has {run.tests.summary}, and some tests did not run."
-    if run.tests and run.tests.total:
-        return f"Now: {name} has {run.tests.summary}."
-    return ""
+    if run.summary:
+        return f"Now: {name} has {run.summary}."
+    return Concern.NO_COUNTS.about(command=name)
 
 
 def _about_having_none(project: Project, loop: Loop) -> str:

@@ -58,6 +58,8 @@ def task_loop(task: str, given: Values, project: Project, folder: Path) -> Loop:
 def loop_options(values: Values) -> LoopOptions:
     """ILOOP_NOTIFY is read only here, so that it is shown and approved like a typed command."""
     options = settings.pick(LoopOptions, values)
+    if options.no_review and (options.review or options.reviewer):
+        raise IloopError("--no-review contradicts --review and --reviewer.", "Keep one.")
     options.notify = options.notify or os.environ.get("ILOOP_NOTIFY", "").strip()
     return options
 

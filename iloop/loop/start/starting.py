@@ -24,8 +24,7 @@ from iloop.loop.state.loop import (
     Phase,
 )
 from iloop.loop.state.results import Continue, Paused
-from iloop.loop.task import checklist, losses
-from iloop.loop.task.past import Past
+from iloop.loop.task import checklist, consent
 from iloop.loop.work import Begun
 from iloop.record import approvals, locks, mailbox
 from iloop.record.approvals import Context, Permit
@@ -70,7 +69,12 @@ def start(project: Project, loop: Loop, host: HostLimits, *, replace: bool = Fal
         row = row_for(StartRow, loop, begun)
         row.name = "" if loop.bindings else history.new_name(project, loop.task)
         row.checks = tried.runs
-        row.holdout_tests = tried.holdout_tests
+        if tried.holdout:
+            row.holdout_tests, row.holdout_failed = tried.holdout.counts, tried.holdout.has_failed
+        red = {run.command for run in tried.runs if not run.passed}
+        row.done_items = [
+            item for item, command in begun.ticked_items.items() if command not in red
+        ]
         row.version = tried.version or begun.version
         with locks.state(project):
             require_no_loop(project, loop.session_id)
@@ -297,7 +301,7 @@ def resume(
             about_losses = ""
             if isinstance(row, ResumeRow):
                 about_losses = _take_users_word(project, latest, row, begun, answer)
-            prompt = activate(project, latest, host, row)
+            prompt = activate(project, latest, host, row, about_losses)
     opening = summary("Loop resumed", latest)
     commands = handles(project)
     return Continue(
@@ -345,5 +349,4 @@ def _take_users_word(
         removed_items = []
     # Where no conversation takes a message, as under `iloop run`, a hint is the answer.
     row.answer = text.one_line(answer or " ".join(loop.progress.hints), _LONGEST_ANSWER)
-    past = Past(history.rows_of(project, loop.progress.id))
-    return losses.take_answer(past, row, begun.vanished_items, removed_items)
+    return consent.take_answer(project, loop, row, removed_items)

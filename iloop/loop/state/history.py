@@ -33,6 +33,26 @@ class EndReason(stored.StrEnum):
         return self.value.startswith("max_")
 
 
+class Proof(stored.StrEnum):
+    """What a task's ending rests on."""
+
+    VERIFIED = "verified"
+    """A check fails on the start's code, and passes now."""
+    REVIEWED = "reviewed"
+    UNVERIFIED = "unverified"
+
+
+@dataclass
+class Offer:
+    """What a pause puts to the user, besides the losses that it lists."""
+
+    waives: list[str] = stored.key("waives", factory=list)
+    """The failing tests and open items that the model has named."""
+    unnamed: list[str] = stored.key("unnamed", factory=list)
+    """All of them, if it has named none. A mere "yes" does not waive these."""
+    covers_check_files: bool = stored.key("covers_check_files", False)
+
+
 @dataclass
 class LoopRow(Row):
     loop_id: str = stored.key("loop")
@@ -53,6 +73,8 @@ class StartRow(LoopRow):
     checks: list[CheckRun] = stored.key("checks", factory=list, of=_CHECK_RUNS, omit_if_empty=True)
     new_items: list[str] = stored.key("new_items", factory=list, omit_if_empty=True)
     """Of the task file's checklist."""
+    done_items: list[str] = stored.key("done_items", factory=list, omit_if_empty=True)
+    """Those that were ticked before the work began."""
     name: str = stored.key("name", "", omit_if_empty=True)
     """By which a task loop is asked for, once another has started."""
     held_out: list[str] | None = stored.key("held_out", None)
@@ -60,6 +82,7 @@ class StartRow(LoopRow):
     holdout_tests: TestCounts | None = stored.key(
         "holdout_tests", None, of=TestCounts, omit_if_empty=True
     )
+    holdout_failed: bool = stored.key("holdout_failed", False, omit_if_empty=True)
 
 
 @dataclass
@@ -75,8 +98,18 @@ class ResumeRow(StartRow):
 
 
 @dataclass
+class AcceptRow(ResumeRow):
+    """The user's explicit consent. If it has a version, the checks' files there hold from now."""
+
+    TYPE = "accept"
+
+    waived: list[str] = stored.key("waived", factory=list)
+    """The names of tests, and the labels of items."""
+
+
+@dataclass
 class BindRow(StartRow):
-    """`iloop verify` added a check."""
+    """`iloop verify` changed the checks."""
 
     TYPE = "bind"
     by_model: bool = stored.key("by_model", False)
@@ -95,10 +128,15 @@ class IterationRow(LoopRow):
     new_items: list[str] = stored.key("new_items", factory=list, omit_if_empty=True)
     closing_words: str = stored.key("closing_words", "", omit_if_empty=True)
     question: str = stored.key("question", "", omit_if_empty=True)
-    """What the model paused to ask."""
+    """What the loop paused to ask."""
     losses: list[str] = stored.key("losses", factory=list, omit_if_empty=True)
-    """What the user was told that their answer would accept."""
+    """What the user was told that they can accept."""
     vanished_items: list[str] = stored.key("vanished_items", factory=list, omit_if_empty=True)
+    offer: Offer | None = stored.key("offer", None, of=Offer, omit_if_empty=True)
+    start_checks: list[CheckRun] = stored.key(
+        "start_checks", factory=list, of=_CHECK_RUNS, omit_if_empty=True
+    )
+    """Runs on the start's files that were made only now."""
     trouble: str = stored.key("trouble", "", omit_if_empty=True)
 
 
@@ -146,11 +184,14 @@ class EndRow(LoopRow):
     is_task_loop: bool = stored.key("unfinished")
     campaign: str | None = stored.key("campaign")
     checks_pass: bool = stored.key("checks_pass", False, omit_if_empty=True)
+    proof: Proof | None = stored.key("proof", None, of=Proof)
+    """None for a campaign."""
 
 
 LOOP_ROWS = (
     StartRow,
     ResumeRow,
+    AcceptRow,
     BindRow,
     IterationRow,
     ReviewRow,
@@ -229,6 +270,8 @@ def last_start(project: Project, loop: Loop) -> StartRow | None:
 
 def describe_end(row: EndRow) -> str:
     opening = _OPENINGS.get(row.reason, "Stopped")
+    if row.proof and row.reason is EndReason.DONE:
+        opening += f", {row.proof},"
     length = f"{text.counted(row.iteration, 'iteration')} and {clock.span(round(row.seconds))}"
     message = f"{opening} after {length}: {text.sentence(text.one_line(row.why, 600))}"
     if not row.is_task_loop or row.reason in _OPENINGS:

@@ -9,7 +9,7 @@ from dataclasses import replace
 from typing import NamedTuple, Union
 
 from iloop.loop.state import statefile
-from iloop.loop.state.history import EndReason
+from iloop.loop.state.history import EndReason, Proof
 from iloop.loop.state.loop import RUNNING, DriverKind, Loop, PermissionPrompt, Phase
 from iloop.record import mailbox
 from iloop.record.mailbox import Hook
@@ -61,6 +61,7 @@ class End(NamedTuple):
     why: str
     checks_pass: bool = False
     """Of a loop that a limit ends."""
+    proof: Proof = Proof.UNVERIFIED
 
 
 Event = Union[Begin, Ask, Answered, EndTurn, Wake, BeginTurn, Pause, End]

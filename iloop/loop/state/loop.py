@@ -147,7 +147,13 @@ class LoopOptions:
         "holdout_cmd", TEXT, "", "--holdout CMD", "Must pass too; the model never sees it"
     )
     review: bool = setting(
-        "review_promise", SWITCH, False, "--review", "A fresh Claude reads the diff first"
+        "review_promise", SWITCH, False, "--review", "Review the diff even if a check verifies it"
+    )
+    no_review: bool = setting(
+        "no_review", SWITCH, False, "--no-review", "No review, even of work that nothing verifies"
+    )
+    reviewer: str = setting(
+        "reviewer_cmd", TEXT, "", "--reviewer CMD", "Reviews in Claude's place; prompt on stdin"
     )
     allow_fewer_tests: bool = setting(
         "allow_fewer_tests", SWITCH, False, "--allow-fewer-tests", "Tests may be dropped or skipped"
@@ -253,6 +259,8 @@ class Loop:
             "protect": options.protect,
             "allow_fewer_tests": options.allow_fewer_tests,
             "review_promise": options.review,
+            "no_review": options.no_review,
+            "reviewer_cmd": options.reviewer,
             "task_file": options.task_file,
             "item_checks": options.item_checks,
             NOTIFY_KEY: options.notify,
@@ -273,6 +281,11 @@ class Loop:
     @property
     def has_holdout(self) -> bool:
         return bool(self.options.holdout or (self.bindings and self.bindings.held_out))
+
+    @property
+    def needs_claude_to_review(self) -> bool:
+        chosen = self.bindings or self.options
+        return (chosen.review or self.options.review) and not chosen.reviewer
 
     @property
     def lacks_a_check(self) -> bool:

@@ -93,6 +93,7 @@ def end(project: Project, before: Loop, cause: End, *rows: LoopRow) -> Ended:
         is_task_loop=not loop.bindings,
         campaign=loop.campaign,
         checks_pass=cause.checks_pass,
+        proof=None if loop.bindings else cause.proof,
     )
     try:
         history.journal(project).append(*rows, row)

@@ -2,10 +2,13 @@
 
 from __future__ import annotations
 
+import json
+import os
 import re
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
+from itertools import islice
 from pathlib import Path
 from typing import NamedTuple
 
@@ -16,14 +19,19 @@ from iloop.system import files, places, text
 from iloop.system.errors import IloopError
 
 MOST_ITEMS = 1000
-# - [x] text, 1. [ ] text, or the same in a quotation.
-_ITEM = re.compile(r"[\s>]*(?:[-*+]|\d{1,9}[.)])\s+\[(?P<mark>[ xX])\]\s+(?P<words>\S.*)")
+# - [x] text, 1. [ ] text, [~] text, ## Step 1: [ ] text, or the same in a quotation.
+_ITEM = re.compile(
+    r"[\s>]*(?:(?:[-*+]|\d{1,9}[.)])\s+|(?P<heading>#{1,6}\s[^\[]{0,200}?))?[*_]{0,2}"
+    r"\[(?P<mark>[^\]\d]?\ufe0f?)\][*_]{0,2}(?:\s+(?P<words>.*)|$)"
+)
+_TICKS = ("x", "X", "✓", "✔", "✅")
 _FENCE = re.compile(r"[\s>]*(`{3,}(?!.*`)|~{3,})")
-# A line that goes on with the item above it.
-_CONTINUATION = re.compile(r"[\s>]*\s\s(?![-*+]\s|\d+[.)]\s)\S")
+# A file's name in a task, such as `docs/plan.md`.
+_FILE_NAME = re.compile(r"[\w./-]{1,200}\.(?:md|markdown|txt|json)\b")
+_MOST_NAMED_FILES = 5
 # verify: `make test`, at the end of a line or before a remark in parentheses.
 _VERIFY = re.compile(
-    r"(?i)[*_]{0,2}\bverify:[*_\s]{0,9}(`{1,3})(?!`)(?P<command>.+?)\1[\W_]{0,9}(?:\([^()`]*\)\W?)?$"
+    r"(?i)[*_]{0,2}\bverify[*_]{0,2}:[*_\s]{0,9}(`{1,3})(?!`)(?P<command>.+?)\1[\W_]{0,9}(?:\([^()`]*\)\W?)?$"
 )
 _LONGEST_LINE = 2000
 
@@ -35,7 +43,7 @@ class Item(NamedTuple):
     command: str
     is_ticked: bool = False
     position: int = 0
-    """Of its mark, in the file's text."""
+    """Of its mark in the file's text, or 0 if that is no mark which can be replaced."""
 
     @property
     def label(self) -> str:
@@ -48,9 +56,30 @@ class Item(NamedTuple):
 
 
 def parse(content: str) -> list[Item]:
-    items = []
+    """The checkboxes of Markdown text."""
+    items: list[Item] = []
+    # The indentation and index of each item that a line may belong to. A heading's is -1.
+    parents: list[tuple[int, int]] = []
+    for start, line in _lines_of_prose(content):
+        indentation = -1 if line[0] == "#" else len(line) - len(line.lstrip(" \t\u00a0>"))
+        while parents and parents[-1][0] >= indentation:
+            parents.pop()
+        box = _ITEM.match(line)
+        words = box and f"{box['heading'] or ''}{box['words'] or ''}".lstrip("# ")
+        if box and words:
+            mark = box["mark"]
+            position = start + box.start("mark") if mark and mark.isascii() else 0
+            parents.append((indentation, len(items)))
+            items.append(Item(*_split(words), mark.startswith(_TICKS), position))
+        elif parents:
+            item = items[parents[-1][1]]
+            items[parents[-1][1]] = item._replace(command=item.command or _split(line)[1])
+    return items
+
+
+def _lines_of_prose(content: str) -> Iterator[tuple[int, str]]:
+    """Each line outside code and comments, with its position."""
     open_fence = ""
-    is_in_item = False
     is_in_comment = False
     for found in re.finditer(r"[^\r\n]+", content):
         line = found[0][:_LONGEST_LINE]
@@ -62,15 +91,19 @@ def parse(content: str) -> list[Item]:
                 open_fence = ""
         elif fence:
             open_fence = fence[1]
-        elif item := _ITEM.match(line):
-            position = found.start() + item.start("mark")
-            items.append(Item(*_split(item["words"]), item["mark"] in "xX", position))
-            is_in_item = True
-        elif is_in_item and _CONTINUATION.match(line):
-            items[-1] = items[-1]._replace(command=items[-1].command or _split(line)[1])
-        else:
-            is_in_item = False
-    return items
+        elif line.strip(" \t>"):
+            yield found.start(), line
+
+
+def _stories(value: object) -> Iterator[Item]:
+    """The objects of a JSON document that say whether they pass."""
+    if isinstance(value, dict) and "passes" in value:
+        names = [value.get("id"), value.get("title") or value.get("description")]
+        words = " ".join(str(name) for name in names if name is not None) or "a story"
+        yield Item(" ".join(words.split()), "", is_ticked=value["passes"] is True)
+    if isinstance(value, (dict, list)):
+        for part in value.values() if isinstance(value, dict) else value:
+            yield from _stories(part)
 
 
 def known_labels(rows: Iterable[LoopRow]) -> list[str]:
@@ -99,7 +132,7 @@ def compare(known: list[str], items: list[Item]) -> tuple[list[str], list[str]]:
 
 
 def _extends(item: Item, old: Item) -> bool:
-    if item.command != old.command or not item.words.startswith(old.words):
+    if old.command not in ("", item.command) or not item.words.startswith(old.words):
         return False
     return not item.words[len(old.words) :][:1].isalnum()
 
@@ -118,10 +151,28 @@ def path_of(project: Project, loop: Loop) -> Path:
 
 
 def read_items(path: Path) -> list[Item]:
-    items = parse(files.read_when_saved(path))
+    content = files.read_when_saved(path)
+    try:
+        items = list(_stories(json.loads(content))) if path.suffix == ".json" else parse(content)
+    except (ValueError, RecursionError) as error:
+        raise IloopError(f"{path.name} is not valid JSON ({error}).", "Correct it.") from None
     if len(items) > MOST_ITEMS:
         raise IloopError(f"{path.name} has over {MOST_ITEMS:,} items.", "Split it.")
     return items
+
+
+def named_in_task(project: Project, loop: Loop, *, even_if_done: bool = False) -> list[str]:
+    """The files with open boxes that the task names, if the loop has no task file."""
+    found = []
+    names = [] if loop.options.task_file else dict.fromkeys(_FILE_NAME.findall(loop.task))
+    present = (name for name in names if os.path.isfile(project.root / name))
+    for name in islice(present, _MOST_NAMED_FILES):
+        with suppress(OSError, IloopError):
+            is_readable = project.relative((project.root / name).resolve())
+            items = read_items(project.root / name) if is_readable else []
+            if any(even_if_done or not item.is_ticked for item in items):
+                found.append(name)
+    return found
 
 
 def copy_into_task(path: Path, loop: Loop) -> None:
@@ -154,7 +205,7 @@ def tick(path: Path, results: dict[str, bool]) -> None:
     content = files.read_when_saved(path)
     for item in parse(content):
         passed = results.get(item.command, item.is_ticked)
-        if passed != item.is_ticked:
+        if passed != item.is_ticked and item.position:
             files.replace_character(path, content, item.position, "x" if passed else " ")
 
 

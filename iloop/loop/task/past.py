@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from functools import cached_property
 
 from iloop import prompts
 from iloop.loop.checks import Evidence
 from iloop.loop.state.history import (
-    BindRow,
+    AcceptRow,
     EndRow,
     IterationRow,
     LoopRow,
@@ -31,7 +31,6 @@ class Past:
         self.rows = rows
         self.iterations = [row for row in rows if isinstance(row, IterationRow)]
         self.reviews = [row for row in rows if isinstance(row, ReviewRow)]
-        self.bound = [row for row in rows if isinstance(row, BindRow)]
 
     @cached_property
     def evidence(self) -> Evidence:
@@ -63,13 +62,6 @@ class Past:
         return [row.version for row in rows if row.version]
 
     @property
-    def counted_at_start(self) -> set[str]:
-        """The checks that had a complete run of their tests before any file was changed."""
-        rows = [row for row in self.rows if isinstance(row, StartRow)]
-        runs = [run for row in rows if row.version == self.baseline for run in row.checks]
-        return {run.command for run in runs if run.tests and run.tests.is_complete}
-
-    @property
     def unanswered(self) -> IterationRow | None:
         """The round in which the model paused, if the loop has not gone on since."""
         rows = [row for row in self.rows if isinstance(row, (IterationRow, ResumeRow))]
@@ -91,6 +83,8 @@ class Past:
         for row in self.rows:
             if isinstance(row, IterationRow):
                 question = row.question
+            elif isinstance(row, AcceptRow):
+                answers.append(prompts.ACCEPTED.format(answer=row.answer))
             elif isinstance(row, ResumeRow) and question and row.answer:
                 answers.append(prompts.ANSWERED.format(question=question, answer=row.answer))
         return answers
@@ -129,80 +123,96 @@ class Past:
 
 
 class Trend:
+    """How many tests failed and how many errors there were, check by check."""
+
     def __init__(self, rows: Sequence[LoopRow], evidence: Evidence) -> None:
         self._evidence = evidence
-        self._allow_fewer = False
         self._measured: dict[int, dict[str, CheckRun]] = {}
-        baseline = next((row.version for row in rows if type(row) is StartRow), "")
+        terms = next((row.terms for row in reversed(rows) if isinstance(row, StartRow)), {})
+        self._allow_fewer = bool(terms.get("allow_fewer_tests"))
+        self._checks = list(filter(None, [terms.get("until"), *terms.get("verify", [])]))
+        self._commands = {*self._checks, *terms.get("item_checks", [])}
+        self._counted = [each for each in evidence.counted if each in self._commands]
+        self.add(START, list(evidence.start_run.values()))
         for row in rows:
-            if isinstance(row, StartRow):
-                self._allow_fewer = bool(row.terms.get("allow_fewer_tests"))
             if isinstance(row, IterationRow):
                 self.add(row.iteration, row.checks)
-            elif isinstance(row, StartRow) and row.version == baseline:
-                self.add(START, [run for run in row.checks if run.exit_code is not None])
 
     def add(self, iteration: int, runs: list[CheckRun]) -> None:
-        suites = self._evidence.expected
-        if any(run.command in suites or not suites for run in runs):
+        runs = [run for run in runs if run.command in self._commands]
+        if any(run.command in self._counted or not self._counted for run in runs):
             self._measured.setdefault(iteration, {}).update({run.command: run for run in runs})
 
-    @property
-    def failing(self) -> dict[int, int]:
-        """By iteration. A suite that did not run in one counts as it last did, or first would."""
-        evidence = self._evidence
+    def _failing(self, commands: Collection[str]) -> dict[int, int]:
+        """By iteration. A check that did not run in one counts as it last did, or first would."""
         latest = {}
-        for runs in reversed([*self._measured.values(), evidence.last_run]):
+        for runs in reversed([*self._measured.values(), self._evidence.last_run]):
             latest.update(runs)
         figures = {}
         for iteration, runs in sorted(self._measured.items()):
             latest.update(runs)
-            if evidence.expected:
-                figures[iteration] = sum(self._failing(latest[each]) for each in evidence.expected)
-            else:
-                figures[iteration] = len(latest) - sum(run.passed for run in runs.values())
+            figures[iteration] = sum(self._faults(latest[each]) for each in commands)
         return figures
 
-    def _failing(self, run: CheckRun) -> int:
+    def _faults(self, run: CheckRun) -> int:
         """A test that no longer runs counts as failing, or losing tests would be the best move."""
-        expected = self._evidence.expected[run.command].ran
         if run.passed:
             return 0
-        if not run.tests:
-            return max(expected, 1)
-        if self._allow_fewer and run.tests.is_complete:
-            return run.tests.failed
-        return run.tests.failed + max(expected - run.tests.ran, 0)
+        known = self._evidence.expected.get(run.command)
+        expected = known.ran if known else 0
+        if not (run.tests or run.errors):  # It broke off, which is worse than any count.
+            return max(expected, self._evidence.counted.get(run.command, 0) + 1)
+        faults = run.errors or 0
+        if run.tests:
+            may_lose = self._allow_fewer and run.tests.is_complete
+            faults += run.tests.failed + (0 if may_lose else max(expected - run.tests.ran, 0))
+        return max(faults, 1)
+
+    @property
+    def totals(self) -> dict[int, int]:
+        return self._failing(self._counted or self._commands & self._evidence.last_run.keys())
 
     @property
     def best(self) -> int | None:
-        """The latest of those with the fewest failures. None until an iteration is measured."""
+        """The latest of those with the fewest faults. None until an iteration is measured."""
         if self._measured.keys() <= {START}:
             return None
         ranks = {}
-        for iteration, failing in self.failing.items():
+        for iteration, total in self.totals.items():
             is_red = not all(run.passed for run in self._measured[iteration].values())
-            ranks[iteration] = (failing, is_red, -iteration)
+            ranks[iteration] = (total, is_red, -iteration)
         return min(ranks, key=ranks.__getitem__)
 
     @property
     def has_worsened(self) -> bool:
-        figures = list(self.failing.values())
-        return bool(self._evidence.expected and figures) and figures[-1] > min(figures)
+        totals = list(self.totals.values())
+        return bool(self._counted and totals) and totals[-1] > min(totals)
 
     def describe(self) -> str:
-        """Such as `failing: 22, 2, 61; iteration 2 was best`. Empty unless tests are counted."""
-        failing = self.failing
-        figures = [str(failing[iteration]) for iteration in failing if iteration != START]
-        if not (self._evidence.expected and figures):
+        """Such as `failing: 22, 2, 61; iteration 2 was best`. Empty unless something is counted."""
+        if not self._counted or self.best is None:
             return ""
-        if len(figures) > _MOST_SHOWN:
-            figures = ["…", *figures[-_MOST_SHOWN:]]
-        said = f"failing: {', '.join(figures)}"
-        if self.has_worsened and self.best == START:
-            return f"{said}; the start was best, with {failing[START]}"
+        series = {each: [each] for each in self._checks if each in self._counted}
+        if of_items := [each for each in self._counted if each not in self._checks]:
+            series["the items' checks"] = of_items
+        last_run = self._evidence.last_run
+        others = [last_run[each] for each in self._checks if each in last_run.keys() - series]
+        red = [run.command for run in others if not run.passed]
+        parts = []
+        for name, commands in series.items():
+            noun = "failing" if commands[0] in self._evidence.expected else "errors"
+            if len(series) > 1 or red:
+                noun += f" in {text.one_line(name, 40)}"
+            parts.append(f"{noun}: {_in_a_row(self._failing(commands))}")
+        if red:
+            parts.append(f"{text.some(red, 3)} failed when last run")
         if self.has_worsened:
-            said += f"; iteration {self.best} was best"
-        if START in failing:
-            said += f" ({failing[START]} at the start)"
-        return said
+            parts.append(f"{f'iteration {self.best}' if self.best else 'the start'} was best")
+        return "; ".join(parts)
+
+
+def _in_a_row(figures: dict[int, int]) -> str:
+    shown = [str(figure) for iteration, figure in figures.items() if iteration != START]
+    if len(shown) > _MOST_SHOWN:
+        shown = ["…", *shown[-_MOST_SHOWN:]]
+    return ", ".join(shown) + (f" ({figures[START]} at the start)" if START in figures else "")

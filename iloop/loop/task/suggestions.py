@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import json
+import os
 import re
+import shlex
 from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
@@ -32,6 +34,15 @@ _OTHER_STEPS = re.compile(
     r"(?i)^(?:#|(?:echo|export|cd|if|then|for|test|mkdir|cp|mv|rm|git|curl|wget|sudo)\b)|"
     r"\b(?:install|add|sync|publish|deploy|upload|release|push)\b"
 )
+_CANNOT_FAIL = re.compile(r"\|\|\s*(?:true|:|echo|exit 0)|--exit-zero|;\s*(?:true|exit 0)")
+_EDITS_FILES = re.compile(
+    r"--(?:fix|write|in-place|update[\w-]*)(?![\w-])|\bpre-commit\b|\b(?:jest|vitest)\b.* -u\b"
+    r"|\b(?:ruff format|black|isort|cargo fmt|go fmt)\b(?!.*--(?:check|diff))|\bgofmt .*-w"
+)
+_VARIABLE = re.compile(r"\$\{?(\{|[A-Za-z_]\w*)")
+_MAY_FAIL_KEYS = ("continue-on-error", "allow_failure", "continueOnError")
+_FOLDER_KEYS = ("working-directory", "workingDirectory")
+_DEFAULTS = ("defaults", "run")
 _TARGETS = ("test", "check", "lint", "typecheck", "type-check")
 _TARGET_RUNNERS = {
     r"make(?: -[jks]\S*)* (\w[\w-]*)(?![^ ])": "Makefile",
@@ -56,13 +67,29 @@ _LONGEST_COMMAND = 160
 
 def find(project: Project) -> dict[str, str]:
     """Each command, with the file that it comes from. The likeliest come first."""
-    found = dict(_from_manifests(project.root))
+    from_manifests = _from_manifests(project.root)
+    found = {line: source for line, source in from_manifests if _is_fit(project.root, line)}
     from_ci: dict[str, str] = {}
-    for command, source in _from_ci(project.top):
-        is_usable = len(command) <= _LONGEST_COMMAND and _has_its_targets(project.root, command)
-        if is_usable and len(from_ci) < _MOST_FROM_CI:
-            from_ci.setdefault(command, source)
+    for line, folder, source in _from_ci(project.top):
+        place = Path(os.path.normpath(project.top / folder))
+        relative = project.relative(place)
+        if relative and place.is_dir() and _is_fit(place, line) and len(from_ci) < _MOST_FROM_CI:
+            entering = "" if relative == "." else f"cd {shlex.quote(relative)} && "
+            from_ci.setdefault(entering + line, source)
     return {**found, **from_ci}
+
+
+def _is_fit(folder: Path, command: str) -> bool:
+    """A CI step may need a Makefile that an earlier step makes, or a variable that only CI has."""
+    script = command
+    for pattern, name in _TARGET_RUNNERS.items():
+        if found := re.match(pattern, command):
+            if found[1] not in (targets := _targets(folder, name)):
+                return False
+            script += f"\n{targets[found[1]]}"
+    has_variables = all(name in os.environ for name in _VARIABLE.findall(command))
+    is_harmful = _CANNOT_FAIL.search(script) or _EDITS_FILES.search(script)
+    return has_variables and not is_harmful and len(command) <= _LONGEST_COMMAND
 
 
 def _from_manifests(root: Path) -> Iterator[tuple[str, str]]:
@@ -85,48 +112,60 @@ def _from_manifests(root: Path) -> Iterator[tuple[str, str]]:
         yield from ((f"{program} {target}", name) for target in _TARGETS if target in targets)
 
 
-def _targets(root: Path, name: str) -> list[str]:
+def _targets(root: Path, name: str) -> dict[str, str]:
+    """What each target or script runs."""
     content = _read(root / name)
     if name != "package.json":
-        return re.findall(r"(?m)^([\w-]+) *:(?!:*=)", content)
+        return dict(re.findall(r"(?m)^([\w-]+) *:(?!:*=).*((?:\n[ \t].*)*)", content))
     with suppress(ValueError, AttributeError, TypeError):
         scripts = json.loads(content).get("scripts") or {}
         # `npm init` writes a test script that only fails.
-        return [each for each in scripts if "no test specified" not in scripts[each]]
-    return []
+        return {each: line for each, line in scripts.items() if "no test specified" not in line}
+    return {}
 
 
-def _has_its_targets(root: Path, command: str) -> bool:
-    """A CI step may run in another folder, or after a step that makes its Makefile."""
-    for pattern, name in _TARGET_RUNNERS.items():
-        if (found := re.match(pattern, command)) and found[1] not in _targets(root, name):
-            return False
-    return True
-
-
-def _from_ci(top: Path) -> Iterator[tuple[str, str]]:
+def _from_ci(top: Path) -> Iterator[tuple[str, str, str]]:
+    """Each line that checks something, with its folder and its file."""
     paths = [path for pattern in _CI_FILES for path in sorted(top.glob(pattern))]
     for path in sorted(paths, key=lambda path: not re.search("test|ci|check|build", path.stem)):
         with suppress(yaml.YAMLError, RecursionError):
-            for script in _scripts(yaml.compose(_read(path), yaml.BaseLoader), set()):
+            for script, folder in _scripts(yaml.compose(_read(path), yaml.BaseLoader), set()):
                 for line in script.replace("\\\n", " ").splitlines():
                     line = " ".join(line.split())
+                    if entering := re.match(r"cd ([^\s;&]+)(?: ?(?:&&|;) ?|$)", line):
+                        folder, line = f"{folder}/{entering[1]}", line[entering.end() :]
                     if _CHECKS.search(line) and not _OTHER_STEPS.search(line):
-                        yield line, str(path.relative_to(top))
+                        yield line, folder, str(path.relative_to(top))
 
 
-def _scripts(node: yaml.Node | None, seen: set[int], key: str = "") -> Iterator[str]:
+def _scripts(
+    node: yaml.Node | None, seen: set[int], key: str = "", folder: str = "."
+) -> Iterator[tuple[str, str]]:
     if node is None or id(node) in seen:  # An alias repeats a node.
         return
     seen.add(id(node))
     if isinstance(node, yaml.MappingNode):
+        if any(_at(node, name) not in ("", "false") for name in _MAY_FAIL_KEYS):
+            return
+        own = (_at(node, *above, name) for above in ((), _DEFAULTS) for name in _FOLDER_KEYS)
+        folder = next(filter(None, own), folder)
         for name, value in node.value:
-            yield from _scripts(value, seen, str(name.value))
+            yield from _scripts(value, seen, str(name.value), folder)
     elif isinstance(node, yaml.SequenceNode):
+        if key in _COMMAND_KEYS:  # The lines of one script, so a `cd` holds for the later ones.
+            lines = [item.value for item in node.value if isinstance(item, yaml.ScalarNode)]
+            yield "\n".join(lines), folder
         for item in node.value:
-            yield from _scripts(item, seen, key)
+            yield from _scripts(item, seen, "", folder)
     elif key in _COMMAND_KEYS:
-        yield node.value
+        yield node.value, folder
+
+
+def _at(node: yaml.Node | None, *keys: str) -> str:
+    for key in keys:
+        pairs = node.value if isinstance(node, yaml.MappingNode) else []
+        node = next((value for name, value in pairs if name.value == key), None)
+    return node.value if isinstance(node, yaml.ScalarNode) else ""
 
 
 def _first_present(root: Path, choices: dict[str, str]) -> str:

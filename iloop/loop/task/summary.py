@@ -8,7 +8,6 @@ from pathlib import Path
 from iloop import prompts
 from iloop.loop.task.past import Past
 from iloop.system import files, text
-from iloop.system.concerns import Concern
 from iloop.system.errors import IloopError
 from iloop.tree import globs
 from iloop.tree.versions import Difference
@@ -24,16 +23,11 @@ def of_checks(past: Past) -> list[str]:
     lines = []
     for command, run in evidence.last_run.items():
         first = evidence.first_run[command]
-        if run.tests and run is not first:
-            line = f"{text.one_line(command, 80)}: {run.tests.summary}"
-            if first.tests:
-                line += f" (at first {first.tests.summary})"
-            lines.append(f"{line}.")
-    for row in past.bound:
-        for run in row.checks:
-            if row.by_model and run.passed:
-                name = text.one_line(run.command, 80)
-                lines.append(Concern.MODELS_OWN_CHECK.about(command=name))
+        if (run.summary or first.summary) and run is not first:
+            line = f"{text.one_line(command, 80)}: {run.summary or run.outcome}"
+            lines.append(f"{line} (at first {first.summary})." if first.summary else f"{line}.")
+    if evidence.waived:
+        lines.append(f"You have waived: {text.some(sorted(evidence.waived), 10)}.")
     if evidence.flaky:
         names = text.some(evidence.flaky)
         lines.append(f"Flaky: {names} failed and passed on the same files, ignored ones aside.")

@@ -20,10 +20,8 @@ from iloop.loop.checks import Checks
 from iloop.loop.signals import Signals
 from iloop.loop.state import history
 from iloop.loop.state.history import LoopRow, ResumeRow, StartRow
-from iloop.loop.state.lifecycle import Pause
 from iloop.loop.state.loop import DriverKind, Loop
 from iloop.loop.work import Assessment, Begun, Round
-from iloop.record import activity
 from iloop.record.approvals import Context
 from iloop.record.project import Project
 from iloop.system import clock, files, text
@@ -48,7 +46,7 @@ class TaskWork:
         self._project = project
         self._loop = loop
         self._unjournaled = unjournaled
-        self._has_run_holdout = False
+        self._changed: list[str] = []
 
     @cached_property
     def _tracker(self) -> Tracker | None:
@@ -85,7 +83,7 @@ class TaskWork:
             return None
         from iloop.loop.task.items import Items
 
-        return Items(self._project, self._loop, self._rows())
+        return Items(self._project, self._loop, self._rows(), self._changed)
 
     def begin(self, context: Context) -> Begun:
         seen = changes.since_last_call(self._project, afresh=True)
@@ -94,9 +92,15 @@ class TaskWork:
         begun.held_out = self.held_out_files()
         if items := self._items:
             self._loop.status = "; ".join(filter(None, [self._loop.status, items.count]))
-            begun.notice = text.lines(begun.notice, items.warning())
+            begun.notice = text.lines(begun.notice, items.describe())
+            begun.ticked_items = items.ticked
             begun.new_items = items.new
             begun.vanished_items = items.vanished
+        elif not self._rows():
+            from iloop.loop.task import checklist
+
+            plans = checklist.named_in_task(self._project, self._loop)
+            begun.notice = text.lines(begun.notice, *(Concern.PLAN.about(file=it) for it in plans))
         return begun
 
     def _about_unsaved(self, seen: changes.Changes) -> str:
@@ -141,9 +145,13 @@ class TaskWork:
 
     def assess(self, context: Context, round: Round, signals: Signals) -> Assessment:
         progress = self._loop.progress
+        if self._project.paths.swap_note.exists():
+            from iloop.optimize import swap
+
+            swap.finish_interrupted(self._project)
         assessment = self._undo_protected()
         seen = changes.since_last_call(self._project)
-        assessment.files = seen.files
+        assessment.files = self._changed = seen.files
         assessment.signature = seen.signature
         assessment.version = seen.version
         if seen.version and seen.files:
@@ -183,8 +191,12 @@ class TaskWork:
         if signals.pause is None:
             self._prove(checks, round, signals, assessment)
         else:
-            self._put_losses_to_user(checks, signals.pause, assessment)
-        if checks.runs or self._has_run_holdout or (self._items and self._items.count):
+            from iloop.loop.task import consent
+            from iloop.loop.task.proving import Prover
+
+            prover = Prover(checks, self._loop, self._past())
+            consent.at_models_pause(checks, prover, self._items, signals.pause, assessment)
+        if checks.runs or self._loop.options.holdout or (self._items and self._items.count):
             # What the checks wrote is not the model's doing.
             changes.since_last_call(self._project)
             if self._tracker and (last := self._tracker.checkpoint()):
@@ -192,96 +204,22 @@ class TaskWork:
         self._add_progress(checks, assessment)
 
     def _prove(
-        self,
-        checks: Checks,
-        round: Round,
-        signals: Signals,
-        assessment: Assessment,
+        self, checks: Checks, round: Round, signals: Signals, assessment: Assessment
     ) -> None:
         loop = self._loop
+        if round.has_subagent and (signals.promised or loop.options.until):
+            assessment.veto("a subagent is still at work", prompts.SUBAGENT_AT_WORK)
         if loop.options.until or (signals.promised and not assessment.objection):
             checks.run_all()
         if checks.may_have_changed:
-            checks.run_test_suites()  # For the trend.
+            checks.run_counting_ones()  # For the trend.
         if decision.is_last_round(loop, round, loop.seconds):
             checks.run_all()
-        if not decision.success(loop, signals, assessment, checks.passed):
-            return
-        if loss := self._loss_in_source(checks):
-            assessment.veto(loss, prompts.TESTS_MUST_STAY)
-        elif loop.options.holdout:
-            self._run_holdout(checks, assessment)
-        if loop.options.review and not assessment.is_vetoed:
-            self._review(round, checks, assessment)
+        if decision.may_finish(loop, signals, assessment, checks.pass_apart_from_losses):
+            from iloop.loop.task.finishing import Finishing
 
-    def _run_holdout(self, checks: Checks, assessment: Assessment) -> None:
-        from iloop.proof import holdout
-
-        options = self._loop.options
-        activity.announce(self._project, f"{self._loop.position}: running the holdout")
-        result = checks.context.run(options.holdout, options.timeout, see_through_pipes=True)
-        self._has_run_holdout = True
-
-        known = next((row.holdout_tests for row in checks.rows if isinstance(row, StartRow)), None)
-        assessment.passed_holdout = holdout.passes(
-            result, known, allow_fewer=options.allow_fewer_tests
-        )
-        if not assessment.passed_holdout:
-            assessment.veto("the holdout failed", prompts.HOLDOUT_FAILED)
-
-    def _review(self, round: Round, checks: Checks, assessment: Assessment) -> None:
-        from iloop.proof import review
-        from iloop.tree.versions import Difference
-
-        past = self._past()
-        if past.has_used_up_refusals:
-            return
-
-        difference = Difference(self._project, past.baseline, checks.version)
-        first = checks.evidence.first_run
-        results = [
-            f"{run.command}: {run.outcome} (at first: {first[run.command].outcome})"
-            for run in checks.runs
-        ]
-        prompt = review.prompt(
-            prompts.REVIEW,
-            difference.patch(),
-            difference.changes,
-            task=text.lines(*past.answers, self._loop.task),
-            results=text.lines(*results) or "There is no check.",
-        )
-        activity.announce(
-            self._project, f"{self._loop.position}: a fresh Claude is reviewing the work"
-        )
-        found = assessment.review = review.ask(checks.context, round.reviewer, prompt)
-
-        if found.is_approved is None:
-            assessment.pause = Pause(f"{found.objection}, so the work is not accepted yet")
-        elif not found.is_approved:
-            assessment.veto(found.objection, prompts.REVIEWED.format(reasons=found.reasons))
-
-    def _loss_in_source(self, checks: Checks) -> str:
-        if self._loop.options.allow_fewer_tests or not checks.runs:
-            return ""
-        from iloop.loop.task import losses
-
-        return losses.in_source(checks)
-
-    def _put_losses_to_user(self, checks: Checks, question: str, assessment: Assessment) -> None:
-        # A slow suite must not hold up a question about something else.
-        was_refused = any(run.objection for run in checks.evidence.last_run.values())
-        is_about_tests = was_refused or bool(re.search("(?i)test|spec|skip|suite", question))
-        checks.run_test_suites(slow_ones_too=is_about_tests)
-        refused = [run for run in checks.runs if run.objection]
-        losses = [f"{text.one_line(run.command, 80)}: {run.objection}" for run in refused]
-        if in_source := self._loss_in_source(checks):
-            losses.append(in_source)
-        if assessment.vanished_items:
-            losses.append(f"gone from the checklist: {text.some(assessment.vanished_items)}")
-        if losses:
-            assessment.losses = losses
-            opening = "Your answer also accepts this, unless it says no:"
-            assessment.notice = text.lines(assessment.notice, opening, *(f"  {x}" for x in losses))
+            finishing = Finishing(loop, round, checks, self._past(), self._items, assessment)
+            finishing.run(is_promised=signals.promised)
 
     def _add_progress(self, checks: Checks, assessment: Assessment) -> None:
         parts = []
@@ -295,6 +233,8 @@ class TaskWork:
             parts.append(trend.describe())
             if trend.has_worsened:
                 assessment.advice = prompts.GO_BACK
+            elif assessment.needs_promise:
+                assessment.advice = prompts.ONLY_A_GUARD
             elif checks.passed and not assessment.objection:
                 assessment.advice = prompts.CHECKS_PASS
         assessment.progress = "; ".join(filter(None, parts))
@@ -346,6 +286,8 @@ class TaskWork:
         # Under `iloop run`, nobody is there to allow a command.
         if loop.lacks_a_check and loop.driver.kind is DriverKind.SESSION:
             lines.append(self._ask_for_check() if full else prompts.BIND_BRIEF)
+        if full and loop.options.checks:
+            lines.append(self._past().evidence.describe_start(loop.options.checks))
         if self._items:
             lines.append(self._items.instructions())
         if advise:

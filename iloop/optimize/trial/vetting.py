@@ -88,9 +88,12 @@ class Vetting:
         return {path: scripts[path] for path in scripts if not campaign.scope.is_editable(path)}
 
     def _review(self, keep: Verdict, comparison: Comparison, benchmark: dict[str, str]) -> Verdict:
-        assert self.reviewer
         candidate = self.candidate
         setup = candidate.campaign.setup
+        context = candidate.commands.context
+        program = setup.bindings.reviewer
+        reviewer = review.by_program(context, program) if program else self.reviewer
+        assert reviewer
         commands = [f"{role}: {command}" for role, command in setup.bindings.commands.items()]
         prompt = review.prompt(
             prompts.REVIEW_KEEP,
@@ -102,8 +105,8 @@ class Vetting:
             ),
             result=text.lines(f"{candidate.state.metric}: {comparison.reason}", *keep.flags),
         )
-        candidate.announce("a fresh Claude is reviewing the change")
-        found = self.review = review.ask(candidate.commands.context, self.reviewer, prompt)
+        candidate.announce("the change is being reviewed")
+        found = self.review = review.ask(context, reviewer, prompt)
 
         if found.is_approved:
             keep.reason += "; the reviewer approved"

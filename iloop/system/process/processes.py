@@ -53,6 +53,11 @@ def machine() -> str:
     return places.key(os.uname().nodename + os.readlink(namespace))
 
 
+def is_supervised() -> bool:
+    """Whether this process belongs to an agent or a command that iloop has started."""
+    return _TAG in os.environ
+
+
 def alive(pid: int) -> bool:
     try:
         os.kill(pid, 0)
