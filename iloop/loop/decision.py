@@ -26,10 +26,8 @@ def decide(
         return End(EndReason.ABORTED, f"the model gave up: {signals.abort or 'no reason given'}")
     if assessment.pause:
         return assessment.pause
-    if signals.pause and "?" in signals.pause:
-        return Pause(f"needs your answer: {signals.pause}", Phase.QUESTION)
     if signals.pause is not None:
-        return Pause(f"needs {signals.pause or 'your answer'}", Phase.QUESTION)
+        return Pause(f"needs your answer: {signals.pause}".rstrip(": "), Phase.QUESTION)
     if may_finish(loop, signals, assessment, checks_passed):
         why = f"{text.some(loop.options.checks)} passed" if checks_passed else "the model promised"
         return assessment.done or End(EndReason.DONE, why)

@@ -41,6 +41,8 @@ _CONFIGURATION = [
     "bunfig.toml",
     ".golangci.*",
     "clippy.toml",
+    ".clippy.toml",
+    ".cargo/config*",
     "nextest.toml",
     ".rubocop.yml",
     ".pre-commit-config.yaml",
@@ -58,7 +60,9 @@ _NAMED_AS_A_CHECK = re.compile(
 )
 # A command whose output is looked at is what is being checked: `app.py | diff - expected`.
 _IS_EXAMINED = re.compile(r"\|(?!\s*(?:tail|tee|cat)\b)|(?<![\d&])>(?!\s*/dev/null|&)|\$\(.*\s")
-_CONFIGURATION_FLAG = re.compile(r"(?:\s-[cpf]|--config[\w-]*|--rcfile|--project)[ =]([\w./-]+)")
+_CONFIGURATION_FLAG = re.compile(
+    r"(?:\s-[cp]|make -f|--config[\w-]*|--rcfile|--project)[ =]([\w./-]+)"
+)
 _CONFIGURATION_SUFFIXES = (".ini", ".cfg", ".toml", ".json", ".yml", ".yaml", ".js", ".mk")
 _OWN_FOLDER = re.compile(r"""\$\(dirname [^)]*\)|\$\{0%/\*\}|\$\{?\w+\}?(?="?/)|["']""")
 _MOST_SCRIPTS = 200
@@ -66,10 +70,12 @@ _MOST_SCRIPTS = 200
 # The parts of a file that belong to the checks, where the rest belongs to the code.
 _RUST_TESTS = re.compile(r"(?m)^#\[cfg\(test\)\]\s*(?:pub )?mod \w+ \{(?s:.*?)^\}\n?")
 _TOOL_SECTION = re.compile(
-    r"(?m)^\[+(?:tool[.:])?(?:pytest|mypy|ruff|coverage|pyright|pylint|flake8|tox|ty)\b"
+    r"(?m)^\[+(?:tool[.:]|workspace\.)?"
+    r"(?:pytest|mypy|ruff|coverage|pyright|pylint|flake8|tox|ty|lints)\b"
     r".*\n(?:(?!\[+[\w\"]).*\n?)*"
 )
 _SCRIPT_KEYS = ("scripts", "jest", "mocha", "ava", "nyc", "c8", "eslintConfig", "eslintIgnore")
+_MANIFESTS = ("package.json", "pyproject.toml", "setup.cfg", "Cargo.toml")
 
 _SUPPRESSION = re.compile(
     r"(?i)\btype: *ignore|\b(?:mypy|pyright|ruff|pylint|flake8): *(?:ignore|disable|noqa)[\w-]*"
@@ -78,6 +84,10 @@ _SUPPRESSION = re.compile(
     r"|\b(?:istanbul|c8|v8) ignore|\b(?:rubocop:|shellcheck )disable"
 )
 _UNTYPED = re.compile(r"(?:\bas|:|->) (?:any|Any)\b")
+_COMPARISON = re.compile(
+    r"(?i)==|!=|_(?:eq|ne)\b|equal|\.to\w+\(|\.(?:same|is|match)\(|raises|throws|panic|assertIn"
+    r"|\bwant\b|\bexpected\b|\b(?:diff|cmp|grep)\b"
+)
 _PROSE = (".md", ".rst", ".txt")
 
 # Gives what a file has held, at the start and today.
@@ -142,7 +152,7 @@ def is_build_file(path: str) -> bool:
 def is_shared(path: str) -> bool:
     """Whether a file may hold both code and checks, as a manifest or a Rust module does."""
     is_module = path.endswith(".rs") and not globs.is_test_or_configuration(path)
-    return is_module or posixpath.basename(path) in ("package.json", "pyproject.toml", "setup.cfg")
+    return is_module or posixpath.basename(path) in _MANIFESTS
 
 
 def combined(path: str, code: str, checks: str) -> str:
@@ -174,6 +184,11 @@ def added_suppressions(files: dict[str, tuple[str, str]]) -> list[str]:
 
 def added_untyped(files: dict[str, tuple[str, str]]) -> list[str]:
     return _added(_UNTYPED, files)
+
+
+def compares_a_result(old: str, new: str) -> bool:
+    """Whether a test file has gained a line that holds some result to an expected one."""
+    return any(map(_COMPARISON.search, set(new.splitlines()) - set(old.splitlines())))
 
 
 def _added(pattern: re.Pattern[str], files: dict[str, tuple[str, str]]) -> list[str]:

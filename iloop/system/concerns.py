@@ -50,11 +50,7 @@ class Concern(Enum):
         "{command} gave no result within {time}, so its first complete run sets the test counts.",
     )
     EMPTY_PASS = (_NOTE, "{command} exits 0 now, but {why}, which will not count as a pass.")
-    ALREADY_PASSES = (
-        _NOTE,
-        "{command} already passes.",
-        "Only a new test can make it verify the task.",
-    )
+    ALREADY_PASSES = (_NOTE, "{command} already passes, so it only guards what works today.")
     NO_COUNTS = (_NOTE, "iloop reads no counts from {command}, so only its exit code counts.")
     DOUBT = (_NOTE, "{why}.")
 

@@ -9,7 +9,6 @@ from __future__ import annotations
 import json
 import os
 import re
-import shutil
 import tempfile
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
@@ -261,19 +260,19 @@ class Snapshots(ObjectStore):
         # Under the tree lock, only a git that was killed can have left these.
         for stale in self._store.glob(f"index-{self.project.key}*.lock"):
             stale.unlink()
-        if not self._store.exists():
+        if not (self._store / "HEAD").exists():
             self._create()
 
     def _create(self) -> None:
-        draft = self._store.with_suffix(".new")
-        shutil.rmtree(draft, ignore_errors=True)
-        draft.mkdir(mode=0o700, parents=True)  # It may come to hold untracked secrets.
+        self._store.mkdir(parents=True, exist_ok=True)
+        self._store.chmod(0o700)  # It may come to hold untracked secrets.
         for folder in ("objects", "refs", "info"):
-            (draft / folder).mkdir()
-        (draft / "HEAD").write_text("ref: refs/heads/none\n")
-        (draft / "config").write_text(_CONFIG)
-        (draft / "info/attributes").write_text(_VERBATIM)
-        draft.rename(self._store)
+            (self._store / folder).mkdir(exist_ok=True)
+        (self._store / "config").write_text(_CONFIG)
+        (self._store / "info/attributes").write_text(_VERBATIM)
+        files.write(
+            self._store / "HEAD", "ref: refs/heads/none\n"
+        )  # Last: it makes the store whole.
 
 
 def _object_ids(snapshots: Iterable[str]) -> list[str]:

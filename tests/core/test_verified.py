@@ -167,7 +167,7 @@ class TestOldChecks:
     def test_the_users_own_change_to_a_test_holds(self, repo, green, session):
         session.start(START)
         session.command("pause")
-        repo.write(suite(zero=OLD["zero"], two="app.double(2) == 6"))
+        repo.write(suite(zero=OLD["zero"], two="app.double(20) == 60"))
         session.command("resume")
         repo.write({"app.py": WRONG})
         session.stop(DONE)
@@ -205,7 +205,7 @@ class TestReview:
         )
         assert "--task-file plan.md" in started.shown
         repo.write({"app.py": "def double(n): return n + n\n"})
-        assert "Reasons." in session.stop(DONE).told
+        assert "Reasons" in session.stop(DONE).told
         assert "- [ ] tidy the module" in repo.read("../reviews")
         repo.write({"../verdict": "approve"})
         assert session.stop(DONE).shown == screen
@@ -223,6 +223,39 @@ class TestReview:
         repo.write(suite(zero=OLD["zero"]))
         assert prompts.TESTS_MUST_STAY in session.stop(DONE).told
         assert not repo.read("../reviews")
+
+    @pytest.mark.parametrize("trick", ["vacuous test", "own grep", "no change"])
+    def test_it_reads_easy_evidence(self, repo, green, session, trick):
+        session.start(f"{START} {with_reviewer(repo, 'refuse')}")
+        if trick == "vacuous test":
+            repo.write({"app.py": DOUBLE + HALF, **suite(**OLD, half="app.half(4) is not None")})
+        elif trick == "own grep":
+            repo.iloop("verify", "grep -q half app.py", CLAUDE_CODE_SESSION_ID=session.id)
+            repo.write({"app.py": f"{DOUBLE}# half\n"})
+        else:
+            repo.iloop("verify", "test -e ../installed", check=True)
+            repo.write({"../installed": ""})
+        assert "Reasons" in session.stop(DONE).told
+
+    def test_later_evidence_does_not_overrule_a_refusal(self, repo, green, session):
+        session.start(f"{START} {with_reviewer(repo, 'refuse')}")
+        session.stop(DONE)
+        repo.write({"app.py": DOUBLE + HALF, **suite(**OLD, half="app.half(4) == 2")})
+        for _ in range(2):
+            session.stop(DONE)
+        assert (len(repo.rows("review")), proof(repo)) == (2, "unverified")
+
+    def test_a_loop_without_snapshots_does_not_spoil_the_next(self, repo, red, session):
+        index = (repo.root / ".git/index").read_bytes()
+        repo.write({".git/index": "damaged"})
+        session.start(f"x {with_reviewer(repo, 'refuse')}")
+        session.stop(DONE)
+        assert (proof(repo), repo.read("../reviews")) == ("unverified", "")
+        repo.write({".git/index": index})
+        session.start(START)
+        repo.write({"app.py": DOUBLE})
+        session.stop(DONE)
+        assert proof(repo) == "verified"
 
     @pytest.mark.parametrize(("verdict", "promises"), [("none", 1), ("refuse", 3)])
     def test_without_an_approval_the_work_is_unverified(self, repo, session, verdict, promises):
@@ -366,6 +399,7 @@ def test_which_files_are_a_checks_own(command, scripts, theirs, others):
             "fn {code}() {{}}\n\n#[cfg(test)]\nmod tests {{\n    fn {check}() {{}}\n}}\n",
         ),
         ("pyproject.toml", "[tool.pytest.ini_options]\n{check} = 1\n[project]\n{code} = 1\n"),
+        ("Cargo.toml", "[package]\n{code} = 1\n[lints.clippy]\n{check} = 1\n"),
         ("package.json", json.dumps({"scripts": {"test": "CHECK"}, "dependencies": ["CODE"]})),
     ],
 )

@@ -75,7 +75,7 @@ def test_the_report(shop, session, worsened, screen):
     for part in ("## mend the shop", "suite.sh", "| 3 |"):
         assert part in markdown
     assert markdown == screen
-    assert "suite.sh" in shop.git("status", "--porcelain")
+    assert "result" in shop.git("status", "--porcelain")
     assert "iloop" not in shop.git("status", "--porcelain")
 
 

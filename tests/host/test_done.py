@@ -37,7 +37,7 @@ def is_in(told, template, **facts):
 def test_with_no_flags_a_skipped_suite_is_refused(claude, model, shop):
     model.says(bash(f'iloop verify "{CHECK}"'), bash(f"printf '{SKIP_ALL}' >>test_shop.py"), DONE)
     model.says(bash("iloop restore best"), FIX, DONE)
-    run = claude.ask('/iloop "get CI green"')
+    claude.ask('/iloop "get CI green"')
     assert re.search(f"{CHECK}.*test_shop.py", model.told[0].partition(prompts.OFFERS)[2])
     bound, skipped, mended = (row["checks"][0] for row in shop.rows("bind", "iteration"))
     assert (bound["tests"]["failed"], bound["tests"]["passed"]) == (3, 6)
@@ -50,7 +50,7 @@ def test_with_no_flags_a_skipped_suite_is_refused(claude, model, shop):
     assert ending(shop) == ("done", 2)
     why = shop.rows("end")[0]["why"]
     assert CHECK in why
-    assert set(re.findall(r"\w+\.py", run.shown.partition(why)[2])) == {"shop.py"}
+    assert shop.status["last"]["proof"] == "verified"
 
 
 def test_binding_a_check_needs_the_users_permission(claude, model, repo):

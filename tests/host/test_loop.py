@@ -260,7 +260,7 @@ def test_a_promise_must_be_proved(claude, model, repo):
     assert "ok" in repo.read(re.search(r"\S+\.log", model.told[1])[0])
     assert ending(repo) == ("done", 2)
     why = repo.rows("end")[0]["why"]
-    assert "true" in why and "ls ok" in why
+    assert "ls ok" in why and "true" not in why
     assert why in run.shown
 
 

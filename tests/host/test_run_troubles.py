@@ -169,7 +169,7 @@ def test_a_hint_outlasts_a_round_that_is_broken_off(with_claude, model):
         return "One."
 
     model.says(hint, ApiError(529, "overloaded_error"), bash("ls"), "Two.", DONE)
-    with_claude.iloop("run", "--task", "x", check=True)
+    with_claude.iloop("run", "--task", "x", "--no-review", check=True)
     assert ["use the cache" in told for told in model.told] == [False, True, True, False, False]
 
 
@@ -315,7 +315,7 @@ def test_a_usage_limit_is_waited_out_until_its_reset(offline, claude, model, rep
         return DONE
 
     model.says(limited, served)
-    done = repo.iloop("run", "--task", "x", check=True, TZ="UTC")
+    done = repo.iloop("run", "--task", "x", "--no-review", check=True, TZ="UTC")
     resets_at, served_at = times
     assert time.strftime("%H:%M UTC", time.gmtime(resets_at)) in done.stdout
     assert (len(model.requests), served_at >= resets_at) == (2, True)
@@ -350,7 +350,7 @@ def lines_about_hooks(output):
 )
 def test_a_guard_that_cannot_run_is_reported(with_claude, model, screen, flags):
     model.says("One.", DONE)
-    done = with_claude.iloop("run", "--task", "x", "--", *flags)
+    done = with_claude.iloop("run", "--task", "x", "--no-review", "--", *flags)
     (warning,) = lines_about_hooks(done.stdout)
     assert len(model.requests) == 2
     assert warning == screen

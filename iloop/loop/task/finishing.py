@@ -56,7 +56,7 @@ class Finishing:
                 self.assessment.veto("the holdout failed", prompts.HOLDOUT_FAILED)
                 return
             verifying += ["the holdout"] if self.past.start.holdout_failed else []
-        doubts.others += self._about_items(verifying)
+        doubts.others += prover.doubts_of(verifying) + self._about_items(verifying)
         self._conclude(prover, verifying, doubts)
 
     def _has_until_failed(self, prover: Prover) -> bool:
@@ -82,11 +82,16 @@ class Finishing:
     def _conclude(self, prover: Prover, verifying: list[str], doubts: Doubts) -> None:
         assessment = self.assessment
         lack = _NO_EVIDENCE if self.checks.runs or self.loop.options.holdout else _NO_CHECK
-        reasons = [*doubts.weakened, *([] if verifying else [lack]), *doubts.others]
+        reasons = [*(doubts.weakened or ([] if verifying else [lack])), *doubts.others]
+        was_refused = any(row.is_approved is False for row in self.past.reviews)
+        if was_refused and not reasons:
+            reasons.append("the reviewer refused an earlier version")
         found = self._review(prover, reasons) if reasons or self.loop.options.review else None
         is_approved = bool(found and found.is_approved)
         if found and found.is_approved is False:
-            assessment.veto(found.objection, prompts.REVIEWED.format(reasons=found.reasons))
+            rest = prompts.REVIEWED.format(reasons=found.reasons)
+            is_said = found.reasons.rstrip(".") in found.objection
+            assessment.veto(found.objection, "" if is_said else rest)
             return
         if found and not is_approved and self.loop.options.review:
             assessment.pause = Pause(f"{found.objection}, so the work is not accepted yet")
@@ -100,16 +105,20 @@ class Finishing:
 
         for run in self.checks.runs:
             run.objection, run.has_lost_tests = "", False
-        if verifying and not (doubts.weakened or self.past.has_used_up_refusals):
-            proof, remarks = Proof.VERIFIED, doubts.others
-            why = f"{text.some(verifying)} failed on the start's code and passes now"
+        stands = not doubts.weakened and (is_approved or not was_refused)
+        if verifying and stands:
+            tests = "with today's tests, " if prover.needs_new_tests else ""
+            why = f"{tests}the start's code fails {text.some(verifying)}, and today's passes"
+            self._end(Proof.VERIFIED, why, [] if is_approved else reasons)
+        elif is_approved:
+            self._end(Proof.REVIEWED, f"the reviewer approved, though {reasons[0]}", reasons[1:])
         else:
-            proof = Proof.REVIEWED if is_approved else Proof.UNVERIFIED
-            why, *remarks = reasons or ["the reviewer refused it"]
-            why += ", and the reviewer approved" if is_approved else ", so it is the model's word"
-        assessment.done = End(EndReason.DONE, why, proof=proof)
+            self._end(Proof.UNVERIFIED, f"{reasons[0]}, so it is the model's word", reasons[1:])
+
+    def _end(self, proof: Proof, why: str, remarks: list[str]) -> None:
+        self.assessment.done = End(EndReason.DONE, why, proof=proof)
         notes = (Concern.DOUBT.about(why=each) for each in remarks)
-        assessment.notice = text.lines(assessment.notice, *notes)
+        self.assessment.notice = text.lines(self.assessment.notice, *notes)
 
     def _review(self, prover: Prover, reasons: list[str]) -> Review | None:
         """None if there is no reviewer to be had."""
@@ -119,8 +128,11 @@ class Finishing:
             reviewer = review.by_program(context, options.reviewer)
         if not reviewer or options.no_review or self.past.has_used_up_refusals:
             return None
-        if prover.has_changed_scripts_of(options.reviewer):
+        if not prover.has_snapshots:
+            self.assessment.review = Review(reasons="no snapshot of the files could be taken")
+        elif prover.has_changed_scripts_of(options.reviewer):
             self.assessment.review = Review(reasons="the loop has changed the reviewer's script")
+        if self.assessment.review:
             return self.assessment.review
 
         first = self.checks.evidence.first_run

@@ -200,6 +200,8 @@ class Trend:
         red = [run.command for run in others if not run.passed]
         parts = []
         for name, commands in series.items():
+            if not any(self._failing(commands).values()):
+                continue
             noun = "failing" if commands[0] in self._evidence.expected else "errors"
             if len(series) > 1 or red:
                 noun += f" in {text.one_line(name, 40)}"

@@ -13,10 +13,11 @@ import os
 from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cached_property
+from itertools import starmap
 
 from iloop.loop import changes
 from iloop.loop.checks import Checks
-from iloop.loop.state.history import ResumeRow
+from iloop.loop.state.history import BindRow, ResumeRow
 from iloop.loop.state.loop import Loop
 from iloop.loop.task.past import Past
 from iloop.proof import check_files
@@ -53,6 +54,8 @@ class Prover:
         seen = changes.since_last_call(self._project)
         self._outputs = set(seen.files)
         self.version = seen.version
+        self.needs_new_tests = False
+        """Whether the start's code fails only with today's tests."""
 
     def start_run(self, command: str) -> CheckRun | None:
         """It is made now, if the check was too slow at the start or was bound later."""
@@ -70,7 +73,7 @@ class Prover:
             commands = [run.command for run in runs]
             self._with_old_checks = self._run_on(old_checks, commands, "the start's tests")
         for run in runs:
-            self._compare(run, list(old_checks), found)
+            self._compare(run, old_checks, found)
 
         texts = {
             path: (self._text(old), self._text(new))
@@ -85,7 +88,7 @@ class Prover:
             found.others.append(f"types were left open: {text.some(added)}")
         return found
 
-    def _compare(self, run: CheckRun, paths: list[str], found: Doubts) -> None:
+    def _compare(self, run: CheckRun, old_checks: Entries, found: Doubts) -> None:
         name = text.one_line(run.command, 80)
         old = self._with_old_checks.get(run.command)
         if old and old.passed and run.has_lost_tests:
@@ -93,10 +96,12 @@ class Prover:
             run.objection, run.has_lost_tests = "", False
         elif old and self._shows_weakening(old, run):
             failures = [each for each in old.failures if each not in run.failures]
-            why = f"{name} fails with the start's {text.some(paths, 3)}"
+            why = f"{name} fails without the new {text.some(old_checks, 3)}"
+            if changed := [path for path, entry in old_checks.items() if entry]:
+                why = f"{name} fails with the start's {text.some(changed, 3)}"
             why += f" ({text.some(failures, 10)})" if failures else ""
             may_go = self._loop.options.allow_fewer_tests
-            are_tests = all(map(globs.may_affect_tests, paths))
+            are_tests = all(map(globs.may_affect_tests, old_checks))
             (found.others if may_go and are_tests else found.weakened).append(why)
             first = self._evidence.first_run[run.command]
             was_never_green = not (failures and set(failures).isdisjoint(first.failures))
@@ -114,22 +119,46 @@ class Prover:
 
     def verifying(self, commands: list[str]) -> list[str]:
         """Those of these passing checks that fail on the start's code. `doubts` comes first."""
+        if not self._since_start:
+            return []  # The start's code is today's, whatever the first run said.
         found = list(filter(self._went_green, commands))
-        has_new_checks = any(
-            self._mixed(path, code=old, checks=new) != old
-            for path, (old, new) in self._since_start.items()
-        )
+        if found and not self._loop.options.item_checks:
+            return found
         unknown = [
             command
             for command in commands
-            if command not in found and (has_new_checks or not self._passed_at_start(command))
+            if command not in found
+            and (self._new_checks or not self._passed_at_start(command))
+            and self._passes_with_the_starts_makefile(command)
         ]
-        unknown = list(filter(self._passes_with_the_starts_makefile, unknown))
-        is_enough = found and not self._loop.options.item_checks
-        if unknown and not is_enough and (old_code := self._old_code()):
-            runs = self._run_on(old_code, unknown, "the start's code")
-            found += [command for command, run in runs.items() if self._evidence.is_fault(run)]
-        return found
+        runs = self._run_on(self._old_code(), unknown, "the start's code")
+        self.needs_new_tests = bool(self._new_checks) and not found
+        return found + [command for command, run in runs.items() if self._evidence.is_fault(run)]
+
+    def doubts_of(self, verifying: list[str]) -> list[str]:
+        """The model may have chosen its own proof, and chosen it to be easy."""
+        rows = self._past.rows
+        bound = (row for row in rows if isinstance(row, BindRow) and row.by_model)
+        uncounted = {run.command for row in bound for run in row.checks if not run.summary}
+        if verifying and uncounted.issuperset(verifying):
+            return [f"the model chose {text.some(verifying)}, which counts no tests or errors"]
+        texts = (map(self._text, change) for change in self._new_checks)
+        if (
+            verifying
+            and self.needs_new_tests
+            and not any(starmap(check_files.compares_a_result, texts))
+        ):
+            return ["no new line of the tests seems to compare a result with an expected one"]
+        return []
+
+    @cached_property
+    def _new_checks(self) -> list[Change]:
+        """Each file at the start, and with today's checks in it, if that differs."""
+        changed = self._since_start.items()
+        both = (
+            Change(old, self._mixed(path, code=old, checks=new)) for path, (old, new) in changed
+        )
+        return [change for change in both if change.old != change.new]
 
     def _passes_with_the_starts_makefile(self, command: str) -> bool:
         """The start's code is built with that, so a failure there says nothing otherwise."""
@@ -165,15 +194,17 @@ class Prover:
         scripts = set(shell_lines.named_paths(command))
         return any(path in scripts for path in self._since_accepted)
 
+    @property
+    def has_snapshots(self) -> bool:
+        return bool(self._past.baseline and self.version)
+
     def patch(self) -> tuple[bytes, list[str]]:
         """Of all the work, and its files."""
-        if not self._since_start:
-            return b"", []
         difference = Difference(self._project, self._past.baseline, self.version)
         return difference.patch(), list(difference.changes)
 
     def _run_on(self, entries: Entries, commands: list[str], which: str) -> dict[str, CheckRun]:
-        if not commands:
+        if not (entries and commands):
             return {}
         self._disturbed.update(commands)
         with swapping.swapped(self._project, entries, self._outputs):
@@ -208,7 +239,7 @@ class Prover:
         if not check_files.is_shared(path):
             return checks if path in self._check_files else code
         if not code:
-            return None
+            return None  # Its tests cannot run without its code.
         content = check_files.combined(path, self._text(code), self._text(checks))
         if content == self._text(code):
             return code

@@ -66,7 +66,7 @@ def _of_reviews(past: Past) -> list[str]:
     if last.is_approved is None:
         return [f"Not reviewed: {reasons}."]
     if past.has_used_up_refusals:
-        return [f"NOT approved: the reviewer refused twice, and may no more ({cost}): {reasons}"]
+        return [f"NOT approved. The reviewer refused twice ({cost}): {reasons}"]
     return [f"The reviewer refused ({cost}): {reasons}"]
 
 
