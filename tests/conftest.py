@@ -1,3 +1,4 @@
+import os
 import shutil
 import signal
 
@@ -9,6 +10,7 @@ from tests.harness import environment, network, screens
 from tests.harness import shop as shops
 from tests.harness import terminal as terminals
 from tests.harness.claude import OLDEST, PINNED, Claude
+from tests.harness.github import red_in_ci
 from tests.harness.lab import Lab
 from tests.harness.model import Model
 from tests.harness.user import Session, Workspace
@@ -116,6 +118,15 @@ def offline():
         pytest.skip("this needs the right to make a network namespace")
     with network.loopback_only():
         yield
+
+
+@pytest.fixture
+def github(offline, repo):
+    if folder := os.environ.get("ILOOP_TEST_GH"):  # For trying another version of gh.
+        repo.env["PATH"] = f"{folder}:{repo.env['PATH']}"
+    stand_in = red_in_ci(repo)
+    yield stand_in
+    stand_in.close()
 
 
 @pytest.fixture

@@ -6,6 +6,7 @@ import tempfile
 import textwrap
 from pathlib import Path
 
+from tests.harness import github, network
 from tests.harness.claude import PINNED, Claude
 from tests.harness.model import Model, bash
 from tests.harness.user import DONE, Workspace
@@ -27,10 +28,14 @@ def say(who, words):
     print(textwrap.indent(words.strip(), " " * 10).replace(" " * 10, f"{who:<10}", 1), flush=True)
 
 
-def play(folder, files, command, script):
+def project(folder, files):
     space = Workspace(folder / "project", folder / "home")
     space.git("init", "-q")
     space.commit({**files, ".gitignore": "__pycache__/\n"})
+    return space
+
+
+def play(space, command, script):
     model = Model()
     shown = []
 
@@ -47,7 +52,9 @@ def play(folder, files, command, script):
 
     model.says(*map(after_showing_the_verdict, script))
     say("you", command)
-    process = Claude(space.root, space.home, model).begin(command)
+    claude = Claude(space.root, space.home, model)
+    claude.env["GH_TOKEN"] = "dummy"
+    process = claude.begin(command)
     for line in process.stdout:
         event = json.loads(line) if line.startswith("{") else {}
         if event.get("subtype") == "informational":
@@ -69,7 +76,27 @@ def task_loop(folder):
         bash("printf 'def total(prices):\\n    return sum(prices)\\n' >prices.py"),
         f"An empty list works too.\n{DONE}",
     ]
-    play(folder, files, '/iloop "get CI green"', script)
+    play(project(folder, files), '/iloop "get CI green"', script)
+
+
+def ci_loop(folder):
+    if not network.can_isolate():
+        print("The story with CI is left out: it needs the right to make a network namespace.\n")
+        return
+    print("The real gh, and a STAND-IN for GitHub. A test fails only in CI.\n")
+    push = "git commit -qam fix && git push -q origin fix"
+    script = [
+        bash(f'iloop verify "{github.SUITE}" "iloop ci"'),
+        bash(f"echo 'WORKS = None' >app.py && {push}"),
+        f"The tests pass here.\n{DONE}",
+        bash(f"echo 'WORKS = True' >app.py && {push}"),
+        f"CI's log showed the cause.\n{DONE}",
+    ]
+    with network.loopback_only():
+        space = project(folder, {})
+        stand_in = github.red_in_ci(space)
+        play(space, '/iloop "get CI green"', script)
+        stand_in.close()
 
 
 def optimize_loop(folder):
@@ -93,11 +120,12 @@ def optimize_loop(folder):
         "<experiment>a leaner benchmark</experiment>",
     ]
     files = {"prices.py": slow, "test_prices.py": TESTS, "bench.py": bench}
-    play(folder, files, command, script)
+    play(project(folder, files), command, script)
 
 
 if __name__ == "__main__":
     print(f"Real Claude Code {PINNED}, real hooks, real tests. The model's replies are SCRIPTED.\n")
     with tempfile.TemporaryDirectory() as scratch:
         task_loop(Path(scratch, "task"))
+        ci_loop(Path(scratch, "ci"))
         optimize_loop(Path(scratch, "optimize"))

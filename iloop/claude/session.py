@@ -85,9 +85,12 @@ def _while_waiting(event: Event, loop: Loop, prompt: Prompt) -> Reply:
         return Reply()
     try:
         with locks.tree(event.project, locks.FOREVER):
-            result = turns.go_on(event, loop)
+            is_unfinished = prompt.is_wake and loop.driver.turn.pending
+            result = stop.finish_round(event, loop) if is_unfinished else turns.go_on(event, loop)
     except IloopError as error:
         return Reply.telling(user=turns.pause(event.project, loop, Pause(str(error)), None))
+    if not isinstance(result, Continue):
+        return Reply.instead_of_model(f"iloop: {result.message}")
     return Reply.telling(SUBMIT, user=result.message, model=result.prompt)
 
 

@@ -9,11 +9,12 @@ from pathlib import Path
 from iloop import prompts
 from iloop.agents import reviewer
 from iloop.claude import screen, transcript, turns
-from iloop.claude.event import LIMITS, Event, Reply
+from iloop.claude.event import LIMITS, Event, Reply, is_headless
 from iloop.claude.transcript import Transcript
 from iloop.loop import control, signals, step
+from iloop.loop.checks import GaveWay
 from iloop.loop.state import lifecycle, statefile, stopping
-from iloop.loop.state.lifecycle import Answered, Pause
+from iloop.loop.state.lifecycle import Answered, BeginTurn, Pause
 from iloop.loop.state.loop import DriverKind, Loop, Phase
 from iloop.loop.state.results import Continue, Ended, StepResult, Wait
 from iloop.loop.work import Round
@@ -91,11 +92,37 @@ def _drive(event: Event) -> StepResult:
     awaited = _worth_waiting_for(event, loop, transcript, last_message)
     if awaited and _wait_for_background(event.project, loop, transcript):
         return turns.let_end(project, loop)
+
+    def has_input() -> bool:
+        transcript.read()
+        return bool(transcript.queued) and not is_headless()
+
+    round = _round(event, loop, transcript, awaited)._replace(has_input=has_input)
+    try:
+        result = _step(project, loop, round)
+    except GaveWay as check:
+        return turns.let_end(project, loop, pending=str(check))
+    if event.is_in_plan_mode and isinstance(result, Continue):
+        return _pause(project, loop, turns.PLAN_MODE, None)
+    return turns.yield_to_slash_command(project, loop, transcript, result)
+
+
+def finish_round(event: Event, loop: Loop) -> StepResult:
+    """Take the step that gave way while a check was pending. That needs no call of the model."""
+    latest = lifecycle.apply(event.project, loop, BeginTurn(event.prompt_id))
+    if not latest:
+        return Wait()
+    transcript = Transcript(latest, event.transcript)
+    return _step(event.project, latest, _round(event, latest, transcript, []))
+
+
+def _round(event: Event, loop: Loop, transcript: Transcript, awaited: list[str]) -> Round:
+    turn = loop.driver.turn
     cursor, tokens = transcript.consume()
     servers = [task for task in _background_tasks(event) if task in awaited + turn.servers]
     turn = replace(turn, prompt_id=event.prompt_id, waits=0, servers=servers)
-    round = Round(
-        reply=transcript.reply(last_message),
+    return Round(
+        reply=transcript.reply(event.text("last_assistant_message")),
         driver=replace(loop.driver, cursor=cursor, turn=turn),
         reviewer=reviewer.ask,
         used_tools=transcript.used_tools,
@@ -103,13 +130,13 @@ def _drive(event: Event) -> StepResult:
         has_subagent=bool(_background_tasks(event, "subagent")),
         note=prompts.OUTLIVED if awaited else "",
     )
+
+
+def _step(project: Project, loop: Loop, round: Round) -> StepResult:
     try:
-        result = step.step(event.project, loop, round, LIMITS)
+        return step.step(project, loop, round, LIMITS)
     except Cancelled:
-        result = step.stopped_meanwhile(project, loop)
-    if event.is_in_plan_mode and isinstance(result, Continue):
-        return _pause(project, loop, turns.PLAN_MODE, None)
-    return turns.yield_to_slash_command(project, loop, transcript, result)
+        return step.stopped_meanwhile(project, loop)
 
 
 def _pause(project: Project, loop: Loop, cause: Pause, how: Control | None) -> Wait:

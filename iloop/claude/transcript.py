@@ -81,7 +81,7 @@ class Transcript:
                     self._take(json.loads(line))
 
     def reply(self, last_message: str) -> list[str]:
-        if self._texts and self._texts[-1].strip() == last_message.strip():
+        if self._texts and last_message.strip() in ("", self._texts[-1].strip()):
             return self._texts
         return [*self._texts, last_message]
 

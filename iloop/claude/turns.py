@@ -13,6 +13,7 @@ from iloop import prompts
 from iloop.claude.event import Event, Reply, is_headless
 from iloop.claude.transcript import Transcript
 from iloop.loop import briefing, changes, control, step
+from iloop.loop.checks import LONGEST_PENDING, LONGEST_POLL, Checks
 from iloop.loop.kinds import work_of
 from iloop.loop.state import history, lifecycle, statefile, stopping
 from iloop.loop.state.history import DamageRow
@@ -23,7 +24,7 @@ from iloop.record import locks
 from iloop.record.locks import FOREVER
 from iloop.record.project import Project
 from iloop.run import backoff
-from iloop.system import text
+from iloop.system import clock, text
 from iloop.system.errors import IloopError
 from iloop.tree.fates import Control
 
@@ -37,10 +38,10 @@ _PASSING_ERRORS = ("rate_limit", "overloaded", "server_error")
 _SECONDS_FOR_TRANSCRIPT = 0.3
 
 
-def let_end(project: Project, loop: Loop, held_prompt: str = "") -> StepResult:
+def let_end(project: Project, loop: Loop, held_prompt: str = "", pending: str = "") -> StepResult:
     """End the turn. What is queued starts another, or else `wake_after_stop` does."""
     signature = changes.signature(project) if held_prompt else ""
-    if lifecycle.apply(project, loop, EndTurn(held_prompt, signature, loop.iteration)):
+    if lifecycle.apply(project, loop, EndTurn(held_prompt, signature, loop.iteration, pending)):
         return Wait()
     return step.stopped_meanwhile(project, loop)
 
@@ -94,9 +95,28 @@ def after_other_hook(event: Event) -> Loop | None:
 def wake_after_stop(event: Event) -> Reply:
     """A background hook: if the Stop hook let the turn end, start the next one."""
     loop = after_other_hook(event)
+    if loop and loop.driver.turn.pending:
+        _wait_while_pending(event, loop)
     if loop and lifecycle.apply(event.project, loop, Wake()):
         return Reply(wake=prompts.WAKE)
     return Reply()
+
+
+def _wait_while_pending(event: Event, loop: Loop) -> None:
+    """The conversation is idle meanwhile, so the user's commands run at once."""
+    turn = loop.driver.turn
+    deadline = clock.now() + min(loop.seconds_left, LONGEST_PENDING)
+    delay = 1
+    while clock.now() < deadline:
+        with locks.tree(event.project, FOREVER):
+            latest = event.own_loop()
+            if not (latest and latest.phase is Phase.WAITING and latest.driver.turn == turn):
+                return
+            context = stopping.context(event.project, latest)
+            if not (context and Checks(context, latest).is_still_pending(turn.pending)):
+                return
+        time.sleep(delay)
+        delay = min(2 * delay, LONGEST_POLL)
 
 
 def pause(project: Project, loop: Loop, cause: Pause, how: Control | None) -> str:

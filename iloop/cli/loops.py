@@ -3,19 +3,32 @@
 from __future__ import annotations
 
 import os
+import sys
+import time
+from pathlib import Path
 
 import click
 
 from iloop.agents.claude_fields import ROUND_VARIABLE
+from iloop.ci import judging
 from iloop.claude import bash
 from iloop.cli.common import project, say
 from iloop.cli.help import example
-from iloop.loop import control, driving
+from iloop.loop import control, driving, remote_checks
 from iloop.loop.start import first_runs
+from iloop.loop.state import history, statefile
 from iloop.loop.task import consent
+from iloop.record.project import Project
+from iloop.system import text
 from iloop.system.errors import IloopError
 from iloop.system.process import processes
+from iloop.system.process.result import never
 from iloop.system.settings import TEXT
+from iloop.tree import survey
+from iloop.tree.repository import Repository
+
+_CI_WORDS = {judging.GREEN: "Green", judging.RED: "Red", judging.PENDING: "Pending"}
+_SECONDS_BETWEEN_LOOKS = 10
 
 
 @click.command(epilog=example("iloop pause"))
@@ -85,3 +98,32 @@ def _require_user(slash_command: str) -> None:
             "Only the user may do that.",
             f"They can type {slash_command}, or run this in a terminal of their own.",
         )
+
+
+@click.command(epilog=example("iloop ci", "git push && iloop ci --wait"))
+@click.option("--wait", is_flag=True, help="Ask again until it is no longer pending.")
+@click.option("--required", is_flag=True, help="Count only the checks that a merge requires.")
+@click.option("--since", metavar="COMMIT", help="Its checks and tests must still run.")
+def ci(wait: bool, required: bool, since: str | None) -> None:
+    """Say whether GitHub's checks are green for the files on disk.
+
+    Exits 0 green, 1 red, 75 pending.
+    """
+    here = Project.around(Path.cwd()).with_latest_loop()
+    standard = judging.Standard()
+    if loop := statefile.load(here):
+        rows = history.rows_of(here, loop.progress.id)
+        standard = remote_checks.standard(here, loop, rows, survey.take(here).untracked)
+    if since and not Repository(here).resolve(since):
+        raise IloopError(f"--since: there is no commit {text.one_line(since)}.", "Check the name.")
+    standard.since, standard.only_required = since or standard.since, required
+
+    said = ""
+    while True:
+        report = judging.look(here, standard, never)
+        line = f"{_CI_WORDS[report.exit_code]}: {text.sentence(report.why)}"
+        say(text.lines(line if line != said else "", report.details))
+        if not (wait and report.exit_code == judging.PENDING):
+            sys.exit(report.exit_code)
+        said = line
+        time.sleep(_SECONDS_BETWEEN_LOOKS)

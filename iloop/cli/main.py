@@ -14,7 +14,7 @@ from iloop.cli.help import example
 _MODULES = {
     "campaigns": ["optimize", "step", "check", "keep", "drop", "restore", "land"],
     "importing": ["import"],
-    "loops": ["pause", "cancel", "hint", "verify", "accept"],
+    "loops": ["pause", "cancel", "hint", "verify", "accept", "ci"],
     "measure": ["measure"],
     "unattended": ["run", "schedule", "audit"],
     "upkeep": ["plugin-dir", "doctor", "clean", "completion"],
@@ -23,7 +23,7 @@ _MODULES = {
 _MODULE_OF = {command: module for module in _MODULES for command in _MODULES[module]}
 _HELP_SECTIONS = {
     "Follow and steer a loop": ["status", "watch", "pause", "cancel", "hint"],
-    "Change what a task is held to": ["verify", "accept"],
+    "Set what a task is held to": ["verify", "accept", "ci"],
     "See and take the result": ["log", "show", "diff", "report", "restore", "land"],
     "Run from the terminal": ["run", "optimize", "step", "check", "schedule", "measure"],
     "Go over a campaign's verdicts": ["audit", "keep", "drop"],

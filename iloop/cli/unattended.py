@@ -43,6 +43,7 @@ from iloop.system.settings import COUNT, DURATION, NUMBER, SWITCH, TEXT, Option,
 _RUN_OPTIONS = [
     Option("budget", COUNT, "--max N", "This run's budget; 0 is no limit (8, or 20 for a task)"),
     Option("task", TEXT, "--task TEXT", "Run a task loop instead of a campaign"),
+    Option("push", SWITCH, "--push", "Commit and push each round of a task to the current branch"),
     Option("max_budget_usd", NUMBER, "--max-budget-usd USD", "End when the run has cost this"),
     Option("worktree", SWITCH, "--worktree", "Run the campaign in a git worktree of its own"),
     Option("scheduled", SWITCH, "--scheduled", "Do nothing after five crashes, or while paused"),
@@ -157,6 +158,8 @@ def _task_loop(here: Project, name: str | None, given: Values) -> Loop:
 
 
 def _campaign_to_run(here: Project, name: str | None, given: Values) -> Campaign:
+    if "push" in given:
+        raise IloopError("--push is for a task.", "`iloop land` commits a campaign's keeps.")
     campaign = Campaign.find(here, name)
     campaign.require_permit()
     if given.get("scheduled"):

@@ -10,7 +10,7 @@ from iloop.loop.state.loop import Loop
 # What a task loop's model may run to see its own work and go back on it. N is an iteration.
 WAYS_BACK = ("iloop diff", "iloop log", "iloop show N", "iloop restore N", "iloop restore best")
 
-_READ_ONLY = re.compile(r"iloop (?:(?:status|log|diff|show)(?: [\w./-]+)*|(?:\w+ )?--help)")
+_READ_ONLY = re.compile(r"iloop (?:(?:status|log|diff|show|ci)(?: [\w./-]+)*|(?:\w+ )?--help)")
 # The start of a command, up to a runner whose plain arguments only choose among its tests.
 _RUNNER = re.compile(
     r"(?:cd [\w./-]+ && )?(?:[\w./=:-]+ )*?(?:[\w./-]*/)?(?:pytest|unittest|jest|vitest(?: run)?"

@@ -25,7 +25,7 @@ _DEEPEST_REPOSITORY = 4
 
 
 @dataclass
-class _Seen:
+class Seen:
     survey: Survey = stored.key("survey", of=Survey)
     version: str = stored.key("version")
 
@@ -55,7 +55,7 @@ def since_last_call(project: Project, *, afresh: bool = False) -> Changes:
         now = take_survey(project)
     except GitError as error:
         return Changes([], why_unsaved=str(error))
-    seen = _last_seen(project)
+    seen = last_seen(project)
     if seen and seen.survey == now and not afresh:
         return Changes([], now, seen.version)
     from iloop.tree import versions
@@ -66,12 +66,18 @@ def since_last_call(project: Project, *, afresh: bool = False) -> Changes:
         version = versions.save(project, now)
     except (GitError, OSError) as error:
         why_unsaved = str(error)
-    files.save(project.paths.last_survey, _Seen(now, version), durable=False)
+    files.save(project.paths.last_survey, Seen(now, version), durable=False)
     before = seen.survey if seen else now
     changed = {path for path, _ in before.dirty.items() ^ now.dirty.items()}
     with suppress(GitError):
         changed.update(survey.committed_between(project, before, now))
     return Changes(sorted(changed), now, version, why_unsaved)
+
+
+def rewind(project: Project, seen: Seen | None) -> None:
+    """Have the next `since_last_call` report what has changed since then."""
+    if seen:
+        files.save(project.paths.last_survey, seen, durable=False)
 
 
 def save_now(project: Project) -> str:
@@ -120,9 +126,9 @@ def _was_worked_in(folder: Path, since: float) -> bool:
     return any(os.lstat(sign).st_mtime > since for sign in signs if os.path.lexists(sign))
 
 
-def _last_seen(project: Project) -> _Seen | None:
+def last_seen(project: Project) -> Seen | None:
     with suppress(OSError, IloopError):
-        return files.load(_Seen, project.paths.last_survey)
+        return files.load(Seen, project.paths.last_survey)
     return None
 
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import time
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import replace
 from functools import cached_property
 from typing import NamedTuple
@@ -25,13 +25,17 @@ from iloop.record import activity
 from iloop.record.approvals import Context
 from iloop.system import clock, text
 from iloop.system.errors import Cancelled
-from iloop.system.process.result import CommandResult
+from iloop.system.process.result import CommandResult, never
 
 # Seconds for a check that must not hold things up: at the start, or when the time is spent.
 SHORT_RUN = 30
-_LONGEST_POLL = 60
+LONGEST_POLL = 60
 LONGEST_PENDING = 6 * 3600
 _QUICK_SUITE = 60
+
+
+class GaveWay(Exception):
+    """The wait for this check was broken off, for something that the user has typed."""
 
 
 class Failure(NamedTuple):
@@ -53,7 +57,11 @@ class Checks:
         """Of the files that are checked, if it is known."""
         self.changed_files: list[str] = []
         """In this round."""
-        self.gave_up_waiting = False
+        self.obstacle = ""
+        """Why no round can help until the user has had a look."""
+        self.may_wait = True
+        self.has_input: Callable[[], bool] = never
+        """Whether the user has typed something, which no wait may hold up."""
         self.start_runs: list[CheckRun] = []
         """Those on the start's files that this round has made up for."""
         self._logs = 0
@@ -94,8 +102,8 @@ class Checks:
         return all(run and (run.passed or run.passed_with_fewer_tests) for run in runs)
 
     def run_all(self) -> None:
-        """Up to the first that fails."""
-        for command in self._loop.options.checks:
+        """Up to the first that fails. CI is the slowest, and comes last."""
+        for command in sorted(self._loop.options.checks, key=checks.is_ci):
             run = self.run(command)
             if not (run.passed or run.passed_with_fewer_tests):
                 return
@@ -118,6 +126,10 @@ class Checks:
         again = self._run_once(command)
         if not (again.passed or again.passed_with_fewer_tests):
             self._runs[command] = again
+
+    def is_still_pending(self, command: str) -> bool:
+        run, _ = self._execute(command)
+        return is_pending(run)
 
     def run(self, command: str) -> CheckRun:
         if command in self._runs:
@@ -143,17 +155,22 @@ class Checks:
         run = self._run_once(command)
         deadline = clock.now() + min(self._loop.seconds_left, LONGEST_PENDING)
         delay = 1
-        while command == self._loop.options.until and is_pending(run):
+        while self.may_wait and is_pending(run):
             if clock.now() >= deadline:
-                self.gave_up_waiting = self._loop.seconds_left > 0
+                if self._loop.seconds_left > 0:
+                    waited = clock.span(LONGEST_PENDING)
+                    self.obstacle = f"{text.one_line(command, 80)} has been pending for {waited}"
                 break
-            self._wait(command, min(clock.now() + delay, deadline))
-            delay = min(2 * delay, _LONGEST_POLL)
+            self._wait(run, min(clock.now() + delay, deadline))
+            delay = min(2 * delay, LONGEST_POLL)
             run = self._run_once(command)
+        if run.ci and run.ci.needs_user:
+            self.obstacle = run.ci.why
         return run
 
-    def _wait(self, command: str, until: float) -> None:
-        status = f"waiting: {text.one_line(command, 80)} is pending"
+    def _wait(self, run: CheckRun, until: float) -> None:
+        why = run.ci.why if run.ci else f"{text.one_line(run.command, 80)} is pending"
+        status = f"waiting: {why}"
         activity.announce(self._project, status)
         with lifecycle.amending(self._project, self._loop) as latest:
             if latest and latest.active:
@@ -161,10 +178,14 @@ class Checks:
         while clock.now() < until:
             if self.context.cancelled():
                 raise Cancelled
+            if self.has_input():
+                raise GaveWay(run.command)
             time.sleep(0.2)
 
     def _run_once(self, command: str) -> CheckRun:
         run, self._results[command] = self._execute(command)
+        if run.ci:
+            return run
         allow_fewer = self._loop.options.allow_fewer_tests
         run.objection = self.evidence.objection(run, allow_fewer=allow_fewer)
         run.has_lost_tests = run.objection != self.evidence.objection(run, allow_fewer=True)
@@ -180,6 +201,11 @@ class Checks:
         timeout = options.timeout
         if command == options.until and options.max_time:  # It may block for hours.
             timeout = min(timeout or options.max_time, max(loop.seconds_left, SHORT_RUN))
+        if checks.is_ci(command):
+            from iloop.loop import remote_checks
+
+            standard = remote_checks.standard(self._project, loop, self.rows, self.changed_files)
+            return remote_checks.run(self.context, command, standard, timeout)
         result = self.context.run(
             command,
             timeout,
@@ -192,6 +218,9 @@ class Checks:
 def _explain(run: CheckRun, result: CommandResult) -> Failure:
     from iloop.readers.excerpt import excerpt
 
+    if run.ci:
+        lesson = prompts.TESTS_MUST_STAY if run.objection else ""
+        return Failure(run.ci.why, text.lines(lesson, result.stdout))
     if not run.objection:
         return Failure(result.summary, excerpt(result))
     why = f"{result.summary}, {'but' if result.passed else 'and'} {run.objection}"
@@ -303,7 +332,7 @@ class Evidence:
         self.last_run[command] = run
         self.flaky += [name for name in run.flaky if name not in self.flaky]
         self._failures.pop(command, None)
-        if run.exit_code is not None and not run.passed:
+        if run.was_ever_red:
             self.ever_failed.add(command)
         if run.errors or (run.tests and (is_first or run.tests.ran)):
             faults = (run.errors or 0) + (run.tests.failed if run.tests else 0)

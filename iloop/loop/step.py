@@ -7,7 +7,7 @@ from contextlib import suppress
 from typing import NamedTuple
 
 from iloop.loop import briefing, control, decision, signals
-from iloop.loop.checks import LONGEST_PENDING, Checks
+from iloop.loop.checks import Checks
 from iloop.loop.kinds import work_of
 from iloop.loop.signals import Signals
 from iloop.loop.state import history, lifecycle, statefile, stopping
@@ -33,7 +33,8 @@ _LONGEST_CLOSING = 1000
 def step(project: Project, loop: Loop, round: Round, host: HostLimits) -> StepResult:
     """The caller holds the tree lock.
 
-    Raises Cancelled if the loop is paused or ended from outside before the round has counted.
+    Raises Cancelled if the loop is paused or ended from outside before the round has counted, and
+    GaveWay if it is to be taken again later.
     """
     context = stopping.context(project, loop, cancellation(project, loop))  # An end withdraws it.
     with locks.state(project):
@@ -81,8 +82,8 @@ def _judge(context: Context, loop: Loop, round: Round) -> _Judged:
 
     assessment.counts &= round.counts
     assessment.notice = text.lines(assessment.notice, control.take_notices(context.project))
-    if checks.gave_up_waiting:
-        assessment.pause = Pause(f"--until has been pending for {clock.span(LONGEST_PENDING)}")
+    if checks.obstacle:
+        assessment.pause = Pause(checks.obstacle)
     _explain(loop, assessment, checks, sent)
     return _Judged(round, sent, assessment, checks)
 
@@ -225,6 +226,7 @@ def end_if_spent(project: Project, loop: Loop) -> Ended | None:
 
     if context and not loop.bindings:
         checks = Checks(context, loop)
+        checks.may_wait = False
         checks.run_all()
         reached = reached._replace(checks_pass=bool(checks.passed))
     with statefile.latest(project, loop) as latest:

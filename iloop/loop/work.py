@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple, Protocol
@@ -14,6 +15,7 @@ from iloop.loop.state.loop import Driver
 from iloop.proof.review import Reviewer
 from iloop.record.approvals import Context
 from iloop.system import places, text
+from iloop.system.process.result import never
 
 if TYPE_CHECKING:
     from iloop.optimize.trial.trial import Tried
@@ -39,6 +41,8 @@ class Round(NamedTuple):
     """What went wrong with it, such as a timeout."""
     counts: bool = True
     """False if trouble kept it from getting anywhere. Its signals and the checks still hold."""
+    has_input: Callable[[], bool] = never
+    """Whether the user has typed something that waits for the turn to end."""
     has_subagent: bool = False
     """Whether one is still at work, and may yet change the files."""
     tried: Tried | None = None

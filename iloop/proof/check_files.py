@@ -100,19 +100,19 @@ class CheckFiles:
         self._texts = texts
         self._scripts: set[str] = set()
         for command in commands:
-            self._follow(command, "", is_own_line=True)
+            self.follow(command, "", is_own_line=True)
 
     def __contains__(self, path: str) -> bool:
         is_usual = globs.is_test_or_configuration(path) or path.rpartition("../")[2] in self._usual
         return is_usual or path in self._scripts
 
-    def _follow(self, script: str, folder: str, *, is_own_line: bool = False) -> None:
+    def follow(self, script: str, folder: str, *, is_own_line: bool = False) -> None:
         """Add the scripts that a command or a script runs, and those that these run in turn."""
         for path in _paths_run(script, folder, is_own_line=is_own_line):
             if path not in self._scripts and len(self._scripts) < _MOST_SCRIPTS:
                 self._scripts.add(path)
                 for content in self._texts(path):
-                    self._follow(_commands_in(path, content), posixpath.dirname(path))
+                    self.follow(_commands_in(path, content), posixpath.dirname(path))
 
 
 def _commands_in(path: str, content: str) -> str:

@@ -14,12 +14,24 @@ from iloop.system.process.result import CommandResult
 _CANNOT_RUN = (126, 127)
 _SYNTAX_ERROR = r"\S*sh: -c: line \d+: "
 _CAUSE = r"(?i)not found|no such file|denied|bad interpreter|unexpected|syntax error"
-# sysexits' EX_TEMPFAIL, and what `gh pr checks` exits with while they run.
+# sysexits' EX_TEMPFAIL.
 _PENDING = 75
-_GH_PENDING = 8
+CI_CALL = re.compile(
+    r"(?<![\w./-])(?:iloop ci|gh pr checks|gh run watch)\b(?:\$\([^)]*\)|>&|[^;&|)\n])*"
+)
 _MOST_NAMES = 200
 # In `pytest && mypy`, a failed test keeps the rest from running.
 _GOES_ON_AFTER_TESTS = re.compile(r"(?:^|&&)(?!\s*cd )[^&]*(?:test|jest|mocha|spec|tox)[^&]*&&")
+
+
+@dataclass
+class CiFacts:
+    """What GitHub said of a commit."""
+
+    why: str = stored.key("why")
+    failed: list[str] = stored.key("failed")
+    failed_at_start: bool = stored.key("failed_at_start")
+    needs_user: bool = stored.key("needs_user")
 
 
 @dataclass
@@ -38,6 +50,7 @@ class CheckRun:
     """Whether it fails only by tests that the user has waived."""
     has_lost_tests: bool = stored.key("lost_tests", False, omit_if_empty=True)
     """Whether that is its objection."""
+    ci: CiFacts | None = stored.key("ci", None, of=CiFacts, omit_if_empty=True)
 
     @property
     def passed(self) -> bool:
@@ -50,6 +63,8 @@ class CheckRun:
     @property
     def has_failed(self) -> bool:
         """Whether it found a fault. A timeout, a missing program or a lack of tests is none."""
+        if self.ci:
+            return bool(self.ci.failed)
         if self.is_waived or self.exit_code in (None, *_CANNOT_RUN):
             return False
         if self.errors or (self.tests and self.tests.failed):
@@ -57,7 +72,16 @@ class CheckRun:
         return self.exit_code != 0 and not (self.tests and not self.tests.total)
 
     @property
+    def was_ever_red(self) -> bool:
+        """Files that are not pushed yet keep CI from being green, but say nothing of the work."""
+        if self.ci:
+            return self.ci.failed_at_start or self.has_failed
+        return self.exit_code is not None and not self.passed
+
+    @property
     def failures(self) -> tuple[str, ...]:
+        if self.ci:
+            return tuple(self.ci.failed)
         return self.tests.failures if self.tests else ()
 
     @property
@@ -76,6 +100,8 @@ class CheckRun:
         if self.exit_code == 0 and self.objection:
             return f"refused ({self.objection})"
         word = "passed" if self.passed else "failed"
+        if self.ci:
+            return f"{'pending' if is_pending(self) else word} ({self.ci.why})"
         if self.is_waived:
             word += ", apart from waived tests"
         return f"{word} ({self.summary})" if self.summary else word
@@ -100,10 +126,12 @@ def record(result: CommandResult) -> CheckRun:
     return run
 
 
+def is_ci(command: str) -> bool:
+    return bool(CI_CALL.search(command))
+
+
 def is_pending(run: CheckRun) -> bool:
     """Mocha, for one, exits with its number of failures."""
-    if run.exit_code == _GH_PENDING:
-        return "gh pr checks" in run.command
     return run.exit_code == _PENDING and not (run.tests and run.tests.total)
 
 

@@ -68,6 +68,8 @@ class ProjectPaths:
         self.loops = loops
         self.loop_journal = self.loop_journal_of(key)
         self.loop_output = loops / "output"
+        # The logs of CI jobs, and when each commit was first seen to be pushed.
+        self.ci = self.loop_output / "ci"
         self.loop_snapshots = loops / "snapshots"
         # A task loop's files at its start and after each iteration.
         self.loop_versions = loops / "versions"

@@ -29,6 +29,7 @@ LATER_STATE_KEYS = (
     "holdout_metric_cmd",
     "notify_cmd",
     "no_review",
+    "push",
     "reviewer_cmd",
 )
 _REPLACED_BY_PHASE = ("resumes_on", "paused_by_user", "guarded", "paused_at", "waiting", "woken")

@@ -163,14 +163,18 @@ def literal(path: str) -> str:
 
 
 @cache
-def _test_patterns() -> Globs:
-    return Globs([*TESTS, *RUNNER_CONFIGURATION])
+def _globs(*patterns: str) -> Globs:
+    return Globs(patterns)
 
 
 def is_test_or_configuration(path: str) -> bool:
-    return path.rpartition("../")[2] in _test_patterns()
+    return path.rpartition("../")[2] in _globs(*TESTS, *RUNNER_CONFIGURATION)
+
+
+def is_test(path: str) -> bool:
+    """Rust keeps its tests beside the code."""
+    return path.rpartition("../")[2] in _globs(*TESTS) or path.endswith(".rs")
 
 
 def may_affect_tests(path: str) -> bool:
-    """Rust keeps its tests beside the code."""
-    return is_test_or_configuration(path) or path.endswith(".rs")
+    return is_test_or_configuration(path) or is_test(path)

@@ -278,11 +278,11 @@ def test_a_reverted_commit_is_not(shop, session):
 
 
 class TestNoWastedRounds:
-    @pytest.mark.parametrize("code", ["75", "8 # gh pr checks"])
-    def test_a_pending_until_is_polled(self, repo, session, code):
+    @pytest.mark.parametrize("flag", ["--until", "--verify"])
+    def test_a_pending_check_is_polled(self, repo, session, flag):
         repo.clock.skip_sleeps()
-        session.start(f"x --until 'echo >>../polls; test $(wc -l <../polls) -gt 3 || exit {code}'")
-        session.stop()
+        session.start(f"x {flag} 'echo >>../polls; test $(wc -l <../polls) -gt 3 || exit 75'")
+        session.stop(DONE)
         assert [(row["reason"], row["iteration"]) for row in repo.rows("end")] == [("done", 1)]
         assert repo.read("../polls") == "\n" * 4
 

@@ -9,6 +9,7 @@ commands:
   cancel: ""
   check: >-
     [ARGUMENT]
+  ci: --required --since= --wait
   clean: >-
     [ARGUMENT] --yes -y
   completion: ARGUMENT
@@ -54,7 +55,7 @@ commands:
     [ARGUMENT] --agent= --allow-fewer-tests --allow= --completion-promise= --cpus= --effort= --gpus=
     --holdout= --max-budget-usd= --max-iterations= --max-stalls= --max-time= --max-tokens=
     --max-turns= --max-wait= --max= --model= --no-promise --no-review --notify= --parallel=
-    --patience= --protect= --ray= --replace --review --reviewer= --round-timeout= --scheduled
+    --patience= --protect= --push --ray= --replace --review --reviewer= --round-timeout= --scheduled
     --target= --task-file= --task= --timeout= --until= --verify= --worktree
   schedule: ARGUMENT ARGUMENT --print=
   show: ARGUMENT [ARGUMENT]
@@ -92,7 +93,7 @@ state keys: >-
   max_budget_usd max_iterations max_stalls max_time max_tokens max_wait maximize metric_cmd
   metric_name metric_regex min_gain minimize mode notify_cmd pairing patience profile_cmd protect
   query_file review_promise rework sandbox_root session_id started_at status target task_file
-  timeout until verify no_review reviewer_cmd
+  timeout until verify push no_review reviewer_cmd
 a task's options:
   verify: ["true"]
   max_time: 1h

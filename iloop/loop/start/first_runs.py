@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from iloop import prompts
-from iloop.loop import changes
+from iloop.loop import changes, remote_checks
 from iloop.loop.checks import SHORT_RUN, Evidence
 from iloop.loop.state import history, lifecycle, statefile, stopping
 from iloop.loop.state.history import BindRow
@@ -51,6 +51,8 @@ def at_start(context: Context, loop: Loop) -> Tried:
     runs = []
     notes = [_about_having_none(project, loop)]
     feedback = []
+    if loop.lacks_a_check and loop.driver.kind is DriverKind.SESSION and not loop.bindings:
+        feedback.append(remote_checks.offer(context))
     for command in dict.fromkeys([*options.checks, *options.item_checks]):
         run, result = _try(context, loop, command, SHORT_RUN)
         runs.append(run)
@@ -62,6 +64,7 @@ def at_start(context: Context, loop: Loop) -> Tried:
             feedback.append(prompts.CANNOT_RUN.format(command=name, why=why))
         else:
             notes.append(_describe(run))
+            feedback.append(text.lines(_describe(run), result.stdout) if run.ci else "")
     holdout = None
     if options.holdout and not loop.bindings:
         holdout, result = _try(context, loop, options.holdout, SHORT_RUN)
@@ -112,7 +115,10 @@ def bind(
     lines = [replacing and f"Dropped the check: {text.visible(replacing)}"]
     for run, result in tried:
         lines += [f"Added the check: {text.visible(run.command)}", _describe(run)]
-        lines.append(excerpt(result, _LONGEST_EXCERPT) if run.exit_code else "")
+        if run.ci:
+            lines += [result.stdout, prompts.CI_BOUND if by_model else ""]
+        elif run.exit_code:
+            lines.append(excerpt(result, _LONGEST_EXCERPT))
     if by_model:
         evidence = Evidence(history.rows_of(project, loop.progress.id))
         lines.append(evidence.describe_start(latest.options.checks))
@@ -128,7 +134,7 @@ def _replace_check(options: LoopOptions, old: str, new: list[str]) -> None:
 def _try_for_binding(context: Context, loop: Loop, command: str) -> tuple[CheckRun, CommandResult]:
     root = context.project.root
     run, result = _try(context, loop, command, _SECONDS_TO_BIND)
-    is_doubtful = run.exit_code and not (run.errors or (run.tests and run.tests.total))
+    is_doubtful = run.exit_code and not (run.ci or run.errors or (run.tests and run.tests.total))
     if is_doubtful and Path.cwd() != root and not command.startswith("cd "):
         raise IloopError(
             f"Checks run in {root}, where {result.summary} and ran no test, so nothing was added.",
@@ -146,6 +152,10 @@ def _try(
     context: Context, loop: Loop, command: str, longest: float
 ) -> tuple[CheckRun, CommandResult]:
     limit = min(loop.options.timeout or longest, longest)
+    if checks.is_ci(command):
+        rows = history.rows_of(context.project, loop.progress.id)
+        standard = remote_checks.standard(context.project, loop, rows, ())
+        return remote_checks.run(context, command, standard, limit)
     result = context.run(command, limit, see_through_pipes=True)
     run = checks.record(result)
     run.objection = checks.objection(run, None, allow_fewer=False)
@@ -154,6 +164,8 @@ def _try(
 
 def _describe(run: CheckRun) -> str:
     name = text.one_line(run.command, 80)
+    if run.ci:
+        return f"Now, by {name}: {text.sentence(run.ci.why)}"
     if run.exit_code is None:
         return Concern.NO_FIRST_RESULT.about(command=name, time=clock.span(round(run.seconds)))
     if run.objection:
@@ -178,6 +190,7 @@ def _about_having_none(project: Project, loop: Loop) -> str:
     from iloop.loop.task import suggestions
 
     likely = next(iter(suggestions.find(project)), "YOUR TEST COMMAND")
+    likely = "iloop ci" if loop.options.push else likely
     return (
         "No check is set, so a promise is taken at the model's word. To have it proved, "
         f'add --verify "{likely}".'

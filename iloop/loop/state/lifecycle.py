@@ -37,6 +37,7 @@ class EndTurn(NamedTuple):
     """Of the files, if a prompt is held back."""
     last_begun: int
     """The last iteration that the model has been given."""
+    pending: str = ""
 
 
 class Wake(NamedTuple):
@@ -106,11 +107,12 @@ def transition(before: Loop, event: Event, now: float) -> Loop | None:
         progress.phase = Phase.WAITING
         progress.is_unbegun |= loop.iteration > event.last_begun
         turn.held_prompt, turn.held_signature = event.held_prompt, event.signature
+        turn.pending = event.pending
     elif isinstance(event, Wake):
         progress.phase = Phase.WOKEN
     elif isinstance(event, BeginTurn):
         progress.phase, progress.is_unbegun = Phase.WORKING, False
-        turn.prompt_id, turn.held_prompt = event.prompt_id, ""
+        turn.prompt_id, turn.held_prompt, turn.pending = event.prompt_id, "", ""
     elif isinstance(event, Pause):
         _pause(loop, event, now)
     else:

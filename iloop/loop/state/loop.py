@@ -6,6 +6,7 @@ import math
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, NamedTuple
 
+from iloop.proof.checks import is_ci
 from iloop.record.approvals import NOTIFY_KEY, Terms
 from iloop.system import clock, stored
 from iloop.system.settings import (
@@ -60,6 +61,8 @@ class Turn:
     """The next prompt, kept back while a slash command runs."""
     held_signature: str = setting("held_tree", TEXT, "")
     """The files' signature when that prompt was kept back."""
+    pending: str = setting("pending", TEXT, "")
+    """The check that a step was waiting for, when it gave way to something that the user typed."""
     waits: int = setting("waits", COUNT, 0)
     servers: list[str] = setting("outlived", TEXTS)
     """Background tasks that outlasted a wait."""
@@ -183,6 +186,7 @@ class LoopOptions:
     """Only `iloop run` learns what a round costs."""
     # Only a task loop has these.
     task_file: str = setting("task_file", TEXT, "")
+    push: bool = setting("push", SWITCH, False)
     item_checks: list[str] = setting("item_checks", TEXTS)
     """The commands that the task file's items named at the start."""
 
@@ -191,6 +195,10 @@ class LoopOptions:
         if self.until:
             return [self.until, *self.verify]
         return self.verify
+
+    @property
+    def has_ci(self) -> bool:
+        return any(map(is_ci, self.checks))
 
 
 @dataclass
@@ -262,6 +270,7 @@ class Loop:
             "no_review": options.no_review,
             "reviewer_cmd": options.reviewer,
             "task_file": options.task_file,
+            "push": options.push,
             "item_checks": options.item_checks,
             NOTIFY_KEY: options.notify,
         }

@@ -49,8 +49,9 @@ def at_models_pause(
     named = [name for name in tests if _is_named(_last_part(name), question)]
     named += [label for label in still_open if _has_most_words(question, label)]
     unnamed = [] if named or losses else [*tests, *still_open]
+    covers = bool(weakened) or any(run.ci for run in refused)
     if losses or named or unnamed:
-        put_to_user(assessment, losses, Offer(named, unnamed, covers_check_files=bool(weakened)))
+        put_to_user(assessment, losses, Offer(named, unnamed, covers_check_files=covers))
 
 
 def _last_part(test: str) -> str:

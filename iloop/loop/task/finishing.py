@@ -64,7 +64,7 @@ class Finishing:
         if not until or until in self.checks.evidence.ever_failed:
             return True
         first = prover.start_run(until)
-        return bool(first and not first.passed)
+        return bool(first and first.was_ever_red)
 
     def _passes_holdout(self) -> bool:
         options = self.loop.options

@@ -19,10 +19,11 @@ from iloop.loop import changes
 from iloop.loop.checks import Checks
 from iloop.loop.state.history import BindRow, ResumeRow
 from iloop.loop.state.loop import Loop
+from iloop.loop.task import suggestions
 from iloop.loop.task.past import Past
 from iloop.proof import check_files
 from iloop.proof.check_files import CheckFiles
-from iloop.proof.checks import CheckRun
+from iloop.proof.checks import CheckRun, is_ci
 from iloop.system import files, text
 from iloop.system.errors import IloopError
 from iloop.system.process import shell_lines
@@ -59,7 +60,7 @@ class Prover:
 
     def start_run(self, command: str) -> CheckRun | None:
         """It is made now, if the check was too slow at the start or was bound later."""
-        if command not in self._evidence.start_run and self._since_start:
+        if command not in self._evidence.start_run and self._since_start and not is_ci(command):
             at_start = {path: change.old for path, change in self._since_start.items()}
             runs = list(self._run_on(at_start, [command], "the start's files").values())
             self._checks.start_runs += runs
@@ -69,18 +70,28 @@ class Prover:
     def doubts(self, runs: list[CheckRun]) -> Doubts:
         """Run the start's checks on today's code. If they pass, no test has been lost."""
         found = Doubts()
+        remote = [run for run in runs if is_ci(run.command)]
+        runs = [run for run in runs if run not in remote]
+        had_losses = any(run.has_lost_tests for run in runs)
         if old_checks := self._old_checks():
             commands = [run.command for run in runs]
             self._with_old_checks = self._run_on(old_checks, commands, "the start's tests")
         for run in runs:
             self._compare(run, old_checks, found)
+        for run in remote:
+            # CI loses the tests that are lost here, and those have been dealt with.
+            found.only_user_may_accept |= run.has_lost_tests and not had_losses
+        if remote and (paths := self._unproved_for_ci(old_checks)):
+            found.weakened.append(
+                f"{text.some(paths, 3)} changed, and CI cannot be run without that change"
+            )
 
         texts = {
             path: (self._text(old), self._text(new))
             for path, (old, new) in self._since_accepted.items()
         }
         if added := check_files.added_suppressions(texts):
-            may_be_silenced = any(run.errors is not None or not run.tests for run in runs)
+            may_be_silenced = any(run.errors is not None or not run.tests for run in runs + remote)
             doubts = found.weakened if may_be_silenced else found.others
             doubts.append(f"suppressions were added: {text.some(added)}")
         had_errors = any(run.errors for run in self._evidence.first_run.values())
@@ -109,6 +120,15 @@ class Prover:
         elif run.has_lost_tests:
             found.only_user_may_accept = True
 
+    def _unproved_for_ci(self, old_checks: Entries) -> list[str]:
+        """The changed files of CI's checks. A suite here can vouch for tests, but not for these."""
+        has_suite = any(old.tests for old in self._with_old_checks.values())
+        return [
+            path
+            for path, entry in old_checks.items()
+            if not (globs.is_test(path) and (has_suite or not entry))
+        ]
+
     def _shows_weakening(self, old: CheckRun, today: CheckRun) -> bool:
         if not (today.passed or today.passed_with_fewer_tests):
             return not set(old.failures).issubset(today.failures)
@@ -127,7 +147,7 @@ class Prover:
         unknown = [
             command
             for command in commands
-            if command not in found
+            if not (command in found or is_ci(command))
             and (self._new_checks or not self._passed_at_start(command))
             and self._passes_with_the_starts_makefile(command)
         ]
@@ -139,7 +159,9 @@ class Prover:
         """The model may have chosen its own proof, and chosen it to be easy."""
         rows = self._past.rows
         bound = (row for row in rows if isinstance(row, BindRow) and row.by_model)
-        uncounted = {run.command for row in bound for run in row.checks if not run.summary}
+        uncounted = {
+            run.command for row in bound for run in row.checks if not (run.summary or run.ci)
+        }
         if verifying and uncounted.issuperset(verifying):
             return [f"the model chose {text.some(verifying)}, which counts no tests or errors"]
         texts = (map(self._text, change) for change in self._new_checks)
@@ -174,6 +196,8 @@ class Prover:
 
     def _went_green(self, command: str) -> bool:
         """Whether the very check that failed in its first run passes on today's code."""
+        if facts := self._evidence.last_run[command].ci:
+            return facts.failed_at_start
         first = self._evidence.start_run.get(command)
         if not (first and self._evidence.is_fault(first)):
             return False
@@ -255,7 +279,11 @@ class Prover:
                     return [files.read_text(self._project.root / path)]
             return []
 
-        return CheckFiles(self._loop.commands, texts)
+        found = CheckFiles(self._loop.commands, texts)
+        if self._loop.options.has_ci:
+            for script, folder in suggestions.ci_scripts(self._project):
+                found.follow(script, folder)
+        return found
 
     def _text(self, entry: FileEntry | None) -> str:
         return os.fsdecode((entry and self._store.content(entry.blob)) or b"")

@@ -79,6 +79,14 @@ def find(project: Project) -> dict[str, str]:
     return {**found, **from_ci}
 
 
+def ci_scripts(project: Project) -> Iterator[tuple[str, str]]:
+    """Each script of the workflows, with its folder as the project's root sees it."""
+    for path in project.top.glob(_CI_FILES[0]):
+        with suppress(yaml.YAMLError, RecursionError):
+            for script, folder in _scripts(yaml.compose(_read(path), yaml.BaseLoader), set()):
+                yield script, os.path.relpath(project.top / folder, project.root)
+
+
 def _is_fit(folder: Path, command: str) -> bool:
     """A CI step may need a Makefile that an earlier step makes, or a variable that only CI has."""
     script = command

@@ -16,10 +16,11 @@ from typing import TYPE_CHECKING
 
 from iloop import prompts
 from iloop.loop import changes, decision
-from iloop.loop.checks import Checks
+from iloop.loop.checks import Checks, GaveWay
 from iloop.loop.signals import Signals
 from iloop.loop.state import history
 from iloop.loop.state.history import LoopRow, ResumeRow, StartRow
+from iloop.loop.state.lifecycle import Pause
 from iloop.loop.state.loop import DriverKind, Loop
 from iloop.loop.work import Assessment, Begun, Round
 from iloop.record.approvals import Context
@@ -47,6 +48,7 @@ class TaskWork:
         self._loop = loop
         self._unjournaled = unjournaled
         self._changed: list[str] = []
+        self._before_round: changes.Seen | None = None
 
     @cached_property
     def _tracker(self) -> Tracker | None:
@@ -86,6 +88,11 @@ class TaskWork:
         return Items(self._project, self._loop, self._rows(), self._changed)
 
     def begin(self, context: Context) -> Begun:
+        options = self._loop.options
+        if options.push:
+            from iloop.loop import remote_checks
+
+            remote_checks.require_ready_to_push(context, self._rows(), options.task_file)
         seen = changes.since_last_call(self._project, afresh=True)
         begun = Begun(text.lines(self._about_unsaved(seen), self._protect()), seen.version)
         begun.changed_files = seen.files
@@ -150,6 +157,7 @@ class TaskWork:
 
             swap.finish_interrupted(self._project)
         assessment = self._undo_protected()
+        self._before_round = changes.last_seen(self._project)
         seen = changes.since_last_call(self._project)
         assessment.files = self._changed = seen.files
         assessment.signature = seen.signature
@@ -186,6 +194,37 @@ class TaskWork:
             assessment.vanished_items = self._items.vanished
         if signals.abort is not None:
             return
+        if self._loop.options.push:
+            self._push(checks, assessment)
+        checks.may_wait = signals.pause is None
+        checks.has_input = round.has_input
+        try:
+            self._run_checks(checks, round, signals, assessment)
+        except GaveWay:
+            changes.rewind(self._project, self._before_round)
+            raise
+        if checks.runs or self._loop.options.holdout or (self._items and self._items.count):
+            # What the checks wrote is not the model's doing.
+            changes.since_last_call(self._project)
+            if self._tracker and (last := self._tracker.checkpoint()):
+                self._tracker.save(self._tracker.look(last))
+        self._add_progress(checks, assessment)
+
+    def _push(self, checks: Checks, assessment: Assessment) -> None:
+        from iloop.loop import remote_checks
+
+        try:
+            if why := remote_checks.push(checks.context, self._loop, checks.rows, self._changed):
+                assessment.veto("the commit failed", prompts.COMMIT_FAILED.format(why=why))
+        except IloopError as error:
+            assessment.pause = Pause(str(error))
+        assessment.version = checks.version = changes.since_last_call(self._project).version
+
+    def _run_checks(
+        self, checks: Checks, round: Round, signals: Signals, assessment: Assessment
+    ) -> None:
+        if assessment.pause:
+            return
         if self._items:
             self._items.assess(checks, assessment)
         if signals.pause is None:
@@ -196,12 +235,6 @@ class TaskWork:
 
             prover = Prover(checks, self._loop, self._past())
             consent.at_models_pause(checks, prover, self._items, signals.pause, assessment)
-        if checks.runs or self._loop.options.holdout or (self._items and self._items.count):
-            # What the checks wrote is not the model's doing.
-            changes.since_last_call(self._project)
-            if self._tracker and (last := self._tracker.checkpoint()):
-                self._tracker.save(self._tracker.look(last))
-        self._add_progress(checks, assessment)
 
     def _prove(
         self, checks: Checks, round: Round, signals: Signals, assessment: Assessment
@@ -213,7 +246,8 @@ class TaskWork:
             checks.run_all()
         if checks.may_have_changed:
             checks.run_counting_ones()  # For the trend.
-        if decision.is_last_round(loop, round, loop.seconds):
+        # Or a model that waits for CI would spend a round on each look.
+        if loop.options.has_ci or decision.is_last_round(loop, round, loop.seconds):
             checks.run_all()
         if decision.may_finish(loop, signals, assessment, checks.pass_apart_from_losses):
             from iloop.loop.task.finishing import Finishing
@@ -288,6 +322,8 @@ class TaskWork:
             lines.append(self._ask_for_check() if full else prompts.BIND_BRIEF)
         if full and loop.options.checks:
             lines.append(self._past().evidence.describe_start(loop.options.checks))
+        if full and (loop.options.push or loop.options.has_ci):
+            lines.append(prompts.PUSHED_FOR_YOU if loop.options.push else prompts.CI_BOUND)
         if self._items:
             lines.append(self._items.instructions())
         if advise:

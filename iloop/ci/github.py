@@ -1,0 +1,251 @@
+"""Asking GitHub about a commit's checks."""
+
+from __future__ import annotations
+
+import json
+import os
+import re
+import shutil
+import tempfile
+from collections.abc import Callable, Iterator
+from enum import Enum
+from itertools import count
+from pathlib import Path
+from typing import Any, NamedTuple
+from urllib.parse import quote
+
+from iloop.record.project import Project
+from iloop.system import files, text
+from iloop.system.errors import IloopError
+from iloop.system.process import processes, shell
+from iloop.system.process.result import CommandResult
+from iloop.system.stored import Json
+
+_SECONDS_FOR_A_REQUEST = 60
+_PAGE = 50
+_GH_NOT_LOGGED_IN = 4
+_NO_REMOTE = re.compile(r"(?i)no git remotes|none of the git remotes|not a git repository")
+_NO_CONNECTION = re.compile(r"(?i)error connecting|dial |connection re|timeout|\bEOF\b")
+
+
+class State(Enum):
+    PASSED = "passed"
+    FAILED = "failed"
+    CANCELLED = "was cancelled, or timed out"
+    SKIPPED = "was skipped"
+    RUNNING = "is running"
+    UNAPPROVED = "waits for approval"
+
+
+# By a status or a conclusion. Any other conclusion is a failure.
+_STATES = {
+    "success": State.PASSED,
+    "skipped": State.SKIPPED,
+    "neutral": State.SKIPPED,
+    "cancelled": State.CANCELLED,
+    "stale": State.CANCELLED,
+    "action_required": State.UNAPPROVED,
+    "waiting": State.UNAPPROVED,
+    **dict.fromkeys(["queued", "in_progress", "pending", "requested"], State.RUNNING),
+}
+_HARMLESS = {State.PASSED, State.SKIPPED}
+
+
+class Job(NamedTuple):
+    """A check run, a commit status, or a workflow run that has none to show for it."""
+
+    name: str
+    state: State
+    workflow: str = ""
+    branch: str = ""
+    log_id: int = 0
+    """Only the jobs of GitHub Actions have one."""
+    remark: str = ""
+    has_failed_before: bool = False
+    """In an earlier attempt on the same commit."""
+
+    @property
+    def label(self) -> str:
+        return " / ".join(filter(None, [self.workflow, self.name]))
+
+
+class Unavailable(Exception):
+    """GitHub cannot answer just now."""
+
+
+class _Refused(IloopError):
+    """There is no such thing, or the user may not see it."""
+
+
+class GitHub:
+    """It raises IloopError where the user has to act."""
+
+    def __init__(self, project: Project, cancelled: Callable[[], bool]) -> None:
+        if not shutil.which("gh"):
+            raise IloopError("There is no `gh` on PATH.", "Install it, and run `gh auth login`.")
+        self._project = project
+        self._cancelled = cancelled
+        self._folder = project.paths.ci
+        self._base = "repos/{owner}/{repo}"
+        about = self._get("")
+        self._base = f"repos/{about['full_name']}"
+        self.default_branch: str = about["default_branch"]
+
+    def jobs(self, commit: str) -> list[Job]:
+        """The latest attempt of each. `commit` may be a branch."""
+        path = f"/commits/{quote(commit, safe='')}"
+        check_runs = list(self._pages(f"{path}/check-runs?filter=all", "check_runs"))
+        sha = check_runs[0]["head_sha"] if check_runs else commit
+        runs = list(self._pages(f"/actions/runs?head_sha={quote(sha)}", "workflow_runs"))
+        statuses = self._pages(f"{path}/status?", "statuses")
+        return _jobs_of_runs(runs, check_runs) + [
+            Job(each["context"], _state(each["state"]), remark=_remark(each)) for each in statuses
+        ]
+
+    def pull_request(self, commit: str, branch: str) -> Json | None:
+        found = self._maybe(f"/commits/{commit}/pulls") or []
+        for each in found:
+            if each["state"] == "open" and each["head"]["ref"] == branch:
+                return dict(self._get(f"/pulls/{each['number']}"))
+        return None
+
+    def required(self, branch: str) -> set[str]:
+        """The names of the checks that the branch's protection and rulesets ask for."""
+        name = quote(branch, safe="")
+        protection = (self._maybe(f"/branches/{name}") or {}).get("protection") or {}
+        names = set((protection.get("required_status_checks") or {}).get("contexts") or [])
+        for rule in self._maybe(f"/rules/branches/{name}?per_page=100") or []:
+            if rule["type"] == "required_status_checks":
+                names.update(it["context"] for it in rule["parameters"]["required_status_checks"])
+        return names
+
+    def failed_step(self, job: Job) -> str:
+        steps = (self._maybe(f"/actions/jobs/{job.log_id}") or {}).get("steps") or []
+        return next((step["name"] for step in steps if step.get("conclusion") == "failure"), "")
+
+    def log(self, job: Job) -> Path | None:
+        """The whole log of a job that has ended. None if it has expired."""
+        file = self._folder / f"job-{job.log_id}.log"
+        if job.log_id and not file.exists():
+            path = f"/actions/jobs/{job.log_id}/logs"
+            try:
+                # Logs are in colour, which a newer gh prints only if it is asked to.
+                is_new = "--allow-escape-sequences" in self._run("--help").stdout
+                content = self._request(path, *["--allow-escape-sequences"] * is_new)
+            except _Refused:
+                return None
+            files.write(file, text.plain(content.replace("\r\n", "\n")), durable=False)
+        return file if job.log_id else None
+
+    def _pages(self, path: str, key: str) -> Iterator[Json]:
+        seen = 0
+        for page in count(1):
+            separator = "" if path.endswith("?") else "&"
+            answer = self._maybe(f"{path}{separator}per_page={_PAGE}&page={page}") or {key: []}
+            yield from answer[key]
+            seen += len(answer[key])
+            if not answer[key] or seen >= answer["total_count"]:
+                return
+
+    def _maybe(self, path: str) -> Any:
+        try:
+            return self._get(path)
+        except _Refused:
+            return None
+
+    def _get(self, path: str) -> Any:
+        try:
+            return json.loads(self._request(path))
+        except ValueError:
+            raise IloopError("gh's answer is not JSON.", "Try `gh api user` to see why.") from None
+
+    def _request(self, path: str, *flags: str) -> str:
+        with tempfile.NamedTemporaryFile() as answer:
+            result = self._run(*flags, self._base + path, log=Path(answer.name))
+            if not result.passed:
+                raise _error(result)
+            if not result.is_cut:
+                return result.stdout
+            return answer.read().decode(errors="replace")
+
+    def _run(self, *arguments: str, log: Path | None = None) -> CommandResult:
+        env = {**processes.user_environment(), "GH_NO_UPDATE_NOTIFIER": "1", "NO_COLOR": "1"}
+        for name in ("GH_FORCE_TTY", "CLICOLOR_FORCE", "GH_DEBUG"):
+            env.pop(name, None)
+        return shell.run(
+            ["gh", "api", *arguments],
+            self._project.root,
+            _SECONDS_FOR_A_REQUEST,
+            env=env,
+            log=log,
+            cancelled=self._cancelled,
+        )
+
+
+def _error(result: CommandResult) -> Exception:
+    said = text.one_line(text.without_passwords(result.stderr), 300).rstrip(".")
+    found = re.search(r"HTTP (\d{3})", result.stderr)
+    status = int(found[1]) if found else 0
+    if result.exit_code == _GH_NOT_LOGGED_IN or status == 401:
+        return IloopError("gh is not logged in to GitHub.", "Run `gh auth login`.")
+    if _NO_REMOTE.search(said):
+        hint = "Add one, or log in to its host with `gh auth login`."
+        return IloopError("This repository has no remote on GitHub.", hint)
+    if status == 429 or "rate limit" in said.lower():
+        return Unavailable("GitHub's rate limit is reached")
+    if status >= 500 or result.timed_out or (not status and _NO_CONNECTION.search(said)):
+        return Unavailable(f"GitHub cannot be reached ({said or 'no answer'})")
+    kind = _Refused if status in (404, 410, 422) else IloopError
+    if status == 403 and "upgrade" in said.lower():  # Rulesets are a paid feature.
+        kind = _Refused
+    return kind(f"gh failed: {said}.", "Check `gh auth status` and `gh repo view`.")
+
+
+def _jobs_of_runs(runs: list[Json], check_runs: list[Json]) -> list[Job]:
+    """A workflow may run once for the push and once for the pull request. Both count."""
+    by_suite = {run["check_suite_id"]: run for run in runs}
+    ordered = sorted(runs, key=lambda run: run["id"])
+    latest = {(run["workflow_id"], run["event"], run["head_branch"]): run for run in ordered}
+    # Where iloop itself runs in a workflow, that cannot end before iloop does.
+    current = [run for run in latest.values() if str(run["id"]) != os.environ.get("GITHUB_RUN_ID")]
+
+    jobs: dict[tuple[object, str], Job] = {}
+    failed = set()
+    for check in sorted(check_runs, key=lambda check: check["id"]):
+        suite = (check.get("check_suite") or {}).get("id")
+        run = by_suite.get(suite, {})
+        job = Job(
+            check["name"], _state_of(check), run.get("name") or "", run.get("head_branch") or ""
+        )
+        if run:
+            job = job._replace(log_id=check["id"])
+        else:
+            job = job._replace(remark=_remark(check))
+        if not run or run in current:
+            jobs[suite, job.name] = job._replace(has_failed_before=job.label in failed)
+        if job.state is State.FAILED:
+            failed.add(job.label)
+
+    found = list(jobs.values())
+    for run in current:
+        own = {job.state for (suite, _), job in jobs.items() if suite == run["check_suite_id"]}
+        state = _state_of(run)
+        has_ended_badly = state in (State.FAILED, State.CANCELLED)
+        is_explained = state in own or (has_ended_badly and own - _HARMLESS)
+        if state not in _HARMLESS and not is_explained:
+            found.append(Job("", state, run["name"], run["head_branch"], remark=_remark(run)))
+    return found
+
+
+def _state_of(run: Json) -> State:
+    return _state(run["conclusion"] if run["status"] == "completed" else run["status"])
+
+
+def _state(word: str) -> State:
+    return _STATES.get(word, State.FAILED)
+
+
+def _remark(found: Json) -> str:
+    words = found.get("description") or (found.get("output") or {}).get("summary")
+    link = found.get("target_url") or found.get("details_url") or found.get("html_url")
+    return text.one_line(" ".join(filter(None, [words, link])), 400)

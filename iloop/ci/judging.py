@@ -1,0 +1,265 @@
+"""Whether CI is green for exactly the files on disk."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Callable, Collection
+from dataclasses import dataclass, field
+from functools import cached_property
+from types import SimpleNamespace
+
+from iloop import prompts
+from iloop.ci.github import GitHub, Job, State, Unavailable
+from iloop.ci.remote import Remote
+from iloop.proof import checks
+from iloop.proof.checks import CheckRun
+from iloop.readers import actions_log
+from iloop.readers.excerpt import excerpt
+from iloop.readers.runners import registry
+from iloop.record.project import Project
+from iloop.system import files, places, text
+from iloop.system.git import Git
+from iloop.system.stored import Json
+from iloop.tree import survey
+
+GREEN, RED, PENDING = 0, 1, 75
+# Checks that have not started this long after a push are not going to.
+_SECONDS_TO_START = 120
+_COMMITS_SEARCHED = 10
+_MOST_LOGS_SHOWN = 4
+_CHARACTERS_OF_LOGS = 2000
+_MOST_LOGS_COMPARED = 40
+_BAD = (State.FAILED, State.CANCELLED)
+
+
+@dataclass
+class Standard:
+    """What the checks are held to."""
+
+    since: str = "HEAD^"
+    """The checks that ran on this commit must still run, with their tests."""
+    is_work: Callable[[str], bool] = lambda _: True
+    """Whether a file that git does not track should have been committed."""
+    left_out: str = ""
+    """A file whose changes need no commit."""
+    waived: Collection[str] = ()
+    only_required: bool = False
+    allow_fewer_tests: bool = False
+
+
+@dataclass
+class Report:
+    exit_code: int
+    why: str
+    details: str = ""
+    failed: list[str] = field(default_factory=list)
+    flaky: list[str] = field(default_factory=list)
+    failed_at_start: bool = False
+    gone: str = ""
+    """Which jobs no longer run."""
+    lost_tests: str = ""
+    """If that is all that keeps it from being green."""
+    needs_user: bool = False
+
+
+def look(project: Project, standard: Standard, cancelled: Callable[[], bool]) -> Report:
+    """Raises IloopError if there is no way to ask."""
+    try:
+        return _Look(project, standard, cancelled).report()
+    except Unavailable as why:
+        return Report(PENDING, str(why))
+
+
+class _Look:
+    def __init__(self, project: Project, standard: Standard, cancelled: Callable[[], bool]) -> None:
+        self._project = project
+        self._standard = standard
+        self._remote = Remote(project, cancelled)
+        self._github = GitHub(project, cancelled)
+        self._branch, self._commit = self._remote.tip()
+
+    def report(self) -> Report:
+        report = self._of_pushed_commit() if self._commit else Report(RED, "")
+        now = survey.take(self._project)
+        changed = [*now.modified, *filter(self._standard.is_work, now.untracked)]
+        if changed := [path for path in changed if path != self._standard.left_out]:
+            why = f"{text.some(changed, 3)} is not committed"
+        elif self._commit != self._remote.head:
+            branch = self._remote.branch or "HEAD"
+            why = f"{branch} is not pushed, or {self._remote.name} has another commit there"
+        else:
+            return report
+        about_pushed = report.why and f"On the commit that is pushed, {report.why}."
+        details = text.lines(about_pushed, report.details)
+        return Report(RED, f"CI has not seen these files: {why}", details, report.failed)
+
+    def _of_pushed_commit(self) -> Report:
+        jobs = self._jobs
+        if bad := [job for job in jobs if job.state in _BAD]:
+            labels = list(dict.fromkeys(job.label for job in bad))
+            why = text.some(dict.fromkeys(f"{job.label} {job.state.value}" for job in bad))
+            return Report(RED, why, self._explain(bad), labels)
+        if unapproved := [job.label for job in jobs if job.state is State.UNAPPROVED]:
+            why = f"{text.some(unapproved)} waits for somebody to approve it on GitHub"
+            return Report(RED, why, needs_user=True)
+        if running := [job.label for job in jobs if job.state is State.RUNNING]:
+            return Report(PENDING, f"{text.some(dict.fromkeys(running))} is running")
+        return self._of_absent_jobs() or self._of_passes()
+
+    def _of_absent_jobs(self) -> Report | None:
+        """Every job that ran at the start, and every required one, has to have passed."""
+        passed = [job for job in self._jobs if job.state is State.PASSED]
+        labels = {job.label for job in passed}.union(self._standard.waived)
+        names = {job.name for job in self._all_jobs if job in passed or job.label in labels}
+        ran = [job for job in self._at_start if job.name and job.state is not State.SKIPPED]
+        ran = list(filter(self._counts, ran))
+        never_ran = {job.name for job in self._at_start} - {job.name for job in ran}
+        gone = [job for job in ran if job.label not in labels]
+        gone += [Job(name, State.SKIPPED) for name in sorted(self._required - names - never_ran)]
+        if passed and not gone:
+            return None
+
+        if self._pull_request and self._pull_request.get("mergeable") is False:
+            why = f"a merge conflict with {self._base} keeps the checks from starting"
+            return Report(RED, why, f"Merge {self._base} into this branch, and push.")
+        reported = {part for job in self._all_jobs for part in (job.workflow, job.name) if part}
+        may_yet_start = not gone or any((job.workflow or job.name) not in reported for job in gone)
+        listed = text.some(dict.fromkeys(job.label for job in gone))
+        if may_yet_start and self._seconds_since_push < _SECONDS_TO_START:
+            return Report(PENDING, f"{listed or 'the first check'} has not started yet")
+        hint = "" if self._pull_request else "Some workflows run only for an open pull request."
+        if gone:
+            why = f"{listed} was skipped or did not run"
+            return Report(RED, why, hint, gone=why)
+        return Report(RED, "no check has passed on this commit", hint)
+
+    def _of_passes(self) -> Report:
+        passed = [job for job in self._jobs if job.state is State.PASSED]
+        report = Report(
+            GREEN, f"{text.counted(len(passed), 'check')} passed on {self._commit[:10]}"
+        )
+        report.flaky = list(dict.fromkeys(job.label for job in passed if job.has_failed_before))
+        at_start = [job for job in self._at_start if self._counts(job)]
+        report.failed_at_start = self._start[0] != self._commit and any(
+            job.state is State.FAILED for job in at_start
+        )
+        notes = [f"Flaky: {label} failed, then passed on this commit." for label in report.flaky]
+        if self._start[0] != self._commit:
+            losses, unread = self._compare_tests(at_start, passed)
+            notes += [f"The tests of {text.some(unread)} were not counted: no log."] * bool(unread)
+            if losses:
+                report.exit_code, report.why = RED, "; ".join(losses[:3])
+                report.lost_tests = report.why
+        report.details = text.lines(*notes)
+        return report
+
+    def _compare_tests(self, before: list[Job], now: list[Job]) -> tuple[list[str], list[str]]:
+        """What the jobs have lost, and those whose logs have expired."""
+        losses, unread = [], []
+        earlier = {job.label: job for job in before if job.log_id}
+        today = {job.label: job for job in now if job.label in earlier}
+        for label, job in list(today.items())[:_MOST_LOGS_COMPARED]:
+            old, new = self._log(earlier[label]), self._log(job)
+            if old is None or new is None:
+                unread.append(label)
+                continue
+            known, tests = (registry.read(actions_log.printed(log), "") for log in (old, new))
+            run = CheckRun(label, 0, tests=tests)
+            allow_fewer = self._standard.allow_fewer_tests
+            if known and (why := checks.objection(run, known, allow_fewer=allow_fewer)):
+                losses.append(f"{label} passed, but {why}")
+        return losses, unread
+
+    def _explain(self, bad: list[Job]) -> str:
+        shown = list({job.label: job for job in sorted(bad, key=_failures_first)}.values())
+        shown = shown[:_MOST_LOGS_SHOWN]
+        on_base = {}
+        if self._base != self._branch:
+            on_base = {job.label: job.state for job in self._github.jobs(self._base)}
+        lines = []
+        for job in shown:
+            step = job.log_id and text.one_line(self._github.failed_step(job), 100)
+            heading = f"{job.label} {job.state.value}" + (f", in the step {step}." if step else ".")
+            if job.label in on_base:
+                heading += f" On {self._base}, it {on_base[job.label].value}."
+            lines += [heading, _quoted(job.remark)]
+            if (log := self._log(job)) is not None:
+                output = SimpleNamespace(stdout=actions_log.failing_step(log), stderr="", log="")
+                lines.append(_quoted(excerpt(output, _CHARACTERS_OF_LOGS // len(shown))))
+                lines.append(f"Whole log: {self._github.log(job)}")
+            elif job.log_id:
+                lines.append("Its log has expired, or it never began.")
+        return text.lines(prompts.LOGS_ARE_MATERIAL, *lines)
+
+    def _log(self, job: Job) -> str | None:
+        file = self._github.log(job)
+        return file.read_text("utf-8") if file else None
+
+    def _counts(self, job: Job) -> bool:
+        if self._standard.only_required and self._required and job.name not in self._required:
+            return not job.name and job.state not in _BAD
+        return job.label not in self._standard.waived
+
+    @cached_property
+    def _all_jobs(self) -> list[Job]:
+        return self._github.jobs(self._commit)
+
+    @cached_property
+    def _jobs(self) -> list[Job]:
+        return list(filter(self._counts, self._all_jobs))
+
+    @property
+    def _at_start(self) -> list[Job]:
+        return self._start[1]
+
+    @cached_property
+    def _start(self) -> tuple[str, list[Job]]:
+        """The nearest commit to the start that had checks on this branch, and those checks.
+
+        Another branch's are no standard: a job may run only there, as a deployment does.
+        """
+        git, since = Git(self._project.root), self._standard.since
+        earlier = git.maybe("rev-list", "--first-parent", f"-n{_COMMITS_SEARCHED}", since, "--")
+        later = git.maybe("rev-list", "--reverse", f"{since}..{self._commit}", "--") or ""
+        for commits in ((earlier or "").split(), later.split()[:_COMMITS_SEARCHED]):
+            for commit in commits:
+                jobs = self._all_jobs if commit == self._commit else self._github.jobs(commit)
+                own = [job for job in jobs if job.branch in ("", self._branch)]
+                is_elsewhere = any(job.branch for job in jobs) and not any(j.branch for j in own)
+                if is_elsewhere:
+                    break
+                if own:
+                    return commit, own
+        return "", []
+
+    @cached_property
+    def _pull_request(self) -> Json | None:
+        return self._github.pull_request(self._commit, self._branch)
+
+    @cached_property
+    def _base(self) -> str:
+        pull_request = self._pull_request
+        return pull_request["base"]["ref"] if pull_request else self._github.default_branch
+
+    @cached_property
+    def _required(self) -> set[str]:
+        """They hold for a pull request. Without one, they may have no way to run."""
+        return self._github.required(self._base) if self._pull_request else set()
+
+    @property
+    def _seconds_since_push(self) -> float:
+        """Or since a check last changed, as one workflow may start when another ends."""
+        state = places.key(repr([self._commit, self._all_jobs]))
+        note = self._project.paths.ci / f"seen-{state}"
+        if not note.exists():
+            files.write(note, str(time.time()), durable=False)
+        return time.time() - float(note.read_text())
+
+
+def _failures_first(job: Job) -> bool:
+    """One failure often has the rest of its matrix cancelled."""
+    return job.state is not State.FAILED
+
+
+def _quoted(material: str) -> str:
+    return "\n".join(f"| {line}" for line in material.splitlines())

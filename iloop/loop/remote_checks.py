@@ -1,0 +1,111 @@
+"""CI as a loop's check, and --push."""
+
+from __future__ import annotations
+
+import shutil
+from collections.abc import Iterable
+from contextlib import suppress
+
+from iloop import prompts
+from iloop.ci import judging
+from iloop.ci.judging import Report, Standard
+from iloop.ci.remote import Remote
+from iloop.loop.state.history import AcceptRow, IterationRow, LoopRow, StartRow
+from iloop.loop.state.loop import Loop
+from iloop.proof import checks
+from iloop.proof.checks import CI_CALL, CheckRun, CiFacts
+from iloop.record import activity
+from iloop.record.approvals import Context, Permit
+from iloop.record.project import Project
+from iloop.system import clock, text
+from iloop.system.errors import IloopError
+from iloop.system.process.result import CommandResult
+from iloop.tree import survey, versions
+
+
+def standard(project: Project, loop: Loop, rows: list[LoopRow], changed: Iterable[str]) -> Standard:
+    """`changed` are the files of the round that is not journaled yet."""
+    found = Standard("HEAD", left_out=loop.options.task_file)
+    found.allow_fewer_tests = loop.options.allow_fewer_tests
+    found.is_work = _models_files(project, rows, changed).__contains__
+    found.waived = {name for row in rows if isinstance(row, AcceptRow) for name in row.waived}
+    for row in rows:
+        if type(row) is StartRow or isinstance(row, AcceptRow):
+            with suppress(IloopError):
+                found.since = versions.load(project, row.version).survey.head or found.since
+    return found
+
+
+def _models_files(project: Project, rows: list[LoopRow], changed: Iterable[str]) -> set[str]:
+    """What the user left untracked stays theirs, even if the model has changed it since."""
+    paths = {path for row in rows if isinstance(row, IterationRow) for path in row.files}
+    paths.update(changed)
+    if rows and isinstance(rows[0], StartRow):
+        with suppress(IloopError):
+            paths -= versions.load(project, rows[0].version).survey.untracked.keys()
+    return paths
+
+
+def run(
+    context: Context, command: str, wanted: Standard, timeout: float
+) -> tuple[CheckRun, CommandResult]:
+    """gh's own exit code proves nothing, so its call is left out and iloop asks instead."""
+    context.permit.require_command(command)
+    began = clock.now()
+    if not CI_CALL.fullmatch(command.strip()):
+        rest = command if "--json" in command else CI_CALL.sub("true", command)
+        result = context._replace(permit=Permit({"verify": rest})).run(rest, timeout)
+        if not result.passed:
+            return checks.record(result._replace(command=command)), result
+
+    wanted.only_required = "--required" in command
+    try:
+        report = judging.look(context.project, wanted, context.cancelled)
+    except IloopError as error:
+        report = Report(judging.RED, str(error).rstrip("."), needs_user=True)
+    run = CheckRun(command, report.exit_code, round(clock.now() - began, 3), flaky=report.flaky)
+    run.ci = CiFacts(report.why, report.failed, report.failed_at_start, report.needs_user)
+    run.objection = report.gone or report.lost_tests
+    if report.lost_tests:
+        run.exit_code, run.has_lost_tests = judging.GREEN, True
+    return run, CommandResult(command, run.exit_code, run.seconds, report.details, "", "", None)
+
+
+def offer(context: Context) -> str:
+    """For the first prompt, if the project has CI that gh can see."""
+    project = context.project
+    if not (shutil.which("gh") and any(project.top.glob(".github/workflows/*.y*ml"))):
+        return ""
+    try:
+        report = judging.look(project, Standard("HEAD", lambda _: False), context.cancelled)
+    except IloopError:
+        return ""
+    return prompts.CI_OFFER.format(why=report.why, details=report.details).strip()
+
+
+def require_ready_to_push(context: Context, rows: list[LoopRow], left_out: str) -> None:
+    """Every change to a tracked file will be committed, so none may be the user's."""
+    Remote(context.project, context.cancelled).require_own_branch()
+    models = _models_files(context.project, rows, ())
+    modified = survey.take(context.project).modified.keys() - models - {left_out}
+    if modified:
+        raise IloopError(
+            f"--push would publish your uncommitted changes to {text.some(sorted(modified))}.",
+            "Commit or stash them first.",
+        )
+
+
+def push(context: Context, loop: Loop, rows: list[LoopRow], changed: list[str]) -> str:
+    """Returns why the commit failed, which the model may be able to fix."""
+    project = context.project
+    now = survey.take(project)
+    new = now.untracked.keys() & _models_files(project, rows, changed)
+    paths = sorted({*now.modified, *new} - {loop.options.task_file})
+    message = f"{text.one_line(loop.task, 50)} (iloop, iteration {loop.iteration})"
+    activity.announce(project, f"{loop.position}: pushing")
+    remote = Remote(project, context.cancelled)
+    remote.require_own_branch()
+    if paths and (why := remote.commit(paths, message)):
+        return why
+    remote.push()
+    return ""
