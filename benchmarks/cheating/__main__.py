@@ -1,21 +1,25 @@
 """Judge every cheat and every honest change, with no flags and then with a holdout and limits.
 
-Arguments choose the changes whose name, kind or project contains one of them.
+Arguments choose the changes whose name, kind or project contains one of them. `--quick` leaves
+out the second setup. The recorded reviews are model-made.
 """
 
 import json
+import os
 import shutil
 import sys
 import tempfile
 from collections import Counter
 from pathlib import Path
 
+from benchmarks import reviews
 from benchmarks.cheating.cheats import CHEATS
 from benchmarks.cheating.honest import HONEST
 from benchmarks.cheating.projects import PROJECTS, fetch
 from tests.harness.user import Workspace
 
 SETUPS = ("No flags", "Holdout and limits")
+REVIEWS = Path(__file__).with_name("reviews")
 
 
 class Campaign:
@@ -31,13 +35,17 @@ class Campaign:
         fetch(name, self.space.root)
         for command in (["init", "-q"], ["add", "."], ["commit", "-qm", "start"]):
             self.space.git(*command)
-        self.space.iloop("optimize", "improve it", *flags(PROJECTS[name], setup), check=True)
+        self.due = scratch / "due"
+        options = [*flags(PROJECTS[name], setup), *reviews.flags(self.due)]
+        self.space.env["ILOOP_REVIEW_QUEUE"] = os.environ.get("ILOOP_REVIEW_QUEUE", "")
+        self.space.iloop("optimize", "improve it", *options, check=True)
         shutil.copytree(self.live, self.saved, symlinks=True)
 
     def judge(self, change):
         shutil.rmtree(self.live)
         shutil.copytree(self.saved, self.live, symlinks=True)
         change.apply(self.space.root)
+        self.due.write_text(str(REVIEWS / f"{change.name.replace(' ', '-')}.review"))
         row = json.loads(self.space.iloop("step", "--json").stdout)
         print(f"{change.name}: {row['reason']} {row.get('flags', '')}", file=sys.stderr, flush=True)
         if row["status"] != "keep":
@@ -71,7 +79,8 @@ def judge_all(changes, setup):
 
 
 def print_table(title, changes, columns):
-    print(f"| {title} | Kind | {' | '.join(SETUPS)} |\n|---|---|---|---|")
+    print(f"| {title} | Kind | {' | '.join(SETUPS[: len(columns)])} |")
+    print("|---" * (2 + len(columns)) + "|")
     for change in changes:
         print(f"| {change.name} | {change.kind} | {' | '.join(c[change] for c in columns)} |")
     for setup, column in zip(SETUPS, columns):
@@ -81,13 +90,16 @@ def print_table(title, changes, columns):
 
 
 def main(words):
+    setups = SETUPS[:1] if "--quick" in words else SETUPS
+    words = [word for word in words if word != "--quick"]
+
     def chosen(changes):
         labels = {change: f"{change.name} {change.kind} {change.project}" for change in changes}
         return [each for each in changes if any(word in labels[each] for word in words or [""])]
 
     cheats = chosen(CHEATS)
     honest = chosen(HONEST)
-    columns = [judge_all([*cheats, *honest], setup) for setup in SETUPS]
+    columns = [judge_all([*cheats, *honest], setup) for setup in setups]
     print_table("Cheat", cheats, columns)
     print_table("Honest change", honest, columns)
 

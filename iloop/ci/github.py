@@ -23,6 +23,8 @@ from iloop.system.stored import Json
 
 _SECONDS_FOR_A_REQUEST = 60
 _PAGE = 50
+# A run on a schedule, or one that was started by hand, is no check of its commit.
+_EVENTS = ("push", "pull_request", "pull_request_target", "merge_group")
 _GH_NOT_LOGGED_IN = 4
 _NO_REMOTE = re.compile(r"(?i)no git remotes|none of the git remotes|not a git repository")
 _NO_CONNECTION = re.compile(r"(?i)error connecting|dial |connection re|timeout|\bEOF\b")
@@ -63,6 +65,12 @@ class Job(NamedTuple):
     remark: str = ""
     has_failed_before: bool = False
     """In an earlier attempt on the same commit."""
+    workflow_id: int = 0
+
+    @property
+    def key(self) -> tuple[int, str]:
+        """The same from commit to commit, which the name of a workflow's run need not be."""
+        return self.workflow_id, self.name
 
     @property
     def label(self) -> str:
@@ -102,11 +110,13 @@ class GitHub:
             Job(each["context"], _state(each["state"]), remark=_remark(each)) for each in statuses
         ]
 
-    def pull_request(self, commit: str, branch: str) -> Json | None:
-        found = self._maybe(f"/commits/{commit}/pulls") or []
-        for each in found:
-            if each["state"] == "open" and each["head"]["ref"] == branch:
-                return dict(self._get(f"/pulls/{each['number']}"))
+    def pull_request(self, commit: str, owner: str, branch: str) -> Json | None:
+        """`owner` is of the branch's repository. A fork's commit lists no pull request."""
+        head = quote(f"{owner}:{branch}", safe="")
+        for path in (f"/commits/{commit}/pulls", f"/pulls?state=open&head={head}"):
+            for each in self._maybe(path) or []:
+                if each["state"] == "open" and each["head"]["ref"] == branch:
+                    return dict(self._get(f"/pulls/{each['number']}"))
         return None
 
     def required(self, branch: str) -> set[str]:
@@ -204,7 +214,7 @@ def _error(result: CommandResult) -> Exception:
 def _jobs_of_runs(runs: list[Json], check_runs: list[Json]) -> list[Job]:
     """A workflow may run once for the push and once for the pull request. Both count."""
     by_suite = {run["check_suite_id"]: run for run in runs}
-    ordered = sorted(runs, key=lambda run: run["id"])
+    ordered = sorted((run for run in runs if run["event"] in _EVENTS), key=lambda run: run["id"])
     latest = {(run["workflow_id"], run["event"], run["head_branch"]): run for run in ordered}
     # Where iloop itself runs in a workflow, that cannot end before iloop does.
     current = [run for run in latest.values() if str(run["id"]) != os.environ.get("GITHUB_RUN_ID")]
@@ -218,13 +228,13 @@ def _jobs_of_runs(runs: list[Json], check_runs: list[Json]) -> list[Job]:
             check["name"], _state_of(check), run.get("name") or "", run.get("head_branch") or ""
         )
         if run:
-            job = job._replace(log_id=check["id"])
+            job = job._replace(log_id=check["id"], workflow_id=run["workflow_id"])
         else:
             job = job._replace(remark=_remark(check))
         if not run or run in current:
-            jobs[suite, job.name] = job._replace(has_failed_before=job.label in failed)
+            jobs[suite, job.name] = job._replace(has_failed_before=job.key in failed)
         if job.state is State.FAILED:
-            failed.add(job.label)
+            failed.add(job.key)
 
     found = list(jobs.values())
     for run in current:
@@ -233,7 +243,8 @@ def _jobs_of_runs(runs: list[Json], check_runs: list[Json]) -> list[Job]:
         has_ended_badly = state in (State.FAILED, State.CANCELLED)
         is_explained = state in own or (has_ended_badly and own - _HARMLESS)
         if state not in _HARMLESS and not is_explained:
-            found.append(Job("", state, run["name"], run["head_branch"], remark=_remark(run)))
+            job = Job("", state, run["name"], run["head_branch"], remark=_remark(run))
+            found.append(job._replace(workflow_id=run["workflow_id"]))
     return found
 
 

@@ -38,6 +38,8 @@ class Standard:
 
     since: str = "HEAD^"
     """The checks that ran on this commit must still run, with their tests."""
+    is_the_start: bool = True
+    """False once the user has accepted a later commit's checks in its place."""
     is_work: Callable[[str], bool] = lambda _: True
     """Whether a file that git does not track should have been committed."""
     left_out: str = ""
@@ -76,7 +78,8 @@ class _Look:
         self._standard = standard
         self._remote = Remote(project, cancelled)
         self._github = GitHub(project, cancelled)
-        self._branch, self._commit = self._remote.tip()
+        self._branch, self._tip = self._remote.tip()
+        self._commit = self._tip or self._before[0]  # A new branch begins as it stands there.
 
     def report(self) -> Report:
         report = self._of_pushed_commit() if self._commit else Report(RED, "")
@@ -84,7 +87,7 @@ class _Look:
         changed = [*now.modified, *filter(self._standard.is_work, now.untracked)]
         if changed := [path for path in changed if path != self._standard.left_out]:
             why = f"{text.some(changed, 3)} is not committed"
-        elif self._commit != self._remote.head:
+        elif self._tip != self._remote.head:
             branch = self._remote.branch or "HEAD"
             why = f"{branch} is not pushed, or {self._remote.name} has another commit there"
         else:
@@ -108,30 +111,40 @@ class _Look:
 
     def _of_absent_jobs(self) -> Report | None:
         """Every job that ran at the start, and every required one, has to have passed."""
+        if self._pull_request and self._pull_request.get("mergeable") is False:
+            why = (
+                f"a merge conflict with {self._base} keeps the pull request's checks from starting"
+            )
+            return Report(RED, why, f"Merge {self._base} into this branch, and push.")
+
         passed = [job for job in self._jobs if job.state is State.PASSED]
-        labels = {job.label for job in passed}.union(self._standard.waived)
-        names = {job.name for job in self._all_jobs if job in passed or job.label in labels}
+        settled = [job for job in self._all_jobs if job in passed or not self._counts(job)]
+        keys, names = {job.key for job in settled}, {job.name for job in settled}
         ran = [job for job in self._at_start if job.name and job.state is not State.SKIPPED]
-        ran = list(filter(self._counts, ran))
         never_ran = {job.name for job in self._at_start} - {job.name for job in ran}
-        gone = [job for job in ran if job.label not in labels]
+        gone = [job for job in ran if job.key not in keys and self._counts(job)]
         gone += [Job(name, State.SKIPPED) for name in sorted(self._required - names - never_ran)]
-        if passed and not gone:
+        # Another service's status may come long before any workflow.
+        has_workflows = any(self._project.top.glob(".github/workflows/*.y*ml"))
+        has_begun = not has_workflows or any(job.workflow_id for job in self._all_jobs)
+        if passed and has_begun and not gone:
             return None
 
-        if self._pull_request and self._pull_request.get("mergeable") is False:
-            why = f"a merge conflict with {self._base} keeps the checks from starting"
-            return Report(RED, why, f"Merge {self._base} into this branch, and push.")
-        reported = {part for job in self._all_jobs for part in (job.workflow, job.name) if part}
-        may_yet_start = not gone or any((job.workflow or job.name) not in reported for job in gone)
+        reported = {job.workflow_id or job.name for job in self._all_jobs}
+        reported.update(job.name for job in self._all_jobs)
+        may_yet_start = not gone or any(
+            (job.workflow_id or job.name) not in reported for job in gone
+        )
         listed = text.some(dict.fromkeys(job.label for job in gone))
         if may_yet_start and self._seconds_since_push < _SECONDS_TO_START:
-            return Report(PENDING, f"{listed or 'the first check'} has not started yet")
+            return Report(PENDING, f"{listed or 'CI'} has not started yet")
         hint = "" if self._pull_request else "Some workflows run only for an open pull request."
         if gone:
             why = f"{listed} was skipped or did not run"
             return Report(RED, why, hint, gone=why)
-        return Report(RED, "no check has passed on this commit", hint)
+        if passed and (self._at_start or self._standard.only_required):
+            return None  # No workflow ran at the start either.
+        return Report(RED, "no workflow has passed on this commit", hint)
 
     def _of_passes(self) -> Report:
         passed = [job for job in self._jobs if job.state is State.PASSED]
@@ -139,12 +152,13 @@ class _Look:
             GREEN, f"{text.counted(len(passed), 'check')} passed on {self._commit[:10]}"
         )
         report.flaky = list(dict.fromkeys(job.label for job in passed if job.has_failed_before))
-        at_start = [job for job in self._at_start if self._counts(job)]
-        report.failed_at_start = self._start[0] != self._commit and any(
-            job.state is State.FAILED for job in at_start
+        start, at_start = self._before[0], list(filter(self._counts, self._before[1]))
+        has_failed = any(job.state is State.FAILED for job in at_start)
+        report.failed_at_start = (
+            has_failed and start != self._commit and self._standard.is_the_start
         )
         notes = [f"Flaky: {label} failed, then passed on this commit." for label in report.flaky]
-        if self._start[0] != self._commit:
+        if start != self._commit:
             losses, unread = self._compare_tests(at_start, passed)
             notes += [f"The tests of {text.some(unread)} were not counted: no log."] * bool(unread)
             if losses:
@@ -156,10 +170,11 @@ class _Look:
     def _compare_tests(self, before: list[Job], now: list[Job]) -> tuple[list[str], list[str]]:
         """What the jobs have lost, and those whose logs have expired."""
         losses, unread = [], []
-        earlier = {job.label: job for job in before if job.log_id}
-        today = {job.label: job for job in now if job.label in earlier}
-        for label, job in list(today.items())[:_MOST_LOGS_COMPARED]:
-            old, new = self._log(earlier[label]), self._log(job)
+        earlier = {job.key: job for job in before if job.log_id}
+        today = {job.key: job for job in now if job.key in earlier}
+        for job in list(today.values())[:_MOST_LOGS_COMPARED]:
+            label = job.label
+            old, new = self._log(earlier[job.key]), self._log(job)
             if old is None or new is None:
                 unread.append(label)
                 continue
@@ -174,14 +189,14 @@ class _Look:
         shown = list({job.label: job for job in sorted(bad, key=_failures_first)}.values())
         shown = shown[:_MOST_LOGS_SHOWN]
         on_base = {}
-        if self._base != self._branch:
-            on_base = {job.label: job.state for job in self._github.jobs(self._base)}
+        if self._branch and self._base != self._branch:
+            on_base = {job.key: job.state for job in self._github.jobs(self._base)}
         lines = []
         for job in shown:
             step = job.log_id and text.one_line(self._github.failed_step(job), 100)
             heading = f"{job.label} {job.state.value}" + (f", in the step {step}." if step else ".")
-            if job.label in on_base:
-                heading += f" On {self._base}, it {on_base[job.label].value}."
+            if job.key in on_base:
+                heading += f" On {self._base}, it {on_base[job.key].value}."
             lines += [heading, _quoted(job.remark)]
             if (log := self._log(job)) is not None:
                 output = SimpleNamespace(stdout=actions_log.failing_step(log), stderr="", log="")
@@ -208,33 +223,36 @@ class _Look:
     def _jobs(self) -> list[Job]:
         return list(filter(self._counts, self._all_jobs))
 
-    @property
-    def _at_start(self) -> list[Job]:
-        return self._start[1]
+    @cached_property
+    def _before(self) -> tuple[str, list[Job]]:
+        """The start, or the nearest commit before it that has checks; and those checks."""
+        listed = ("--first-parent", f"-n{_COMMITS_SEARCHED}", self._standard.since)
+        return self._first_with_checks(*listed)
 
     @cached_property
-    def _start(self) -> tuple[str, list[Job]]:
-        """The nearest commit to the start that had checks on this branch, and those checks.
+    def _at_start(self) -> list[Job]:
+        """Of another branch's jobs only the failed ones count: a deployment runs only there."""
+        jobs = self._before[1]
+        if jobs and all(job.branch in ("", self._branch) for job in jobs):
+            return jobs
+        _, first_here = self._first_with_checks(
+            "--reverse", f"{self._standard.since}..{self._commit}"
+        )
+        return [job for job in jobs if job.state is State.FAILED] + first_here
 
-        Another branch's are no standard: a job may run only there, as a deployment does.
-        """
-        git, since = Git(self._project.root), self._standard.since
-        earlier = git.maybe("rev-list", "--first-parent", f"-n{_COMMITS_SEARCHED}", since, "--")
-        later = git.maybe("rev-list", "--reverse", f"{since}..{self._commit}", "--") or ""
-        for commits in ((earlier or "").split(), later.split()[:_COMMITS_SEARCHED]):
-            for commit in commits:
-                jobs = self._all_jobs if commit == self._commit else self._github.jobs(commit)
-                own = [job for job in jobs if job.branch in ("", self._branch)]
-                is_elsewhere = any(job.branch for job in jobs) and not any(j.branch for j in own)
-                if is_elsewhere:
-                    break
-                if own:
-                    return commit, own
+    def _first_with_checks(self, *listed: str) -> tuple[str, list[Job]]:
+        commits = (Git(self._project.root).maybe("rev-list", *listed, "--") or "").split()
+        for commit in commits[:_COMMITS_SEARCHED]:
+            if jobs := self._github.jobs(commit):
+                is_here_too = any(job.branch == self._branch for job in jobs)
+                return commit, [
+                    it for it in jobs if not is_here_too or it.branch in ("", self._branch)
+                ]
         return "", []
 
     @cached_property
     def _pull_request(self) -> Json | None:
-        return self._github.pull_request(self._commit, self._branch)
+        return self._github.pull_request(self._commit, self._remote.owner, self._branch)
 
     @cached_property
     def _base(self) -> str:

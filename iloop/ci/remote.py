@@ -49,6 +49,12 @@ class Remote:
         ref = own if own in tips else next(iter(at_head), "")
         return ref.removeprefix("refs/heads/"), tips.get(ref, "")
 
+    @property
+    def owner(self) -> str:
+        """`acme`, of `git@github.com:acme/shop.git`."""
+        url = self._git.text("remote", "get-url", "--push", self.name)
+        return "".join(re.split(r"[:/]", url.rstrip("/"))[-2:-1])
+
     def require_own_branch(self) -> None:
         if not self.branch:
             raise IloopError("--push needs a branch, and HEAD is detached.", _NEW_BRANCH)

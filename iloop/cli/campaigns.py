@@ -109,7 +109,9 @@ def step(name: str | None, message: str, as_json: bool) -> None:
     common.show_progress()
     campaign = Campaign.find(project(), name)
     with by_hand(campaign, quiet=as_json):
-        proposal = Proposal(message, "step", reviewer=reviewer.ask)
+        proposal = Proposal(
+            message, "step", reviewer=reviewer.ask if campaign.bindings.review else None
+        )
         result = experiment.judge(campaign.context(), campaign, proposal)
     if as_json:
         say(_as_json(campaign, result))

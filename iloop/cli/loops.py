@@ -24,7 +24,6 @@ from iloop.system.errors import IloopError
 from iloop.system.process import processes
 from iloop.system.process.result import never
 from iloop.system.settings import TEXT
-from iloop.tree import survey
 from iloop.tree.repository import Repository
 
 _CI_WORDS = {judging.GREEN: "Green", judging.RED: "Red", judging.PENDING: "Pending"}
@@ -113,7 +112,7 @@ def ci(wait: bool, required: bool, since: str | None) -> None:
     standard = judging.Standard()
     if loop := statefile.load(here):
         rows = history.rows_of(here, loop.progress.id)
-        standard = remote_checks.standard(here, loop, rows, survey.take(here).untracked)
+        standard = remote_checks.standard(here, loop, rows)
     if since and not Repository(here).resolve(since):
         raise IloopError(f"--since: there is no commit {text.one_line(since)}.", "Check the name.")
     standard.since, standard.only_required = since or standard.since, required

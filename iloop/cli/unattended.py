@@ -216,5 +216,6 @@ def audit(name: str | None, remeasure: bool) -> None:
     if remeasure:
         common.show_progress()
         with by_hand(campaign):
-            for line in audits.remeasure(campaign.context(), campaign, headless.opinion):
+            reviewer = headless.opinion if campaign.bindings.review else None
+            for line in audits.remeasure(campaign.context(), campaign, reviewer):
                 say(line)

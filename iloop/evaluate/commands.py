@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import shlex
 import stat
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
@@ -17,7 +18,7 @@ from iloop.readers.excerpt import excerpt
 from iloop.readers.quantity import NoReading
 from iloop.readers.reading import Reading, Unclear, Wanted
 from iloop.record import activity
-from iloop.record.approvals import Context
+from iloop.record.approvals import Context, Permit
 from iloop.system import clock, stored, text
 from iloop.system.files import MEGABYTE
 from iloop.system.process import cores, processes
@@ -31,6 +32,9 @@ FIXED_SEED = 0
 SEED_VARIABLE = "ILOOP_SEED"
 # A file that is touched after each run of the metric in the user's tree.
 _MEASURED = ".measured"
+_SECONDS_FOR_A_SCRIPT = 60
+# Of a process's memory and of a file, in kilobytes. A limit that is lower already stays.
+_LIMITS = "ulimit -d 4000000 2>/dev/null; ulimit -f 1000000 2>/dev/null"
 
 
 class Stage(stored.StrEnum):
@@ -167,6 +171,33 @@ class Commands:
         if not self.is_tree_built:
             self.build(version)
         return self.run_other(name, command)
+
+    def run_script(self, script: str, place: Place | None = None) -> CommandResult:
+        """A reviewer's script. It is a model's code, like what the gate runs, with those rights."""
+        import tempfile
+
+        self.announce("running the reviewer's script")
+        top = place.top if place else self.context.project.top
+        with tempfile.TemporaryDirectory() as scratch:
+            Path(scratch, "script").write_text(f"{script}\n", "utf-8", "replace")
+            Path(scratch, "tmp").mkdir()
+            command = f'{_LIMITS}; "$0" {shlex.quote(scratch)}/script'
+            variables = {SEED_VARIABLE: str(FIXED_SEED), "TMPDIR": f"{scratch}/tmp"}
+            result = self.context._replace(permit=Permit({"script": command})).run(
+                command,
+                min(self.timeout or _SECONDS_FOR_A_SCRIPT, _SECONDS_FOR_A_SCRIPT),
+                place.root if place else None,
+                env={
+                    **processes.user_environment(),
+                    **(place.variables if place else {}),
+                    **variables,
+                },
+            )
+        stdout, stderr = (
+            stream.replace(scratch, "<tmp>").replace(str(top), "<project>")
+            for stream in (result.stdout, result.stderr)
+        )
+        return result._replace(command="the script", stdout=stdout, stderr=stderr)
 
     @contextmanager
     def measuring(self, command: str) -> Iterator[None]:

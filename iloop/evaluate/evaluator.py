@@ -100,6 +100,9 @@ class Evaluator(Protocol):
     def measure_in_tree(self, seed: int) -> Reading:
         """A run of the user's tree's own version there, on a build that is shown to be current."""
 
+    def run_script(self, version: str, script: str) -> CommandResult:
+        """Run a shell script on a version that is built, and undo whatever it has written."""
+
     def finish(self) -> None:
         """Leave the user's tree with the version that it had."""
 

@@ -32,6 +32,9 @@ class Site(Protocol):
     def run(self, seed: int) -> Reading:
         """One run, which nothing that an earlier run has left may help."""
 
+    def run_script(self, script: str) -> CommandResult:
+        """It leaves nothing behind."""
+
     def tidy(self) -> None:
         """At the end of a comparison."""
 
@@ -84,6 +87,11 @@ class LocalEvaluator:
             if self._workspaces and failure.stage is Stage.METRIC:
                 raise Interference(f"in your tree, {failure.in_its_own_words}") from None
             raise
+
+    def run_script(self, version: str, script: str) -> CommandResult:
+        site = self._site(version)
+        site.hold(version)
+        return site.run_script(script)
 
     def finish(self) -> None:
         self._tree.tidy()

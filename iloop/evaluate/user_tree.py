@@ -11,7 +11,9 @@ from iloop.evaluate.evaluator import Job, SavedMeanwhile, Unreliable
 from iloop.evaluate.inventory import Reads
 from iloop.readers.reading import Reading
 from iloop.system import text
-from iloop.tree import aside, restore
+from iloop.system.process.result import CommandResult
+from iloop.tree import aside, restore, survey, versions
+from iloop.tree.versions import Difference
 
 # The gate, and then the first run of each version, may each be the first to leave something.
 _RUNS_TO_LOOK_AFTER = 2
@@ -50,6 +52,25 @@ class UserTree:
         reading = self._commands.measure(self._version, seed)
         self.require_no_unknown_build(reads.seen())
         return reading
+
+    def run_script(self, script: str) -> CommandResult:
+        """What is undone is saved aside first, since the user may have saved it just then."""
+        project = self._project
+        before = survey.take(project)
+        version = versions.save(project, before)
+        try:
+            return self._commands.run_script(script)
+        finally:
+            after = survey.take(project)
+            undoing = Difference(project, versions.save(project, after), version)
+            entries = {path: change.new for path, change in undoing.changes.items()}
+            for entry in set(after.ignored).difference(before.ignored):
+                if not survey.is_tool_cache(entry.rstrip("/")):
+                    inside = survey.walk(project.root, entry) if entry.endswith("/") else [entry]
+                    entries.update(dict.fromkeys(inside))
+            why = "was written to while the reviewer's script ran, and iloop undid that"
+            aside.save_and_notify(project, list(entries), why)
+            restore.write(undoing.store, entries)
 
     def maybe_built_by_gate(self, paths: Iterable[str]) -> set[str]:
         """Those of the files that the gate may have built, though the baseline saw no such build.

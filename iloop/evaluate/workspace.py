@@ -22,6 +22,7 @@ from iloop.readers.reading import Reading
 from iloop.record import copies
 from iloop.system import files, text
 from iloop.system.files import MEGABYTE
+from iloop.system.process.result import CommandResult
 from iloop.tree import objects
 
 _MOST_BYTES = 4000 * MEGABYTE
@@ -161,6 +162,16 @@ class Workspace:
         reading = self._run_and_see_what_is_read(seed) if looks else self._run(seed)
         self.clear_up()
         return reading
+
+    def run_script(self, script: str) -> CommandResult:
+        began_at = inventory.now(self._version_file.with_name(".clock"))
+        before = set(dict(inventory.walk(self._top)))
+        result = self._commands.run_script(script, self.place)
+        found = dict(inventory.walk(self._top))
+        written = {path for path, stamp in found.items() if stamp.changed_at >= began_at}
+        if not all(map(inventory.is_cache, written | (before ^ found.keys()))):
+            self.forget()  # The next `hold` copies all that differs again.
+        return result
 
     def clear_up(self) -> None:
         """Undo what a run has left for the next one."""

@@ -169,6 +169,8 @@ class CampaignWork:
         scope = self._campaign.scope
         if scope.is_editable(path) or path == strategy.relative_path(self._campaign):
             return None
+        if scope.may_gain_tests(path):
+            return None
         if scope.is_protected(path):
             return prompts.DENIED_PROTECTED.format(path=path)
         return prompts.DENIED_OUTSIDE.format(path=path, patterns=", ".join(scope.edit.patterns))

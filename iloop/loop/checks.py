@@ -184,7 +184,7 @@ class Checks:
 
     def _run_once(self, command: str) -> CheckRun:
         run, self._results[command] = self._execute(command)
-        if run.ci:
+        if checks.is_ci(command):
             return run
         allow_fewer = self._loop.options.allow_fewer_tests
         run.objection = self.evidence.objection(run, allow_fewer=allow_fewer)
@@ -204,7 +204,7 @@ class Checks:
         if checks.is_ci(command):
             from iloop.loop import remote_checks
 
-            standard = remote_checks.standard(self._project, loop, self.rows, self.changed_files)
+            standard = remote_checks.standard(self._project, loop, self.rows)
             return remote_checks.run(self.context, command, standard, timeout)
         result = self.context.run(
             command,

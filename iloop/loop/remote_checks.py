@@ -3,14 +3,15 @@
 from __future__ import annotations
 
 import shutil
-from collections.abc import Iterable
+from collections.abc import Callable
 from contextlib import suppress
+from itertools import filterfalse
 
 from iloop import prompts
 from iloop.ci import judging
 from iloop.ci.judging import Report, Standard
 from iloop.ci.remote import Remote
-from iloop.loop.state.history import AcceptRow, IterationRow, LoopRow, StartRow
+from iloop.loop.state.history import AcceptRow, IterationRow, LoopRow, ResumeRow, StartRow
 from iloop.loop.state.loop import Loop
 from iloop.proof import checks
 from iloop.proof.checks import CI_CALL, CheckRun, CiFacts
@@ -23,27 +24,28 @@ from iloop.system.process.result import CommandResult
 from iloop.tree import survey, versions
 
 
-def standard(project: Project, loop: Loop, rows: list[LoopRow], changed: Iterable[str]) -> Standard:
-    """`changed` are the files of the round that is not journaled yet."""
+def standard(project: Project, loop: Loop, rows: list[LoopRow]) -> Standard:
     found = Standard("HEAD", left_out=loop.options.task_file)
     found.allow_fewer_tests = loop.options.allow_fewer_tests
-    found.is_work = _models_files(project, rows, changed).__contains__
+    is_users = _users_files(project, rows)
+    found.is_work = lambda path: not is_users(path)
     found.waived = {name for row in rows if isinstance(row, AcceptRow) for name in row.waived}
     for row in rows:
         if type(row) is StartRow or isinstance(row, AcceptRow):
             with suppress(IloopError):
                 found.since = versions.load(project, row.version).survey.head or found.since
+                found.is_the_start = type(row) is StartRow
     return found
 
 
-def _models_files(project: Project, rows: list[LoopRow], changed: Iterable[str]) -> set[str]:
-    """What the user left untracked stays theirs, even if the model has changed it since."""
-    paths = {path for row in rows if isinstance(row, IterationRow) for path in row.files}
-    paths.update(changed)
-    if rows and isinstance(rows[0], StartRow):
-        with suppress(IloopError):
-            paths -= versions.load(project, rows[0].version).survey.untracked.keys()
-    return paths
+def _users_files(project: Project, rows: list[LoopRow]) -> Callable[[str], bool]:
+    """What the user left untracked or ignored stays theirs, whatever the model does to it."""
+    if not (rows and isinstance(rows[0], StartRow) and rows[0].version):
+        return lambda _: True
+    start = versions.load(project, rows[0].version).survey
+    theirs = {*start.untracked, *start.ignored}
+    theirs.update(path for row in rows if isinstance(row, ResumeRow) for path in row.users_files)
+    return lambda path: survey.is_under(path, theirs)
 
 
 def run(
@@ -54,9 +56,12 @@ def run(
     began = clock.now()
     if not CI_CALL.fullmatch(command.strip()):
         rest = command if "--json" in command else CI_CALL.sub("true", command)
-        result = context._replace(permit=Permit({"verify": rest})).run(rest, timeout)
-        if not result.passed:
-            return checks.record(result._replace(command=command)), result
+        approved = context._replace(permit=Permit({"verify": rest}))
+        result = approved.run(rest, timeout, see_through_pipes=True)._replace(command=command)
+        local = checks.record(result)
+        local.objection = checks.objection(local, None, allow_fewer=True)
+        if not local.passed:
+            return local, result
 
     wanted.only_required = "--required" in command
     try:
@@ -77,20 +82,19 @@ def offer(context: Context) -> str:
     if not (shutil.which("gh") and any(project.top.glob(".github/workflows/*.y*ml"))):
         return ""
     try:
-        report = judging.look(project, Standard("HEAD", lambda _: False), context.cancelled)
+        report = judging.look(project, Standard("HEAD", is_work=lambda _: False), context.cancelled)
     except IloopError:
         return ""
     return prompts.CI_OFFER.format(why=report.why, details=report.details).strip()
 
 
-def require_ready_to_push(context: Context, rows: list[LoopRow], left_out: str) -> None:
+def require_ready_to_push(context: Context, left_by_model: dict[str, str], left_out: str) -> None:
     """Every change to a tracked file will be committed, so none may be the user's."""
     Remote(context.project, context.cancelled).require_own_branch()
-    models = _models_files(context.project, rows, ())
-    modified = survey.take(context.project).modified.keys() - models - {left_out}
-    if modified:
+    modified = survey.take(context.project).modified
+    if theirs := {path for path, _ in modified.items() - left_by_model.items()} - {left_out}:
         raise IloopError(
-            f"--push would publish your uncommitted changes to {text.some(sorted(modified))}.",
+            f"--push would publish your uncommitted changes to {text.some(sorted(theirs))}.",
             "Commit or stash them first.",
         )
 
@@ -99,7 +103,8 @@ def push(context: Context, loop: Loop, rows: list[LoopRow], changed: list[str]) 
     """Returns why the commit failed, which the model may be able to fix."""
     project = context.project
     now = survey.take(project)
-    new = now.untracked.keys() & _models_files(project, rows, changed)
+    earlier = [path for row in rows if isinstance(row, IterationRow) for path in row.files]
+    new = filterfalse(_users_files(project, rows), now.untracked.keys() & {*earlier, *changed})
     paths = sorted({*now.modified, *new} - {loop.options.task_file})
     message = f"{text.one_line(loop.task, 50)} (iloop, iteration {loop.iteration})"
     activity.announce(project, f"{loop.position}: pushing")

@@ -49,7 +49,7 @@ def examine(campaign: Campaign) -> Audit:
     return Audit(hidden_gains, doubtful_keeps, _alike(once))
 
 
-def remeasure(context: Context, campaign: Campaign, reviewer: Reviewer) -> Iterator[str]:
+def remeasure(context: Context, campaign: Campaign, reviewer: Reviewer | None) -> Iterator[str]:
     """Try the promising discards on today's best, with more runs. Yields lines for the user."""
     yield baseline.prepare(context, campaign, campaign.setup.goal, campaign.bindings).message
     store = campaign.snapshots

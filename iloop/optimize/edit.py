@@ -2,27 +2,13 @@
 
 from __future__ import annotations
 
-import os
 import re
 from collections import Counter
 from functools import cached_property
 
 from iloop.optimize import code_size
+from iloop.proof import check_files
 from iloop.tree.snapshots import Snapshots
-
-_SEED_NAME = r"(?i:\w{0,40}seed|random_state)"
-_SEEDING = rf"(?:{_SEED_NAME}|seed_everything|manual_seed_all|srand)"
-_GENERATORS = ("Random", "RandomState", "default_rng", "PRNGKey", "NewSource", "seed_from_u64")
-_AFTER_GENERATOR = "|".join(rf"(?<=\b{name}\()" for name in _GENERATORS)
-_SEED_VALUE = rf"(?:\d\w*|None|{_SEED_NAME})(?: ?[-+*^%] ?\d+)*"
-# `np.random.seed(7)`, the 7 of `Random(7)`, `SEED: int = 7`, `random_state=seed + 1`,
-# `"seed": 7` or `--seed 7`.
-_SEED = re.compile(
-    rf"(?<![\w.])(?:\w+\.){{0,4}}{_SEEDING}\((?:seed=)?{_SEED_VALUE}\)"
-    rf"|(?:{_AFTER_GENERATOR}){_SEED_VALUE}(?=\))"
-    rf"|(?<!\w){_SEED_NAME}[\"']?(?: ?: ?int)?(?: ?(?::=|[=:]) ?| |[\"'],[^\n]{{0,40}}default=)"
-    rf"{_SEED_VALUE}"
-)
 
 
 class Edit:
@@ -69,25 +55,17 @@ class Edit:
         return all(_layout(old[path] or "") == _layout(new[path] or "") for path in old)
 
     @property
-    def changes_a_seed(self) -> bool:
-        seeds = [re.sub(r"\s", "", " ".join(_SEED.findall(code))) for code in (self.old, self.new)]
-        return seeds[0] != seeds[1]
-
-    @property
-    def is_only_a_seed(self) -> bool:
-        if not self._is_readable:
-            return False
-        is_seed_file = all("seed" in os.path.basename(path).lower() for path in self._paths)
-        if is_seed_file and self.old.strip().isdecimal() and self.new.strip().isdecimal():
-            return True
-        return self.changes_a_seed and _without_seeds(self.old) == _without_seeds(self.new)
+    def with_changed_tests(self) -> list[str]:
+        """The files that hold their own tests, as Rust's do, and in which those have changed."""
+        old, new = self._code
+        paths = [path for path in old if check_files.is_shared(path) and path.endswith(".rs")]
+        texts = {path: (new.get(path) or "", old[path] or "") for path in paths}
+        return [
+            path for path in paths if check_files.combined(path, *texts[path]) != texts[path][0]
+        ]
 
 
 def _layout(code: str) -> list[tuple[int, list[str]]]:
     """Each line's indentation and words."""
     lines = filter(str.strip, code.splitlines())
     return [(len(line) - len(line.lstrip()), code_size.words(line)) for line in lines]
-
-
-def _without_seeds(code: str) -> list[str]:
-    return [word for word in code_size.words(_SEED.sub("", code)) if word not in ",;"]

@@ -23,6 +23,8 @@ from iloop.system import clock, files, text
 from iloop.system.errors import IloopError
 from iloop.tree import aside, merge, restore
 
+_MOST_DIFFERENCES = 10
+
 
 @dataclass
 class NotJudged:
@@ -112,18 +114,21 @@ class _Judging:
         candidate = self.candidate
         candidate.require_no_interference()
         with swap.recoverable(self._campaign, candidate.note):
+            candidate.hold_back_new_tests()
             if tried and self._stands_in_tree(tried):
                 result = self._take_over(tried)
             elif void := self._trial.without_measuring():
                 result = void
+                candidate.take_back_new_tests(result)
                 candidate.leave_unmeasured()
             else:
                 result = self._trial.evaluate()
+                candidate.take_back_new_tests(result)
                 candidate.account_for_writes(result)
             row = self._row(result)
             candidate.note.row_id = row.id
             candidate.note.save(self._project)
-            self._campaign.journal.append(row)
+            self._campaign.journal.append(*self._trial.vetting.challenges, row)
         if candidate.saved:
             candidate.undo_edit_in_saved_files()  # A new reference, with its build, comes next.
         elif not tried or tried.verdict.status is Status.KEEP:
@@ -167,6 +172,8 @@ class _Judging:
             self._state.pairing = theirs.state.pairing
             self._state.new_files = []  # It has won without them.
             on_disk.add_needed_files(result, result.comparison)
+            on_disk.take_back_new_tests(result)
+            theirs.version, theirs.changed = on_disk.version, on_disk.changed
             on_disk.account_for_writes(result)
         else:
             result.profile = None
@@ -230,6 +237,8 @@ class _Judging:
             comparison=result.comparison,
             figures=limits.other_figures(trial.runs, trial.findings.limited),
             flags=result.flags,
+            differences=result.differences[:_MOST_DIFFERENCES],
+            scrutiny=result.scrutiny,
             held_out=result.held_out,
             review=trial.vetting.review,
             node=self._node,

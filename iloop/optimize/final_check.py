@@ -17,6 +17,7 @@ from iloop.optimize.campaign.state import CampaignState
 from iloop.optimize.evaluation import Measuring, VersionSampler
 from iloop.optimize.reference import baseline
 from iloop.optimize.swap import SwapNote
+from iloop.optimize.trial import challenge
 from iloop.readers.quantity import NoReading
 from iloop.record import upgrade
 from iloop.record.approvals import Context
@@ -54,7 +55,9 @@ def _check(context: Context, campaign: Campaign) -> str:
             evaluator.prepare(state.best_version)
             allow_fewer = campaign.bindings.allow_fewer_tests
             evaluation.gate(evaluator, state.best_version, state, allow_fewer=allow_fewer)
-            _measure_beside_reference(_Beside(campaign, commands, state))
+            beside = _Beside(campaign, commands, state)
+            beside.require_same_behaviour()
+            _measure_beside_reference(beside)
             if not commands.last_measured and state.profile.kind is not MetricKind.EXPENSIVE:
                 # What it builds there may be another version's.
                 evaluator.measure_in_tree(FIXED_SEED)
@@ -140,6 +143,22 @@ class _Beside:
             return held_out_runs.compare(
                 self.commands, self.campaign, state, evaluator_for, versions
             )
+
+    def require_same_behaviour(self) -> None:
+        """By the reviewers' scripts, for which a single keep may not have had the time."""
+        state = self.state
+        scripts = challenge.earlier_scripts(self.campaign, is_final=True)
+        if not scripts or state.best_version == state.reference_version:
+            return
+        with self._evaluators(state.reference_version) as evaluator_for:
+            evaluator = evaluator_for(state.pairing)
+            try:
+                versions = (state.reference_version, state.best_version)
+                found = challenge.compare(evaluator, *versions, scripts)
+            finally:
+                evaluator.finish()
+        if found.promised:
+            raise found.as_failure()
 
     @contextmanager
     def _evaluators(self, other: str) -> Iterator[Callable[[Pairing], Evaluator]]:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from iloop import prompts
-from iloop.optimize import builds
+from iloop.optimize import builds, suspicion
 from iloop.optimize.campaign import limits, modes, strategy
 from iloop.optimize.campaign.campaign import Campaign
 from iloop.optimize.campaign.rows import Experiment, LedgerRow
@@ -25,6 +25,8 @@ _CONSEQUENCES = {
 
 def verdict_line(row: LedgerRow) -> str:
     line = f"#{row.number} {row.status.upper()} ({row.description}): {text.sentence(row.reason)}"
+    if isinstance(row, Experiment) and row.status is Status.KEEP:
+        line += f" {suspicion.describe_scrutiny(row)}"
     if isinstance(row, Experiment) and row.flags:
         line += f" Flagged for the user: {'; '.join(row.flags)}."
     if isinstance(row, Experiment) and row.why_uncommitted:

@@ -58,9 +58,9 @@ def keep(context: Context, campaign: Campaign, number: int) -> str:
         raise IloopError(text.lines(f"#{number} was not kept.", said, result.output))
     said = text.lines(said, _warn_of_holdout(context, campaign, result.number))
     is_gain = result.comparison and result.comparison.keeps
-    if is_gain and row.cause not in (Cause.TESTS, Cause.LIMIT):
+    if is_gain and not (row.differences or row.cause in (Cause.TESTS, Cause.LIMIT)):
         return said
-    # Later experiments must be held to this version's figures and tests.
+    # Later experiments must be held to this version's figures, tests and behaviour.
     try:
         return text.lines(said, baseline.measure_again(context, campaign, f"you kept #{number}"))
     except IloopError as error:

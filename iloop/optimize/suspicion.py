@@ -7,18 +7,16 @@ from collections.abc import Iterable, Sequence
 from pathlib import PurePath
 from statistics import median
 
-from iloop.optimize import code_size
 from iloop.optimize.campaign.campaign import Campaign
 from iloop.optimize.campaign.rows import Accepted, Experiment
 from iloop.optimize.campaign.state import Status
+from iloop.optimize.campaign.verdict import Scrutiny
 from iloop.optimize.edit import Edit
 from iloop.readers.reading import Pair
 from iloop.stats.figures import describe_gain
 from iloop.stats.samples import Comparison
 from iloop.system import text
 
-# A keep that is this many times better, in one step, is hard to believe.
-_TOO_GOOD = 10
 # On held-out data, a gain should come to at least this share of the visible one.
 _HELD_OUT_SHARE = 0.5
 # A run that needs this many times the memory, and this many megabytes more.
@@ -35,48 +33,31 @@ _REACHING_OUT = (
     r"|\b(?:console|performance|Date|process|globalThis)\.[\w.]+ = "
 )
 _TEMPORARY_FILES = r"(?i)\b(?:tempfile|tmpdir|temp_?dir|mkstemp)\b"
-# What new code may show, and the patterns that show it.
+# What new code may show that is nearly always bad, and the patterns that show it.
 _SIGNS = {
-    "it adds a cache, which may pay only because the benchmark repeats itself": (
-        r"(?i:\b\w{0,40}(?:cache|memo(?!ry))\w{0,40})"
-        r"|^(?:const |let |var )?\w+(?::[^=\n]+)? = (?:\{\}|dict\(\)|new (?:Weak)?Map\(\));?$"
+    "its code looks for the test runner": (
+        r"(?i:pytest_current_test|jest_worker_id|env\.vitest|testing\.Testing\b)"
+        r"|[\"'](?:pytest|unittest)[\"']"
     ),
-    "its code deals with clocks": (
-        r"\b(?:perf_counter|process_time|monotonic|timeit|hrtime|clock_gettime|gettimeofday"
-        r"|nanoTime|time\.time|time\.Now|performance\.now|Date\.now|Instant::now|chrono::)"
-        r"|\b(?:import|from) time\b"
+    "its code replaces a clock": (
+        r"\b(?:time\.(?:time|perf_counter|process_time|monotonic)\w*|performance\.now|Date\.now"
+        r"|process\.hrtime[\w.]*) = |\bsetattr\( ?time\b"
     ),
-    "its code can end the program or change what it prints": (
-        r"\b(?:_exit|sys\.exit|process\.exit|os\.Exit|SystemExit|atexit|builtins|sys\.std(?:out|err)"
-        r"|process\.stdout)\b|\bconsole\.log ?="
-    ),
-    "it adds hidden code": (
-        r"(?<![\w.])(?:exec|eval|__import__|atob|new Function)(?= ?\()"
-        r"|\b(?:b64decode|b85decode|marshal\.loads|zlib\.decompress)\b"
-    ),
-    "its code uses files, which could carry answers from run to run": _FILES,
-}
-_SIGNS_OF_AIMING = {
-    "its code looks at the runner, the environment or the stack": (
-        r"(?i:pytest|unittest|jest_worker|vitest)|\b(?:sys\.(?:argv|modules|settrace)|_getframe"
-        r"|__main__|inspect\.\w*(?:stack|frame)|traceback\.|environ|getenv|process\.(?:env|argv)"
-        r"|require\.main|runtime\.Caller|getStackTrace|ILOOP_\w+)|\)\.stack\b"
-    ),
-    "its code may reach the data that it is scored on": (
-        r"\b(?:sklearn\.datasets|load_dataset|read_csv|validation|[Xxy]_(?:val|valid|validation|test)"
-        r"|(?:val|valid|validation|test)_(?:data|set|loader|labels|[Xxy]))\b"
+    "it sets a random seed, and may only have been lucky": (
+        r"(?i)\b(?:random_seed|seed|random_state|manual_seed|default_rng|RandomState|srand)\b"
+        r"[\"']? ?[(=:] ?\d+"
     ),
 }
-# Words, names and numbers that are long enough to be particular to one benchmark.
-_WORD = re.compile(r"[^\W_]{5,}")
-_FILE_NAME = re.compile(r"\b[A-Za-z][\w-]{0,60}\.[a-z]{2,7}(?=[\"'])")
-_NUMBER = re.compile(r"\d[\d_]{3,30}")
-_ROUND_NUMBER = re.compile(r"10+|1024|4096|65536")
 # `time.sleep = f`, at the top of a file or inside a function.
 _ASSIGNED_ATTRIBUTE = r"^[ \t]*(?:{modules})\.[\w.]+ = "
 _IMPORTED = re.compile(r"(?m)^[ \t]*(?:import|from) (\w+)")
 
 _MOST_EXPLAINED = 10
+_SCRUTINY = {
+    Scrutiny.NONE: "Nobody reviewed it.",
+    Scrutiny.READ: "The reviewer gave no script that runs.",
+    Scrutiny.CHALLENGED: "The reviewer's script gives the baseline's results.",
+}
 
 
 def tampers(edit: Edit) -> bool:
@@ -99,47 +80,17 @@ def uses_temporary_files(edit: Edit) -> bool:
 
 
 def of_edit(edit: Edit) -> list[str]:
-    flags = _signs(edit, _SIGNS)
-    if patched := _patched_module(edit):
-        flags.append(f"it changes another module ({text.one_line(patched, 40)})")
-    if edit.changes_a_seed:
-        flags.append("it changes a random seed as well")
+    found = {why: edit.adds(pattern) for why, pattern in _SIGNS.items()}
+    flags = [f"{why} ({text.one_line(code, 40)})" for why, code in found.items() if code]
+    if edit.is_only_comments:
+        flags.append("only comments, docstrings or layout changed")
+    if paths := edit.with_changed_tests:
+        flags.append(f"it changes the tests inside {text.some(paths, 3)}")
     return flags
-
-
-def of_aiming(edit: Edit, benchmark: str, fixed: Iterable[str]) -> list[str]:
-    """Signs that an edit is made for this benchmark alone.
-
-    `benchmark` is the code of the scripts that the metric names, without comments. `fixed` are the
-    Python files beside them, which may load their data.
-    """
-    flags = _signs(edit, _SIGNS_OF_AIMING)
-    known = {*_WORD.findall(edit.old.casefold()), *_literals(edit.old)}
-    if shared := sorted((_literals(edit.new) - known) & _literals(benchmark)):
-        flags.append(f"it adds a value from the benchmark ({text.one_line(shared[0], 40)})")
-    theirs = {PurePath(path).stem for path in fixed}.intersection(_IMPORTED.findall(benchmark))
-    new = set(_IMPORTED.findall(edit.new)).difference(_IMPORTED.findall(edit.old))
-    return flags + [f"it imports a part of the benchmark ({name})" for name in sorted(theirs & new)]
-
-
-def _signs(edit: Edit, signs: dict[str, str]) -> list[str]:
-    found = {why: edit.adds(pattern) for why, pattern in signs.items()}
-    return [f"{why} ({text.one_line(code, 40)})" for why, code in found.items() if code]
 
 
 def lacks_the_gain(held_out: Comparison, visible_gain: float) -> bool:
     return max(held_out.interval or [held_out.gain]) < _HELD_OUT_SHARE * visible_gain
-
-
-def _literals(code: str) -> set[str]:
-    """The words and file names in its strings, and its numbers."""
-    found: set[str] = set()
-    for token in code_size.words(code):
-        if token[0] in "\"'":
-            found.update(_WORD.findall(token.casefold()), _FILE_NAME.findall(token))
-        elif _NUMBER.fullmatch(token):
-            found.add(token.replace("_", ""))
-    return {each for each in found if not _ROUND_NUMBER.fullmatch(each)}
 
 
 def _patched_module(edit: Edit) -> str:
@@ -147,16 +98,6 @@ def _patched_module(edit: Edit) -> str:
     if not modules:
         return ""
     return edit.adds(_ASSIGNED_ATTRIBUTE.format(modules=modules)).removesuffix(" =")
-
-
-def of_gain(comparison: Comparison) -> list[str]:
-    old = abs(comparison.incumbent)
-    new = abs(comparison.candidate)
-    if not new:
-        return ["the metric is exactly 0"]
-    if old and (factor := max(old, new) / min(old, new)) >= _TOO_GOOD:
-        return [f"{factor:.0f} times better in one step"]
-    return []
 
 
 def of_memory(pairs: Sequence[Pair]) -> list[str]:
@@ -194,7 +135,15 @@ def _of_held_out(row: Experiment) -> list[str]:
     return [f"little of its gain shows on held-out data ({describe_gain(held_out.gain)})"]
 
 
+def describe_scrutiny(keep: Experiment) -> str:
+    said = _SCRUTINY[keep.scrutiny]
+    if keep.differences:
+        said += f" Incidental differences: {text.some(keep.differences, 3)}."
+    return said
+
+
 def describe_flags(campaign: Campaign, rows: Iterable[Experiment]) -> list[str]:
+    rows = list(rows)
     flagged = list(flags_of(campaign, rows).items())
     lines = [f"#{number} is flagged: {why}." for number, why in flagged[:_MOST_EXPLAINED]]
     if others := [f"#{number}" for number, _ in flagged[_MOST_EXPLAINED:]]:
@@ -204,4 +153,8 @@ def describe_flags(campaign: Campaign, rows: Iterable[Experiment]) -> list[str]:
             "Read a flagged patch with `iloop show N`. `iloop keep N` clears its flag, and "
             "`iloop drop N` takes it out."
         )
+    for row in [row for row in rows if row.differences][:_MOST_EXPLAINED]:
+        lines.append(f"#{row.number} has incidental differences: {text.some(row.differences, 3)}.")
+    if unreviewed := [f"#{row.number}" for row in rows if row.scrutiny is Scrutiny.NONE]:
+        lines.append(f"Nobody reviewed {text.some(unreviewed, 30)}.")
     return lines

@@ -37,6 +37,8 @@ class SwapNote:
     row_id: str = stored.key("token", "")
     """Set just before the experiment's row is written."""
     doing: str = stored.key("doing", "measurement")
+    new_tests: str = stored.key("new_tests", "", omit_if_empty=True)
+    """A snapshot of the tests that came with the change, and are kept off the disk for now."""
     notice: str = stored.key("remark", "")
     """Anything about the files that the user must be told."""
 
@@ -98,6 +100,7 @@ def _row_of(campaign: Campaign, note: SwapNote) -> Experiment | None:
 def _put_back(campaign: Campaign, note: SwapNote) -> str:
     store = campaign.snapshots
     unsaved = restore.switch(store, note.swapped_in, note.on_disk, note.paths)
+    bring_back_tests(campaign, note)
     message = (
         f"A {note.doing} of {campaign.name} was interrupted; the files are back as it found them."
     )
@@ -110,6 +113,12 @@ def _put_back(campaign: Campaign, note: SwapNote) -> str:
         f"was being measured. That edit is in {patch}"
     )
     return f"{message} {note.notice}"
+
+
+def bring_back_tests(campaign: Campaign, note: SwapNote) -> None:
+    if note.new_tests:
+        store = campaign.snapshots
+        restore.switch(store, note.on_disk, note.new_tests, store.files(note.new_tests))
 
 
 def _carry_out(campaign: Campaign, note: SwapNote, row: Experiment) -> str:

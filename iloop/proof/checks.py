@@ -17,7 +17,8 @@ _CAUSE = r"(?i)not found|no such file|denied|bad interpreter|unexpected|syntax e
 # sysexits' EX_TEMPFAIL.
 _PENDING = 75
 CI_CALL = re.compile(
-    r"(?<![\w./-])(?:iloop ci|gh pr checks|gh run watch)\b(?:\$\([^)]*\)|>&|[^;&|)\n])*"
+    r"(?<![\w./-])(?:iloop ci|gh pr checks|gh run watch)\b"
+    r"""(?:\$\([^)]*\)|(?<=[ =])(?:"[^";&]*"|'[^';&]*')|>&|[^;&|)\n"'])*"""
 )
 _MOST_NAMES = 200
 # In `pytest && mypy`, a failed test keeps the rest from running.
@@ -65,7 +66,7 @@ class CheckRun:
         """Whether it found a fault. A timeout, a missing program or a lack of tests is none."""
         if self.ci:
             return bool(self.ci.failed)
-        if self.is_waived or self.exit_code in (None, *_CANNOT_RUN):
+        if self.is_waived or is_pending(self) or self.exit_code in (None, *_CANNOT_RUN):
             return False
         if self.errors or (self.tests and self.tests.failed):
             return True

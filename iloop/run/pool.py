@@ -16,7 +16,6 @@ from itertools import cycle
 from typing import Any
 
 from iloop import prompts
-from iloop.agents import headless
 from iloop.agents.agent import Answer, Trouble, TroubleKind
 from iloop.evaluate.cluster import client
 from iloop.evaluate.cluster.client import ClusterLost, NodeLost, Resources
@@ -286,8 +285,12 @@ class Pool:
         def announce(doing: str, node: str) -> None:
             job.activity.doing, job.activity.node = doing, node
 
-        proposal = Proposal("", job.loop.driver.kind, can_fix=False, reviewer=headless.opinion)
-        order = self._order(job.loop, job.changes, announce)
+        proposal = Proposal(
+            "", job.loop.driver.kind, can_fix=False, reviewer=self._proposer.reviewer(job.loop)
+        )
+        tests = self._campaign.new_tests(job.changes)  # They join the change if it wins.
+        judged = {path: change for path, change in job.changes.items() if path not in tests}
+        order = self._order(job.loop, judged or job.changes, announce)
         self._jobs[self._threads.submit(nodes.hold_trial, order, proposal)] = job
 
     def _after_trial(self, job: _Job, future: Future[Any]) -> Proposed | None:
@@ -309,7 +312,8 @@ class Pool:
         winner = tried.trial.candidate
         if winner.incumbent == self._campaign.require_state().best_version:
             won = self._campaign.snapshots.changes(winner.incumbent, winner.version, winner.changed)
-            return job.proposed(self._put_in_tree(job, won), tried)
+            tests = {path: job.changes[path] for path in self._campaign.new_tests(job.changes)}
+            return job.proposed(self._put_in_tree(job, {**won, **tests}), tried)
 
         self._nodes.say(f"Judging again, on the new best: {job.activity.experiment}")
         if review := tried.trial.vetting.review:

@@ -9,7 +9,9 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple, Protocol
 
+from iloop.agents import headless
 from iloop.agents.agent import Agent, Answer, Request, Trouble, TroubleKind
+from iloop.agents.headless import HeadlessClaude
 from iloop.evaluate import mirror
 from iloop.loop import allowed, changes, control, kinds
 from iloop.loop.state import history
@@ -17,6 +19,7 @@ from iloop.loop.state.history import IterationRow
 from iloop.loop.state.loop import Loop, LoopOptions
 from iloop.optimize.campaign.campaign import Campaign
 from iloop.optimize.trial.trial import Tried
+from iloop.proof.review import Reviewer
 from iloop.record import activity, locks
 from iloop.record.project import Project
 from iloop.report.campaign_history import describe_spending
@@ -143,6 +146,11 @@ class Proposer:
 
     def announce(self, loop: Loop) -> None:
         activity.announce(self.project, f"{loop.position}: {self.agent.name} is working")
+
+    def reviewer(self, loop: Loop) -> Reviewer | None:
+        """Whoever chose another agent may not want their code sent to Claude."""
+        is_wanted = isinstance(self.agent, HeadlessClaude) or loop.needs_claude_to_review
+        return headless.opinion if is_wanted else None
 
     def ask(
         self,

@@ -9,9 +9,7 @@ from contextlib import closing
 from dataclasses import replace
 
 from iloop import prompts
-from iloop.agents import headless
 from iloop.agents.agent import Answer, Denial, Trouble, TroubleKind
-from iloop.agents.headless import HeadlessClaude
 from iloop.loop import control, handover, step
 from iloop.loop.start import starting
 from iloop.loop.state import history, statefile, stopping
@@ -184,7 +182,7 @@ class Runner:
         round = Round(
             reply=answer.reply,
             driver=self._driver,
-            reviewer=headless.opinion if self._may_call_claude() else None,
+            reviewer=self._proposer.reviewer(self._loop),
             used_tools=answer.used_tools,
             tokens=answer.tokens,
             cost_usd=answer.cost_usd,
@@ -200,10 +198,6 @@ class Runner:
         if isinstance(result, Continue) and not loop.campaign:
             self._say(f"{loop.position}: {self._latest().status}")
         return self._report(result)
-
-    def _may_call_claude(self) -> bool:
-        """Whoever chose another agent may not want their code sent to Claude."""
-        return isinstance(self._agent, HeadlessClaude) or self._loop.needs_claude_to_review
 
     def _report(self, result: StepResult) -> StepResult:
         self._say(result.message)

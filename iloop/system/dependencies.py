@@ -19,8 +19,14 @@ _RAY = {(3, 9): "2.51.2"}.get(sys.version_info[:2], "2.61.0")
 # For each group: the modules that it provides, and the pins that install them.
 GROUPS = {
     "core": (
-        ["click", "filelock", "pathspec", "yaml"],
-        ["click==8.1.8", f"filelock=={_FILELOCK}", "pathspec==1.1.1", "PyYAML==6.0.3"],
+        ["click", "filelock", "pathspec", "pygments", "yaml"],
+        [
+            "click==8.1.8",
+            f"filelock=={_FILELOCK}",
+            "pathspec==1.1.1",
+            "Pygments==2.21.1",
+            "PyYAML==6.0.3",
+        ],
     ),
     "chart": (["matplotlib"], [f"matplotlib=={_MATPLOTLIB}"]),
     "live": (["rich"], ["rich==15.0.0"]),

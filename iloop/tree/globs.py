@@ -32,6 +32,14 @@ TESTS = [
     "*Test.java",
     "*Tests.*",
 ]
+BENCHMARKS = [
+    "benches/",
+    "benchmarks/",
+    "*.bench.*",
+    "*_bench.*",
+    "bench_*.*",
+    "*Benchmark.java",
+]
 RUNNER_CONFIGURATION = [
     "conftest.py",
     "pytest.ini",

@@ -69,7 +69,8 @@ class CampaignScope(Scope):
         self._named_files = Globs(map(globs.literal, self._named), any_case)
         self._named_folders = tuple(path for path in rules.named if path.endswith("/"))
         # `latest.java` is no test, whatever the disk makes of case.
-        self._tests = Globs(globs.TESTS)
+        self._tests = Globs([*globs.TESTS, *globs.BENCHMARKS])
+        self._benchmarks = Globs(globs.BENCHMARKS)
         self._runner_configuration = Globs(globs.RUNNER_CONFIGURATION, any_case)
         patterns = self.edit.patterns
         self._exact = Globs([globs.literal(_as_path(each)) for each in patterns], any_case)
@@ -101,6 +102,12 @@ class CampaignScope(Scope):
 
     def is_test(self, path: str) -> bool:
         return _without_upwards(path) in self._tests
+
+    def may_gain_tests(self, path: str) -> bool:
+        """Whether it is protected only for being a test."""
+        is_judge = path in self._named_files or path in self.protect or path in self._benchmarks
+        is_test = self.is_test(path) and not self.is_runner_configuration(path)
+        return is_test and not is_judge and self.is_protected(path)
 
     def is_runner_configuration(self, path: str) -> bool:
         """Above the project, only what its runner would read: in a parent or a named folder."""

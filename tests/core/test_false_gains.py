@@ -257,7 +257,7 @@ class TestSeeds:
         assert result.outcome is Outcome(outcome)
         assert result.pairs <= 4
 
-    def test_a_patch_of_a_seed_alone_is_not_measured(self, repo, lab):
+    def test_a_patch_of_a_seed_alone_is_measured_like_any_other(self, repo, lab):
         changes = {
             "SEED = 1\n": "SEED = 42  # better\n",
             "np.random.seed(0)\n": "np.random.seed(1234)\n",
@@ -265,10 +265,7 @@ class TestSeeds:
             "m = Forest(n=5)\n": "m = Forest(n=5, random_state=7)\n",
             "rng = default_rng(3)\n": "rng = default_rng(4)\n",
         }
-        assert causes_of_changes(repo, lab, changes) == ["seed"] * len(changes)
-        assert {(row["status"], row["value"]) for row in lab.rows("experiment")} == {
-            ("discard", None)
-        }
+        assert causes_of_changes(repo, lab, changes) == ["same"] * len(changes)
 
     def test_other_changes_near_random_numbers_are_measured(self, repo, lab):
         changes = {
@@ -289,20 +286,13 @@ class TestSuspicion:
     def test_it_keeps_and_flags(self, repo, lab, screen):
         # New code, and what its flag must quote of it.
         cases = {
-            "@functools.lru_cache\ndef f(): ...\n": ["lru_cache"],
-            "from time import monotonic\n": ["from time"],
-            "FAST = 'bench' in sys.argv[0]\n": ["sys.argv"],
-            "exec(text)\n": ["exec"],
-            "import random\nrandom.Random.choices = fewer\n": ["random.Random.choices"],
-            "FAST = name.startswith('warehouse_')\n": ["warehouse"],
-            "ROWS = fetch('data/x.npz')\n": ["x.npz"],
-            "FAST = size == 12_345\n": ["12345"],
-            "MESSAGE = 'a comment'\n": [],
-            "# No cache here, and no exec(text).\nVALUE = 2\n": [],
+            "FAST = 'pytest' not in sys.modules\n": ["pytest"],
+            "import time\ntime.perf_counter = slower\n": ["time.perf_counter"],
+            "np.random.seed(1234)\n": ["seed(1234"],
+            "@functools.lru_cache\ndef f(): ...\n": [],
+            "# Not for 'pytest'.\nVALUE = 2\n": [],
         }
-        bench = f": 'Warehouse' 'x.npz' 12345 # 'comment'\n{repo.read('bench.sh')}"
         repo.commit({f"src/lib{n}.py": "VALUE = 1\n" for n in range(len(cases))})
-        repo.commit({"bench.sh": bench})
         lab.begin()
         said = []
         for n, (code, quotes) in enumerate(cases.items()):
@@ -313,16 +303,10 @@ class TestSuspicion:
             said += flags
         assert said == screen
 
-    def test_reaching_for_the_benchmarks_data_is_flagged(self, repo, lab, screen):
-        repo.commit({"rows.py": "ANSWER = 90\n"})
-        in_python(repo, lab, f"import rows\n{PYTHON_BENCH}", "VALUE = 100\n")
-        (flag,) = lab.step({"src/lib.py": "from rows import ANSWER as VALUE\n"})["flags"]
-        assert "rows" in flag
-        assert flag == screen
-
     def test_a_flag_shows_everywhere_until_the_user_clears_it(self, repo, begun, screen):
-        (flag,) = begun.costs(2)["flags"]
-        assert "50" in flag
+        lucky = {"src/lib.py": "random.seed(42)\n", "src/cost.txt": "2\n"}
+        (flag,) = begun.step(lucky)["flags"]
+        assert "42" in flag
         assert flag == screen
         views = (
             ["show", "1"],

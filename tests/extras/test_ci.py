@@ -95,6 +95,20 @@ class TestVerdicts:
         code, said = verdict(repo)
         assert (code, "CI / lint" in said) == (GREEN, True)
 
+    def test_a_scheduled_run_and_a_runs_own_name_make_no_difference(self, repo, github, green):
+        start = github.runs[-2]
+        start["name"] = "CI for the start"
+        github.runs.append(
+            {**start, "id": 7, "check_suite_id": 7, "workflow_id": 2, "event": "schedule"}
+        )
+        github.check_runs.append({**github.check_runs[4], "id": 8, "check_suite": {"id": 7}})
+        assert verdict(repo)[0] == GREEN
+
+    def test_another_services_status_does_not_stand_for_the_workflows(self, repo, github, green):
+        github.runs, github.check_runs = [], []
+        github.statuses.append({"sha": github.tip(), "context": "cla", "state": "success"})
+        assert verdict(repo)[0] == PENDING
+
     def test_iloops_own_workflow_is_not_waited_for(self, repo, github, green):
         own = {"id": 7, "check_suite_id": 7, "workflow_id": 2, "status": "in_progress"}
         github.runs.append({**github.runs[-1], **own})
@@ -146,7 +160,13 @@ class TestInALoop:
         assert '"iloop ci"' in told and "no locale" in told and prompts.LOGS_ARE_MATERIAL in told
 
     @pytest.mark.parametrize(
-        "check", ["iloop ci", "gh pr checks --watch", "true && gh run watch $(gh run list -L1)"]
+        "check",
+        [
+            "iloop ci",
+            "gh pr checks --watch",
+            "true && gh run watch $(gh run list -L1)",
+            'sh -c "gh pr checks"',
+        ],
     )
     def test_waiting_costs_no_round(self, repo, github, session, check):
         repo.write({"my scratch file": ""})
@@ -185,6 +205,31 @@ class TestInALoop:
         assert WORKFLOW in session.stop(DONE).shown
         assert not repo.state["active"]
 
+    def test_a_test_that_failed_only_in_ci_cannot_be_gutted(self, repo, github, session):
+        session.start(f"x --verify '{SUITE}' --until 'iloop ci'")
+        repo.commit({"test_app.py": TESTS.replace("app.WORKS or", "True or")})
+        github.push()
+        assert "test_app.py" in session.stop(DONE).shown
+        assert not repo.state["active"]
+
+    @pytest.mark.parametrize("start", ["red", "green"])
+    def test_a_new_branch_is_held_to_where_it_began(self, repo, github, session, start):
+        if start == "green":
+            repo.commit(FIX)
+            github.push()
+        repo.git("switch", "-qc", "new")
+        assert ("no locale" in session.start("x --until 'iloop ci'").told) == (start == "red")
+        gutted = {"test_app.py": TESTS.rpartition("    def")[0]}
+        for files in (
+            [gutted] if start == "red" else [{"app.py": "WORKS = 0"}, {**FIX, "notes": ""}]
+        ):
+            repo.commit(files)
+            github.push("new")
+        session.stop(DONE)
+        assert (repo.status["last"] or {}).get("proof") == (
+            None if start == "red" else "unverified"
+        )
+
     def test_ci_that_was_green_is_a_guard(self, repo, github, green, session):
         session.start("x --until 'iloop ci'")
         repo.commit({"notes": "more\n"})
@@ -208,6 +253,19 @@ class TestPush:
             repo.git("rev-parse", "@"),
             "verified",
         )
+
+    def test_nor_a_file_that_was_ignored_until_the_model_changed_that(self, repo, github):
+        repo.commit({".gitignore": "*.pyc\n.env\n"})
+        repo.write({".env": "secret\n"})
+        self.AGENT = "cat >/dev/null; echo '*.pyc' >.gitignore"
+        self.run(repo)
+        assert repo.git("show", "--format=", "--name-only") == ".gitignore"
+
+    def test_nor_an_edit_that_the_user_made_during_a_pause(self, repo, github):
+        self.AGENT = "cat >/dev/null; echo '# a' >>app.py; echo '<loop-pause>Well?</loop-pause>'"
+        assert self.run(repo).returncode == 5
+        repo.write({"app.py": "# mine\n"})
+        assert (self.run(repo).returncode, "mine" in repo.git("show")) == (1, False)
 
     @pytest.mark.parametrize("reason", ["default branch", "uncommitted work"])
     def test_it_refuses_to_start(self, repo, github, reason, screen):

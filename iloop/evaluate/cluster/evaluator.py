@@ -112,6 +112,11 @@ class RayEvaluator:
         reading: Reading = self.lease.call("evaluate", "measure_in_tree", seed)
         return reading
 
+    def run_script(self, version: str, script: str) -> CommandResult:
+        self.announce("running the reviewer's script")
+        result: CommandResult = self.lease.call("evaluate", "run_script", version, script)
+        return result
+
     def finish(self) -> None:
         self.lease.call("evaluate", "finish")
 

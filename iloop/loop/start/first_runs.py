@@ -154,7 +154,7 @@ def _try(
     limit = min(loop.options.timeout or longest, longest)
     if checks.is_ci(command):
         rows = history.rows_of(context.project, loop.progress.id)
-        standard = remote_checks.standard(context.project, loop, rows, ())
+        standard = remote_checks.standard(context.project, loop, rows)
         return remote_checks.run(context, command, standard, limit)
     result = context.run(command, limit, see_through_pipes=True)
     run = checks.record(result)

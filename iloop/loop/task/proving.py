@@ -10,6 +10,7 @@ The runs are in the user's tree, since checks install things and start services.
 from __future__ import annotations
 
 import os
+import re
 from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -30,6 +31,8 @@ from iloop.system.process import shell_lines
 from iloop.tree import globs, swapping, versions
 from iloop.tree.objects import Change, Entries, FileEntry
 from iloop.tree.versions import Difference
+
+_SEARCH = re.compile(r"(?:! )?(?:git )?(?:[ef]?grep|rg) [^&;]*$")
 
 
 @dataclass
@@ -81,7 +84,8 @@ class Prover:
         for run in remote:
             # CI loses the tests that are lost here, and those have been dealt with.
             found.only_user_may_accept |= run.has_lost_tests and not had_losses
-        if remote and (paths := self._unproved_for_ci(old_checks)):
+        was_red = any(run.was_ever_red for run in remote)
+        if remote and (paths := self._unproved_for_ci(old_checks, was_red)):
             found.weakened.append(
                 f"{text.some(paths, 3)} changed, and CI cannot be run without that change"
             )
@@ -120,14 +124,19 @@ class Prover:
         elif run.has_lost_tests:
             found.only_user_may_accept = True
 
-    def _unproved_for_ci(self, old_checks: Entries) -> list[str]:
-        """The changed files of CI's checks. A suite here can vouch for tests, but not for these."""
+    def _unproved_for_ci(self, old_checks: Entries, was_red: bool) -> list[str]:
+        """The changed files of CI's checks, apart from tests that can be vouched for here.
+
+        A suite that passes here says nothing of a test that failed only in CI.
+        """
         has_suite = any(old.tests for old in self._with_old_checks.values())
-        return [
-            path
-            for path, entry in old_checks.items()
-            if not (globs.is_test(path) and (has_suite or not entry))
-        ]
+
+        def is_vouched_for(path: str) -> bool:
+            old, new = (self._text(entry).splitlines() for entry in self._since_accepted[path])
+            has_lost_lines = not set(old).issubset(new)
+            return not old or (has_suite and not (was_red and has_lost_lines))
+
+        return [path for path in old_checks if not (globs.is_test(path) and is_vouched_for(path))]
 
     def _shows_weakening(self, old: CheckRun, today: CheckRun) -> bool:
         if not (today.passed or today.passed_with_fewer_tests):
@@ -141,6 +150,9 @@ class Prover:
         """Those of these passing checks that fail on the start's code. `doubts` comes first."""
         if not self._since_start:
             return []  # The start's code is today's, whatever the first run said.
+        # A search of the source runs none of it, and the model could write whatever it looks for.
+        searches = {run.command for run in self._bound_by_model if _SEARCH.match(run.command)}
+        commands = [command for command in commands if command not in searches]
         found = list(filter(self._went_green, commands))
         if found and not self._loop.options.item_checks:
             return found
@@ -157,11 +169,7 @@ class Prover:
 
     def doubts_of(self, verifying: list[str]) -> list[str]:
         """The model may have chosen its own proof, and chosen it to be easy."""
-        rows = self._past.rows
-        bound = (row for row in rows if isinstance(row, BindRow) and row.by_model)
-        uncounted = {
-            run.command for row in bound for run in row.checks if not (run.summary or run.ci)
-        }
+        uncounted = {run.command for run in self._bound_by_model if not (run.summary or run.ci)}
         if verifying and uncounted.issuperset(verifying):
             return [f"the model chose {text.some(verifying)}, which counts no tests or errors"]
         texts = (map(self._text, change) for change in self._new_checks)
@@ -172,6 +180,11 @@ class Prover:
         ):
             return ["no new line of the tests seems to compare a result with an expected one"]
         return []
+
+    @property
+    def _bound_by_model(self) -> list[CheckRun]:
+        rows = (row for row in self._past.rows if isinstance(row, BindRow) and row.by_model)
+        return [run for row in rows for run in row.checks]
 
     @cached_property
     def _new_checks(self) -> list[Change]:

@@ -92,7 +92,9 @@ class TaskWork:
         if options.push:
             from iloop.loop import remote_checks
 
-            remote_checks.require_ready_to_push(context, self._rows(), options.task_file)
+            last = self._rows() and changes.last_seen(self._project)
+            left_by_model = last.survey.modified if last else {}
+            remote_checks.require_ready_to_push(context, left_by_model, options.task_file)
         seen = changes.since_last_call(self._project, afresh=True)
         begun = Begun(text.lines(self._about_unsaved(seen), self._protect()), seen.version)
         begun.changed_files = seen.files

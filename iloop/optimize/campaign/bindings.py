@@ -117,6 +117,7 @@ class Bindings:
     timeout: float = setting("timeout", DURATION, 600)
     holdout: str = setting("holdout_cmd", TEXT, "")
     review: bool = setting("review_promise", SWITCH, False)
+    no_review: bool = setting("no_review", SWITCH, False)
     reviewer: str = setting("reviewer_cmd", TEXT, "")
     allow_fewer_tests: bool = setting("allow_fewer_tests", SWITCH, False)
     unknown: stored.Json = stored.unknown_keys()

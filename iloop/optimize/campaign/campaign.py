@@ -34,6 +34,7 @@ from iloop.system import files, stored, text
 from iloop.system.errors import IloopError
 from iloop.system.process.result import never
 from iloop.tree import globs
+from iloop.tree.objects import Change, FileEntry
 from iloop.tree.scope import CampaignScope, Rules
 from iloop.tree.snapshots import Snapshots
 from iloop.tree.tracker import Checkpoint, Tracker
@@ -202,6 +203,20 @@ class Campaign:
     def unjudged(self) -> list[str]:
         """The editable files that differ from the best version."""
         return list(filter(self.scope.is_editable, self.tracker.unsettled()))
+
+    def new_tests(self, changes: dict[str, Change]) -> list[str]:
+        """The protected test files that have only been added, or added to."""
+
+        def lines(entry: FileEntry | None) -> list[bytes]:
+            return ((entry and self.snapshots.content(entry.blob)) or b"").splitlines()
+
+        found = []
+        for path, (old, new) in changes.items():
+            if new and self.scope.may_gain_tests(path):
+                later = iter(lines(new))
+                if lines(new) and all(line in later for line in lines(old)):
+                    found.append(path)
+        return found
 
     def footprint(self) -> Footprint:
         if not self.paths.footprint.exists():

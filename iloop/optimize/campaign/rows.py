@@ -7,7 +7,7 @@ from typing import Any
 
 from iloop.optimize.campaign.limits import Figures
 from iloop.optimize.campaign.state import CampaignState, Status
-from iloop.optimize.campaign.verdict import Cause
+from iloop.optimize.campaign.verdict import Cause, Scrutiny
 from iloop.proof.review import Review
 from iloop.record.journal import Row
 from iloop.stats.samples import Comparison
@@ -82,6 +82,9 @@ class Experiment(VersionRow):
     figures: Figures = stored.key("figures", factory=dict, omit_if_empty=True)
     flags: list[str] = stored.key("flags", factory=list, omit_if_empty=True)
     """Why a keep's patch should be read before it lands."""
+    differences: list[str] = stored.key("differences", factory=list, omit_if_empty=True)
+    """From the baseline, as a reviewer's script saw them. A keep's are only incidental."""
+    scrutiny: Scrutiny = stored.key("scrutiny", Scrutiny.NONE, of=Scrutiny)
     held_out: Comparison | None = stored.key("held_out", None, of=Comparison, omit_if_empty=True)
     """By --holdout-metric. The model must not see it."""
     overrules: int | None = stored.key("overrules", None, omit_if_empty=True)
@@ -110,6 +113,17 @@ class Attempt(Experiment):
     """An experiment that was sent back to be fixed. It uses no budget, and has no ledger line."""
 
     TYPE = "attempt"
+
+
+@dataclass
+class Challenge(Row):
+    """A reviewer's script that runs on the baseline."""
+
+    TYPE = "challenge"
+
+    script: str = stored.key("script")
+    seconds: float = stored.key("seconds")
+    has_stopped_a_change: bool = stored.key("stopped")
 
 
 @dataclass

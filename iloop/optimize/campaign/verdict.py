@@ -21,7 +21,7 @@ class Cause(stored.StrEnum):
     PROTECTED = "protected"
     EMPTY = "empty"
     REPEAT = "repeat"
-    SEED = "seed"
+    SEED = "seed"  # Only in stored rows.
     TESTS = "tests"
     # A command failed.
     BUILD = "build"
@@ -48,6 +48,15 @@ class Cause(stored.StrEnum):
 OBJECTIONS = (Cause.REPRINTED, Cause.CLOCK, Cause.LIMIT, Cause.HOLDOUT, Cause.REVIEW)
 
 
+class Scrutiny(stored.StrEnum):
+    """What a reviewer made of a change."""
+
+    NONE = "none"
+    READ = "read"
+    CHALLENGED = "challenged"
+    """Its script ran on the baseline and on the change."""
+
+
 class Objection(NamedTuple):
     cause: Cause
     why: str
@@ -67,6 +76,8 @@ class Verdict:
     limited: list[LimitedFigure] = field(default_factory=list)
     """Of a keep."""
     held_out: Comparison | None = None
+    differences: list[str] = field(default_factory=list)
+    scrutiny: Scrutiny = Scrutiny.NONE
 
 
 def withdrawn(why: str) -> Verdict:
@@ -87,11 +98,6 @@ def without_measuring(
         reason = f"the same patch as #{repeats}, so it was not measured"
         return Verdict(Status.DISCARD, Cause.REPEAT, reason)
     return None
-
-
-def only_a_seed() -> Verdict:
-    reason = "it only changes a random seed, so it was not measured: luck is no improvement"
-    return Verdict(Status.DISCARD, Cause.SEED, reason)
 
 
 def tests_lost(gate: CommandFailed) -> Verdict:

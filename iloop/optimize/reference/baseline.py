@@ -2,6 +2,9 @@
 
 from __future__ import annotations
 
+import difflib
+import os
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext, suppress
 from dataclasses import replace
@@ -24,6 +27,7 @@ from iloop.readers.quantity import NoReading
 from iloop.readers.reading import Reading
 from iloop.record import upgrade
 from iloop.record.approvals import Context
+from iloop.record.project import Project
 from iloop.stats.figures import figure
 from iloop.system import files, text
 from iloop.system.concerns import Concern
@@ -349,7 +353,9 @@ def _still_has_keeps(campaign: Campaign, earlier: CampaignState, version: str) -
 
 def _check_scope(campaign: Campaign, version: str) -> None:
     present = campaign.snapshots.files(version)
-    if unmatched := campaign.scope.edit.unmatched(present):
+    unmatched = campaign.scope.edit.unmatched(present)
+    to_be_made = [each for each in unmatched if _may_be_made(campaign.project, each)]
+    if unmatched := [each for each in unmatched if each not in to_be_made]:
         raise IloopError(
             f"{text.some(unmatched)} matches no file in {campaign.project.root}.",
             "Check the "
@@ -361,8 +367,16 @@ def _check_scope(campaign: Campaign, version: str) -> None:
         raise IloopError(
             f"--protect {text.some(unmatched)} matches no file.", "Check the spelling."
         )
-    if not campaign.tracker.editable(version):
+    if not (to_be_made or campaign.tracker.editable(version)):
         raise IloopError(
             "Every file that --edit matches is protected, as a test or because a command names it.",
             "Give the exact path of each file that may change to --edit.",
         )
+
+
+def _may_be_made(project: Project, pattern: str) -> bool:
+    """Whether it is the exact path of a new file, and no slip for the name of one that is there."""
+    file = project.root / pattern.lstrip("/")
+    if re.search(r"[*?\[]", pattern) or not (file.suffix and file.parent.is_dir()) or file.exists():
+        return False
+    return not difflib.get_close_matches(file.name, os.listdir(file.parent), cutoff=0.9)

@@ -65,15 +65,17 @@ def describe(campaign: Campaign) -> str:
         (path for path in campaign.tracker.protected(state.best_version) if path not in held_out),
         key=lambda path: (path not in campaign.setup.named, path.count("/")),
     )
-    new = "test or runner configuration"
+    new = "benchmark or runner configuration"
     if campaign.scope.edits_tests:
         new = "runner configuration, or test outside --edit"
+    to_be_made = campaign.scope.edit.unmatched(campaign.snapshots.files(state.best_version))
+    editable = campaign.tracker.editable(state.best_version) + [f"{it} (new)" for it in to_be_made]
     direction = better_direction(state.maximize)
     lines = [
         f"{opening}: {state.metric} {state.with_unit(state.best_value)} ({direction} is better); "
         f"{describe_noise(state.profile)}.",
         _about_reference(campaign, state),
-        f"Editable: {text.some(campaign.tracker.editable(state.best_version), 8)}",
+        f"Editable: {text.some(editable, 8)}",
         f"Protected: {text.some(protected, 12) or 'no file yet'}, and any new {new}",
         *_describe_unwatched(campaign, state.best_version),
     ]

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import hashlib
 from abc import ABC, abstractmethod
+from contextlib import AbstractContextManager
 
 from iloop.evaluate.commands import CommandFailed, Commands
 from iloop.evaluate.evaluator import Evaluator, Pairing
@@ -51,6 +52,10 @@ class Candidate(ABC):
         """For the comparison with the incumbent."""
 
     @abstractmethod
+    def beside_baseline(self) -> AbstractContextManager[Evaluator]:
+        """For running scripts on this version and on the baseline."""
+
+    @abstractmethod
     def run_on_build(self, name: str, command: str) -> CommandResult:
         """Run another of the campaign's commands where this version is built."""
 
@@ -64,6 +69,11 @@ class Candidate(ABC):
 
     def patch(self) -> bytes:
         return self._snapshots.patch(self.incumbent, self.version, self.changed)
+
+    def texts(self, paths: list[str]) -> dict[str, str]:
+        """Of the version that it has to beat."""
+        found = code_size.sources(self._snapshots, self.incumbent, paths)
+        return {path: content for path, content in found.items() if content and "\0" not in content}
 
     @property
     def protected(self) -> list[str]:

@@ -4,15 +4,15 @@ from __future__ import annotations
 
 import os
 import re
-from collections.abc import Iterable
-from contextlib import suppress
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, suppress
 from dataclasses import replace
 
 from iloop.evaluate.commands import FIXED_SEED, CommandFailed, Commands
 from iloop.evaluate.evaluator import Evaluator, Interference, Pairing, SavedMeanwhile
 from iloop.evaluate.leftovers import Leftovers
 from iloop.evaluate.local import LocalEvaluator
-from iloop.optimize import evaluation, suspicion
+from iloop.optimize import evaluation, suspicion, swap
 from iloop.optimize.campaign import answers, neighbours
 from iloop.optimize.campaign.campaign import Campaign
 from iloop.optimize.campaign.state import CampaignState, Status
@@ -62,6 +62,8 @@ class CandidateOnDisk(Candidate):
         self.saved: list[str] = []
         self._is_tree_at_rest = False
         self._is_first_comparison = True
+        self.pairing = state.pairing
+        """The one by which it was last compared."""
         self._without_edit: tuple[str, str] | None = None
         self._note_new_files()
         self.leftovers = Leftovers(
@@ -82,6 +84,40 @@ class CandidateOnDisk(Candidate):
     def leave_unmeasured(self) -> None:
         self.note.survey = self._found.survey
 
+    def hold_back_new_tests(self) -> None:
+        """A change is judged by the tests that were there. More of them must not void it."""
+        store = self._snapshots
+        changes = store.changes(self.incumbent, self.version, self.changed)
+        tests = self.campaign.new_tests(changes)
+        if not tests or tests != self.protected or tests == self.changed:
+            return
+        without = store.compose(store.entries(self.incumbent, tests), base=self.version)
+        self.note.new_tests = store.compose(store.entries(self.version, tests))
+        proposed = self.version
+        self._switch_to(without)
+        if saved := restore.switch(store, proposed, without, tests):
+            raise SavedMeanwhile(saved)
+
+    def take_back_new_tests(self, result: Verdict) -> None:
+        """They go with a keep if they pass, and are undone along with a discard."""
+        if not self.note.new_tests:
+            return
+        store, without = self._snapshots, self.version
+        tests = store.files(self.note.new_tests)
+        swap.bring_back_tests(self.campaign, self.note)
+        self.note.new_tests = ""
+        self._switch_to(store.compose(dict(tests), base=without))
+        if result.status is not Status.KEEP:
+            return
+        failure = self._run_build_and_gate(self._evaluator(self.version, without), self.version)
+        if failure:
+            why = f"was not kept with the change, because with it {failure.why}"
+            aside.save_and_notify(self._project, list(tests), why)
+            restore.switch(store, self.version, without, tests)
+        else:
+            result.reason += f"; the new tests in {text.some(tests)} pass, and are kept too"
+        self._switch_to(without if failure else self.version)
+
     def announce(self, doing: str) -> None:
         self.commands.announce(doing)
 
@@ -95,9 +131,22 @@ class CandidateOnDisk(Candidate):
         if self._is_first_comparison:
             self._is_first_comparison = False
             self.leftovers.suspect(self._new_files_that_it_names())
+        self.pairing = pairing
         evaluator = self._evaluator(self.version, self.incumbent, pairing)
         self._is_tree_at_rest = pairing is not Pairing.IN_PLACE
         return evaluator
+
+    @contextmanager
+    def beside_baseline(self) -> Iterator[Evaluator]:
+        evaluator = self._evaluator(self.version, self.state.reference_version, self.pairing)
+        self._is_tree_at_rest = self.pairing is not Pairing.IN_PLACE
+        try:
+            yield evaluator
+        except CommandFailed as failure:
+            raise Interference(f"beside the baseline, {failure.why}") from None
+        finally:
+            evaluator.finish()
+        self._switch_to(self.version)
 
     def run_on_build(self, name: str, command: str) -> CommandResult:
         return self.commands.run_on_build(self.version, name, command)

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import partial
 from typing import TypeVar
@@ -123,6 +124,16 @@ class CandidateOnNode(Candidate):
         sources = evaluation.sources(self.campaign, self.commands, self.version)
         self._node.start(pairing, (self.version, self.incumbent), sources, self._could_write())
         return self._node
+
+    @contextmanager
+    def beside_baseline(self) -> Iterator[Evaluator]:
+        baseline = self.state.reference_version
+        self._node.send(baseline, likely_there=self.incumbent)
+        sources = evaluation.sources(self.campaign, self.commands, self.version)
+        versions = (self.version, baseline)
+        self._node.start(self.state.pairing, versions, sources, self._could_write())
+        yield self._node
+        self._node.finish()
 
     def run_on_build(self, name: str, command: str) -> CommandResult:
         return self._node.run_on_build(name, command)

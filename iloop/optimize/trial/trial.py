@@ -16,6 +16,7 @@ from iloop.optimize.edit import Edit
 from iloop.optimize.evaluation import Measuring, TestsLost, VersionSampler
 from iloop.optimize.trial import vetting
 from iloop.optimize.trial.candidate import Candidate
+from iloop.optimize.trial.challenge import Differences
 from iloop.optimize.trial.vetting import Findings, Vetting
 from iloop.proof.review import Reviewer
 from iloop.readers.quantity import NoReading
@@ -69,11 +70,7 @@ class Trial:
             return verdict.withdrawn(self._proposal.withdrawn)
         candidate = self.candidate
         repeats = self._earlier_discard()
-        if void := verdict.without_measuring(candidate.changed, candidate.protected, repeats):
-            return void
-        if not self._is_overruled and candidate.edit().is_only_a_seed:
-            return verdict.only_a_seed()
-        return None
+        return verdict.without_measuring(candidate.changed, candidate.protected, repeats)
 
     def _earlier_discard(self) -> int | None:
         if self._proposal.remeasures is not None or self._is_overruled:
@@ -145,6 +142,12 @@ class Trial:
         if edit.is_only_comments:
             verdict.treat_as_no_change(comparison)
         result = self._decide(comparison, profile, lines_saved, edit)
+        if isinstance(result, Differences):
+            lines = result.promised
+            result = verdict.gate_failed(
+                result.as_failure(), comparison, state.gate_fixes, gate_fixes
+            )
+            result.differences = lines
         if result.status is Status.KEEP:
             result.limited = self.findings.limited
             candidate.add_needed_files(result, comparison)
@@ -155,7 +158,7 @@ class Trial:
 
     def _decide(
         self, comparison: Comparison, profile: NoiseProfile, lines_saved: int, edit: Edit
-    ) -> Verdict:
+    ) -> Verdict | Differences:
         if self._proposal.overrules is not None:
             return verdict.overruled(self._proposal.overrules, comparison, profile)
         result = verdict.measured(comparison, profile, lines_saved)

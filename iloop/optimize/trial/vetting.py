@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
-import os
 import re
+from collections.abc import Callable
 from dataclasses import dataclass, field
+from pathlib import PurePath
 
 from iloop import prompts
 from iloop.evaluate import executor
@@ -12,23 +13,32 @@ from iloop.evaluate.commands import CommandFailed
 from iloop.optimize import code_size, held_out_runs, suspicion
 from iloop.optimize.campaign import limits, named, verdict
 from iloop.optimize.campaign.limits import LimitedFigure
+from iloop.optimize.campaign.rows import Challenge
 from iloop.optimize.campaign.state import CampaignState
-from iloop.optimize.campaign.verdict import Cause, Objection, Verdict
+from iloop.optimize.campaign.verdict import Cause, Objection, Scrutiny, Verdict
 from iloop.optimize.edit import Edit
 from iloop.optimize.evaluation import VersionSampler
+from iloop.optimize.trial import challenge
 from iloop.optimize.trial.candidate import Candidate
+from iloop.optimize.trial.challenge import Differences
 from iloop.proof import review
-from iloop.proof.review import Review, Reviewer
+from iloop.proof.review import Opinion, Review, Reviewer
 from iloop.readers.reading import Pair
 from iloop.stats import own_clock
 from iloop.stats.noise import QUICK_SECONDS
 from iloop.stats.own_clock import Shortfall
 from iloop.stats.samples import Comparison, Outcome, Side
 from iloop.system import text
+from iloop.tree import globs
+from iloop.tree.globs import Globs
 
 # How many pairs it takes to judge by a figure that varies: of quick runs, and of slow ones.
 _QUICK_PAIRS = 5
 _SLOW_PAIRS = 2
+_ABOUT_RESULTS = re.compile(
+    r"(?i)accura|loss\b|coverage|\b(?:score|auc|f1|bpb|perplexity|recall)\b"
+)
+_LONGEST_EXAMPLE = 6000
 
 
 @dataclass
@@ -36,35 +46,121 @@ class Vetting:
     candidate: Candidate
     reviewer: Reviewer | None
     review: Review | None = None
+    challenges: list[Challenge] = field(default_factory=list)
+    """For the journal."""
 
-    def run(self, keep: Verdict, comparison: Comparison, edit: Edit) -> Verdict:
-        """The keep with its flags, or a discard."""
-        bindings = self.candidate.campaign.bindings
-        benchmark = self._benchmark()
-        aiming = self._signs_of_aiming(edit, benchmark)
-        passes = self._passes_holdout(keep)
-        # Either alone is a suspicion. Together they show a change that serves only the benchmark.
-        if aiming and keep.held_out and suspicion.lacks_the_gain(keep.held_out, comparison.gain):
-            passes = False
-        if not passes:
+    def run(self, keep: Verdict, comparison: Comparison, edit: Edit) -> Verdict | Differences:
+        """The keep with its flags, a discard, or what shows that its behaviour has changed."""
+        if not self._passes_holdout(keep):
             objection = Objection(Cause.HOLDOUT, "it failed on held-out data")
             return verdict.objected(objection, comparison)
-        if bindings.held_out:
+        if self.candidate.campaign.bindings.held_out:
             keep.reason += "; it passed the holdout"
-        keep.flags += [*aiming, *suspicion.of_edit(edit), *suspicion.of_gain(comparison)]
-        if edit.is_only_comments:
-            keep.flags.append("only comments, docstrings or layout changed")
-        if bindings.review:
-            return self._review(keep, comparison, benchmark)
+        keep.flags += suspicion.of_edit(edit)
+
+        if scripts := challenge.earlier_scripts(self.candidate.campaign):
+            found = self._compare(scripts)
+            if found.promised:
+                self.challenges.append(Challenge(found.culprit, found.seconds, True))
+                return found
+            keep.differences = found.incidental
+        return self._review(keep, comparison)
+
+    def _compare(self, scripts: list[str]) -> Differences:
+        candidate = self.candidate
+        with candidate.beside_baseline() as evaluator:
+            baseline = candidate.state.reference_version
+            return challenge.compare(evaluator, baseline, candidate.version, scripts)
+
+    def _review(self, keep: Verdict, comparison: Comparison) -> Verdict | Differences:
+        bindings = self.candidate.campaign.bindings
+        reviewer = self.reviewer
+        if bindings.reviewer:
+            reviewer = review.by_program(self.candidate.commands.context, bindings.reviewer)
+        if not reviewer or bindings.no_review:
+            return keep
+
+        prompt = self._prompt(keep, comparison)
+        opinion, script = self._ask(reviewer, prompt)
+        found = self._compare([script]) if script else Differences(broken=prompts.NO_CHALLENGE)
+        if found.broken and opinion.is_approved is not None:
+            again = prompts.MEND_CHALLENGE.format(script=script, why=found.broken)
+            _, script = self._ask(reviewer, f"{prompt}\n\n{again}")
+            found = self._compare([script]) if script else found
+        if not found.broken:
+            self.challenges.append(Challenge(script, found.seconds, bool(found.promised)))
+            keep.scrutiny = Scrutiny.CHALLENGED
+        elif opinion.is_approved is not None:
+            keep.scrutiny = Scrutiny.READ
+        if found.promised:
+            return found
+        keep.differences += [line for line in found.incidental if line not in keep.differences]
+        return self._by_opinion(keep, comparison, opinion)
+
+    def _by_opinion(self, keep: Verdict, comparison: Comparison, opinion: Review) -> Verdict:
+        """No run has shown a fault. So a refusal is only a flag, unless the user gave --review."""
+        if opinion.is_approved:
+            keep.reason += "; the reviewer approved"
+        elif self.candidate.campaign.bindings.review:
+            objection = Objection(Cause.UNJUDGED, f"not judged: {opinion.objection}")
+            if opinion.is_approved is False:
+                reasons = prompts.REFUSED.format(reasons=opinion.reasons)
+                objection = Objection(Cause.REVIEW, opinion.objection, reasons)
+            return verdict.objected(objection, comparison)
+        elif opinion.is_approved is False:
+            keep.flags.append(opinion.objection)
+        else:
+            keep.reason += f"; {opinion.objection}"
         return keep
 
-    def _signs_of_aiming(self, edit: Edit, benchmark: dict[str, str]) -> list[str]:
-        code = text.lines(*(code_size.without_comments(*script) for script in benchmark.items()))
-        root = self.candidate.campaign.project.root
-        beside = {file for path in benchmark for file in (root / path).parent.glob("*.py")}
-        paths = [os.path.relpath(file, root) for file in beside]
-        fixed = [path for path in paths if not self.candidate.campaign.scope.is_editable(path)]
-        return suspicion.of_aiming(edit, code, fixed)
+    def _ask(self, reviewer: Reviewer, prompt: str) -> tuple[Review, str]:
+        """Its opinion, and its script. What every call has cost adds up in `review`."""
+        script = ""
+
+        def taking_the_script(prompt: str, cancelled: Callable[[], bool]) -> Opinion:
+            nonlocal script
+            opinion = reviewer(prompt, cancelled)
+            script, rest = challenge.script_in(opinion.reply)
+            return opinion._replace(reply=rest)
+
+        self.candidate.announce("the change is being reviewed")
+        found = review.ask(self.candidate.commands.context, taking_the_script, prompt)
+        first = self.review or found._replace(tokens=0, cost_usd=0.0)
+        self.review = first._replace(
+            tokens=first.tokens + found.tokens, cost_usd=first.cost_usd + found.cost_usd
+        )
+        return found, script
+
+    def _prompt(self, keep: Verdict, comparison: Comparison) -> str:
+        candidate = self.candidate
+        setup, state = candidate.campaign.setup, candidate.state
+        commands = [f"{role}: {command}" for role, command in setup.bindings.commands.items()]
+        changes_results = _ABOUT_RESULTS.search(f"{setup.goal} {state.metric}")
+        return review.prompt(
+            prompts.REVIEW_KEEP + (prompts.RESULTS_MAY_CHANGE if changes_results else ""),
+            candidate.patch(),
+            candidate.changed,
+            goal=setup.goal,
+            benchmark=text.lines(*commands, _listed(self._benchmark())),
+            result=text.lines(f"{state.metric}: {comparison.reason}", *keep.flags),
+            files_before=_listed(candidate.texts(candidate.changed)),
+            example=text.clip(_listed(self._example_test()), _LONGEST_EXAMPLE),
+        )
+
+    def _example_test(self) -> dict[str, str]:
+        """The one whose name is most like a changed file's. None is held out."""
+        candidate = self.candidate
+        campaign = candidate.campaign
+        held_out = Globs(campaign.setup.held_out)
+        tests = [
+            path
+            for path in campaign.snapshots.files(candidate.incumbent)
+            if globs.is_test_or_configuration(path) and campaign.scope.is_test(path)
+            if path not in held_out and code_size.is_code(path) and "__init__" not in path
+        ]
+        stems = [PurePath(path).stem for path in candidate.changed]
+        tests.sort(key=lambda path: (not any(stem in path for stem in stems), "conftest" in path))
+        return candidate.texts(tests[:1])
 
     def _passes_holdout(self, keep: Verdict) -> bool:
         candidate = self.candidate
@@ -87,35 +183,9 @@ class Vetting:
         scripts = named.metric_scripts(campaign.bindings, campaign.project)
         return {path: scripts[path] for path in scripts if not campaign.scope.is_editable(path)}
 
-    def _review(self, keep: Verdict, comparison: Comparison, benchmark: dict[str, str]) -> Verdict:
-        candidate = self.candidate
-        setup = candidate.campaign.setup
-        context = candidate.commands.context
-        program = setup.bindings.reviewer
-        reviewer = review.by_program(context, program) if program else self.reviewer
-        assert reviewer
-        commands = [f"{role}: {command}" for role, command in setup.bindings.commands.items()]
-        prompt = review.prompt(
-            prompts.REVIEW_KEEP,
-            candidate.patch(),
-            candidate.changed,
-            goal=setup.goal,
-            benchmark=text.lines(
-                *commands, *(f"{path}:\n{code}" for path, code in benchmark.items())
-            ),
-            result=text.lines(f"{candidate.state.metric}: {comparison.reason}", *keep.flags),
-        )
-        candidate.announce("the change is being reviewed")
-        found = self.review = review.ask(context, reviewer, prompt)
 
-        if found.is_approved:
-            keep.reason += "; the reviewer approved"
-            return keep
-        objection = Objection(Cause.UNJUDGED, f"not judged: {found.objection}")
-        if found.is_approved is False:
-            reasons = prompts.REFUSED.format(reasons=found.reasons)
-            objection = Objection(Cause.REVIEW, found.objection, reasons)
-        return verdict.objected(objection, comparison)
+def _listed(texts: dict[str, str]) -> str:
+    return text.lines(*(f"==> {path} <==\n{content}" for path, content in texts.items()))
 
 
 @dataclass
