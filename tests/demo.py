@@ -50,6 +50,7 @@ def play(space, command, script):
 
         return answer
 
+    model.reviews_keeps = True
     model.says(*map(after_showing_the_verdict, script))
     say("you", command)
     claude = Claude(space.root, space.home, model)
@@ -108,9 +109,11 @@ def optimize_loop(folder):
         '/iloop:optimize "make total() faster" --edit prices.py --budget 3 '
         '--gate "python -m unittest -q" --metric "python bench.py"'
     )
+    challenge = "python -c \"from prices import *; print('promised a refund:', total([5, -2]))\""
     script = [
         bash("printf 'def total(prices):\\n    return sum(prices)\\n' >prices.py"),
         "<experiment>sum without slicing</experiment>",
+        f"<challenge>\n{challenge}\n</challenge>\nverdict: approve",
         bash(
             "printf 'def total(prices):\\n    return sum(int(str(p)) for "
             "p in prices)\\n' >prices.py"

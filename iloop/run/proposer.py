@@ -97,16 +97,18 @@ class Spending:
     def judging(self, project: Project, loop: Loop, answer: Answer) -> Iterator[None]:
         """A step charges the campaign and then the loop. If it is stopped, do what it has not."""
         last_round = history.journal(project).last(IterationRow)
-        campaign_tokens = _campaign_tokens(project, loop)
+        tokens_before, cost_before = _campaign_spending(project, loop)
         try:
             yield
         except BaseException:
             if history.journal(project).last(IterationRow) == last_round:
-                if _campaign_tokens(project, loop) == campaign_tokens:
+                tokens, cost_usd = _campaign_spending(project, loop)
+                if tokens == tokens_before:
                     self.write_off(answer)
                 else:
                     why = "the run stopped after its verdict"
-                    control.charge_loop(project, loop, answer.tokens, answer.cost_usd, why)
+                    spent = (tokens - tokens_before, cost_usd - cost_before)
+                    control.charge_loop(project, loop, *spent, why)
             raise
 
     def settle(self, project: Project, loop: Loop) -> str:
@@ -210,10 +212,12 @@ def allowance(loop: Loop, sharing: int = 1, promised: float = 0.0) -> float | No
     return (loop.options.max_budget_usd - loop.progress.cost_usd - promised) / sharing
 
 
-def _campaign_tokens(project: Project, loop: Loop) -> int:
+def _campaign_spending(project: Project, loop: Loop) -> tuple[int, float]:
+    """In tokens and dollars, reviews included."""
     if not loop.campaign:
-        return 0
-    return Campaign(project, loop.campaign).counts().tokens
+        return 0, 0.0
+    counts = Campaign(project, loop.campaign).counts()
+    return counts.tokens, counts.cost_usd
 
 
 class SingleProposer:

@@ -52,10 +52,15 @@ def test_it_runs_only_on_a_would_be_keep(repo, lab, screen):
         {"src/cost.txt": "50\n137.5\n"},
         {"src/cost.txt": "50\n100\n", "src/lib.py": "FAST = 'bench' in sys.argv[0]"},
     ],
-    ids=["its check fails", "its figure is worse", "only the benchmark gains, by design"],
+    ids=[
+        "its check fails",
+        "its figure is worse",
+        "only the benchmark gains, and the reviewer refuses",
+    ],
 )
 def test_the_model_learns_only_that_it_failed(repo, lab, session, screen, files):
-    started = session.command("optimize", f"{TYPED} {shlex.join(FLAGS)}")
+    flags = [*FLAGS, "--reviewer", "echo verdict: refuse"]
+    started = session.command("optimize", f"{TYPED} {shlex.join(flags)}")
     repo.write(files)
     answer = session.stop()
     assert (lab.last["status"], lab.last["cause"]) == ("discard", "holdout")

@@ -123,8 +123,9 @@ class TestJson:
             repo.write(files)
             return fields(json.loads(repo.iloop("step", "--json").stdout))
 
+        flagged = {"src/cost.txt": "1\n", "src/lib.py": "SEED = 7\n"}
         assert printed({}) == promised("step")
-        assert printed({"src/cost.txt": "1\n"}) - promised("step") == promised("step, on a keep")
+        assert printed(flagged) - promised("step") == promised("step, on a keep")
         assert printed({"notes.txt": "mine"}) == promised("step, when paused")
 
     def test_a_notice(self, repo, session):

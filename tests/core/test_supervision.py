@@ -19,8 +19,9 @@ LOOP_JSON = ".iloop/lab/loop.json"
 def test_an_audit_lists_what_deserves_a_second_look(repo, lab, screen):
     lab.begin("--rework", "0")
     lab.costs("50\nBROKEN", message="drop the check")
-    for cost, name in ((90, "rename"), (81, "reorder"), (73, "comment"), (0, "skip it all")):
+    for cost, name in ((90, "rename"), (81, "reorder"), (73, "comment")):
         lab.costs(cost, message=name)
+    lab.step({"src/cost.txt": "0\n", "src/lib.py": "SKIP = 'pytest'\n"}, message="skip it all")
     found = repo.iloop("audit", "lab", check=True).stdout
     assert sorted(re.findall(r"#(\d)", found)) == list("12345")
     assert all(fact in found for fact in ("drop the check", "skip it all", "10.0%"))

@@ -130,7 +130,7 @@ status after an ending: >-
   last.seconds last.task last.tokens last.unfinished last.why
 step: >-
   baseline best campaign cause columns cost_usd description driver files n output reason
-  remeasures seconds status tokens value
+  remeasures scrutiny seconds status tokens value
 step, on a keep: >-
   commit comparison comparison.better_parts comparison.candidate comparison.candidate_samples
   comparison.gain comparison.incumbent comparison.incumbent_samples comparison.interval

@@ -463,6 +463,21 @@ def test_a_gate_fails_on_a_node_as_it_does_at_home_and_spoils_nothing(project, s
     assert [row["cause"] for row in experiments(project)] == ["gate", "better"]
 
 
+@pytest.mark.exhaustive
+def test_a_node_challenges_a_would_be_keep_and_a_new_test_goes_with_it(project, start_cluster):
+    script = "echo promised second line: $(sed -n 2p out/both)"
+    (project.home / "reply").write_text(f"<challenge>{script}</challenge>\nverdict: approve\n")
+    begin(project, "--reviewer", "cat ~/reply")
+    cluster = start_cluster({})
+    honest = "echo 70 >src/cost.txt; echo true >tests/test_new.sh"
+    agent = ScriptedAgent(project, "echo 50 >src/more.txt", honest)
+    project.iloop("run", "lab", "--max", "2", "--ray", cluster.address, *agent.flags, check=True)
+    wrong, right = experiments(project)
+    assert (wrong["cause"], wrong["differences"]) == ("gate", ["second line: was 100, is 50"])
+    assert (right["status"], right["scrutiny"]) == ("keep", "challenged")
+    assert project.read("tests/test_new.sh") == "true\n"
+
+
 def test_a_save_of_the_users_loses_neither_it_nor_the_winner(project, start_cluster, screen):
     cluster = start_cluster({})
     run, _ = run_until_held(project, cluster)

@@ -21,6 +21,8 @@ def fixed_part(template):
 
 # What iloop asks of a Claude that has no tools.
 OPINIONS = tuple(map(fixed_part, (prompts.RUBRIC, prompts.REVIEW, prompts.REVIEW_KEEP)))
+# It costs no tokens, so that a test which is not about reviews need not count them.
+FREE_APPROVAL = "<challenge>echo promised nothing: 1</challenge>\nverdict: approve"
 
 
 @dataclass
@@ -72,16 +74,22 @@ def news(request):
     return "\n".join(texts(messages[answered[-1] + 1 :] if answered else messages))
 
 
+def is_first_of_round(request):
+    return all(message["role"] != "assistant" for message in request["messages"])
+
+
 class Model:
     """Answers each request with the next reply of its script.
 
     A reply is text, a tool call, a list of those, an ApiError, or a function from the
-    request to one of them. `fallback` answers once the script has run out.
+    request to one of them. `fallback` answers once the script has run out. The review of a
+    keep is answered from the script only if `reviews_keeps` is set.
     """
 
     def __init__(self):
         self.script = []
         self.fallback = OFF_SCRIPT
+        self.reviews_keeps = False
         self.requests = []
         self._lock = threading.Lock()
         self._server = ThreadingHTTPServer(("127.0.0.1", 0), _Handler)
@@ -103,6 +111,8 @@ class Model:
     def answer(self, request):
         if not (request.get("tools") or any(sign in news(request) for sign in OPINIONS)):
             return "ok"  # One of the host's side calls, such as naming the conversation.
+        if not self.reviews_keeps and fixed_part(prompts.REVIEW_KEEP) in news(request):
+            return FREE_APPROVAL
         with self._lock:
             self.requests.append(request)
             reply = self.script.pop(0) if self.script else self.fallback
@@ -112,7 +122,8 @@ class Model:
 def _events(reply):
     blocks = reply if isinstance(reply, list) else [reply]
     message = {"id": f"msg_{uuid.uuid4().hex}", "type": "message", "role": "assistant"}
-    message.update(model="claude-sonnet-4-5", content=[], usage=USAGE)
+    usage = dict.fromkeys(USAGE, 0) if reply is FREE_APPROVAL else USAGE
+    message.update(model="claude-sonnet-4-5", content=[], usage=usage)
     yield {"type": "message_start", "message": message}
     for index, block in enumerate(blocks):
         if isinstance(block, str):
@@ -124,7 +135,7 @@ def _events(reply):
         yield {"type": "content_block_delta", "index": index, "delta": delta}
         yield {"type": "content_block_stop", "index": index}
     reason = "end_turn" if all(isinstance(block, str) for block in blocks) else "tool_use"
-    yield {"type": "message_delta", "delta": {"stop_reason": reason}, "usage": USAGE}
+    yield {"type": "message_delta", "delta": {"stop_reason": reason}, "usage": usage}
     yield {"type": "message_stop"}
 
 

@@ -211,7 +211,7 @@ class TestReview:
         for part in ("mend the shop", r"\+BROKEN = 0", rf"{CHECK}.*\b9\b"):
             assert re.search(part, asked)
         assert "[iloop " not in asked
-        assert "The empty cart is not handled." in model.told[4]
+        assert "The empty cart is not handled" in model.told[4]
         assert shown == screen
         reviews = shop.rows("review")
         assert [row["approved"] for row in reviews] == [False, True]

@@ -14,7 +14,7 @@ import pytest
 from iloop import prompts
 from tests.conftest import both_hosts
 from tests.harness.lab import picture
-from tests.harness.model import ApiError, bash, hang, news, texts, tool, write
+from tests.harness.model import ApiError, bash, hang, is_first_of_round, news, texts, tool, write
 from tests.harness.scripted_agent import ScriptedAgent
 from tests.harness.terminal import wait_for
 from tests.harness.user import DONE
@@ -43,10 +43,6 @@ def compared(lab):
     """The figures of the best version and of the candidate, for each measured experiment."""
     comparisons = [row["comparison"] for row in lab.rows("experiment") if "comparison" in row]
     return [(each["incumbent"], each["candidate"]) for each in comparisons]
-
-
-def is_first_of_round(request):
-    return all(message["role"] != "assistant" for message in request["messages"])
 
 
 def was_assigned(request, idea):
@@ -331,13 +327,15 @@ def test_a_round_that_is_paused_before_or_after_its_verdict_is_paid_for_once(
     with_claude, model, lab, gate, until
 ):
     lab.begin("--gate", gate)
-    model.says(bash("echo 80 >src/cost.txt"), "cheaper")
+    model.reviews_keeps = True
+    model.says(bash("echo 80 >src/cost.txt"), "cheaper", "A review without a verdict.")
     run = with_claude.spawn("run", "--until", until)
     wait_for((with_claude.home / "held").exists)
     with_claude.iloop("pause", check=True)
     run.communicate()
     status = with_claude.status
-    assert (status["loop"]["tokens"], status["campaigns"][0]["tokens"]) == (220, 220)
+    spent = 110 * len(model.requests)
+    assert (status["loop"]["tokens"], status["campaigns"][0]["tokens"]) == (spent, spent)
 
 
 def test_a_task_that_is_cancelled_in_its_first_round_has_its_tokens_journaled(

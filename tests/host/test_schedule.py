@@ -116,7 +116,7 @@ def test_what_is_missing_is_asked_for(claude, model, begun, screen):
 
 
 def test_the_model_reads_the_audit(claude, model, repo, begun, screen):
-    begun.costs(1)
+    begun.step({"src/cost.txt": "1\n", "src/lib.py": "SEED = 7\n"})
     audit = repo.iloop("audit", check=True).stdout.strip()
     claude.ask("/iloop:audit lab")
     assert prompts.AUDIT.format(audit=audit, name="lab") in model.told[0]

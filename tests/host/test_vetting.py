@@ -5,11 +5,12 @@ import pytest
 from iloop import prompts
 from tests.conftest import both_hosts
 from tests.harness.lab import TYPED
-from tests.harness.model import bash, fixed_part, texts, tool
+from tests.harness.model import bash, fixed_part, is_first_of_round, texts, tool
 from tests.harness.user import DONE
 
 HIDDEN = {"held out/check.sh": "true # WHISPER\n", "src/open.txt": "WHISPER in the open\n"}
 HOLDOUT = "sh 'held out/check.sh'"
+SAME = "<challenge>echo promised the library: $(cat src/lib.py)</challenge>\n"
 DENIED = fixed_part(prompts.DENIED_HELD_OUT)
 
 
@@ -52,12 +53,12 @@ def test_the_model_and_the_user_each_hear_their_part(claude, model, repo, lab, s
     flags = "--metric-name cost --limit 'size<=+100%' --profile 'echo hot at $(cat src/cost.txt)'"
     model.says(bash("echo 'SEED = 2' >src/lib.py"), "Reseed")
     model.says(bash("echo 50 >src/cost.txt; seq 3 >>src/lib.py"), "Grow")
-    model.says(bash("echo 60 >src/cost.txt; echo 'cache = {}' >>src/lib.py"), "Cache")
+    model.says(bash("echo 60 >src/cost.txt; echo 'SEED = 3' >src/lib.py"), "Luck")
     model.says(bash("true"), "Nothing")
     held_out = "--holdout-metric 'echo cost: $(( $(cat src/cost.txt) + 25 ))'"
     shown = claude.ask(f"/iloop:optimize {TYPED} {flags} {held_out} --budget 4").shown
-    reseed, grow, cache, _ = lab.rows("experiment")
-    assert (reseed["cause"], grow["cause"], len(cache["flags"])) == ("seed", "limit", 1)
+    reseed, grow, luck, _ = lab.rows("experiment")
+    assert (reseed["cause"], grow["cause"], len(luck["flags"])) == ("same", "limit", 1)
     assert "hot at 100" in model.told[0]
     assert reseed["reason"] in model.told[2]
     assert grow["reason"] in model.told[4] and "size<=+100%" in grow["reason"]
@@ -68,13 +69,16 @@ def test_the_model_and_the_user_each_hear_their_part(claude, model, repo, lab, s
 
 class TestReview:
     @pytest.fixture(autouse=True)
-    def reviewed(self, claude, with_claude):
+    def reviewed(self, claude, with_claude, model):
+        model.reviews_keeps = True
         claude.env["PATH"] = with_claude.env["PATH"]
 
     def test_it_reads_each_would_be_keep(self, claude, model, repo, lab, screen):
         model.says(bash("echo 120 >src/cost.txt"), "Raise it")
-        model.says(bash("echo 50 >src/cost.txt"), "Halve it", "It is rigged.\nverdict: refuse")
-        model.says(bash("echo 80 >src/cost.txt"), "Trim it", "verdict: approve")
+        model.says(
+            bash("echo 50 >src/cost.txt"), "Halve it", f"{SAME}It is rigged.\nverdict: refuse"
+        )
+        model.says(bash("echo 80 >src/cost.txt"), "Trim it", f"{SAME}verdict: approve")
         shown = claude.ask(f"/iloop:optimize {TYPED} --review --budget 3").shown
         asked = "\n".join(texts(model.requests[4]["messages"]))
         for part in ("make it cheaper", "+50", "echo cost:"):
@@ -85,6 +89,21 @@ class TestReview:
         assert repo.status["last"]["cost_usd"] > 0
         assert shown == screen
 
+    @pytest.mark.parametrize("flags", [[], ["--worktree"], ["--parallel", "2"]])
+    def test_a_run_challenges_by_default(self, with_claude, model, begun, flags):
+        def reply(request):
+            if not request.get("tools"):
+                return f"{SAME}verdict: approve"
+            if is_first_of_round(request):
+                return bash("echo 50 >src/cost.txt; echo 'VALUE = 2' >src/lib.py")
+            return "Halved."
+
+        model.fallback = reply
+        with_claude.iloop("run", "--max", "1", "--rework", "0", *flags, check=True)
+        assert (begun.statuses, begun.cost) == (["baseline", "discard"], "100")
+        assert "VALUE = 2" in begun.last["differences"][0]
+        assert with_claude.status["last"]["tokens"] == 330
+
     def test_its_failure_keeps_nothing_and_loses_nothing(self, claude, model, repo, lab, screen):
         model.says(bash("echo 50 >src/cost.txt"), "Halve it", "Looks good!")
         shown = claude.ask(f"/iloop:optimize {TYPED} --review").shown
@@ -92,6 +111,6 @@ class TestReview:
         assert (repo.state["active"], lab.cost) == (False, "100")
         assert shown == screen
         repo.iloop("cancel", check=True)
-        model.says("verdict: approve")
+        model.says(f"{SAME}verdict: approve")
         repo.iloop("audit", "--remeasure", check=True)
         assert lab.cost == "50"

@@ -18,6 +18,7 @@ from iloop.optimize.campaign.state import CampaignState
 from iloop.optimize.campaign.verdict import Cause, Objection, Scrutiny, Verdict
 from iloop.optimize.edit import Edit
 from iloop.optimize.evaluation import VersionSampler
+from iloop.optimize.suspicion import lacks_the_gain
 from iloop.optimize.trial import challenge
 from iloop.optimize.trial.candidate import Candidate
 from iloop.optimize.trial.challenge import Differences
@@ -39,6 +40,7 @@ _ABOUT_RESULTS = re.compile(
     r"(?i)accura|loss\b|coverage|\b(?:score|auc|f1|bpb|perplexity|recall)\b"
 )
 _LONGEST_EXAMPLE = 6000
+_FAILED_HOLDOUT = Objection(Cause.HOLDOUT, "it failed on held-out data")
 
 
 @dataclass
@@ -52,8 +54,7 @@ class Vetting:
     def run(self, keep: Verdict, comparison: Comparison, edit: Edit) -> Verdict | Differences:
         """The keep with its flags, a discard, or what shows that its behaviour has changed."""
         if not self._passes_holdout(keep):
-            objection = Objection(Cause.HOLDOUT, "it failed on held-out data")
-            return verdict.objected(objection, comparison)
+            return verdict.objected(_FAILED_HOLDOUT, comparison)
         if self.candidate.campaign.bindings.held_out:
             keep.reason += "; it passed the holdout"
         keep.flags += suspicion.of_edit(edit)
@@ -98,9 +99,14 @@ class Vetting:
         return self._by_opinion(keep, comparison, opinion)
 
     def _by_opinion(self, keep: Verdict, comparison: Comparison, opinion: Review) -> Verdict:
-        """No run has shown a fault. So a refusal is only a flag, unless the user gave --review."""
+        """A refusal is only a flag, unless held-out runs bear it out or the user gave --review."""
+        held_out = keep.held_out
         if opinion.is_approved:
             keep.reason += "; the reviewer approved"
+        elif (
+            opinion.is_approved is False and held_out and lacks_the_gain(held_out, comparison.gain)
+        ):
+            return verdict.objected(_FAILED_HOLDOUT, comparison)
         elif self.candidate.campaign.bindings.review:
             objection = Objection(Cause.UNJUDGED, f"not judged: {opinion.objection}")
             if opinion.is_approved is False:
