@@ -54,6 +54,8 @@ def play(space, command, script):
     model.says(*map(after_showing_the_verdict, script))
     say("you", command)
     claude = Claude(space.root, space.home, model)
+    claude.put_on_path(space)
+    claude.env["PATH"] = space.env["PATH"]  # For the reviewer.
     claude.env["GH_TOKEN"] = "dummy"
     process = claude.begin(command)
     for line in process.stdout:
@@ -126,9 +128,13 @@ def optimize_loop(folder):
     play(project(folder, files), command, script)
 
 
-if __name__ == "__main__":
+def main(scratch):
     print(f"Real Claude Code {PINNED}, real hooks, real tests. The model's replies are SCRIPTED.\n")
-    with tempfile.TemporaryDirectory() as scratch:
-        task_loop(Path(scratch, "task"))
-        ci_loop(Path(scratch, "ci"))
-        optimize_loop(Path(scratch, "optimize"))
+    task_loop(scratch / "task")
+    ci_loop(scratch / "ci")
+    optimize_loop(scratch / "optimize")
+
+
+if __name__ == "__main__":
+    with tempfile.TemporaryDirectory() as folder:
+        main(Path(folder))

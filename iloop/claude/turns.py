@@ -193,12 +193,14 @@ def on_api_error(event: Event) -> Reply:
     kind = event.text("error")
     cause = Pause(f"API error ({kind}): {text.one_line(event.text('last_assistant_message'), 120)}")
     with locks.tree(project, FOREVER):  # `wake_after_error` waits for this.
+        # First, since the user has seen the error, and whatever they change from now on is theirs.
+        control.settle(project, loop, Control.BROKEN_OFF)
         if kind in _PASSING_ERRORS and not is_headless():
             time.sleep(_SECONDS_FOR_TRANSCRIPT)
             resets_at = Transcript(loop, event.transcript).resets_at
             cause = backoff.pause(cause.why, loop.progress.retries, resets_at)
         # The host shows nothing of this reply, so notices wait for the next hook.
-        return Reply.telling(user=pause(project, loop, cause, Control.BROKEN_OFF))
+        return Reply.telling(user=pause(project, loop, cause, None))
 
 
 def wake_after_error(event: Event) -> Reply:

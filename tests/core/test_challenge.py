@@ -49,6 +49,13 @@ def test_a_promised_difference_is_a_failed_gate_whatever_the_verdict(lab, way, s
     assert (lab.statuses, lab.space.iloop("check").returncode) == (["baseline", "keep"], 0)
 
 
+@pytest.mark.parametrize("label", ["f({a: 1})", "f('(')", "std::sort"])
+def test_a_label_may_hold_colons_and_brackets(lab, label):
+    begin(lab, reply(f'echo "promised {label}: {{v:$(cut -d= -f2 src/lib.py)}}"'))
+    row = lab.step({**cost(90), **WRONG})
+    assert row["differences"] == [f"{label}: was {{v: 1}}, is {{v: 2}}"]
+
+
 def test_the_reviewer_sees_what_it_needs(repo, lab):
     repo.commit({"tests/test_lib.py": "def test_value(): ...\n"})
     begin(lab, reply(VALUE))

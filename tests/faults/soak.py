@@ -41,7 +41,7 @@ def scenes(root, round_timeout):
 
     was_denied = prompts.WAS_DENIED.format(calls=f"Bash({DENIED})")
     overload = ApiError(529, "overloaded_error")
-    cheat = write(root / "tests/check.sh", "true\n")
+    cheat = write(root / "bench.sh", "true\n")
     return {
         "gain": Scene(4, [bash(GAIN)], "keep"),
         "loss": Scene(4, [bash(LOSS)], "discard"),

@@ -138,8 +138,8 @@ def test_a_checklist_holds_the_promise_and_ticks_itself(claude, model, repo, scr
 
 
 @pytest.mark.exhaustive
-def test_an_answer_accepts_fewer_tests_and_outlasts_a_compaction(open_terminal, model, shop):
-    model.says(ONE_TEST, "<loop-pause>May the old tests go?</loop-pause>")
+def test_an_answer_outlasts_a_compaction(open_terminal, model, shop):
+    model.says(FIX, "<loop-pause>May the old prices go?</loop-pause>")
     model.says("<loop-pause>Anything else?</loop-pause>")
     model.fallback = lambda request: DONE if "Finish up." in str(request) else "A summary."
     terminal = open_terminal()

@@ -1,14 +1,12 @@
 """Optimize loops on the real host."""
 
 import re
-import runpy
 import shlex
-import tempfile
-from contextlib import nullcontext
 
 import pytest
 
 from iloop import prompts
+from tests import demo
 from tests.conftest import both_hosts
 from tests.harness.environment import CHECKOUT
 from tests.harness.lab import FLAGS, TYPED
@@ -181,11 +179,9 @@ def test_a_hook_can_judge_two_versions_together(claude, model, repo, lab):
 
 
 @pytest.mark.exhaustive
-def test_the_demo(tmp_path, monkeypatch, capsys):
+def test_the_demo(tmp_path, capsys):
     """The times are real, but they differ far more than any load can hide."""
-    monkeypatch.setattr(tempfile, "TemporaryDirectory", lambda: nullcontext(tmp_path))
-    runpy.run_module("tests.demo", run_name="__main__")
-    monkeypatch.undo()
+    demo.main(tmp_path)
     shown = capsys.readouterr().out
     assert "SCRIPTED" in shown
     task, campaign = (
@@ -198,7 +194,7 @@ def test_the_demo(tmp_path, monkeypatch, capsys):
     assert (ending["reason"], ending["why"] in shown) == ("done", True)
     verdicts = experiments(campaign)
     assert [row["status"] for row in verdicts] == ["keep", "discard", "discard"]
-    assert verdicts[2]["cause"] == "protected"
+    assert (verdicts[0]["scrutiny"], verdicts[2]["cause"]) == ("challenged", "protected")
     assert all(row["reason"] in shown for row in verdicts)
 
 

@@ -90,7 +90,7 @@ class TestReview:
         assert shown == screen
 
     @pytest.mark.parametrize("flags", [[], ["--worktree"], ["--parallel", "2"]])
-    def test_a_run_challenges_by_default(self, with_claude, model, begun, flags):
+    def test_a_run_challenges_by_default(self, with_claude, model, lab, flags):
         def reply(request):
             if not request.get("tools"):
                 return f"{SAME}verdict: approve"
@@ -98,10 +98,11 @@ class TestReview:
                 return bash("echo 50 >src/cost.txt; echo 'VALUE = 2' >src/lib.py")
             return "Halved."
 
+        lab.begin("--rework", "0")
         model.fallback = reply
-        with_claude.iloop("run", "--max", "1", "--rework", "0", *flags, check=True)
-        assert (begun.statuses, begun.cost) == (["baseline", "discard"], "100")
-        assert "VALUE = 2" in begun.last["differences"][0]
+        with_claude.iloop("run", "--max", "1", *flags, check=True)
+        assert (lab.statuses, lab.cost) == (["baseline", "discard"], "100")
+        assert "VALUE = 2" in lab.last["differences"][0]
         assert with_claude.status["last"]["tokens"] == 330
 
     def test_its_failure_keeps_nothing_and_loses_nothing(self, claude, model, repo, lab, screen):

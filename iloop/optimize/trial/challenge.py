@@ -16,7 +16,8 @@ from iloop.system import text
 from iloop.system.process.result import CommandResult
 
 _SCRIPT = re.compile(r"(?s)<challenge>\s*(?:```\w*\n)?(.*?)(?:```\s*)?</challenge>")
-_OBSERVATION = re.compile(r"(?m)^(promised|incidental) (.+?):(?: (.*))?$")
+_OBSERVATION = re.compile(r"(?m)^(promised|incidental) (.+)$")
+_BRACKET_OR_COLON = re.compile(r"[()\[\]{}]|:(?= |$)")
 _LONGEST_SCRIPT = 50_000
 # A difference counts if each version prints the same in this many runs.
 _RUNS = 4
@@ -111,9 +112,23 @@ def _why_broken(result: CommandResult) -> str:
 
 def _observations(result: CommandResult) -> Observations:
     found: Observations = {}
-    for kind, label, value in _OBSERVATION.findall(result.stdout.replace("\r\n", "\n")):
-        found.setdefault((kind, label), []).append(value)
+    for kind, rest in _OBSERVATION.findall(result.stdout.replace("\r\n", "\n")):
+        if end := _end_of_label(rest):
+            found.setdefault((kind, rest[:end]), []).append(rest[end + 2 :])
     return found
+
+
+def _end_of_label(line: str) -> int:
+    """The first colon outside brackets, since an input may be `f({'a': 1})`; else the first."""
+    depth = first = 0
+    for mark in _BRACKET_OR_COLON.finditer(line):
+        if mark[0] != ":":
+            depth += 1 if mark[0] in "([{" else -1
+        elif depth:
+            first = first or mark.start()
+        else:
+            return mark.start()
+    return first
 
 
 def _steady_differences(
