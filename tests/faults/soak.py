@@ -48,7 +48,7 @@ def scenes(root, round_timeout):
         "denial": Scene(3, [bash(DENIED)], "", was_denied),
         "denial, then a gain": Scene(3, [bash(DENIED), bash(GAIN)], "keep", was_denied),
         "protected edit": Scene(3, [cheat, bash(GAIN)], "keep"),
-        "silent gate": Scene(3, [bash(BREAK)], "discard", "src/lib.py:BROKEN"),
+        "silent gate": Scene(3, [bash(BREAK)], "discard", "gate.log"),
         "server": Scene(2, [bash(SERVE, run_in_background=True), bash(GAIN)], "keep"),
         "background work": Scene(2, [bash(SLOW_GAIN, run_in_background=True)], "keep"),
         "timeout": Scene(1, [bash(GAIN), hang], "keep", prompts.WAS_CUT_SHORT),

@@ -101,9 +101,10 @@ class TestReview:
         lab.begin("--rework", "0")
         model.fallback = reply
         with_claude.iloop("run", "--max", "1", *flags, check=True)
-        assert (lab.statuses, lab.cost) == (["baseline", "discard"], "100")
-        assert "VALUE = 2" in lab.last["differences"][0]
-        assert with_claude.status["last"]["tokens"] == 330
+        (row,) = lab.rows("experiment")
+        assert (row["status"], lab.cost) == ("discard", "100")
+        assert "VALUE = 2" in row["differences"][0]
+        assert with_claude.status["campaigns"][0]["tokens"] == 330
 
     def test_its_failure_keeps_nothing_and_loses_nothing(self, claude, model, repo, lab, screen):
         model.says(bash("echo 50 >src/cost.txt"), "Halve it", "Looks good!")
