@@ -18,10 +18,9 @@ from iloop.evaluate.inventory import Reads, Stamp
 from iloop.system import stored
 from iloop.system.files import MEGABYTE
 
-# An ignored folder that the commands only read is shared by the copies from this size on.
-_SHARED_FROM_FILES = 10_000
-_SHARED_FROM_BYTES = 200 * MEGABYTE
-_SHARED_FILE_FROM_BYTES = 20 * MEGABYTE
+# An ignored input that no command writes to is not copied from this size on.
+_BULKY_FILES = 50_000
+_BULKY_BYTES = 1000 * MEGABYTE
 # How far a folder outside the project is looked through.
 _MOST_FILES_OUTSIDE = 5000
 
@@ -44,8 +43,8 @@ class Footprint:
     """The files and folders outside the project that the commands are known to use."""
     installed: list[str] = stored.key("installed", factory=list)
     """Those of them that belong to a Python environment."""
-    shared: list[str] = stored.key("shared", factory=list)
-    """Inputs that are too large to copy, and that no command writes to."""
+    bulky: list[str] = stored.key("shared", factory=list)
+    """Inputs that are too large to copy. With any, versions are measured in place."""
     sees_reads: bool = stored.key("sees_reads", False)
     """Whether access times tell what the metric depends on."""
 
@@ -108,26 +107,21 @@ class Tracer:
         access.written -= self._sources
         self.written |= access.written
 
-    def inputs_to_share(self, cache: Path) -> list[str]:
-        shared = set(self._crowded)
-        for entry in set(self._ignored) - shared:
+    def bulky_inputs(self, cache: Path) -> list[str]:
+        bulky = set(self._crowded)
+        for entry in filter(self._may_be_input, set(self._ignored) - bulky):
             found = dict(inventory.walk(self._top, start=entry))
             found = found or {entry: inventory.stamp(self._top / entry)}
-            unwritten = {path: found[path].size for path in found.keys() - self.written}
-            is_input = len(unwritten) == len(found) and self._may_be_shared(entry)
-            if is_input and sum(unwritten.values()) > _SHARED_FROM_BYTES:
-                large = [entry]
-            else:
-                large = [path for path, size in unwritten.items() if size > _SHARED_FILE_FROM_BYTES]
-            large = [path for path in large if path not in self._sources]
-            largest = max(unwritten, key=unwritten.__getitem__, default="")
-            if large and not mirror.can_clone(self._top / largest, cache):
-                shared.update(large)
-        return sorted(shared)
+            sizes = {path: stamp.size for path, stamp in found.items()}
+            is_large_input = sum(sizes.values()) > _BULKY_BYTES and self.written.isdisjoint(found)
+            largest = self._top / max(sizes, key=sizes.__getitem__)
+            if is_large_input and not mirror.can_clone(largest, cache):
+                bulky.add(entry)
+        return sorted(bulky)
 
     def _everything(self, since: int) -> Iterator[tuple[str, Stamp]]:
         for entry in list(self._crowded):  # A build folder can be as full as a data set.
-            sample = islice(inventory.walk(self._top, start=entry), 10 * _SHARED_FROM_FILES)
+            sample = islice(inventory.walk(self._top, start=entry), inventory.MOST_FILES)
             if any(stamp.changed_at >= since for _, stamp in sample):
                 self._crowded.remove(entry)
         outside = set(self._outside())
@@ -142,10 +136,10 @@ class Tracer:
         yield from (each for each in _files_in(self.places) if each[1].modified_at >= since)
 
     def _is_crowded(self, entry: str) -> bool:
-        listed = islice(inventory.walk(self._top, start=entry), _SHARED_FROM_FILES + 1)
-        return self._may_be_shared(entry) and len(list(listed)) > _SHARED_FROM_FILES
+        listed = islice(inventory.walk(self._top, start=entry), _BULKY_FILES + 1)
+        return self._may_be_input(entry) and len(list(listed)) > _BULKY_FILES
 
-    def _may_be_shared(self, entry: str) -> bool:
+    def _may_be_input(self, entry: str) -> bool:
         holds_sources = entry in self._sources or entry in self._source_folders
         return not (inventory.is_environment(self._top / entry) or holds_sources)
 

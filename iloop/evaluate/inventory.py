@@ -56,8 +56,8 @@ class TooLarge(OSError):
         super().__init__(f"the project has over {amount} to copy")
 
 
-def take(top: Path, shared: Collection[str] = ()) -> Inventory:
-    found = dict(islice(walk(top, shared), MOST_FILES + 1))
+def take(top: Path) -> Inventory:
+    found = dict(islice(walk(top), MOST_FILES + 1))
     if len(found) > MOST_FILES:
         raise TooLarge(f"{MOST_FILES:,} files")
     return found

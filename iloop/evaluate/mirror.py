@@ -1,4 +1,4 @@
-"""Keeping a folder as a copy of a work tree. Only large inputs are links back into that tree.
+"""Keeping a folder as a copy of a work tree. Only bulky inputs link back into that tree.
 
 Workspaces, iloop's own git worktrees and the replicas on a cluster are all made this way.
 """

@@ -174,7 +174,7 @@ class UserTree:
         footprint = self._commands.footprint
         since = self._commands.left_at
         if footprint.sees_reads and not self._has_copies:
-            listed = inventory.walk(self._top, set(footprint.shared))
+            listed = inventory.walk(self._top, set(footprint.bulky))
             yield from (path for path, stamp in listed if stamp.modified_at > since)
             yield from footprint.written_outside(since)
 

@@ -59,7 +59,7 @@ class Original:
 
     def look(self) -> Inventory:
         job = self.job
-        found = inventory.take(self.project.top, set(job.commands.footprint.shared))
+        found = inventory.take(self.project.top)
         for path in job.leftovers.hidden if job.leftovers else ():
             if path not in self._watched:
                 found.pop(self.project.from_top(path), None)

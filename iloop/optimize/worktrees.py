@@ -136,7 +136,7 @@ def _notes(top: Path) -> Path:
 
 
 def _files(campaign: Campaign) -> inventory.Inventory:
-    return dict(inventory.walk(campaign.project.top, set(campaign.footprint().shared)))
+    return dict(inventory.walk(campaign.project.top, set(campaign.footprint().bulky)))
 
 
 def _ignored(campaign: Campaign) -> set[str]:

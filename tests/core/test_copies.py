@@ -215,6 +215,24 @@ class TestDisk:
         left = {copy.read_bytes()[0] for copy in repo.root.glob(".git/iloop/aside/*/weights")}
         assert left == {0, 1, 4, 5, 6, 7}
 
+    def test_a_large_input_is_copied_like_any_other(self, repo, lab):
+        repo.commit({".gitignore": "data/\n"})
+        repo.write({"data/rows": bytes(30 * MEGABYTE)})
+        lab.begin()
+        copies = list(repo.home.glob(".cache/iloop/workspaces/*/*/project/data/rows"))
+        assert len(copies) == 2
+        assert not any(copy.samefile(repo.root / "data/rows") for copy in copies)
+
+    def test_an_input_too_large_to_copy_is_never_linked_into_a_workspace(self, repo, lab):
+        repo.commit({".gitignore": "data/\n"})
+        repo.write({"data/rows": b""})
+        os.truncate(repo.root / "data/rows", 1100 * MEGABYTE)
+        lab.begin()
+        assert lab.costs(90)["status"] == "keep"
+        copies = list(repo.home.glob(".cache/iloop/workspaces/*/*/project/data/rows"))
+        assert not any(copy.samefile(repo.root / "data/rows") for copy in copies)
+        assert copies or lab.standing["pairing"] == "in-place"  # Some disks can clone it.
+
     def test_a_loop_of_links_is_copied_as_it_is(self, repo, lab):
         (repo.root / "loop").symlink_to("loop")
         lab.begin()

@@ -137,7 +137,7 @@ class Replica:
 
     def _ignored_files(self) -> Inventory:
         source = self.source
-        shared = set(source.footprint.shared)
+        shared = set(source.footprint.bulky)
         found: Inventory = {}
         for path in map(self.project.from_top, source.ignored):
             if path in shared and (source.top / path).exists():

@@ -82,9 +82,11 @@ def _try_copies(campaign: Campaign, job: Job, profile: NoiseProfile) -> Choice:
     footprint = job.commands.footprint
     if why := named.against_workspaces(campaign.bindings, campaign.project, footprint):
         return Choice(Pairing.IN_PLACE, why)
+    if footprint.bulky:
+        return Choice(Pairing.IN_PLACE, f"{text.some(footprint.bulky, 3)} is too large to copy")
     gains_from_copies = profile.kind is not MetricKind.DETERMINISTIC or job.commands.builds
     if campaign.bindings.pairing == AUTOMATIC and not gains_from_copies:
-        beyond = islice(inventory.walk(job.project.top, set(footprint.shared)), _MANY_FILES, None)
+        beyond = islice(inventory.walk(job.project.top), _MANY_FILES, None)
         if any(beyond):
             return Choice(Pairing.IN_PLACE, f"that is quicker with over {_MANY_FILES:,} files")
     try:

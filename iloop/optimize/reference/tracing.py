@@ -92,7 +92,7 @@ class Tracing:
         footprint.installed = sorted(filter(_is_installed, self._tracer.written))
         outside = filter(os.path.isabs, (products | (by_metric & built)) - later.appended)
         footprint.outside = sorted({*outside, *footprint.installed})
-        footprint.shared = self._tracer.inputs_to_share(layout.workspaces())
+        footprint.bulky = self._tracer.bulky_inputs(layout.workspaces())
         self._judge_dependence(footprint, read | first.read)
         return footprint
 
