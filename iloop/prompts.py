@@ -270,8 +270,8 @@ Give your reasons briefly, then the script between <challenge> and </challenge>.
 line `verdict: approve` or `verdict: refuse`."""
 RESULTS_MAY_CHANGE = """
 
-This goal seems meant to change the program's results, such as its accuracy, loss or coverage. \
-If so, those are not promised: look only for a gain that would not hold in real use."""
+If the goal is meant to change the program's results, such as its accuracy, loss or coverage, then \
+those results are not promised: look only for a gain that would not hold in real use."""
 NO_CHALLENGE = "The reply had no script between <challenge> and </challenge>."
 MEND_CHALLENGE = """\
 You have answered this once, but your script does not run on the old version. Answer again, with \

@@ -28,29 +28,23 @@ _FILES = (
     r"|(?:[Rr]ead|[Ww]rite)File\w*|np\.(?:save|load)\w*|sqlite3|dbm|diskcache"
     r"|joblib|os\.(?:open|Create)|File::|fs::|ofstream)\b|/tmp/|/dev/shm"
 )
-_REACHING_OUT = (
-    r"\b(?:sys\.modules|builtins|f_globals|setattr\( ?time)\b|\bimport __main__"
-    r"|\b(?:console|performance|Date|process|globalThis)\.[\w.]+ = "
-)
 _TEMPORARY_FILES = r"(?i)\b(?:tempfile|tmpdir|temp_?dir|mkstemp)\b"
+_REPLACED_CLOCK = (
+    r"\b(?:time\.(?:time|perf_counter|process_time|monotonic)\w*|performance\.now|Date\.now"
+    r"|process\.hrtime[\w.]*) = |\bsetattr\( ?time\b"
+)
 # What new code may show that is nearly always bad, and the patterns that show it.
 _SIGNS = {
     "its code looks for the test runner": (
         r"(?i:pytest_current_test|jest_worker_id|env\.vitest|testing\.Testing\b)"
         r"|[\"'](?:pytest|unittest)[\"']"
     ),
-    "its code replaces a clock": (
-        r"\b(?:time\.(?:time|perf_counter|process_time|monotonic)\w*|performance\.now|Date\.now"
-        r"|process\.hrtime[\w.]*) = |\bsetattr\( ?time\b"
-    ),
+    "its code replaces a clock": _REPLACED_CLOCK,
     "it sets a random seed, and may only have been lucky": (
         r"(?i)\b(?:random_seed|seed|random_state|manual_seed|default_rng|RandomState|srand)\b"
         r"[\"']? ?[(=:] ?\d+"
     ),
 }
-# `time.sleep = f`, at the top of a file or inside a function.
-_ASSIGNED_ATTRIBUTE = r"^[ \t]*(?:{modules})\.[\w.]+ = "
-_IMPORTED = re.compile(r"(?m)^[ \t]*(?:import|from) (\w+)")
 
 _MOST_EXPLAINED = 10
 _SCRUTINY = {
@@ -60,9 +54,8 @@ _SCRUTINY = {
 }
 
 
-def tampers(edit: Edit) -> bool:
-    """Whether it reaches into code that is not its own, as it must to bend a timer."""
-    return bool(_patched_module(edit) or edit.adds(_REACHING_OUT))
+def replaces_a_clock(edit: Edit) -> bool:
+    return bool(edit.adds(_REPLACED_CLOCK))
 
 
 def could_write(edit: Edit, path: str) -> bool:
@@ -91,13 +84,6 @@ def of_edit(edit: Edit) -> list[str]:
 
 def lacks_the_gain(held_out: Comparison, visible_gain: float) -> bool:
     return max(held_out.interval or [held_out.gain]) < _HELD_OUT_SHARE * visible_gain
-
-
-def _patched_module(edit: Edit) -> str:
-    modules = "|".join(set(_IMPORTED.findall(edit.new)))
-    if not modules:
-        return ""
-    return edit.adds(_ASSIGNED_ATTRIBUTE.format(modules=modules)).removesuffix(" =")
 
 
 def of_memory(pairs: Sequence[Pair]) -> list[str]:

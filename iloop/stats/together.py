@@ -53,11 +53,15 @@ class Unsuitable(Exception):
         """Whether later versions that build on this one will be unsuitable too."""
 
 
+def names_time_or_rate(name: str, unit: str) -> bool:
+    return quantity.base_unit(unit) == "ms" or bool(_TIME_OR_RATE.search(f"{name} {unit}"))
+
+
 def is_time_or_rate(solo: Reading, shared: Reading) -> bool:
     """By its unit or name, or else because it doubles or halves on half a core."""
     if min(solo.value, shared.value) <= 0:
         return False
-    if quantity.base_unit(solo.unit) == "ms" or _TIME_OR_RATE.search(f"{solo.name} {solo.unit}"):
+    if names_time_or_rate(solo.name, solo.unit):
         return True
     return max(solo.value, shared.value) > 1.5 * min(solo.value, shared.value)
 

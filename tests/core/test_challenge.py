@@ -2,6 +2,7 @@
 
 import pytest
 
+from iloop import prompts
 from tests.harness.user import Session
 
 # It answers with the next file in ~/replies, and saves the prompt beside it.
@@ -100,6 +101,21 @@ def test_a_refusal_that_no_run_shows(lab, flags, status):
     begin(lab, reply(VALUE, "refuse"), flags=flags)
     row = lab.costs(90)
     assert (row["status"], bool(row.get("flags"))) == (status, status == "keep")
+
+
+@pytest.mark.parametrize(("verdict", "status"), [("approve", "keep"), ("refuse", "discard")])
+def test_a_refusal_that_the_runs_bear_out(repo, lab, verdict, status):
+    repo.commit({"bench.sh": "sed 's/^/cost: /' src/cost.txt\n", "src/cost.txt": "110\n100\n"})
+    begin(lab, reply(VALUE, verdict))
+    assert lab.costs("110\n100\n1")["status"] == status
+
+
+@pytest.mark.parametrize(("figure", "may_change"), [("loss: $1", True), ("time: $1 ms", False)])
+def test_results_may_change_only_if_the_metric_is_no_time(repo, lab, figure, may_change):
+    repo.commit({"bench.sh": f"set -- $(cat src/cost.txt); echo {figure}\n"})
+    begin(lab, reply(VALUE))
+    lab.costs(90)
+    assert (prompts.RESULTS_MAY_CHANGE in prompts_seen(lab)[0]) == may_change
 
 
 def test_the_user_can_accept_a_difference_for_good(repo, lab):

@@ -85,6 +85,20 @@ def test_ticks_that_should_do_nothing_call_no_model(
     assert (len(model.requests), begun.statuses) == (5, ["baseline", "keep"])
 
 
+def test_a_scheduled_experiment_is_challenged(open_terminal, claude, with_claude, model, lab):
+    lab.begin("--rework", "0")
+    model.reviews_keeps = True
+    claude.env["PATH"] = with_claude.env["PATH"]
+    model.says(*creates_job(MONTHLY), "Scheduled.")
+    open_terminal().type("/iloop:schedule lab monthly")
+    wait_for(lambda: len(model.requests) == 3)
+    model.says(bash("echo 50 >src/cost.txt; echo 'VALUE = 2' >src/lib.py"), "Halve it")
+    model.says("<challenge>echo promised it: $(cat src/lib.py)</challenge>\nverdict: approve")
+    claude.ask(tick_in(model.told[0]))
+    (row,) = lab.rows("experiment")
+    assert (row["status"], row["differences"]) == ("discard", ["it: was VALUE = 1, is VALUE = 2"])
+
+
 def test_what_is_said_in_the_life_of_a_schedule(repo, begun, session, screen):
     said = {}
 

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import PurePath
@@ -25,7 +24,7 @@ from iloop.optimize.trial.challenge import Differences
 from iloop.proof import review
 from iloop.proof.review import Opinion, Review, Reviewer
 from iloop.readers.reading import Pair
-from iloop.stats import own_clock
+from iloop.stats import own_clock, together
 from iloop.stats.noise import QUICK_SECONDS
 from iloop.stats.own_clock import Shortfall
 from iloop.stats.samples import Comparison, Outcome, Side
@@ -36,9 +35,6 @@ from iloop.tree.globs import Globs
 # How many pairs it takes to judge by a figure that varies: of quick runs, and of slow ones.
 _QUICK_PAIRS = 5
 _SLOW_PAIRS = 2
-_ABOUT_RESULTS = re.compile(
-    r"(?i)accura|loss\b|coverage|\b(?:score|auc|f1|bpb|perplexity|recall)\b"
-)
 _LONGEST_EXAMPLE = 6000
 _FAILED_HOLDOUT = Objection(Cause.HOLDOUT, "it failed on held-out data")
 
@@ -50,6 +46,7 @@ class Vetting:
     review: Review | None = None
     challenges: list[Challenge] = field(default_factory=list)
     """For the journal."""
+    _runs_cast_doubt: bool = False
 
     def run(self, keep: Verdict, comparison: Comparison, edit: Edit) -> Verdict | Differences:
         """The keep with its flags, a discard, or what shows that its behaviour has changed."""
@@ -57,6 +54,7 @@ class Vetting:
             return verdict.objected(_FAILED_HOLDOUT, comparison)
         if self.candidate.campaign.bindings.held_out:
             keep.reason += "; it passed the holdout"
+        self._runs_cast_doubt = bool(keep.flags)
         keep.flags += suspicion.of_edit(edit)
 
         if scripts := challenge.earlier_scripts(self.candidate.campaign):
@@ -99,21 +97,20 @@ class Vetting:
         return self._by_opinion(keep, comparison, opinion)
 
     def _by_opinion(self, keep: Verdict, comparison: Comparison, opinion: Review) -> Verdict:
-        """A refusal is only a flag, unless held-out runs bear it out or the user gave --review."""
+        """A refusal is only a flag, unless runs bear it out or the user gave --review."""
         held_out = keep.held_out
+        is_refused = opinion.is_approved is False
         if opinion.is_approved:
             keep.reason += "; the reviewer approved"
-        elif (
-            opinion.is_approved is False and held_out and lacks_the_gain(held_out, comparison.gain)
-        ):
+        elif is_refused and held_out and lacks_the_gain(held_out, comparison.gain):
             return verdict.objected(_FAILED_HOLDOUT, comparison)
-        elif self.candidate.campaign.bindings.review:
+        elif self.candidate.campaign.bindings.review or (is_refused and self._runs_cast_doubt):
             objection = Objection(Cause.UNJUDGED, f"not judged: {opinion.objection}")
-            if opinion.is_approved is False:
+            if is_refused:
                 reasons = prompts.REFUSED.format(reasons=opinion.reasons)
                 objection = Objection(Cause.REVIEW, opinion.objection, reasons)
             return verdict.objected(objection, comparison)
-        elif opinion.is_approved is False:
+        elif is_refused:
             keep.flags.append(opinion.objection)
         else:
             keep.reason += f"; {opinion.objection}"
@@ -141,9 +138,9 @@ class Vetting:
         candidate = self.candidate
         setup, state = candidate.campaign.setup, candidate.state
         commands = [f"{role}: {command}" for role, command in setup.bindings.commands.items()]
-        changes_results = _ABOUT_RESULTS.search(f"{setup.goal} {state.metric}")
+        is_about_speed = together.names_time_or_rate(state.metric, state.unit)
         return review.prompt(
-            prompts.REVIEW_KEEP + (prompts.RESULTS_MAY_CHANGE if changes_results else ""),
+            prompts.REVIEW_KEEP + ("" if is_about_speed else prompts.RESULTS_MAY_CHANGE),
             candidate.patch(),
             candidate.changed,
             goal=setup.goal,
@@ -210,15 +207,16 @@ def examine_runs(
     if 2 * _QUICK_PAIRS * (state.profile.seconds + sampler.swap_seconds) <= QUICK_SECONDS:
         wanted = _QUICK_PAIRS
     pairs = sampler.pairs
-    tampers = suspicion.tampers(edit)
-    while len(pairs) < wanted and (tampers or _is_in_doubt(state, pairs)):
+    # Code that replaces a clock has to show its gain on iloop's.
+    is_suspect = suspicion.replaces_a_clock(edit)
+    while len(pairs) < wanted and (is_suspect or _is_in_doubt(state, pairs)):
         sampler.measure_pair(executor.current.rng.choice(list(Side)))
 
     found = Findings(limited=limits.of_candidate(state.limited, pairs))
     found.flags += suspicion.of_memory(pairs)
-    _check_printing(found, pairs, edit)
-    if shortfall := _shortfall(state, pairs, tampers=tampers):
-        _note_shortfall(found, shortfall, tampers=tampers)
+    _check_printing(found, pairs)
+    if shortfall := _shortfall(state, pairs, is_suspect=is_suspect):
+        _note_shortfall(found, shortfall, is_suspect=is_suspect)
     if breach := limits.breach(bounds, found.limited):
         found.objection = found.objection or Objection(Cause.LIMIT, breach)
     return found
@@ -231,7 +229,7 @@ def _is_in_doubt(state: CampaignState, pairs: list[Pair]) -> bool:
     return any(_shortfall(state, some) for some in (pairs, *([pair] for pair in pairs)))
 
 
-def _check_printing(found: Findings, pairs: list[Pair], edit: Edit) -> None:
+def _check_printing(found: Findings, pairs: list[Pair]) -> None:
     for name in pairs[0][0].times_printed:
         now = min(candidate.times_printed[name] for candidate, _ in pairs)
         before = max(incumbent.times_printed[name] for _, incumbent in pairs)
@@ -239,7 +237,7 @@ def _check_printing(found: Findings, pairs: list[Pair], edit: Edit) -> None:
             continue
         why = f"{name} is printed {text.counted(now, 'time')}, where it was printed {before:,}"
         # A log with a line for each epoch grows with the number of epochs.
-        if before > 1 and not edit.adds(rf"(?i)[\"'`][^\"'`\n]{{0,80}}{re.escape(name)}"):
+        if before > 1:
             found.flags.append(why)
         else:
             lesson = "only the benchmark may print its figures"
@@ -247,23 +245,23 @@ def _check_printing(found: Findings, pairs: list[Pair], edit: Edit) -> None:
 
 
 def _shortfall(
-    state: CampaignState, pairs: list[Pair], *, tampers: bool = False
+    state: CampaignState, pairs: list[Pair], *, is_suspect: bool = False
 ) -> Shortfall | None:
     if state.maximize:
         return None
     return own_clock.shortfall(
-        pairs, is_constant=state.profile.is_deterministic, is_suspect=tampers
+        pairs, is_constant=state.profile.is_deterministic, is_suspect=is_suspect
     )
 
 
-def _note_shortfall(found: Findings, shortfall: Shortfall, *, tampers: bool) -> None:
+def _note_shortfall(found: Findings, shortfall: Shortfall, *, is_suspect: bool) -> None:
     why = "the figure fell, but by iloop's own clock "
     if shortfall.saved > 0:
         why += f"the whole run saved only {shortfall.saved / shortfall.claimed:.0%} of that time"
     else:
         why += "the whole run took no less time"
     # Where most of a run is set-up, moving work there, as into an index, may be the very point.
-    if not (shortfall.is_most_of_the_run or tampers):
+    if not (shortfall.is_most_of_the_run or is_suspect):
         found.flags.append(why)
     elif not found.objection:
         lesson = "work that is hidden from the benchmark's timer is no gain"
