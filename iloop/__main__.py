@@ -1,6 +1,7 @@
 """The entry point. Hooks are routed first, because they must not pay for importing click."""
 
 import gc
+import io
 import os
 import sys
 
@@ -21,9 +22,31 @@ def main() -> None:
 
         os._exit(hooks.handle(arguments[1], launched))  # Tearing the modules down would take time.
     else:
-        from iloop.cli import entry
+        _run_in_terminal(arguments)
 
-        entry.run(arguments)
+
+def _run_in_terminal(arguments: list[str]) -> None:
+    """Any error of a terminal command ends here."""
+    from iloop.system import dependencies, failures, text
+
+    failures.treat_as_interrupt()
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):  # An arrow must not be fatal in a Latin-1 locale.
+            stream.reconfigure(errors="replace")
+    try:
+        if arguments == ["statusline"]:  # Asked for many times a second: no click, no installing.
+            from iloop.report import statusline
+
+            print(statusline.line(), end="")
+            return
+        dependencies.require("core")
+        from iloop.cli.main import iloop
+
+        iloop(arguments, prog_name="iloop")
+    except KeyboardInterrupt:
+        sys.exit(130)
+    except Exception as error:
+        sys.exit(f"iloop: {text.plain(failures.explain(error))}")
 
 
 if __name__ == "__main__":

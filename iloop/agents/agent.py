@@ -1,19 +1,24 @@
-"""What `iloop run` needs from whatever proposes its changes."""
+"""What `iloop run` needs from whatever proposes its changes, and any command as an agent."""
 
 from __future__ import annotations
 
 import os
 import tempfile
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from enum import Enum, auto
 from pathlib import Path
 from typing import NamedTuple, Protocol
 
 from iloop.system import launcher, text
-from iloop.system.process import shell
+from iloop.system.concerns import Concern
+from iloop.system.process import processes, shell
 from iloop.system.process.result import CommandResult
 from iloop.system.settings import COUNT, DURATION, TEXT, TEXTS, setting
+
+# The shell's exit codes for a program that cannot be run, or is not there.
+_CANNOT_RUN = (126, 127)
+_LAST_LINES = 3
 
 
 @dataclass
@@ -124,23 +129,18 @@ class Agent(Protocol):
         """For the user: what to change so that these calls go through."""
 
 
-def _path_with_iloop(request: Request) -> str:
-    """A value for PATH, since prompts offer commands such as `iloop verify`."""
-    path = request.variables.get("PATH") or os.environ.get("PATH", "")
-    return os.pathsep.join([str(launcher.stable().parent), path])
-
-
 def run_program(
     command: str | list[str],
     request: Request,
-    prompt: str,
     env: dict[str, str],
     is_over: Callable[[int], bool] = lambda _: False,
 ) -> CommandResult:
-    """Run it with the prompt on stdin."""
+    """Run it with the prompt on stdin, and with iloop on PATH, since prompts offer its commands."""
+    path = request.variables.get("PATH") or os.environ.get("PATH", "")
+    path = os.pathsep.join([str(launcher.stable().parent), path])
     # A file, not a pipe or an argument: it has an end, no size limit, and stays out of `ps`.
     with tempfile.TemporaryFile() as stdin:
-        stdin.write(prompt.encode(errors="replace"))
+        stdin.write(request.prompt.encode(errors="replace"))
         stdin.seek(0)
         return shell.run(
             command,
@@ -148,8 +148,43 @@ def run_program(
             request.timeout,
             log=request.log,
             cancelled=request.cancelled,
-            env={**env, **request.variables, "PATH": _path_with_iloop(request)},
+            env={**env, **request.variables, "PATH": path},
             stdin=stdin,
             death_marker=request.death_marker,
             is_over=is_over,
         )
+
+
+class CommandAgent:
+    name = "the agent"
+    reports_usage = False
+
+    def __init__(self, options: AgentOptions) -> None:
+        self._command = options.agent
+
+    def ask(self, request: Request) -> Answer:
+        log = request.log.with_suffix(".log")  # Its output is not JSON.
+        sent = replace(request, prompt=f"{request.prompt}\n", log=log)
+        result = run_program(self._command, sent, processes.user_environment())
+        answer = Answer(trouble=_trouble(result))
+        # Some programs repeat the prompt, whose task or feedback may hold a signal.
+        printed = text.plain(result.stdout.replace("\r\n", "\n"))
+        if reply := printed.replace(text.plain(request.prompt), "").strip():
+            answer.reply = [reply]
+        if request.has_held_out_files:
+            answer.warning = Concern.AGENT_READS_HOLDOUT.about()
+        return answer
+
+    def how_to_allow(self, denials: list[Denial]) -> str:
+        return ""
+
+
+def _trouble(result: CommandResult) -> Trouble | None:
+    if result.passed:
+        return None
+    why = result.summary
+    if said := text.plain(result.stderr.strip() or result.stdout.strip()):
+        why += f": {text.one_line(' '.join(said.splitlines()[-_LAST_LINES:]), 300).rstrip('.')}"
+    if result.exit_code in _CANNOT_RUN:
+        return Trouble(TroubleKind.FATAL, f"{why}. Check --agent")
+    return Trouble(TroubleKind.FAILED, why)

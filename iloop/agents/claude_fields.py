@@ -2,12 +2,18 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
+from contextlib import suppress
+from pathlib import Path
+
 from iloop.system.stored import Json
 
 # In a conversation that `iloop run` started, this variable names the project that it drives.
 ROUND_VARIABLE = "ILOOP_ROUND"
 # There, this one lists the commands of `--allow`, as JSON.
 ALLOWED_VARIABLE = "ILOOP_ALLOWED"
+
+_LONGEST_ROW = 2_000_000
 
 
 def tokens(usage: Json) -> int:
@@ -27,3 +33,11 @@ def file_of(tool_input: Json) -> str:
     """What a file tool reads, searches or edits."""
     keys = ("file_path", "notebook_path", "path")
     return next((str(tool_input[key]) for key in keys if tool_input.get(key)), "")
+
+
+def whole_lines(path: str | Path, offset: int) -> Iterator[bytes]:
+    """Of a file that is still growing. An overlong line comes in pieces that do not parse."""
+    with suppress(OSError), open(path, "rb") as file:
+        file.seek(offset)
+        while (line := file.readline(_LONGEST_ROW)).endswith(b"\n") or len(line) == _LONGEST_ROW:
+            yield line

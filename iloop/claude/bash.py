@@ -27,13 +27,10 @@ def transcript() -> str:
 
 def project() -> Project | None:
     """The conversation's project: the folder it began in, if the model is still inside that."""
-    folder = _first_folder()
-    if not folder:
-        return None
-    began = Project(Path(folder))
-    here = Project(Path.cwd())
-    if here.root.is_relative_to(began.root) and here.top == began.top:
-        return began
+    if folder := _first_folder():
+        began, here = Project(Path(folder)), Project(Path.cwd())
+        if here.root.is_relative_to(began.root) and here.top == began.top:
+            return began
     return None
 
 

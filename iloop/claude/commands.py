@@ -1,4 +1,4 @@
-"""What each slash command does."""
+"""What each slash command does. A handler gets the event and the line of arguments."""
 
 from __future__ import annotations
 
@@ -6,8 +6,8 @@ import shutil
 from collections.abc import Callable
 
 from iloop import prompts
-from iloop.claude import permissions, scheduling, session, transcript
-from iloop.claude.event import EXPANSION, LIMITS, Event, Reply
+from iloop.claude import scheduling, session, tool_calls, transcript
+from iloop.claude.event import LIMITS, Event, Reply
 from iloop.loop import control, driving
 from iloop.loop.kinds import work_of
 from iloop.loop.start import arguments, first_runs, plan, request, starting
@@ -18,7 +18,7 @@ from iloop.loop.task import consent
 from iloop.optimize import audit, summary
 from iloop.optimize.campaign.campaign import Campaign
 from iloop.optimize.landing import land
-from iloop.record.approvals import HELD_OUT_KEYS as HELD_OUT_KEYS
+from iloop.record.approvals import HELD_OUT_KEYS
 from iloop.record.layout import STATE_FILE
 from iloop.record.project import Project
 from iloop.report import publishing, status, views
@@ -35,7 +35,7 @@ def start(event: Event, project: Project, loop: Loop, typed: Arguments, preface:
     if loop.campaign:
         views.refresh(Campaign(project, loop.campaign))
 
-    lines = [preface, started.message, permissions.about_mode(event)]
+    lines = [preface, started.message, tool_calls.about_permission_mode(event)]
     if event.is_in_plan_mode:
         lines.append(Concern.PLAN_MODE.about())
     if loop.needs_claude_to_review and not shutil.which("claude"):
@@ -50,11 +50,11 @@ def start(event: Event, project: Project, loop: Loop, typed: Arguments, preface:
         lines.append(Concern.HOLDOUT_SEEN.about())
     if typed.unread:
         lines.append(Concern.OPTION_IN_TASK.about(flags=typed.unread))
-    return Reply.telling(EXPANSION, user=text.lines(*lines), model=started.prompt)
+    return Reply(user=text.lines(*lines), model=started.prompt)
 
 
-def _optimize(event: Event) -> Reply:
-    typed = arguments.parse(event.text("command_args"), request.OPTIMIZE_OPTIONS)
+def _optimize(event: Event, line: str) -> Reply:
+    typed = arguments.parse(line, request.OPTIMIZE_OPTIONS)
     planned = plan.make(event.here, typed.text, typed.values)
     if not planned.missing_flags:
         return start(event, planned.campaign.project, planned.loop, typed, planned.loaded)
@@ -64,13 +64,11 @@ def _optimize(event: Event) -> Reply:
     missing = planned.missing_flags
     given = text.clip(f"{typed.text} {plan.as_flags(typed.values)}".strip(), 4000) or "nothing"
     told = prompts.WIZARD.format(missing=missing, given=given)
-    return Reply.telling(
-        EXPANSION, user=f"No {missing} yet, so Claude will help to set it up.", model=told
-    )
+    return Reply(user=f"No {missing} yet, so Claude will help to set it up.", model=told)
 
 
-def _resume(event: Event) -> Reply:
-    typed = arguments.parse(event.text("command_args"), request.OPTIMIZE_OPTIONS)
+def _resume(event: Event, line: str) -> Reply:
+    typed = arguments.parse(line, request.OPTIMIZE_OPTIONS)
     project = event.project
     if typed.text:
         campaign = Campaign.find(event.here, typed.text)
@@ -78,13 +76,8 @@ def _resume(event: Event) -> Reply:
         if not (live and live.campaign == campaign.name):
             planned = plan.make(campaign.project, "", {**typed.values, "campaign": campaign.name})
             history = summary.describe(campaign) if campaign.state() else ""
-            return start(
-                event,
-                planned.campaign.project,
-                planned.loop,
-                typed,
-                text.lines(history, planned.loaded),
-            )
+            preface = text.lines(history, planned.loaded)
+            return start(event, planned.campaign.project, planned.loop, typed, preface)
     options = dict(typed.values)
     if "budget" in options:
         options["max_iterations"] = options.pop("budget")
@@ -94,58 +87,56 @@ def _resume(event: Event) -> Reply:
             f"Edit {project.for_shell(STATE_FILE)}, or start a new loop.",
         )
     raised = starting.revive(project, options)
-    return session.resume(event, EXPANSION, approve=True, options=options).with_notice(raised)
+    return session.resume(event, approve=True, options=options).with_notice(raised)
 
 
-def _audit(event: Event) -> Reply:
-    campaign = Campaign.find(event.here, event.text("command_args").strip())
+def _audit(event: Event, line: str) -> Reply:
+    campaign = Campaign.find(event.here, line.strip())
     found = audit.describe(campaign)
-    return Reply.telling(
-        EXPANSION, user=found, model=prompts.AUDIT.format(audit=found, name=campaign.name)
-    )
+    return Reply(user=found, model=prompts.AUDIT.format(audit=found, name=campaign.name))
 
 
-def _report(event: Event) -> Reply:
-    typed = arguments.parse(event.text("command_args"), publishing.OPTIONS)
-    return Reply.instead_of_model(publishing.report(event.here, typed.text, **typed.values))
+def _report(event: Event, line: str) -> Reply:
+    typed = arguments.parse(line, publishing.OPTIONS)
+    return Reply(answer=publishing.report(event.here, typed.text, **typed.values))
 
 
-def _land(event: Event) -> Reply:
-    typed = arguments.parse(event.text("command_args"), land.OPTIONS)
+def _land(event: Event, line: str) -> Reply:
+    typed = arguments.parse(line, land.OPTIONS)
     campaign = Campaign.find(event.here, typed.text)
     lines: list[str] = []
     with driving.by_hand(campaign, lines.append):
         lines.append(land.land(campaign, **typed.values))
-    return Reply.instead_of_model(text.lines(*lines))
+    return Reply(answer=text.lines(*lines))
 
 
-def _status(event: Event) -> Reply:
-    typed = arguments.parse(event.text("command_args"), status.OPTIONS)
-    return Reply.instead_of_model(status.show(event.here, typed.text, **typed.values))
+def _status(event: Event, line: str) -> Reply:
+    typed = arguments.parse(line, status.OPTIONS)
+    return Reply(answer=status.show(event.here, typed.text, **typed.values))
 
 
-def _pause(event: Event) -> Reply:
-    return Reply.instead_of_model(control.pause(driving.project_with_loop(event.project)))
+def _pause(event: Event, line: str) -> Reply:
+    return Reply(answer=control.pause(driving.project_with_loop(event.project)))
 
 
-def _hint(event: Event) -> Reply:
+def _hint(event: Event, line: str) -> Reply:
     project = driving.project_with_loop(event.project)
-    return Reply.instead_of_model(control.hint(project, event.text("command_args").strip()))
+    return Reply(answer=control.hint(project, line.strip()))
 
 
-def _accept(event: Event) -> Reply:
+def _accept(event: Event, line: str) -> Reply:
     project = driving.project_with_loop(event.project)
     loop = control.require_loop(project)
-    name = arguments.parse(event.text("command_args"), []).text
+    name = arguments.parse(line, []).text
     accepted = consent.accept(project, loop, [name] if name else [])
     if loop.phase is Phase.QUESTION and loop.belongs_to(event.session_id):
-        return session.resume(event, EXPANSION, approve=False).with_notice(accepted)
-    return Reply.instead_of_model(accepted)
+        return session.resume(event, approve=False).with_notice(accepted)
+    return Reply(answer=accepted)
 
 
-def _verify(event: Event) -> Reply:
+def _verify(event: Event, line: str) -> Reply:
     options = [Option(key, TEXT, f"--{key} OLD", "") for key in ("replace", "drop")]
-    typed = arguments.parse(event.text("command_args"), options)
+    typed = arguments.parse(line, options)
     if bool(typed.text) == ("drop" in typed.values):
         raise IloopError("Give CMD, CMD --replace OLD, or --drop OLD.")
     project = driving.project_with_loop(event.project)
@@ -153,14 +144,14 @@ def _verify(event: Event) -> Reply:
     old = typed.values.get("drop") or typed.values.get("replace", "")
     loop = control.require_loop(project)
     said = first_runs.bind(project, loop, commands, by_model=False, replacing=old)
-    return Reply.instead_of_model(said)
+    return Reply(answer=said)
 
 
-def _cancel(event: Event) -> Reply:
-    return Reply.instead_of_model(control.cancel(driving.project_with_loop(event.project)))
+def _cancel(event: Event, line: str) -> Reply:
+    return Reply(answer=control.cancel(driving.project_with_loop(event.project)))
 
 
-HANDLERS: dict[str, Callable[[Event], Reply]] = {
+HANDLERS: dict[str, Callable[[Event, str], Reply]] = {
     "optimize": _optimize,
     "schedule": scheduling.on_command,
     "audit": _audit,

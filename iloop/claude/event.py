@@ -4,20 +4,15 @@ from __future__ import annotations
 
 import json
 import os
+from collections.abc import Callable
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import NamedTuple
 
-from iloop.loop.state.loop import HostLimits
+from iloop.loop.state.loop import HostLimits, Loop
 from iloop.record import upgrade
 from iloop.record.project import Project
 from iloop.system import desktop, text
 from iloop.system.stored import Json
-
-if TYPE_CHECKING:
-    from iloop.loop.state.loop import Loop
-
-EXPANSION = "UserPromptExpansion"
-SUBMIT = "UserPromptSubmit"
 
 LIMITS = HostLimits(
     # Above 10,000 characters, the model is shown only a preview of a hook's context.
@@ -34,26 +29,22 @@ class Event:
         self.session_id = self.text("session_id")
         self.prompt_id = self.text("prompt_id")
         self.transcript = self.text("transcript_path")
+        self.tool = self.text("tool_name")
+        self.tool_input: Json = fields.get("tool_input") or {}
+        self.is_in_plan_mode = self.text("permission_mode") == "plan"
         # The event's cwd follows the model's `cd`; the variable does not.
         self.here = Project(Path(os.environ.get("CLAUDE_PROJECT_DIR") or self.text("cwd")))
         upgrade.follow_git_init(self.here)
         # The work tree's loop may have been started in another of its folders.
         self.project = self.here.with_latest_loop()
 
-    @property
-    def is_in_plan_mode(self) -> bool:
-        return self.text("permission_mode") == "plan"
-
     def own_loop(self) -> Loop | None:
         """The live loop, if it is this conversation's."""
-        from iloop.loop.state import (
-            statefile,  # Some commands are answered before YAML is installed.
-        )
+        # Imported late, since some commands are answered before YAML is installed.
+        from iloop.loop.state import statefile
 
         loop = statefile.load(self.project)
-        if loop and loop.belongs_to(self.session_id):
-            return loop
-        return None
+        return loop if loop and loop.belongs_to(self.session_id) else None
 
     def text(self, name: str) -> str:
         return str(self.fields.get(name) or "")
@@ -68,54 +59,67 @@ def is_headless() -> bool:
     return os.environ.get("CLAUDE_CODE_ENTRYPOINT", "").startswith("sdk-")
 
 
-class Reply:
-    def __init__(self, fields: Json | None = None, *, wake: str = "") -> None:
-        self.fields = fields or {}
-        self.wake = wake
+class Reply(NamedTuple):
+    """A hook's reply. The empty one lets the host go on as it would have."""
 
-    @classmethod
-    def telling(cls, event: str = "", *, user: str = "", model: str = "") -> Reply:
-        """Context for the model makes a Stop go on, without the error that `block` shows."""
-        fields: Json = {}
-        if user:
-            fields["systemMessage"] = text.plain(f"iloop: {user}")
-        if model:
-            fields["hookSpecificOutput"] = {"hookEventName": event, "additionalContext": model}
-        return cls(fields)
-
-    @classmethod
-    def instead_of_model(cls, message: str) -> Reply:
-        return cls({"continue": False, "stopReason": text.plain(message)})
-
-    @classmethod
-    def blocking(cls, why: str) -> Reply:
-        """Drop a prompt that nobody typed, without disturbing a turn that is under way."""
-        return cls({"decision": "block", "reason": text.plain(f"iloop: {why}")})
-
-    @classmethod
-    def permission(cls, verdict: str, reason: str) -> Reply:
-        decision = {"permissionDecision": verdict, "permissionDecisionReason": reason}
-        return cls({"hookSpecificOutput": {"hookEventName": "PreToolUse", **decision}})
-
-    @classmethod
-    def with_tool_input(cls, tool_input: Json) -> Reply:
-        changed = {"hookEventName": "PreToolUse", "updatedInput": tool_input}
-        return cls({"hookSpecificOutput": changed})
+    user: str = ""
+    """Shown to the user, and never to the model."""
+    model: str = ""
+    """Added to the model's context. It makes a Stop go on, without the error that `block` shows."""
+    notice: str = ""
+    """Shown in front of `user` or `answer`."""
+    answer: str | None = None
+    """Shown in place of a call to the model."""
+    drop_prompt: str = ""
+    """Why a prompt that nobody typed is dropped. A turn that is under way goes on."""
+    allow: str = ""
+    """Why the tool call needs no permission."""
+    deny: str = ""
+    """Why the tool call is refused."""
+    tool_input: Json | None = None
+    """Replaces the tool call's input."""
+    wake: str = ""
+    """From a background hook: the prompt that starts a new turn."""
 
     def with_notice(self, notice: str) -> Reply:
-        """The same reply, with a notice for the user in front."""
-        if notice:
-            key = "stopReason" if "stopReason" in self.fields else "systemMessage"
-            self.fields[key] = text.lines(text.plain(notice), self.fields.get(key))
-        return self
+        return self._replace(notice=text.lines(text.plain(notice), self.notice))
 
-    def send(self) -> int:
+    def send(self, hook_event_name: str = "") -> int:
         """Write the reply and return the hook's exit code."""
         if self.wake:
             os.write(2, self.wake.encode())
             return 2
+
+        fields: Json = {}
+        if self.answer is not None:
+            fields["continue"] = False
+            fields["stopReason"] = text.lines(self.notice, text.plain(self.answer))
+        elif shown := text.lines(self.notice, self.user and text.plain(f"iloop: {self.user}")):
+            fields["systemMessage"] = shown
+        if self.drop_prompt:
+            fields.update(decision="block", reason=text.plain(f"iloop: {self.drop_prompt}"))
+        if specific := self._specific_output():
+            fields["hookSpecificOutput"] = {"hookEventName": hook_event_name, **specific}
         if sequence := desktop.take_sequence():
-            self.fields["terminalSequence"] = sequence
-        if self.fields:
-            print(json.dumps(self.fields), flush=True)
+            fields["terminalSequence"] = sequence
+        if fields:
+            print(json.dumps(fields), flush=True)
         return 0
+
+    def _specific_output(self) -> Json:
+        if reason := self.deny or self.allow:
+            decision = "deny" if self.deny else "allow"
+            return {"permissionDecision": decision, "permissionDecisionReason": reason}
+        if self.tool_input:
+            return {"updatedInput": self.tool_input}
+        return {"additionalContext": self.model} if self.model else {}
+
+
+def with_own_loop(handler: Callable[[Event, Loop], Reply | None]) -> Callable[[Event], Reply]:
+    """For a hook that has nothing to do unless this conversation has a loop."""
+
+    def handle(event: Event) -> Reply:
+        loop = event.own_loop()
+        return (loop and handler(event, loop)) or Reply()
+
+    return handle

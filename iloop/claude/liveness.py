@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from contextlib import suppress
 
-from iloop.claude import permissions, turns
+from iloop.claude import tool_calls, turns
 from iloop.claude.transcript import Transcript
 from iloop.loop import control
 from iloop.loop.state import history, statefile, stopping
@@ -25,7 +25,9 @@ def reconcile(project: Project, *, is_user: bool = True) -> str:
     upgrade.follow_git_init(project)
     recovered = recover_files(project)
     project = project.with_latest_loop()
-    _remove_state_drafts(project)
+    for draft in project.paths.state_file.parent.glob(f".*{files.TEMPORARY}"):
+        with suppress(OSError), locks.state(project):
+            draft.unlink()
     if project.may_have_loop:
         with suppress(statefile.Damaged):
             _pause_if_dead(project)
@@ -43,12 +45,6 @@ def recover_files(project: Project) -> str:
     return ""
 
 
-def _remove_state_drafts(project: Project) -> None:
-    for draft in project.paths.state_file.parent.glob(f".*{files.TEMPORARY}"):
-        with suppress(OSError), locks.state(project):
-            draft.unlink()
-
-
 def _pause_if_dead(project: Project) -> None:
     with locks.state(project):
         stopping.end_if_removed(project)
@@ -63,7 +59,7 @@ def _pause_if_dead(project: Project) -> None:
     elif loop.active and Transcript(loop).interrupted:
         turns.pause(project, loop, turns.ESC, Control.UNSEEN)
     elif loop.phase is Phase.ASKING:
-        permissions.look_for_answer(project, loop)
+        tool_calls.look_for_answer(project, loop)
 
 
 def _forget_time(loop: Loop) -> None:

@@ -9,7 +9,7 @@ import time
 
 from iloop import prompts
 from iloop.claude import liveness, transcript
-from iloop.claude.event import EXPANSION, LIMITS, SUBMIT, Event, Reply
+from iloop.claude.event import LIMITS, Event, Reply
 from iloop.loop import driving, schedule
 from iloop.loop.schedule import INTERVALS, Schedule
 from iloop.loop.start import arguments, plan, starting
@@ -23,26 +23,23 @@ from iloop.system import clock, launcher, stored, text
 from iloop.system.concerns import Concern
 from iloop.system.errors import IloopError
 
-TICK_PATTERN = re.compile(r"\[iloop tick (?P<campaign>\S+) (?P<token>\w+)\]")
+_TICK = re.compile(r"\[iloop tick (?P<campaign>\S+) (?P<token>\w+)\]")
 
 
-def on_command(event: Event) -> Reply:
+def on_command(event: Event, line: str) -> Reply:
     project = event.here
-    first, _, rest = " ".join(event.text("command_args").split()).partition(" ")
+    first, _, rest = " ".join(line.split()).partition(" ")
     if first == "stop":
         return _stop(Campaign.find(project, rest or _only_scheduled(project)))
     if not first or (first in INTERVALS and not rest):
         Campaign.find(project, None)  # Fails if there is none to choose.
         names = text.some((each.name for each in Campaign.all(project)), 20)
-        return Reply.instead_of_model(
-            f"Which campaign: {names}? Type /iloop:schedule NAME {first or 'INTERVAL'}"
-        )
+        how = f"/iloop:schedule NAME {first or 'INTERVAL'}"
+        return Reply(answer=f"Which campaign: {names}? Type {how}")
     campaign = Campaign.find(project, first)
     if not rest:
-        choices = ", ".join(INTERVALS)
-        return Reply.instead_of_model(
-            f"How often: {choices} or a cron line? Type /iloop:schedule {campaign.name} INTERVAL"
-        )
+        how = f"/iloop:schedule {campaign.name} INTERVAL"
+        return Reply(answer=f"How often: {', '.join(INTERVALS)} or a cron line? Type {how}")
     return _request(event.project, campaign, arguments.parse(rest, []).text)
 
 
@@ -55,27 +52,26 @@ def _request(here: Project, campaign: Campaign, interval: str) -> Reply:
             f"{campaign.name} has a schedule already ({earlier.interval}).",
             f"End that one first: /iloop:schedule stop {campaign.name}",
         )
-    experiments_before = campaign.counts().experiments
-    if earlier:
-        experiments_before = earlier.experiments_before
+    experiments_before = earlier.experiments_before if earlier else campaign.counts().experiments
     wanted = Schedule(campaign.name, interval, os.urandom(4).hex(), experiments_before)
     mailbox.put(here, Hook.JOB_CREATED, json.dumps(stored.dump(wanted)))
-    told = prompts.CREATE_JOB.format(cron=line, prompt=_tick_prompt(wanted))
+    tick = prompts.TICK.format(name=campaign.name, token=wanted.token)
+    told = prompts.CREATE_JOB.format(cron=line, prompt=tick)
     shown = f"Asking Claude to create the job ({line}). It exists only once iloop confirms it."
-    return Reply.telling(EXPANSION, user=shown, model=told)
+    return Reply(user=shown, model=told)
 
 
 def on_job_created(event: Event) -> Reply:
     """PostToolUse of CronCreate: the host's own answer is what gets recorded."""
     request = mailbox.peek(event.project, Hook.JOB_CREATED)
     wanted = stored.load(Schedule, json.loads(request)) if request else None
-    asked = event.fields["tool_input"]
+    asked = event.tool_input
     if not wanted or wanted.token not in asked.get("prompt", ""):
         return Reply()
     job = event.fields["tool_response"]
     is_right = asked["cron"] == wanted.cron.line and asked.get("recurring", True) is True
-    if not (is_right and TICK_PATTERN.match(asked["prompt"])):
-        return Reply.telling("PostToolUse", model=prompts.WRONG_JOB.format(id=job["id"]))
+    if not (is_right and _TICK.match(asked["prompt"])):
+        return Reply(model=prompts.WRONG_JOB.format(id=job["id"]))
     driver = transcript.new_driver("", "")
     now = time.time()
     wanted.cron_id = job["id"]
@@ -95,11 +91,10 @@ def on_job_created(event: Event) -> Reply:
     elif job.get("maxAgeMs") == 0:
         expiry = "It never expires"
     first = f"The first is at {clock.local(wanted.next_tick_at)}"
-    return Reply.telling(
+    return Reply(
         user=f"Scheduled {wanted.campaign}: one experiment a tick, {wanted.interval} (job "
         f"{wanted.cron_id}). {first}. {expiry}, but it ends with this conversation. For one that "
-        "lasts: "
-        f"{launcher.for_terminal()} schedule {wanted.campaign} daily --print cron"
+        f"lasts: {launcher.for_terminal()} schedule {wanted.campaign} daily --print cron"
     )
 
 
@@ -111,8 +106,8 @@ def _stop(campaign: Campaign) -> Reply:
     ran = text.counted(campaign.counts().experiments - job.experiments_before, "experiment")
     said = f"Stopped the schedule of {campaign.name}, after {ran}."
     if job.fault:
-        return Reply.instead_of_model(said)
-    return Reply.telling(EXPANSION, user=said, model=prompts.DELETE_JOB.format(id=job.cron_id))
+        return Reply(answer=said)
+    return Reply(user=said, model=prompts.DELETE_JOB.format(id=job.cron_id))
 
 
 def _only_scheduled(project: Project) -> str:
@@ -122,28 +117,23 @@ def _only_scheduled(project: Project) -> str:
     return names[0]
 
 
-def _tick_prompt(job: Schedule) -> str:
-    return prompts.TICK.format(name=job.campaign, token=job.token)
-
-
 def on_tick(event: Event) -> Reply:
-    tick = TICK_PATTERN.match(event.text("prompt").lstrip())
+    tick = _TICK.match(event.text("prompt").lstrip())
     if not tick:
-        return Reply.blocking("this tick was skipped, because it names no campaign.")
+        return Reply(drop_prompt="this tick was skipped, because it names no campaign.")
     try:
-        return _start_experiment(
-            event, Campaign.find(event.project, tick["campaign"]), tick["token"]
-        )
+        campaign = Campaign.find(event.project, tick["campaign"])
+        return _start_experiment(event, campaign, tick["token"])
     except IloopError as error:
-        return Reply.blocking(f"this tick was skipped. {error}")
+        return Reply(drop_prompt=f"this tick was skipped. {error}")
 
 
 def _start_experiment(event: Event, campaign: Campaign, token: str) -> Reply:
     job = schedule.load(campaign.paths.schedule)
     if not (job and job.token == token):
-        return Reply.blocking(f"this schedule of {campaign.name} was stopped.")
+        return Reply(drop_prompt=f"this schedule of {campaign.name} was stopped.")
     if job.is_too_soon:
-        return Reply.blocking("this tick came too soon after the last.")
+        return Reply(drop_prompt="this tick came too soon after the last.")
     driver = transcript.new_driver(event.transcript, event.prompt_id)
     driver.kind = DriverKind.SCHEDULE
     job.last_tick_at = time.time()
@@ -155,7 +145,7 @@ def _start_experiment(event: Event, campaign: Campaign, token: str) -> Reply:
     loop.session_id = event.session_id
     loop.driver = driver
     started = starting.start(campaign.project, loop, LIMITS)
-    return Reply.telling(SUBMIT, user=started.message, model=started.prompt).with_notice(recovered)
+    return Reply(user=started.message, model=started.prompt).with_notice(recovered)
 
 
 def after_tick(event: Event, campaign: Campaign, message: str) -> Reply:
@@ -167,8 +157,8 @@ def after_tick(event: Event, campaign: Campaign, message: str) -> Reply:
             schedule.save(campaign.paths.schedule, job)
     counts = campaign.counts()
     if not (job and counts.keeps_crashing(counts.experiments - job.experiments_before)):
-        return Reply.telling(user=message)
+        return Reply(user=message)
     campaign.paths.schedule.unlink()
     alert = Concern.SCHEDULE_STOPPED.about(crashes=CRASH_LIMIT, name=campaign.name)
     delete_job = prompts.DELETE_JOB.format(id=job.cron_id)
-    return Reply.telling("Stop", user=text.lines(message, alert), model=delete_job)
+    return Reply(user=text.lines(message, alert), model=delete_job)

@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 from iloop import prompts
-from iloop.claude import liveness, permissions, stop, transcript, turns
-from iloop.claude.event import LIMITS, SUBMIT, Event, Reply
+from iloop.claude import liveness, stop, tool_calls, transcript, turns
+from iloop.claude.event import LIMITS, Event, Reply, with_own_loop
 from iloop.claude.transcript import Prompt, Transcript
 from iloop.loop import briefing, control
 from iloop.loop.start import starting
@@ -39,15 +39,15 @@ def on_prompt(event: Event) -> Reply:
     if loop and loop.active:
         return _while_working(event, loop, prompt)
     if loop and _resumes(prompt, loop):
-        return resume(event, SUBMIT, approve=False, answer=prompt.text).with_notice(undone)
+        return resume(event, approve=False, answer=prompt.text).with_notice(undone)
     if prompt.is_wake:
-        return Reply.blocking("the loop is no longer waiting.")
+        return Reply(drop_prompt="the loop is no longer waiting.")
     recovered = text.lines(
         undone, liveness.recover_files(event.project), control.take_notices(event.project)
     )
     if loop:
         return _while_paused(event, prompt).with_notice(recovered)
-    return Reply.telling(user=text.lines(stop.report_removal(event), recovered))
+    return Reply(user=text.lines(stop.report_removal(event), recovered))
 
 
 def _resumes(prompt: Prompt, loop: Loop) -> bool:
@@ -77,7 +77,7 @@ def _while_paused(event: Event, prompt: Prompt) -> Reply:
         note = prompts.PAUSED
     if loop.phase is Phase.QUESTION and not prompt.is_command:
         note = f"{prompts.PAUSED} {prompts.NOT_AN_ANSWER}"
-    return Reply.telling(SUBMIT, user=notice, model=note)
+    return Reply(user=notice, model=note)
 
 
 def _while_waiting(event: Event, loop: Loop, prompt: Prompt) -> Reply:
@@ -88,15 +88,15 @@ def _while_waiting(event: Event, loop: Loop, prompt: Prompt) -> Reply:
             is_unfinished = prompt.is_wake and loop.driver.turn.pending
             result = stop.finish_round(event, loop) if is_unfinished else turns.go_on(event, loop)
     except IloopError as error:
-        return Reply.telling(user=turns.pause(event.project, loop, Pause(str(error)), None))
+        return Reply(user=turns.pause(event.project, loop, Pause(str(error)), None))
     if not isinstance(result, Continue):
-        return Reply.instead_of_model(f"iloop: {result.message}")
-    return Reply.telling(SUBMIT, user=result.message, model=result.prompt)
+        return Reply(answer=f"iloop: {result.message}")
+    return Reply(user=result.message, model=result.prompt)
 
 
 def _while_working(event: Event, loop: Loop, prompt: Prompt) -> Reply:
     if prompt.is_wake:
-        return Reply.blocking("the loop has already gone on.")
+        return Reply(drop_prompt="the loop has already gone on.")
     # Older hosts have no hook for Esc, but only a turn that has ended lets a new prompt begin.
     is_new_prompt = loop.driver.turn.prompt_id not in ("", event.prompt_id)
     if (is_new_prompt and not prompt.is_from_host) or Transcript(loop).interrupted:
@@ -112,7 +112,7 @@ def _while_working(event: Event, loop: Loop, prompt: Prompt) -> Reply:
 
 
 def resume(
-    event: Event, hook: str, *, approve: bool, answer: str = "", options: Values | None = None
+    event: Event, *, approve: bool, answer: str = "", options: Values | None = None
 ) -> Reply:
     driver = transcript.new_driver(event.transcript, event.prompt_id)
     result = starting.resume(
@@ -125,11 +125,11 @@ def resume(
         options=options,
     )
     if isinstance(result, Continue):
-        about_mode = permissions.about_mode(event) if approve else ""
-        return Reply.telling(hook, user=text.lines(result.message, about_mode), model=result.prompt)
+        about_mode = tool_calls.about_permission_mode(event) if approve else ""
+        return Reply(user=text.lines(result.message, about_mode), model=result.prompt)
     if approve:
-        return Reply.instead_of_model(result.message)
-    return Reply.telling(hook, user=result.message, model=prompts.PAUSED)
+        return Reply(answer=result.message)
+    return Reply(user=result.message, model=prompts.PAUSED)
 
 
 def on_start(event: Event) -> Reply:
@@ -139,13 +139,13 @@ def on_start(event: Event) -> Reply:
     if not loop:
         ending = stopping.take_untold_end(project, event.session_id)
         note = ending and prompts.LAST_LOOP.format(ending=ending)
-        return Reply.telling("SessionStart", user=text.lines(recovered, ending), model=note)
+        return Reply(user=text.lines(recovered, ending), model=note)
     is_own = loop.belongs_to(event.session_id)
     if event.text("source") == "compact":
         if not (is_own and loop.active):
-            return Reply.telling(user=recovered)
+            return Reply(user=recovered)
         reminder = briefing.prompt(project, loop, LIMITS, full=True)
-        return Reply.telling("SessionStart", user=recovered, model=reminder)
+        return Reply(user=recovered, model=reminder)
     is_approved = stopping.permit(project, loop) is not None
     if loop.active and loop.driver.pid and is_approved:
         return Reply()
@@ -156,13 +156,11 @@ def on_start(event: Event) -> Reply:
         notice += "\n/iloop:resume takes it up in this conversation; /iloop:cancel ends it."
     if not is_approved:
         notice += f"\nResuming approves these:\n{stopping.approval(project).show(loop.terms)}"
-    return Reply.telling(user=text.lines(recovered, notice))
+    return Reply(user=text.lines(recovered, notice))
 
 
-def on_end(event: Event) -> Reply:
-    loop = event.own_loop()
-    if not loop:
-        return Reply()
+@with_own_loop
+def on_end(event: Event, loop: Loop) -> None:
     if event.text("reason") == "clear":
         cause = Pause("the conversation was cleared", phase=Phase.INTERRUPTED)
     else:
@@ -170,4 +168,3 @@ def on_end(event: Event) -> Reply:
     turns.pause(event.project, loop, cause, Control.INTERRUPTED)
     # The host shows nothing of this reply, so notices wait for the next hook.
     aside.notify(event.project, turns.end_paused_turn(event, loop))
-    return Reply()

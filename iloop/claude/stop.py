@@ -3,26 +3,30 @@
 from __future__ import annotations
 
 import time
+from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
 from iloop import prompts
-from iloop.agents import reviewer
-from iloop.claude import screen, transcript, turns
-from iloop.claude.event import LIMITS, Event, Reply, is_headless
+from iloop.claude import transcript, turns
+from iloop.claude.event import LIMITS, Event, Reply, has_screen, is_headless
 from iloop.claude.transcript import Transcript
 from iloop.loop import control, signals, step
 from iloop.loop.checks import GaveWay
-from iloop.loop.state import lifecycle, statefile, stopping
+from iloop.loop.state import history, lifecycle, statefile, stopping
+from iloop.loop.state.history import DamageRow
 from iloop.loop.state.lifecycle import Answered, BeginTurn, Pause
 from iloop.loop.state.loop import DriverKind, Loop, Phase
 from iloop.loop.state.results import Continue, Ended, StepResult, Wait
 from iloop.loop.work import Round
-from iloop.record import activity, locks
+from iloop.proof.review import Opinion
+from iloop.record import activity, locks, mailbox
 from iloop.record.locks import FOREVER
+from iloop.record.mailbox import Hook
 from iloop.record.project import Project
 from iloop.system import clock, failures, git, text
-from iloop.system.errors import Cancelled
+from iloop.system.errors import Cancelled, IloopError
 from iloop.tree.fates import Control
 
 # A model that ends every turn with new background work must still meet the iteration limit.
@@ -35,15 +39,18 @@ def on_stop(event: Event) -> Reply:
     try:
         loop = statefile.load(project)
     except statefile.Damaged:
-        turns.journal_any_damage(event)
+        _journal_any_damage(event)
         raise
     if not loop:
-        return Reply.telling(user=report_removal(event))
+        return Reply(user=report_removal(event))
     if not loop.belongs_to(event.session_id):
         return Reply()
-    _note_jobs(event, loop)
+    if (jobs := transcript.cron_jobs(event)) != loop.driver.turn.jobs:
+        with lifecycle.amending(project, loop) as latest:
+            if latest:
+                latest.driver.turn.jobs = jobs
     if not loop.active:
-        return Reply.telling(user=turns.end_paused_turn(event, loop))
+        return Reply(user=turns.end_paused_turn(event, loop))
     try:
         with locks.tree(project, FOREVER):
             result = _drive(event)
@@ -52,46 +59,57 @@ def on_stop(event: Event) -> Reply:
         raise
     except Exception as error:
         cause = failures.explain(error)
-        turns.journal_any_damage(event)
-        result = _pause(project, loop, Pause(cause), Control.INTERRUPTED)
-        result = Wait(result.message or " ".join(cause.split()))
+        _journal_any_damage(event)
+        paused = turns.pause_and_tell(project, loop, Pause(cause), Control.INTERRUPTED)
+        result = Wait(paused or " ".join(cause.split()))
     if isinstance(result, Continue):
-        return screen.go_on(project, result)
+        return _send_prompt(project, result)
     if isinstance(result, Ended) and loop.campaign:
         return _end_of_run(event, loop.campaign, loop.driver.kind, result.message)
-    return Reply.telling(user=result.message)
+    return Reply(user=result.message)
+
+
+def _send_prompt(project: Project, result: Continue) -> Reply:
+    """Claude Code shows all that a Stop hook tells the model, but not what a PreToolUse hook does.
+
+    So on a screen this sends only the headline, and the round's first tool call brings the prompt.
+    """
+    if not (has_screen() and result.prompt):
+        return Reply(user=result.message, model=result.prompt)
+    mailbox.put(project, Hook.TOOL, result.prompt)
+    unsaid = [line for line in result.message.splitlines() if line not in result.headline]
+    return Reply(user=text.lines(*unsaid), model=result.headline)
+
+
+def _journal_any_damage(event: Event) -> None:
+    """A damaged state file cannot be marked as paused until the user has corrected it."""
+    project = event.project
+    with suppress(IloopError, OSError):
+        try:
+            statefile.load(project)
+        except statefile.Damaged:
+            last = statefile.load(project, project.paths.last_state)
+            if last and last.belongs_to(event.session_id):
+                history.journal(project).append(DamageRow(last.progress.id, last.iteration))
 
 
 def _drive(event: Event) -> StepResult:
     project = event.project
-    loop = statefile.load(project)  # Again, because waiting for the lock may have taken long.
-    if not (loop and loop.active and loop.belongs_to(event.session_id)):
-        return Wait()
-    if _is_duplicate(event, loop):
+    loop = event.own_loop()  # Again, because waiting for the lock may have taken long.
+    if not (loop and loop.active) or _is_duplicate(event, loop):
         return Wait()
     if loop.phase is Phase.ASKING:
         loop = lifecycle.apply(project, loop, Answered()) or loop
     transcript = Transcript(loop, event.transcript)
-    turn = loop.driver.turn
-    if turn.held_prompt:  # This turn was a slash command's, not an iteration.
-        held = turns.go_on(event, loop)
-        return turns.yield_to_slash_command(project, loop, transcript, held)
+    if loop.driver.turn.held_prompt:  # This turn was a slash command's, not an iteration.
+        return turns.yield_to_slash_command(project, loop, transcript, turns.go_on(event, loop))
     if transcript.interrupted:
-        return _pause(project, loop, turns.ESC, Control.UNSEEN)
-    last_message = event.text("last_assistant_message")
-    if elsewhere := _other_work_tree(event):
-        why = (
-            f"Claude moved to the work tree {elsewhere}, whose files iloop does not check. "
-            "Have it come back, or cancel this loop and start one there"
-        )
-        return _pause(project, loop, Pause(why), Control.BROKEN_OFF)
-    if event.is_in_plan_mode:
-        sent = signals.read(transcript.reply(last_message), loop.options.promise)
-        if not (sent.promised or sent.leaving):
-            return _pause(project, loop, turns.PLAN_MODE, Control.BROKEN_OFF)
-    awaited = _worth_waiting_for(event, loop, transcript, last_message)
-    if awaited and _wait_for_background(event.project, loop, transcript):
-        return turns.let_end(project, loop)
+        return Wait(turns.pause_and_tell(project, loop, turns.ESC, Control.UNSEEN))
+    if cause := _why_not_to_judge(event, loop, transcript):
+        return Wait(turns.pause_and_tell(project, loop, cause, Control.BROKEN_OFF))
+    awaited = _worth_waiting_for(event, loop, transcript)
+    if awaited and _wait_for_background(project, loop, transcript):
+        return turns.end_turn(project, loop)
 
     def has_input() -> bool:
         transcript.read()
@@ -101,9 +119,9 @@ def _drive(event: Event) -> StepResult:
     try:
         result = _step(project, loop, round)
     except GaveWay as check:
-        return turns.let_end(project, loop, pending=str(check))
+        return turns.end_turn(project, loop, pending=str(check))
     if event.is_in_plan_mode and isinstance(result, Continue):
-        return _pause(project, loop, turns.PLAN_MODE, None)
+        return Wait(turns.pause_and_tell(project, loop, turns.PLAN_MODE, None))
     return turns.yield_to_slash_command(project, loop, transcript, result)
 
 
@@ -124,12 +142,18 @@ def _round(event: Event, loop: Loop, transcript: Transcript, awaited: list[str])
     return Round(
         reply=transcript.reply(event.text("last_assistant_message")),
         driver=replace(loop.driver, cursor=cursor, turn=turn),
-        reviewer=reviewer.ask,
+        reviewer=_ask_reviewer,
         used_tools=transcript.used_tools,
         tokens=tokens,
         has_subagent=bool(_background_tasks(event, "subagent")),
         note=prompts.OUTLIVED if awaited else "",
     )
+
+
+def _ask_reviewer(prompt: str, cancelled: Callable[[], bool]) -> Opinion:
+    from iloop.agents import headless  # Imported late, since most rounds have no review.
+
+    return headless.opinion(prompt, cancelled)
 
 
 def _step(project: Project, loop: Loop, round: Round) -> StepResult:
@@ -139,25 +163,25 @@ def _step(project: Project, loop: Loop, round: Round) -> StepResult:
         return step.stopped_meanwhile(project, loop)
 
 
-def _pause(project: Project, loop: Loop, cause: Pause, how: Control | None) -> Wait:
-    return Wait(text.lines(turns.pause(project, loop, cause, how), control.take_notices(project)))
-
-
-def _note_jobs(event: Event, loop: Loop) -> None:
-    jobs = transcript.cron_jobs(event)
-    if jobs != loop.driver.turn.jobs:
-        with lifecycle.amending(event.project, loop) as latest:
-            if latest:
-                latest.driver.turn.jobs = jobs
-
-
-def _other_work_tree(event: Event) -> Path | None:
-    """Where the model is, if that is another work tree of the loop's repository."""
+def _why_not_to_judge(event: Event, loop: Loop, transcript: Transcript) -> Pause | None:
+    """The model cannot have worked on the loop's files from another work tree, or in plan mode."""
     project = event.project
     there = git.locate(Path(event.text("cwd") or project.root))
     if there and there.git_dir == project.git_dir and there.own_git_dir != project.own_git_dir:
-        return there.top
+        return Pause(
+            f"Claude moved to the work tree {there.top}, whose files iloop does not check. "
+            "Have it come back, or cancel this loop and start one there"
+        )
+    if event.is_in_plan_mode:
+        sent = _signals(event, loop, transcript)
+        if not (sent.promised or sent.leaving):
+            return turns.PLAN_MODE
     return None
+
+
+def _signals(event: Event, loop: Loop, transcript: Transcript) -> signals.Signals:
+    reply = transcript.reply(event.text("last_assistant_message"))
+    return signals.read(reply, loop.options.promise)
 
 
 def _is_duplicate(event: Event, loop: Loop) -> bool:
@@ -174,7 +198,7 @@ def _end_of_run(event: Event, name: str, driver: DriverKind, message: str) -> Re
     views.refresh(campaign)
     if driver is DriverKind.SCHEDULE:
         return scheduling.after_tick(event, campaign, message)
-    return Reply.telling(user=message)
+    return Reply(user=message)
 
 
 def report_removal(event: Event) -> str:
@@ -196,9 +220,7 @@ def _background_tasks(event: Event, only: str = "") -> list[str]:
     return [str(task.get("id")) for task in unfinished if only in ("", task.get("type"))]
 
 
-def _worth_waiting_for(
-    event: Event, loop: Loop, transcript: Transcript, last_message: str
-) -> list[str]:
+def _worth_waiting_for(event: Event, loop: Loop, transcript: Transcript) -> list[str]:
     tasks = _background_tasks(event)
     turn = loop.driver.turn
     if not tasks or turn.waits >= _WAITS_IN_AN_ITERATION or loop.seconds_left <= 0:
@@ -206,7 +228,7 @@ def _worth_waiting_for(
     _, tokens = transcript.consume()
     if loop.is_out_of_tokens(uncounted=tokens):
         return []
-    sent = signals.read(transcript.reply(last_message), loop.options.promise)
+    sent = _signals(event, loop, transcript)
     subagents = _background_tasks(event, "subagent")
     if sent.leaving:
         return []

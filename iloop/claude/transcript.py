@@ -11,14 +11,13 @@ from contextlib import suppress
 from pathlib import Path
 
 from iloop import prompts
-from iloop.agents.claude_fields import resets_at, tokens
+from iloop.agents.claude_fields import resets_at, tokens, whole_lines
 from iloop.claude.event import Event
 from iloop.loop.state.loop import Driver, Loop, TranscriptCursor, Turn
 from iloop.system import places
 from iloop.system.process import processes
 from iloop.system.stored import Json
 
-_LONGEST_ROW = 2_000_000
 # Bytes to read from the end of a transcript that the cursor does not fit.
 _LOOK_BACK = 1_000_000
 _ESC = "[Request interrupted by user"
@@ -72,7 +71,7 @@ class Transcript:
         self.read()
 
     def read(self) -> None:
-        for line in _lines(self._path, self._offset):
+        for line in whole_lines(self._path, self._offset):
             self._offset += len(line)
             # Only what follows this iteration's prompt is its reply, however late rows arrive.
             self._is_past_marker = self._is_past_marker or self._marker in line
@@ -104,7 +103,7 @@ class Transcript:
         subagents = []
         for file in _subagent_files(self._path):
             offset = offsets.get(file.name, 0)
-            for line in _lines(file, offset):
+            for line in whole_lines(file, offset):
                 offset += len(line)
                 if b'"usage"' in line:
                     with suppress(*_UNREADABLE_ROW):
@@ -153,7 +152,7 @@ def calls_started(path: str, offset: int) -> Iterator[tuple[Json, float]]:
     """The row of each tool call that has begun to run, and its time of day."""
     from datetime import datetime
 
-    for line in _lines(path, offset):
+    for line in whole_lines(path, offset):
         if line.startswith(b'{"type":"call-started"'):
             with suppress(*_UNREADABLE_ROW):
                 row = json.loads(line)
@@ -161,25 +160,13 @@ def calls_started(path: str, offset: int) -> Iterator[tuple[Json, float]]:
                 yield row, at.timestamp()
 
 
-def _lines(path: str | Path, offset: int) -> Iterator[bytes]:
-    """Whole lines; one too long to hold comes in pieces, which parse as nothing."""
-    with suppress(OSError), open(path, "rb") as file:
-        file.seek(offset)
-        while (line := file.readline(_LONGEST_ROW)).endswith(b"\n") or len(line) == _LONGEST_ROW:
-            yield line
-
-
 def size(path: str | Path) -> int:
-    if not os.path.isfile(path):
-        return 0
-    return os.path.getsize(path)
+    return os.path.getsize(path) if os.path.isfile(path) else 0
 
 
 def _subagent_files(path: str) -> list[Path]:
     folder = Path(path.removesuffix(".jsonl"), "subagents")
-    if not (path and folder.is_dir()):
-        return []
-    return sorted(folder.glob("*.jsonl"))
+    return sorted(folder.glob("*.jsonl")) if path and folder.is_dir() else []
 
 
 class Prompt:

@@ -7,16 +7,14 @@ message or the result of background work.
 from __future__ import annotations
 
 import time
-from contextlib import suppress
 
 from iloop import prompts
-from iloop.claude.event import Event, Reply, is_headless
+from iloop.claude.event import Event, Reply, is_headless, with_own_loop
 from iloop.claude.transcript import Transcript
 from iloop.loop import briefing, changes, control, step
 from iloop.loop.checks import LONGEST_PENDING, LONGEST_POLL, Checks
 from iloop.loop.kinds import work_of
-from iloop.loop.state import history, lifecycle, statefile, stopping
-from iloop.loop.state.history import DamageRow
+from iloop.loop.state import lifecycle, stopping
 from iloop.loop.state.lifecycle import BeginTurn, EndTurn, Pause, Wake
 from iloop.loop.state.loop import Loop, Phase
 from iloop.loop.state.results import Continue, StepResult, Wait
@@ -25,7 +23,6 @@ from iloop.record.locks import FOREVER
 from iloop.record.project import Project
 from iloop.run import backoff
 from iloop.system import clock, text
-from iloop.system.errors import IloopError
 from iloop.tree.fates import Control
 
 ESC = Pause("you interrupted it", phase=Phase.INTERRUPTED)
@@ -34,11 +31,11 @@ PLAN_MODE = Pause(
 )
 _SECONDS_FOR_COMMAND_TO_START = 1
 
-_PASSING_ERRORS = ("rate_limit", "overloaded", "server_error")
+_TRANSIENT_ERRORS = ("rate_limit", "overloaded", "server_error")
 _SECONDS_FOR_TRANSCRIPT = 0.3
 
 
-def let_end(project: Project, loop: Loop, held_prompt: str = "", pending: str = "") -> StepResult:
+def end_turn(project: Project, loop: Loop, held_prompt: str = "", pending: str = "") -> StepResult:
     """End the turn. What is queued starts another, or else `wake_after_stop` does."""
     signature = changes.signature(project) if held_prompt else ""
     if lifecycle.apply(project, loop, EndTurn(held_prompt, signature, loop.iteration, pending)):
@@ -55,11 +52,11 @@ def yield_to_slash_command(
     transcript.read()
     if not any(not queued or queued.startswith("/") for queued in transcript.queued):
         return result
-    return Wait(text.lines(result.message, let_end(project, loop, result.prompt).message))
+    return Wait(text.lines(result.message, end_turn(project, loop, result.prompt).message))
 
 
 def go_on(event: Event, loop: Loop) -> Continue:
-    """Go on after `let_end`, with the prompt that was held back, if any."""
+    """Go on after `end_turn`, with the prompt that was held back, if any."""
     project = event.project
     turn = loop.driver.turn
     notice = ""
@@ -81,7 +78,7 @@ def go_on(event: Event, loop: Loop) -> Continue:
     return Continue(prompt, notice, headline)
 
 
-def after_other_hook(event: Event) -> Loop | None:
+def _after_other_hook(event: Event) -> Loop | None:
     """For a background hook: the conversation's loop, once the hook beside it has finished."""
     for _ in range(2):  # Twice, in case that hook was slow to take the lock.
         if not event.own_loop():
@@ -94,7 +91,7 @@ def after_other_hook(event: Event) -> Loop | None:
 
 def wake_after_stop(event: Event) -> Reply:
     """A background hook: if the Stop hook let the turn end, start the next one."""
-    loop = after_other_hook(event)
+    loop = _after_other_hook(event)
     if loop and loop.driver.turn.pending:
         _wait_while_pending(event, loop)
     if loop and lifecycle.apply(event.project, loop, Wake()):
@@ -124,18 +121,19 @@ def pause(project: Project, loop: Loop, cause: Pause, how: Control | None) -> st
     return control.interrupt(project, loop, cause, how, _count_tokens)
 
 
-def after_tool_calls(event: Event) -> Reply:
+def pause_and_tell(project: Project, loop: Loop, cause: Pause, how: Control | None) -> str:
+    """The same, with what became of the turn's files, for a reply that the user is sure to see."""
+    return text.lines(pause(project, loop, cause, how), control.take_notices(project))
+
+
+@with_own_loop
+def after_tool_calls(event: Event, loop: Loop) -> Reply | None:
     """PostToolBatch, during a pause: what changes while the model thinks is the user's doing."""
     from iloop.loop import handover
 
-    loop = event.own_loop()
-    if (
-        loop
-        and not loop.active
-        and handover.is_calling_tools(event.project, in_foreground_only=True)
-    ):
-        return Reply.telling(user=end_paused_turn(event, loop))
-    return Reply()
+    if not loop.active and handover.is_calling_tools(event.project, in_foreground_only=True):
+        return Reply(user=end_paused_turn(event, loop))
+    return None
 
 
 def end_paused_turn(event: Event, loop: Loop, how: Control = Control.DURING_PAUSE) -> str:
@@ -150,63 +148,45 @@ def end_paused_turn(event: Event, loop: Loop, how: Control = Control.DURING_PAUS
         return text.lines(control.take_notices(project), control.pause_if_in_doubt(project, loop))
 
 
-def journal_any_damage(event: Event) -> None:
-    """A damaged state file cannot be marked as paused until the user has corrected it."""
-    project = event.project
-    with suppress(IloopError, OSError):
-        try:
-            statefile.load(project)
-        except statefile.Damaged:
-            last = statefile.load(project, project.paths.last_state)
-            if last and last.belongs_to(event.session_id):
-                history.journal(project).append(DamageRow(last.progress.id, last.iteration))
-
-
 def _count_tokens(loop: Loop) -> None:
     loop.driver.cursor, tokens = Transcript(loop).consume()
     loop.progress.tokens += tokens
 
 
-def on_interrupt(event: Event) -> Reply:
-    loop = event.own_loop()
-    if not loop:
-        return Reply()
+@with_own_loop
+def on_interrupt(event: Event, loop: Loop) -> Reply:
     if not loop.active:
-        return Reply.telling(user=end_paused_turn(event, loop))
+        return Reply(user=end_paused_turn(event, loop))
 
     cause = ESC
     if event.text("reason") == "permission_denied":
         cause = Pause("you refused a permission", Phase.INTERRUPTED)
     if event.text("source") not in ("", "user"):
         cause = Pause("something other than you interrupted Claude's turn")
-    paused = pause(event.project, loop, cause, Control.INTERRUPTED)
-    return Reply.telling(user=text.lines(paused, control.take_notices(event.project)))
+    return Reply(user=pause_and_tell(event.project, loop, cause, Control.INTERRUPTED))
 
 
-def on_api_error(event: Event) -> Reply:
+@with_own_loop
+def on_api_error(event: Event, loop: Loop) -> Reply:
     project = event.project
-    loop = event.own_loop()
-    if not loop:
-        return Reply()
     if not loop.active:
-        return Reply.telling(user=end_paused_turn(event, loop))
+        return Reply(user=end_paused_turn(event, loop))
     kind = event.text("error")
     cause = Pause(f"API error ({kind}): {text.one_line(event.text('last_assistant_message'), 120)}")
     with locks.tree(project, FOREVER):  # `wake_after_error` waits for this.
         # First, since the user has seen the error, and whatever they change from now on is theirs.
         control.settle(project, loop, Control.BROKEN_OFF)
-        if kind in _PASSING_ERRORS and not is_headless():
+        if kind in _TRANSIENT_ERRORS and not is_headless():
             time.sleep(_SECONDS_FOR_TRANSCRIPT)
             resets_at = Transcript(loop, event.transcript).resets_at
             cause = backoff.pause(cause.why, loop.progress.retries, resets_at)
         # The host shows nothing of this reply, so notices wait for the next hook.
-        return Reply.telling(user=pause(project, loop, cause, None))
+        return Reply(user=pause(project, loop, cause, None))
 
 
 def wake_after_error(event: Event) -> Reply:
     """A background hook: start the next turn when it is time to try again."""
-    loop = after_other_hook(event)
-    is_waiting = loop and loop.phase is Phase.RETRYING
-    if loop and is_waiting and backoff.sleep(event.project, loop):
+    loop = _after_other_hook(event)
+    if loop and loop.phase is Phase.RETRYING and backoff.sleep(event.project, loop):
         return Reply(wake=prompts.WAKE)
     return Reply()

@@ -4,13 +4,14 @@ from __future__ import annotations
 
 import json
 import sys
-from contextlib import AbstractContextManager
+from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext
 from functools import partial
 from typing import Any
 
 import click
 
-from iloop.agents import reviewer
+from iloop.agents import headless
 from iloop.claude import bash, transcript
 from iloop.claude.event import LIMITS
 from iloop.cli import common
@@ -19,6 +20,7 @@ from iloop.cli.help import example
 from iloop.loop import driving
 from iloop.loop.start import plan, request, starting
 from iloop.loop.state import statefile
+from iloop.optimize import audit as audits
 from iloop.optimize import experiment, final_check, guidance, overruling, summary
 from iloop.optimize.campaign import runfile
 from iloop.optimize.campaign.campaign import Campaign
@@ -29,6 +31,7 @@ from iloop.optimize.experiment import NotJudged
 from iloop.optimize.landing import land as landing
 from iloop.optimize.reference import baseline
 from iloop.optimize.trial.trial import Proposal
+from iloop.proof.review import Reviewer
 from iloop.record import mailbox
 from iloop.record.approvals import Context, Permit
 from iloop.record.mailbox import Hook
@@ -42,9 +45,17 @@ _EXIT_NOT_JUDGED = 6
 _NOT_IN_JSON = ("standing", "token", "patch_id", "before", "after", "attempt", "held_out")
 
 
-def by_hand(campaign: Campaign, *, quiet: bool = False) -> AbstractContextManager[None]:
-    """With `quiet`, notices about files go to stderr."""
-    return driving.by_hand(campaign, partial(say, err=quiet))
+@contextmanager
+def _measuring_by_hand(name: str | None, *, quiet: bool = False) -> Iterator[Campaign]:
+    """The campaign, locked, with progress shown. With `quiet`, notices go to stderr."""
+    common.show_progress()
+    campaign = Campaign.find(project(), name)
+    with driving.by_hand(campaign, partial(say, err=quiet)):
+        yield campaign
+
+
+def _reviewer(campaign: Campaign) -> Reviewer | None:
+    return headless.opinion if campaign.bindings.review else None
 
 
 @click.command(
@@ -70,10 +81,8 @@ def optimize(goal: tuple[str, ...], save: bool, **options: Any) -> None:
         )
     say(planned.loaded)
     common.show_progress()
-    if not save:
-        _begin(planned, replace=given.get("replace", False))
-        return
-    with runfile.saved(planned.campaign.project.root, planned.loop.task, given) as notice:
+    root = planned.campaign.project.root
+    with runfile.saved(root, planned.loop.task, given) if save else nullcontext("") as notice:
         _begin(planned, replace=given.get("replace", False))
     say(notice)
 
@@ -89,7 +98,7 @@ def _begin(planned: plan.Plan, *, replace: bool) -> None:
         say(f"{started.message}\n\n{started.prompt}")
     else:
         typed_by_user = Context(campaign.project, Permit(planned.bindings.terms))
-        with by_hand(campaign):
+        with driving.by_hand(campaign, say):
             prepared = baseline.prepare(typed_by_user, campaign, loop.task, planned.bindings)
         say(prepared.message)
         say(f"Next: make one change, then run `iloop step {campaign.name} -m 'what you changed'`.")
@@ -106,12 +115,8 @@ def step(name: str | None, message: str, as_json: bool) -> None:
 
     Exits 0 keep, 3 discard, 4 crash, 5 rework (fix it and step again), 6 paused (not judged).
     """
-    common.show_progress()
-    campaign = Campaign.find(project(), name)
-    with by_hand(campaign, quiet=as_json):
-        proposal = Proposal(
-            message, "step", reviewer=reviewer.ask if campaign.bindings.review else None
-        )
+    with _measuring_by_hand(name, quiet=as_json) as campaign:
+        proposal = Proposal(message, "step", reviewer=_reviewer(campaign))
         result = experiment.judge(campaign.context(), campaign, proposal)
     if as_json:
         say(_as_json(campaign, result))
@@ -121,9 +126,7 @@ def step(name: str | None, message: str, as_json: bool) -> None:
         say(f"Put that right and step again, or {remedy}")
     else:
         _show_verdict(campaign, result)
-    if isinstance(result, NotJudged):
-        sys.exit(_EXIT_NOT_JUDGED)
-    sys.exit(_EXIT_CODES[result.status])
+    sys.exit(_EXIT_NOT_JUDGED if isinstance(result, NotJudged) else _EXIT_CODES[result.status])
 
 
 def _as_json(campaign: Campaign, result: Experiment | NotJudged) -> str:
@@ -163,14 +166,26 @@ def _show_verdict(campaign: Campaign, row: Experiment) -> None:
 @campaign_name
 def check(name: str | None) -> None:
     """Gate the best version again, measure it beside the baseline, and sum up."""
-    common.show_progress()
-    campaign = Campaign.find(project(), name)
-    with by_hand(campaign):
+    with _measuring_by_hand(name) as campaign:
         say(final_check.run(campaign.context(), campaign))
     say(summary.describe(campaign))
     views.refresh(campaign)
     if campaign.failed_check():
         sys.exit(_EXIT_CODES[Status.CRASH])
+
+
+@click.command(epilog=example("iloop audit parser --remeasure"))
+@campaign_name
+@click.option("--remeasure", is_flag=True, help="Try the promising discards again, harder.")
+def audit(name: str | None, remeasure: bool) -> None:
+    """List the verdicts that deserve a second look."""
+    campaign = Campaign.find(project(), name)
+    say(audits.describe(campaign))
+    if remeasure:
+        common.show_progress()
+        with driving.by_hand(campaign, say):
+            for line in audits.remeasure(campaign.context(), campaign, _reviewer(campaign)):
+                say(line)
 
 
 def _experiment_number(written: str) -> int:
@@ -184,9 +199,7 @@ def _experiment_number(written: str) -> int:
 @campaign_name
 def keep(number: int, name: str | None) -> None:
     """Keep a discarded experiment after all, or clear a keep's flag."""
-    common.show_progress()
-    campaign = Campaign.find(project(), name)
-    with by_hand(campaign):
+    with _measuring_by_hand(name) as campaign:
         say(overruling.keep(campaign.context(), campaign, number))
     views.refresh(campaign)
 
@@ -196,9 +209,7 @@ def keep(number: int, name: str | None) -> None:
 @campaign_name
 def drop(number: int, name: str | None) -> None:
     """Take one keep out of the best version, and measure the rest again."""
-    common.show_progress()
-    campaign = Campaign.find(project(), name)
-    with by_hand(campaign):
+    with _measuring_by_hand(name) as campaign:
         say(overruling.drop(campaign.context(), campaign, number))
     views.refresh(campaign)
 
@@ -227,5 +238,5 @@ def land(name: str | None, **options: Any) -> None:
     Your own uncommitted work stays uncommitted. Commit hooks do not run.
     """
     campaign = Campaign.find(project(), name)
-    with by_hand(campaign):
+    with driving.by_hand(campaign, say):
         say(landing.land(campaign, **common.given(options)))

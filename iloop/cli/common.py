@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import sys
 from collections.abc import Callable, Iterable
+from functools import partial
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -48,16 +49,16 @@ def declared(options: Iterable[Option]) -> Callable[[Command], Command]:
 
 
 def _click_option(option: Option) -> Callable[[Command], Command]:
+    def parse(written: str) -> Any:
+        try:
+            return option.kind.parse(written)
+        except ValueError as error:
+            raise click.BadParameter(f"it {error}") from None
+
+    declare = partial(click.option, option.flag, option.key, help=option.help)
     if not option.metavar:
-        return click.option(option.flag, option.key, is_flag=True, default=None, help=option.help)
-    return click.option(
-        option.flag,
-        option.key,
-        metavar=option.metavar,
-        type=_Value(option),
-        multiple=option.kind.many,
-        help=option.help,
-    )
+        return declare(is_flag=True, default=None)
+    return declare(metavar=option.metavar, type=parse, multiple=option.kind.many)
 
 
 def given(values: Values) -> Values:
@@ -68,18 +69,6 @@ def given(values: Values) -> Values:
             continue
         typed[key] = list(value) if isinstance(value, tuple) else value
     return typed
-
-
-class _Value(click.ParamType):
-    def __init__(self, option: Option) -> None:
-        self.name = option.key
-        self._kind = option.kind
-
-    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> Any:
-        try:
-            return self._kind.parse(value)
-        except ValueError as error:
-            self.fail(f"it {error}", param, ctx)
 
 
 def campaign_names(_context: object, _parameter: object, begun: str) -> list[str]:

@@ -12,11 +12,11 @@ from iloop.cli.help import example
 
 # The commands of each module. Only the one that runs is imported, which halves the start-up.
 _MODULES = {
-    "campaigns": ["optimize", "step", "check", "keep", "drop", "restore", "land"],
+    "campaigns": ["optimize", "step", "check", "keep", "drop", "restore", "land", "audit"],
     "importing": ["import"],
     "loops": ["pause", "cancel", "hint", "verify", "accept", "ci"],
     "measure": ["measure"],
-    "unattended": ["run", "schedule", "audit"],
+    "unattended": ["run", "schedule"],
     "upkeep": ["plugin-dir", "doctor", "clean", "completion"],
     "views": ["status", "watch", "statusline", "log", "show", "diff", "report"],
 }

@@ -1,4 +1,4 @@
-"""Commands for long campaigns: fresh contexts, schedules and audits."""
+"""Commands for long campaigns: fresh contexts and schedules."""
 
 from __future__ import annotations
 
@@ -10,11 +10,10 @@ from typing import Any
 
 import click
 
-from iloop.agents import headless, registry
-from iloop.agents.agent import Agent, AgentOptions
+from iloop.agents import headless
+from iloop.agents.agent import Agent, AgentOptions, CommandAgent
 from iloop.claude import liveness
 from iloop.cli import common
-from iloop.cli.campaigns import by_hand
 from iloop.cli.common import campaign_name, declared, project, say
 from iloop.cli.help import example
 from iloop.loop import driving
@@ -24,8 +23,6 @@ from iloop.loop.state import stopping
 from iloop.loop.state.history import EndReason
 from iloop.loop.state.loop import Loop
 from iloop.loop.state.results import Ended, StepResult
-from iloop.optimize import audit as audit_view
-from iloop.optimize import audit as audits
 from iloop.optimize import worktrees
 from iloop.optimize.campaign.bindings import Bindings
 from iloop.optimize.campaign.campaign import Campaign
@@ -33,7 +30,7 @@ from iloop.record.project import Project
 from iloop.report import scheduler
 from iloop.run import pool
 from iloop.run.pool import Pool
-from iloop.run.proposer import Proposer, Proposers, RunOptions, SingleProposer
+from iloop.run.proposer import AGENTS, Proposer, RunOptions
 from iloop.run.runner import Runner
 from iloop.system import desktop, settings
 from iloop.system.errors import IloopError
@@ -91,8 +88,7 @@ def run(context: click.Context, /, name: str | None, **options: Any) -> None:
     Flags after -- go to claude. Exits 0 done or budget spent, 3 a limit cut it short, 4 aborted
     or crashing, 5 paused, 6 cancelled, 130 interrupted.
     """
-    home = project()
-    here = home
+    here = home = project()
     given = request.with_rooted_globs(common.given(options), here)
     if given.keys() & {"gpus", "cpus"} and "ray" not in given:
         raise IloopError(
@@ -110,10 +106,9 @@ def run(context: click.Context, /, name: str | None, **options: Any) -> None:
     if loop.needs_claude_to_review:
         headless.require_program()  # Claude reviews, whoever proposes.
     common.show_progress()
-    proposer = Proposer(here, agent, settings.pick(RunOptions, given))
     try:
-        with _proposers(proposer, loop) as proposers:
-            result = Runner(proposer, proposers, loop, _tell).run(given.keys())
+        with _proposer(here, loop, agent, settings.pick(RunOptions, given)) as proposer:
+            result = Runner(proposer, loop, _tell).run(given.keys())
     finally:
         detached.wait_for_last(_SECONDS_FOR_LAST_NOTICE)
     if isinstance(result, Ended) and here.key != home.key:
@@ -124,24 +119,23 @@ def run(context: click.Context, /, name: str | None, **options: Any) -> None:
 def _agent(given: Values, flags: list[str]) -> Agent:
     options = settings.pick(AgentOptions, given)
     options.flags = flags
-    if options.agent not in registry.AGENTS and options != AgentOptions(agent=options.agent):
+    if options.agent not in AGENTS and options != AgentOptions(agent=options.agent):
         raise IloopError(
             "--model, --effort, --max-turns, --max-wait, --allow and flags after -- are for "
             "Claude.",
             "Put your agent's own flags in the --agent command.",
         )
-    return registry.create(options)
+    return AGENTS.get(options.agent, CommandAgent)(options)
 
 
 @contextmanager
-def _proposers(proposer: Proposer, loop: Loop) -> Iterator[Proposers]:
-    options = proposer.options
+def _proposer(here: Project, loop: Loop, agent: Agent, options: RunOptions) -> Iterator[Proposer]:
     if not (loop.campaign and (options.ray or options.parallel > 1)):
-        yield SingleProposer(proposer)
+        yield Proposer(here, agent, options)
         return
-    campaign = Campaign(proposer.project, loop.campaign)
+    campaign = Campaign(here, loop.campaign)
     with pool.on_ray(options, campaign, _tell) if options.ray else nullcontext() as nodes:
-        yield Pool(proposer, campaign, nodes)
+        yield Pool(campaign, agent, options, nodes)
 
 
 def _tell(message: str) -> None:
@@ -204,18 +198,3 @@ def schedule(name: str, interval: str, form: str) -> None:
     entry = scheduler.FORMS[form](campaign, schedules.cron_for(interval))
     say(entry.text)
     say(entry.advice, err=True)
-
-
-@click.command(epilog=example("iloop audit parser --remeasure"))
-@campaign_name
-@click.option("--remeasure", is_flag=True, help="Try the promising discards again, harder.")
-def audit(name: str | None, remeasure: bool) -> None:
-    """List the verdicts that deserve a second look."""
-    campaign = Campaign.find(project(), name)
-    say(audit_view.describe(campaign))
-    if remeasure:
-        common.show_progress()
-        with by_hand(campaign):
-            reviewer = headless.opinion if campaign.bindings.review else None
-            for line in audits.remeasure(campaign.context(), campaign, reviewer):
-                say(line)

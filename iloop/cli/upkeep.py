@@ -9,7 +9,6 @@ import click
 from click.shell_completion import shell_complete
 
 from iloop.claude import installation
-from iloop.claude.installation import examine
 from iloop.cli.common import campaign_name, project, say
 from iloop.cli.help import example
 from iloop.loop import driving
@@ -30,7 +29,7 @@ def plugin_dir() -> None:
 @click.command(epilog=example("iloop doctor"))
 def doctor() -> None:
     """Check Python, dependencies, git, Claude Code, hooks and state. Exits 1 on a fault."""
-    diagnoses = list(examine(Project.around(Path.cwd())))
+    diagnoses = list(installation.examine(Project.around(Path.cwd())))
     for subject, fact, remedy in diagnoses:
         if remedy:
             say(f"FAULT  {subject}: {fact}\n       {remedy}")
@@ -46,9 +45,7 @@ def doctor() -> None:
 def clean(name: str | None, yes: bool) -> None:
     """Free a finished campaign's space. Its history, patches and branch stay."""
     here = project()
-    campaign = None
-    if name or Campaign.all(here):
-        campaign = Campaign.find(here, name)
+    campaign = Campaign.find(here, name) if name or Campaign.all(here) else None
     if campaign and (driving.live_loop(campaign) or campaign.paths.schedule.exists()):
         raise IloopError(
             f"{campaign.name} is not finished.", "Cancel its loop or stop its schedule first."
@@ -57,10 +54,7 @@ def clean(name: str | None, yes: bool) -> None:
     if not items:
         say("There is nothing to free.")
         return
-    if campaign:
-        say(f"This deletes, of {campaign.name}:")
-    else:
-        say("This deletes:")
+    say(f"This deletes, of {campaign.name}:" if campaign else "This deletes:")
     for what, path, size in items:
         say(f"  {size / MEGABYTE:7.1f} MB  {what} ({path})")
     if not yes:

@@ -36,16 +36,12 @@ def sleep(project: Project, loop: Loop) -> bool:
     paused = statefile.load(project)
     if not (paused and paused.progress.id == loop.progress.id):
         return False
-    while _is_same_pause(paused, statefile.load(project)):
+    while (latest := statefile.load(project)) and latest.phase is Phase.RETRYING:
+        if latest.progress.counted_at != paused.progress.counted_at:  # This is a later pause.
+            return False
         # By the time of day, since a limit also runs out while the machine is asleep.
         left = paused.progress.retry_at - time.time()
         if left <= 0:
             return True
         time.sleep(min(left, 1))
     return False
-
-
-def _is_same_pause(paused: Loop, latest: Loop | None) -> bool:
-    if not latest or latest.phase is not Phase.RETRYING:
-        return False
-    return latest.progress.counted_at == paused.progress.counted_at

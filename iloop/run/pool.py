@@ -16,7 +16,7 @@ from itertools import cycle
 from typing import Any
 
 from iloop import prompts
-from iloop.agents.agent import Answer, Trouble, TroubleKind
+from iloop.agents.agent import Agent, Answer, Trouble, TroubleKind
 from iloop.evaluate.cluster import client
 from iloop.evaluate.cluster.client import ClusterLost, NodeLost, Resources
 from iloop.evaluate.cluster.replica import Source
@@ -31,7 +31,6 @@ from iloop.optimize.trial.on_node import Nodes, Order
 from iloop.optimize.trial.trial import Proposal, Tried
 from iloop.record import activity, locks
 from iloop.record.activity import ProposerActivity
-from iloop.run import authorship
 from iloop.run.proposer import UNJUDGED, Proposed, Proposer, RunOptions, allowance
 from iloop.system import files, text
 from iloop.system.errors import Cancelled, IloopError
@@ -59,10 +58,9 @@ def on_ray(options: RunOptions, campaign: Campaign, say: Callable[[str], None]) 
 
 
 def _resources(options: RunOptions, state: CampaignState, most: Resources) -> Resources:
-    gpus = options.gpus
+    gpus, cpus = options.gpus, options.cpus
     if gpus is None:
         gpus = min(most.gpus, 1)
-    cpus = options.cpus
     if cpus is None:
         cpus = min(most.cpus, max(round(state.profile.cores), 1))
     if gpus > 1 and gpus % 1:
@@ -114,15 +112,16 @@ class _Job:
         return Proposed(self.answer, bool(self.changes), obstacle, tried)
 
 
-class Pool:
+class Pool(Proposer):
     can_fix = False
 
-    def __init__(self, proposer: Proposer, campaign: Campaign, nodes: Nodes | None) -> None:
-        self._proposer = proposer
+    def __init__(
+        self, campaign: Campaign, agent: Agent, options: RunOptions, nodes: Nodes | None
+    ) -> None:
+        super().__init__(campaign.project, agent, options)
         self._campaign = campaign
-        self._project = campaign.project
         self._nodes = nodes
-        self._size = max(proposer.options.parallel, 1)
+        self._size = max(options.parallel, 1)
         self._threads = ThreadPoolExecutor(self._size)
         self._leaving = threading.Event()
         self._jobs: dict[Future[Any], _Job] = {}
@@ -134,9 +133,9 @@ class Pool:
     def propose(
         self, loop: Loop, prompt: str, cancelled: Callable[[], bool]
     ) -> Generator[Proposed, None, None]:
-        """With Ray it yields the next to be judged, unless the model is out of reach."""
+        """With Ray it yields only the next to be judged, unless the API is failing."""
         assert loop.bindings
-        self._campaign = Campaign(self._project, self._campaign.name)
+        self._campaign = Campaign(self.project, self._campaign.name)
         self._campaign.bind(loop.bindings)  # The user may have edited its limits.
         if self._nodes and (trouble := self._check_nodes(self._nodes, loop)):
             yield Proposed(Answer(), False, trouble)
@@ -149,8 +148,8 @@ class Pool:
             if self._nodes and not proposed.answer.is_broken_off:
                 return
 
-    def made_the_edit_on_disk(self, loop: Loop) -> bool:
-        return authorship.is_proposers(self._project, loop)
+    def may_undo_edit(self, loop: Loop) -> bool:
+        return self.is_own_edit(loop)
 
     def close(self) -> None:
         self._leaving.set()
@@ -158,13 +157,13 @@ class Pool:
         for future, job in self._jobs.items():
             if not (job.is_answered or future.exception()):
                 job.take(future.result())
-            self._proposer.spending.write_off(job.answer)
+            self.spending.write_off(job.answer)
             self._return_to_ideas(job, UNJUDGED)
         self._jobs.clear()
         self._source = None
         self._leaving.clear()
 
-        self._project.paths.proposed_edit.unlink(missing_ok=True)
+        super().close()
         for number in range(self._size):
             worktrees.remove(self._campaign, f"proposer-{number}")
 
@@ -181,13 +180,9 @@ class Pool:
 
         for number in free:
             worktree = _Worktree(self._campaign, number)
+            assigned = text.lines(prompt, prompts.ASSIGNMENT.format(idea=self._next_idea()))
             future = self._threads.submit(
-                self._proposer.ask,
-                loop,
-                text.lines(prompt, prompts.ASSIGNMENT.format(idea=self._next_idea())),
-                self._cancellation(loop),
-                folder=worktree.project.root,
-                max_cost_usd=money,
+                self._ask, loop, assigned, self._cancellation(loop), worktree.project, money
             )
             self._jobs[future] = _Job(loop, worktree, ProposerActivity(number, "proposing"), money)
 
@@ -221,10 +216,8 @@ class Pool:
 
     def _after_answer(self, job: _Job, future: Future[Any]) -> Proposed | None:
         job.take(future.result())
-        is_to_be_judged = not (
-            job.answer.is_broken_off or signals.read(job.answer.reply, None).leaving
-        )
-        if self._nodes and is_to_be_judged:
+        answer = job.answer
+        if self._nodes and not (answer.is_broken_off or signals.read(answer.reply, None).leaving):
             self._send_to_node(self._nodes, job)
             return None
         return job.proposed(self._users_edit(job) or self._put_in_tree(job, job.changes))
@@ -244,13 +237,12 @@ class Pool:
         except Conflict as path:
             return self._clash(job, path)
         restore.write(store, merged)  # The files that it replaces are the best version's.
-        authorship.mark(self._project, job.loop)
+        self._mark_edit(job.loop)
         return None
 
     def _clash(self, job: _Job, path: Conflict) -> Trouble:
-        return Trouble(
-            TroubleKind.CLASH, self._return_to_ideas(job, f"it no longer applied to {path}")
-        )
+        returned = self._return_to_ideas(job, f"it no longer applied to {path}")
+        return Trouble(TroubleKind.CLASH, returned)
 
     def _return_to_ideas(self, job: _Job, why: str) -> str:
         if not job.changes:
@@ -273,7 +265,7 @@ class Pool:
         self._source = on_node.take_source(self._campaign)
 
         def announce(doing: str, node: str) -> None:
-            activity.announce(self._project, f"trying the best version on {node or 'Ray'}", doing)
+            activity.announce(self.project, f"trying the best version on {node or 'Ray'}", doing)
 
         try:
             nodes.check(self._order(loop, {}, announce))
@@ -286,7 +278,7 @@ class Pool:
             job.activity.doing, job.activity.node = doing, node
 
         proposal = Proposal(
-            "", job.loop.driver.kind, can_fix=False, reviewer=self._proposer.reviewer(job.loop)
+            "", job.loop.driver.kind, can_fix=False, reviewer=self.reviewer(job.loop)
         )
         tests = self._campaign.new_tests(job.changes)  # They join the change if it wins.
         judged = {path: change for path, change in job.changes.items() if path not in tests}
@@ -318,7 +310,7 @@ class Pool:
         self._nodes.say(f"Judging again, on the new best: {job.activity.experiment}")
         if review := tried.trial.vetting.review:
             why = "a review of a winner that was judged again"
-            control.charge(self._project, job.loop, review.tokens, review.cost_usd, why)
+            control.charge(self.project, job.loop, review.tokens, review.cost_usd, why)
         self._send_to_node(self._nodes, job)
         return None
 
@@ -328,11 +320,11 @@ class Pool:
         return Order(self._campaign, context, self._source, changes, announce)
 
     def _cancellation(self, loop: Loop) -> Callable[[], bool]:
-        is_stopped = step.cancellation(self._project, loop)
+        is_stopped = step.cancellation(self.project, loop)
         return lambda: self._leaving.is_set() or is_stopped()
 
     def _show(self, loop: Loop) -> None:
         each = sorted((job.activity for job in self._jobs.values()), key=lambda it: it.proposer)
         if repr(each) != self._shown:
             self._shown = repr(each)
-            activity.announce(self._project, loop.position, f"{len(each)} under way", each)
+            activity.announce(self.project, loop.position, f"{len(each)} under way", each)

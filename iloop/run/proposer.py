@@ -2,15 +2,23 @@
 
 from __future__ import annotations
 
+import json
 import os
 from collections.abc import Callable, Generator, Iterator
 from contextlib import contextmanager, nullcontext
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from pathlib import Path
-from typing import NamedTuple, Protocol
+from typing import NamedTuple
 
 from iloop.agents import headless
-from iloop.agents.agent import Agent, Answer, Request, Trouble, TroubleKind
+from iloop.agents.agent import (
+    Agent,
+    AgentOptions,
+    Answer,
+    Request,
+    Trouble,
+    TroubleKind,
+)
 from iloop.agents.headless import HeadlessClaude
 from iloop.evaluate import mirror
 from iloop.loop import allowed, changes, control, kinds
@@ -23,11 +31,15 @@ from iloop.proof.review import Reviewer
 from iloop.record import activity, locks
 from iloop.record.project import Project
 from iloop.report.campaign_history import describe_spending
-from iloop.run import authorship
-from iloop.system import failures, text
+from iloop.system import failures, files, text
 from iloop.system.errors import IloopError
 from iloop.system.settings import AMOUNT, COUNT, DURATION, TEXT, setting
+from iloop.tree import objects
 
+# By the name that --agent takes. Any other value is a command, which is run as an agent.
+AGENTS: dict[str, Callable[[AgentOptions], Agent]] = {
+    "claude": HeadlessClaude,
+}
 UNJUDGED = "the run stopped before it was judged"
 
 
@@ -54,22 +66,6 @@ class Proposed(NamedTuple):
     obstacle: Trouble | None = None
     """Why its change could not be put in the project's tree."""
     tried: Tried | None = None
-
-
-class Proposers(Protocol):
-    """One agent at a time in the project's own tree, or several in worktrees."""
-
-    can_fix: bool
-    """Whether the author of a change sees its verdict."""
-
-    def propose(
-        self, loop: Loop, prompt: str, cancelled: Callable[[], bool]
-    ) -> Generator[Proposed, None, None]:
-        """Yields each answer while its change is in the project's tree, unless it has lost."""
-
-    def made_the_edit_on_disk(self, loop: Loop) -> bool: ...
-
-    def close(self) -> None: ...
 
 
 class Spending:
@@ -113,8 +109,7 @@ class Spending:
 
     def settle(self, project: Project, loop: Loop) -> str:
         """Journal what was written off, once no agent is running. Returns a line for the user."""
-        answers = self._unjudged
-        self._unjudged = []
+        answers, self._unjudged = self._unjudged, []
         if not answers:
             return ""
         tokens = sum(each.tokens for each in answers)
@@ -130,12 +125,61 @@ class Spending:
         return message
 
 
-@dataclass
 class Proposer:
-    project: Project
-    agent: Agent
-    options: RunOptions
-    spending: Spending = field(default_factory=Spending)
+    """One agent at a time, in the project's own tree."""
+
+    can_fix = True
+    """Whether the author of a change sees its verdict."""
+
+    def __init__(self, project: Project, agent: Agent, options: RunOptions) -> None:
+        self.project = project
+        self.agent = agent
+        self.options = options
+        self.spending = Spending()
+
+    def propose(
+        self, loop: Loop, prompt: str, cancelled: Callable[[], bool]
+    ) -> Generator[Proposed, None, None]:
+        """Yields each answer while its change is in the project's tree, unless it has lost."""
+        project = self.project
+        activity.announce(project, f"{loop.position}: {self.agent.name} is working")
+        project.paths.proposed_edit.unlink(missing_ok=True)
+        before = changes.signature(project)
+        # In a task, the model may call `iloop diff` or `iloop restore`, which need the lock.
+        with nullcontext() if loop.campaign else locks.tree_released(project):
+            answer = self._ask(loop, prompt, cancelled, project, allowance(loop))
+        self._mark_edit(loop)
+        yield Proposed(answer, changes.signature(project) != before)
+
+    def may_undo_edit(self, loop: Loop) -> bool:
+        """Whether what an unfinished round has left on disk is the agent's work."""
+        return True
+
+    def close(self) -> None:
+        self.project.paths.proposed_edit.unlink(missing_ok=True)
+
+    def is_own_edit(self, loop: Loop) -> bool:
+        """Whether the edit on disk is an agent's alone, with nothing of the user's added since.
+
+        A file lists the agent's edit. If iloop is killed before it can write that, the file is
+        created empty at the moment of the kill, and whatever changed later is the user's.
+        """
+        mark = self.project.paths.proposed_edit
+        edit = mark.exists() and self._edit_on_disk(loop)
+        if not edit:
+            return False
+        if mark.stat().st_size:
+            return bool(json.loads(mark.read_bytes()) == edit)
+        changed_at = max(_changed_at(self.project.root / path) for path in edit)
+        return changed_at <= mark.stat().st_mtime_ns
+
+    def _mark_edit(self, loop: Loop) -> None:
+        files.write(self.project.paths.proposed_edit, json.dumps(self._edit_on_disk(loop)))
+
+    def _edit_on_disk(self, loop: Loop) -> dict[str, str]:
+        tracker = kinds.work_of(self.project, loop).tracker()
+        entries = objects.entries_on_disk(self.project, tracker.unsettled() if tracker else [])
+        return {path: str(entry) for path, entry in entries.items()}
 
     def require_measurable(self, options: LoopOptions) -> None:
         limits = {"--max-budget-usd": options.max_budget_usd, "--max-tokens": options.max_tokens}
@@ -146,53 +190,46 @@ class Proposer:
                     f"Give {flag} 0, and limit the run with --max or --max-time.",
                 )
 
-    def announce(self, loop: Loop) -> None:
-        activity.announce(self.project, f"{loop.position}: {self.agent.name} is working")
-
     def reviewer(self, loop: Loop) -> Reviewer | None:
         """Whoever chose another agent may not want their code sent to Claude."""
         is_wanted = isinstance(self.agent, HeadlessClaude) or loop.needs_claude_to_review
         return headless.opinion if is_wanted else None
 
-    def ask(
+    def _ask(
         self,
         loop: Loop,
         prompt: str,
         cancelled: Callable[[], bool],
-        *,
-        folder: Path,
+        tree: Project,
         max_cost_usd: float | None,
-        death_marker: Path | None = None,
     ) -> Answer:
+        """`tree` is the project, or a worktree of it."""
         self.require_measurable(loop.options)
         log_name = f"{loop.progress.id}-{loop.iteration}-{os.urandom(2).hex()}.jsonl"
-        commands = loop.commands
-        if not loop.bindings:
-            commands = [*commands, *allowed.WAYS_BACK]
         request = Request(
             prompt=prompt,
-            folder=folder,
+            folder=tree.root,
             project=self.project.root,
-            commands=commands,
+            commands=loop.commands if loop.bindings else [*loop.commands, *allowed.WAYS_BACK],
             timeout=self.options.round_timeout,
             max_cost_usd=max_cost_usd,
             log=self.project.paths.loop_output / log_name,
             cancelled=cancelled,
-            death_marker=death_marker,
             has_held_out_files=loop.has_holdout,
             on_cancel=self.spending.write_off,
         )
-        if folder != self.project.root:
-            request.variables = mirror.variables(self.project.top, Project(folder).top)
+        if tree.root == self.project.root:
+            request.death_marker = self.project.paths.proposed_edit
+        else:
+            request.variables = mirror.variables(self.project.top, tree.top)
+
         answer = self.agent.ask(request)
         self.spending.learn_price(answer)
         if answer.trouble and answer.tokens and not answer.cost_usd:
             self._estimate_cost(loop, answer, answer.trouble)
         # An edit that iloop itself denied is the model's mistake, not a missing permission.
         for denial in list(answer.denials):
-            if denial.file and kinds.denial(
-                self.project, loop, Project(folder), folder / denial.file
-            ):
+            if denial.file and kinds.denial(self.project, loop, tree, tree.root / denial.file):
                 answer.denials.remove(denial)
         return answer
 
@@ -220,35 +257,8 @@ def _campaign_spending(project: Project, loop: Loop) -> tuple[int, float]:
     return counts.tokens, counts.cost_usd
 
 
-class SingleProposer:
-    can_fix = True
-
-    def __init__(self, proposer: Proposer) -> None:
-        self._proposer = proposer
-
-    def propose(
-        self, loop: Loop, prompt: str, cancelled: Callable[[], bool]
-    ) -> Generator[Proposed, None, None]:
-        self._proposer.announce(loop)
-        project = self._proposer.project
-        mark = project.paths.proposed_edit
-        mark.unlink(missing_ok=True)
-        before = changes.signature(project)
-        # In a task, the model may call `iloop diff` or `iloop restore`, which need the lock.
-        with nullcontext() if loop.campaign else locks.tree_released(project):
-            answer = self._proposer.ask(
-                loop,
-                prompt,
-                cancelled,
-                folder=project.root,
-                max_cost_usd=allowance(loop),
-                death_marker=mark,
-            )
-        authorship.mark(project, loop)
-        yield Proposed(answer, changes.signature(project) != before)
-
-    def made_the_edit_on_disk(self, loop: Loop) -> bool:
-        return True
-
-    def close(self) -> None:
-        self._proposer.project.paths.proposed_edit.unlink(missing_ok=True)
+def _changed_at(path: Path) -> int:
+    """A deletion shows in the time of the folder."""
+    while not path.exists():
+        path = path.parent
+    return path.lstat().st_ctime_ns

@@ -1,4 +1,4 @@
-"""`iloop run`: the driver that gives each iteration a fresh context."""
+"""The rounds of `iloop run`: asking a proposer, taking the step, and handling trouble."""
 
 from __future__ import annotations
 
@@ -25,8 +25,8 @@ from iloop.record import locks
 from iloop.record.locks import FOREVER
 from iloop.record.project import Project
 from iloop.report import views
-from iloop.run import authorship, backoff
-from iloop.run.proposer import Proposed, Proposer, Proposers
+from iloop.run import backoff
+from iloop.run.proposer import Proposed, Proposer
 from iloop.system import failures, settings, text
 from iloop.system.errors import Cancelled
 from iloop.system.process import processes
@@ -41,11 +41,8 @@ _LIMITS = HostLimits(prompt_characters=9600, idle_rounds=0)
 
 
 class Runner:
-    def __init__(
-        self, proposer: Proposer, proposers: Proposers, wanted: Loop, say: Callable[[str], None]
-    ) -> None:
+    def __init__(self, proposer: Proposer, wanted: Loop, say: Callable[[str], None]) -> None:
         self._proposer = proposer
-        self._proposers = proposers
         self._project = proposer.project
         self._agent = proposer.agent
         self._loop = wanted
@@ -82,7 +79,7 @@ class Runner:
 
     def _stop_proposers(self) -> None:
         try:
-            self._proposers.close()
+            self._proposer.close()
         finally:
             self._say(self._proposer.spending.settle(self._project, self._loop))
 
@@ -108,9 +105,9 @@ class Runner:
     def _settle_killed_round(self, old: Loop) -> None:
         project = self._project
         if project.paths.proposed_edit.exists():
-            is_proposers = authorship.is_proposers(project, old)
+            is_agents = self._proposer.is_own_edit(old)
             with locks.tree(project, locks.WAIT_FOR_CHECK):
-                how = Control.BROKEN_OFF if is_proposers else Control.UNSEEN
+                how = Control.BROKEN_OFF if is_agents else Control.UNSEEN
                 handover.cut_short(project, old, how, "its run was killed")
                 project.paths.proposed_edit.unlink()
                 self._say(aside.take_notices(project))
@@ -139,11 +136,10 @@ class Runner:
         self._is_in_round = True
         with locks.tree(project, FOREVER):
             cancelled = step.cancellation(project, loop)
-            with closing(self._proposers.propose(loop, prompt, cancelled)) as proposals:
+            with closing(self._proposer.propose(loop, prompt, cancelled)) as proposals:
                 for proposed in proposals:
                     trouble = self._tell_of_trouble(proposed)
-                    is_fruitless = trouble and not _made_progress(proposed)
-                    if trouble and is_fruitless:
+                    if trouble and not _made_progress(proposed):
                         troubles[trouble.kind] = trouble
                     else:
                         self._fruitless.clear()
@@ -187,7 +183,7 @@ class Runner:
             tokens=answer.tokens,
             cost_usd=answer.cost_usd,
             note=_note_for_next_round(answer),
-            can_fix=self._proposers.can_fix,
+            can_fix=self._proposer.can_fix,
             trouble=trouble.why if trouble else "",
             counts=not trouble or _made_progress(proposed),
             tried=proposed.tried,
@@ -206,7 +202,7 @@ class Runner:
         return result
 
     def _handle_troubles(self, troubles: dict[TroubleKind, Trouble]) -> StepResult | None:
-        """Those of a round that got nowhere. None if the run goes on as if there had been none."""
+        """Pause or wait after a round that got nowhere. None if the run simply goes on."""
         if not troubles:
             return None
         if fatal := troubles.get(TroubleKind.FATAL):
@@ -236,15 +232,13 @@ class Runner:
         if not backoff.sleep(self._project, self._loop):
             raise Cancelled
         result = self._resume({})
-        if isinstance(result, Continue):
-            return result
-        return self._report(result)
+        return result if isinstance(result, Continue) else self._report(result)
 
     def _discard_unfinished(self, why: str) -> None:
         project = self._project
         with locks.tree(project, FOREVER):
             self._say(swap.recover(project))
-            if self._proposers.made_the_edit_on_disk(self._loop):
+            if self._proposer.may_undo_edit(self._loop):
                 handover.cut_short(project, self._loop, Control.BROKEN_OFF, why)
                 self._say(aside.take_notices(project))
 

@@ -11,7 +11,6 @@ import socket
 import subprocess
 import sys
 import tempfile
-import threading
 import time
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
@@ -19,7 +18,7 @@ from dataclasses import dataclass
 from importlib.machinery import PathFinder
 from multiprocessing.connection import Client, Connection
 from pathlib import Path
-from typing import IO, Any
+from typing import Any
 from urllib.parse import urlsplit
 
 import pathspec
@@ -35,6 +34,8 @@ _POLL_SECONDS = 0.1
 _SECONDS_TO_REACH = 10
 _SECONDS_TO_START = 120
 _ATTEMPTS = 4
+# Followed by a file and a command, this runs the command with all its output added to the file.
+_INTO_LOG = ("sh", "-c", 'exec "$@" >>"$0" 2>&1')
 _HAS_RAY = "import importlib.util, sys; sys.exit(not importlib.util.find_spec('ray'))"
 _VERSIONS = re.compile(r"Ray: (\S+)\s+Python: (\S+)")
 _OWN_VERSIONS = re.compile(r"(?m)^Ray \S+ on Python \S+")
@@ -184,18 +185,15 @@ def _gateway(address: str, log: Path) -> Iterator[Cluster]:
         }
         # Ray puts the script's folder on every worker's path, so that must hold nothing else.
         script = shutil.copy(_GATEWAY, folder / "iloop_gateway.py")
-        command = [python, str(script), json.dumps(settings)]
+        command = [*_INTO_LOG, str(log), python, str(script), json.dumps(settings)]
         env = _environment(address, ray_folders)
         files.write(log, "", durable=False)
         process = stack.enter_context(processes.supervised(command, folder, env))
-        copiers = [_copy_in_background(pipe, log) for pipe in (process.stdout, process.stderr)]
         deadline = clock.now() + _SECONDS_TO_START
         while not ready.exists():
             if clock.now() > deadline:
                 raise IloopError(f"Ray at {address} did not answer in time. Details: {log}")
             if process.poll() is not None:
-                for copier in copiers:
-                    copier.join(1)
                 kind = _ClientServerDied if _NO_CLIENT_SERVER in _printed(log) else IloopError
                 raise kind(_why_not_connected(address, python, log))
             # `auto` may have led Ray to the address that a dead cluster left behind.
@@ -258,19 +256,6 @@ def _environment(address: str, ray_folders: list[str]) -> dict[str, str]:
         # Or a measurement would give way to every proposer.
         env.setdefault("RAY_worker_niceness", "0")
     return env
-
-
-def _copy_in_background(pipe: IO[bytes] | None, log: Path) -> threading.Thread:
-    def copy() -> None:
-        assert pipe
-        with pipe:
-            for line in pipe:
-                with suppress(OSError), log.open("ab") as file:
-                    file.write(line)
-
-    thread = threading.Thread(target=copy, daemon=True)
-    thread.start()
-    return thread
 
 
 def _printed(log: Path) -> str:

@@ -1,4 +1,7 @@
-"""What runs on a node: iloop's usual evaluators, on a replica of the project."""
+"""Evaluating on a node. `RayEvaluator` makes the calls here, and `Node` answers them there.
+
+The node runs iloop's usual evaluator, on a replica of the project.
+"""
 
 from __future__ import annotations
 
@@ -6,11 +9,13 @@ import os
 import pickle
 from collections.abc import Callable
 from contextlib import ExitStack
-from dataclasses import replace
+from dataclasses import dataclass, replace
+from operator import methodcaller
 from typing import Any
 
 from iloop.evaluate import mirror
 from iloop.evaluate.cluster import replica
+from iloop.evaluate.cluster.client import Lease
 from iloop.evaluate.cluster.replica import Source
 from iloop.evaluate.commands import CommandFailed, Commands
 from iloop.evaluate.evaluator import Evaluator, Interference, Job, Pairing
@@ -22,7 +27,106 @@ from iloop.record.approvals import Context
 from iloop.stats.together import Unsuitable
 from iloop.system import failures, places
 from iloop.system.errors import Cancelled
-from iloop.system.process.result import CommandResult
+from iloop.system.files import MEGABYTE
+from iloop.system.process.result import CommandResult, never
+from iloop.tree.objects import Entries, FileEntry
+from iloop.tree.snapshots import Snapshots
+
+_CHUNK = 8 * MEGABYTE
+# What the status shows during each of an evaluator's slow methods.
+_DOING = {
+    "gate": "gate",
+    "measure": "measuring, run {}",
+    "measure_in_tree": "measuring, run {}",
+    "measure_pair": "measuring, pair {}",
+    "run_script": "running the reviewer's script",
+}
+
+
+@dataclass
+class RayEvaluator:
+    """Passes each call to an evaluator on the one node that it has leased.
+
+    `begin` readies it for a version's build and gate, and `start` for a comparison.
+    """
+
+    lease: Lease
+    source: Source
+    snapshots: Snapshots
+    commands: Commands
+    on_progress: Callable[[str, str], None]
+    """Takes what is being done, and the node's name."""
+    is_together: bool = False
+    swap_seconds: float = 0.0
+    _runs: int = 0
+
+    def announce(self, doing: str) -> None:
+        self.on_progress(doing, self.lease.node_name)
+
+    def send(self, *versions: str, likely_there: str) -> None:
+        """Only the files that the node lacks travel."""
+        wanted = [self.source.unwatched, *versions]
+        known = self.lease.call("present", [*wanted, likely_there])
+        missing = [each for each in wanted if each not in known]
+        if not missing:
+            return
+        self.announce("sending the files")
+        with self.snapshots.pack(missing, known) as pack:
+            while chunk := pack.read(_CHUNK):
+                self.lease.call("receive", chunk)
+        self.lease.call("unpack")
+
+    def begin(self, version: str, best: str) -> None:
+        self.lease.call("begin", self._portable(version), version, best)
+
+    def start(
+        self,
+        pairing: Pairing,
+        versions: tuple[str, str],
+        sources: list[str],
+        could_write: Callable[[str], bool],
+    ) -> Evaluator:
+        """The first version is the one that `begin` was given, or what its gate made of it."""
+        started = self.lease.call(
+            "start", self._portable(*versions), pairing, versions, sources, could_write
+        )
+        self.is_together, self.swap_seconds = started
+        return self
+
+    def written(self) -> Entries:
+        """What the build and the gate have made of the version's files."""
+        entries: Entries = {}
+        for path, file in self.lease.call("written").items():
+            entries[path] = file and FileEntry(file[0], self.snapshots.write(file[1]))
+        return entries
+
+    def run_on_build(self, name: str, command: str) -> CommandResult:
+        self.announce(name)
+        result: CommandResult = self.lease.call("run_on_build", name, command)
+        return result
+
+    def prepare(self, version: str) -> None:
+        if self.commands.build_line:
+            self.announce("build")
+        self.lease.call("prepare", version)
+
+    def __getattr__(self, method: str) -> Callable[..., Any]:
+        """Every other method of `Evaluator` runs on the node as it is."""
+
+        def call(*arguments: Any, **keywords: Any) -> Any:
+            if method.startswith("measure"):
+                self._runs += 1
+            if doing := _DOING.get(method):
+                self.announce(doing.format(self._runs))
+            return self.lease.call("evaluate", methodcaller(method, *arguments, **keywords))
+
+        return call
+
+    def _portable(self, *versions: str) -> Commands:
+        """The commands, with no function that only this process has."""
+        metrics = {version: self.commands.metric_for(version) for version in versions}
+        context = self.commands.context._replace(cancelled=never)
+        return replace(self.commands, metric_for=metrics.__getitem__, context=context)
 
 
 class Node:
@@ -121,8 +225,8 @@ class Node:
         self._evaluator = self._create(pairing, other, sources, leftovers)
         return self._evaluator.is_together, self._evaluator.swap_seconds
 
-    def evaluate(self, method: str, *arguments: Any) -> Any:
-        return getattr(self._evaluator, method)(*arguments)
+    def evaluate(self, call: Callable[[Evaluator], Any]) -> Any:
+        return call(self._evaluator)
 
     def run_on_build(self, name: str, command: str) -> CommandResult:
         return self._commands.run_on_build(self._version, name, command)

@@ -9,7 +9,7 @@ from functools import partial
 from typing import TypeVar
 
 from iloop.evaluate.cluster.client import Cluster, ClusterLost, Lease, NodeLost, Resources
-from iloop.evaluate.cluster.evaluator import RayEvaluator
+from iloop.evaluate.cluster.node import RayEvaluator
 from iloop.evaluate.cluster.replica import Source
 from iloop.evaluate.commands import FIXED_SEED, CommandFailed, Stage
 from iloop.evaluate.evaluator import Evaluator, Interference, Pairing
@@ -92,15 +92,9 @@ class CandidateOnNode(Candidate):
     _node: RayEvaluator
 
     def place_on(self, lease: Lease, source: Source, announce: Announce) -> None:
-        self._node = RayEvaluator(
-            lease,
-            source,
-            self._snapshots,
-            self.commands,
-            lambda doing: announce(doing, lease.node_name),
-        )
-        tokens = self.campaign.bindings.held_out
-        self._node.open(dict(zip(approvals.HELD_OUT_KEYS, map(approvals.reveal, tokens))))
+        self._node = RayEvaluator(lease, source, self._snapshots, self.commands, announce)
+        secrets = map(approvals.reveal, self.campaign.bindings.held_out)
+        lease.call("open", source, dict(zip(approvals.HELD_OUT_KEYS, secrets)))
         reference = self.state.reference_version
         self._node.send(self.incumbent, self.version, likely_there=reference)
 
@@ -121,19 +115,18 @@ class CandidateOnNode(Candidate):
         return failure
 
     def evaluator(self, pairing: Pairing) -> Evaluator:
-        sources = evaluation.sources(self.campaign, self.commands, self.version)
-        self._node.start(pairing, (self.version, self.incumbent), sources, self._could_write())
-        return self._node
+        return self._compare_with(self.incumbent, pairing)
 
     @contextmanager
     def beside_baseline(self) -> Iterator[Evaluator]:
         baseline = self.state.reference_version
         self._node.send(baseline, likely_there=self.incumbent)
-        sources = evaluation.sources(self.campaign, self.commands, self.version)
-        versions = (self.version, baseline)
-        self._node.start(self.state.pairing, versions, sources, self._could_write())
-        yield self._node
+        yield self._compare_with(baseline, self.state.pairing)
         self._node.finish()
+
+    def _compare_with(self, other: str, pairing: Pairing) -> Evaluator:
+        sources = evaluation.sources(self.campaign, self.commands, self.version)
+        return self._node.start(pairing, (self.version, other), sources, self._could_write())
 
     def run_on_build(self, name: str, command: str) -> CommandResult:
         return self._node.run_on_build(name, command)
@@ -156,8 +149,8 @@ class CandidateOnNode(Candidate):
         best = self.incumbent
 
         def measure() -> Reading:
-            node.start(Pairing.IN_PLACE, (best, best), [], self._could_write())
-            return node.measure(best, FIXED_SEED)
+            evaluator = node.start(Pairing.IN_PLACE, (best, best), [], self._could_write())
+            return evaluator.measure(best, FIXED_SEED)
 
         node.begin(best, best)
         if failure := self._build_and_gate(node, best, state):
@@ -234,10 +227,9 @@ class Nodes:
         losses = 0
         while True:
             order.announce("waiting for a node", "")
+            avoid = list(self._unfit)
             try:
-                with self.cluster.lease(
-                    self.resources, [*self._unfit], order.context.cancelled
-                ) as lease:
+                with self.cluster.lease(self.resources, avoid, order.context.cancelled) as lease:
                     return work(lease)
             except Interference as why:
                 self._unfit.append(lease.node_id)

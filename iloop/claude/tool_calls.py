@@ -1,0 +1,203 @@
+"""The hooks around a tool call.
+
+They deny what iloop would undo or has held out, allow the loop's own commands, and note when the
+loop waits at a permission prompt.
+"""
+
+from __future__ import annotations
+
+import json
+import os
+import re
+import time
+from contextlib import suppress
+from pathlib import Path
+
+from iloop.agents import claude_fields
+from iloop.claude import transcript
+from iloop.claude.event import Event, Reply, is_headless, with_own_loop
+from iloop.loop import allowed, kinds
+from iloop.loop.state import lifecycle, statefile, stopping
+from iloop.loop.state.lifecycle import Answered, Ask
+from iloop.loop.state.loop import Loop, PermissionPrompt, Phase
+from iloop.record import locks, mailbox
+from iloop.record.mailbox import Hook
+from iloop.record.project import Project
+from iloop.system import places, text
+from iloop.system.concerns import Concern
+from iloop.system.stored import Json
+from iloop.tree import globs
+
+_READING_TOOLS = ("Read", "Grep")
+# A subagent's own calls reach the hook one by one.
+_CHANGING_NO_FILE = (*_READING_TOOLS, "Glob", "WebFetch", "WebSearch", "AskUserQuestion", "Agent")
+
+_OTHER_COMMANDS = "commands other than the loop's own and those that your settings allow"
+# What each permission mode asks about. The other modes never stop to ask.
+_ASKS_ABOUT = {
+    "default": f"edits, and {_OTHER_COMMANDS}",
+    "manual": f"edits, and {_OTHER_COMMANDS}",
+    "acceptEdits": _OTHER_COMMANDS,
+}
+
+
+def on_any_tool(event: Event) -> Reply | None:
+    """PreToolUse, while the round's prompt has yet to be sent, or iloop has paused the loop."""
+    project = event.project
+    with suppress(statefile.Damaged):
+        loop = statefile.load(project)
+        is_own = loop and loop.belongs_to(event.session_id)
+        if loop and loop.active and mailbox.peek(project, Hook.TOOL).startswith(f"[{loop.marker} "):
+            is_for_caller = is_own and not event.text("agent_id")  # Never for a subagent.
+            return Reply(model=mailbox.take(project, Hook.TOOL)) if is_for_caller else None
+
+        mailbox.take(project, Hook.TOOL)  # Any prompt there is for a round that is over.
+        if loop and is_own and loop.is_guarded and event.tool not in _CHANGING_NO_FILE:
+            from iloop.loop import handover
+
+            in_background = bool(event.tool_input.get("run_in_background"))
+            with locks.tree(project, locks.FOREVER):
+                handover.begin_tool_calls(project, loop, in_background=in_background)
+    return None
+
+
+def on_edit(event: Event) -> Reply | None:
+    """PreToolUse, for the tools that edit or read a file, and for Bash."""
+    run_root = os.environ.get(claude_fields.ROUND_VARIABLE)
+    project = Project(Path(run_root)) if run_root else event.project
+    try:
+        loop = statefile.load(project)
+    except statefile.Damaged:
+        return None  # The user may well be asking the model to correct it.
+    if not loop:
+        return None
+
+    is_loops_model = bool(run_root) or loop.belongs_to(event.session_id)
+    may_allow = is_loops_model and loop.active and not event.is_in_plan_mode
+    if event.tool == "Bash":
+        if may_allow and _is_approved(event, project, loop, is_run=bool(run_root)):
+            return Reply(allow="bound by the user")
+        return None
+
+    name = claude_fields.file_of(event.tool_input)
+    file = Path(event.text("cwd"), os.path.expanduser(name))
+    if event.tool in _READING_TOOLS:
+        return _on_read(event, project, loop, file) if is_loops_model else None
+    if not name:
+        return None
+    if reason := _denial(event, project, loop, file, is_run=bool(run_root)):
+        return Reply(deny=reason)
+    if may_allow and kinds.is_own_notes(project, loop, file):
+        return Reply(allow="iloop asks for these notes")
+    return None
+
+
+def _is_approved(event: Event, project: Project, loop: Loop, *, is_run: bool) -> bool:
+    """The host's own rules cannot name a command that has quotes, globs or subshells in it."""
+    command = event.tool_input.get("command", "").strip()
+    is_in_tree = Path(event.text("cwd")).resolve().is_relative_to(event.here.top)
+    if event.tool_input.get("dangerouslyDisableSandbox") or not is_in_tree:
+        return False
+    if is_run:
+        by_user = json.loads(os.environ.get(claude_fields.ALLOWED_VARIABLE, "[]"))
+        if command in by_user or allowed.is_way_back(loop, command):
+            return True
+    if allowed.is_read_only(command):
+        return True
+    is_loops_own = command in loop.commands or allowed.is_part_of_a_suite(loop, command)
+    return is_loops_own and bool(stopping.permit(project, loop))
+
+
+def _denial(event: Event, project: Project, loop: Loop, file: Path, *, is_run: bool) -> str | None:
+    if is_run and loop.active:
+        return kinds.denial(project, loop, event.here, file)
+    if loop.belongs_to(event.session_id):
+        if loop.is_guarded:
+            return kinds.denial_in_pause(project, loop, file)
+        # A turn that was paused from outside goes on, and is still the loop's.
+        is_loops_turn = event.prompt_id and loop.driver.turn.prompt_id == event.prompt_id
+        if loop.active or is_loops_turn:
+            return kinds.denial(project, loop, project, file)
+    elif loop.active and loop.session_id and not loop.driver.is_dead:
+        return kinds.denial_to_others(project, loop, file)
+    return None
+
+
+def _on_read(event: Event, project: Project, loop: Loop, file: Path) -> Reply:
+    """Also during a pause, since the model would remember what it read."""
+    if reason := kinds.denial_to_read(project, loop, event.here, file):
+        return Reply(deny=reason)
+    if event.tool != "Grep":
+        return Reply()
+    searched = file.resolve()
+    held_out = kinds.held_out(project, loop, event.here)
+    below = [path.relative_to(searched) for path in held_out if path.is_relative_to(searched)]
+    if not below:
+        return Reply()
+    # The host splits its globs at spaces and commas.
+    skipped = [re.sub(r"\\?[ ,{}]", "?", f"!**{globs.literal(path.as_posix())}") for path in below]
+    glob = " ".join([event.tool_input.get("glob") or "", *skipped]).strip()
+    return Reply(tool_input={**event.tool_input, "glob": glob})
+
+
+def about_permission_mode(event: Event) -> str:
+    """A note for the start, if the permission mode can stop a loop that nobody watches."""
+    mode = event.text("permission_mode")
+    if mode == "dontAsk":
+        return Concern.MODE_DENIES.about(what=_ASKS_ABOUT["default"])
+    if mode not in _ASKS_ABOUT:
+        return ""
+    if is_headless():
+        return Concern.MODE_NEEDS_SOMEBODY.about(what=_ASKS_ABOUT[mode])
+    return Concern.MODE_WAITS.about(what=_ASKS_ABOUT[mode])
+
+
+@with_own_loop
+def on_permission_request(event: Event, loop: Loop) -> None:
+    """Stop the loop's clock, and say in its status what it waits for."""
+    subject = event.tool_input.get("command") or claude_fields.file_of(event.tool_input)
+    status = f"waiting for your permission: {event.tool} {text.one_line(subject, 100)}".strip()
+    if event.tool == "AskUserQuestion":
+        status = "waiting for your answer to Claude's question"
+    call = _call_key(event.tool, event.tool_input)
+    prompt = PermissionPrompt(call, event.text("agent_id"), transcript.size(event.transcript))
+    lifecycle.apply(event.project, loop, Ask(status, prompt))
+
+
+@with_own_loop
+def on_unanswered(event: Event, loop: Loop) -> None:
+    """The host's Notification, which comes once a prompt has been left for some seconds."""
+    if loop.phase is Phase.ASKING:
+        permit = stopping.approval(event.project).last_permit()
+        stopping.send_permission(event.project, permit, loop)
+
+
+@with_own_loop
+def after_tool(event: Event, loop: Loop) -> None:
+    """No hook tells of the user's answer, so the wait is known to be over only when the call is."""
+    prompt = loop.driver.asking
+    is_over = event.text("hook_event_name") == "PostToolBatch"
+    is_over |= prompt.call == _call_key(event.tool, event.tool_input)
+    if is_over and prompt.agent == event.text("agent_id"):
+        seconds_run = (event.fields.get("duration_ms") or 0) / 1000
+        lifecycle.apply(event.project, loop, Answered(seconds_run))
+
+
+def look_for_answer(project: Project, loop: Loop) -> None:
+    """Newer hosts write to the transcript when an allowed call starts."""
+    prompt = loop.driver.asking
+    for row, at in transcript.calls_started(loop.driver.cursor.path, prompt.offset):
+        if _call_key(row["name"], row["input"]) == prompt.call:
+            lifecycle.apply(project, loop, Answered(time.time() - at))
+
+
+def _call_key(tool: str, tool_input: Json) -> str:
+    return places.key(json.dumps([tool, tool_input], sort_keys=True))
+
+
+@with_own_loop
+def show_start(event: Event, loop: Loop) -> Reply | None:
+    """The host folds away what `iloop optimize` prints in the Bash tool, baseline and all."""
+    if message := mailbox.take(event.project, Hook.STARTED):
+        return Reply(user=text.lines(message, about_permission_mode(event)))
+    return None
