@@ -137,7 +137,7 @@ def _accept(event: Event, line: str) -> Reply:
 def _verify(event: Event, line: str) -> Reply:
     options = [Option(key, TEXT, f"--{key} OLD", "") for key in ("replace", "drop")]
     typed = arguments.parse(line, options)
-    if bool(typed.text) == ("drop" in typed.values):
+    if bool(typed.text) == ("drop" in typed.values) or len(typed.values) > 1:
         raise IloopError("Give CMD, CMD --replace OLD, or --drop OLD.")
     project = driving.project_with_loop(event.project)
     commands = [typed.text] if typed.text else []

@@ -213,12 +213,10 @@ class Runner:
         self._fruitless.update(troubles.keys())
         if busy := troubles.get(TroubleKind.BUSY):
             return self._wait_out(busy)
-        for kind in (TroubleKind.DENIED, TroubleKind.FAILED):
-            if self._fruitless[kind] >= _FRUITLESS_ROUNDS:
-                why = f"{self._fruitless[kind]} rounds changed nothing; {troubles[kind].why}"
-                paused = self._pause(why)
-                self._say(self._agent.how_to_allow(self._denials))
-                return paused
+        if why := why_stuck(self._fruitless, troubles):
+            paused = self._pause(why)
+            self._say(self._agent.how_to_allow(self._denials))
+            return paused
         return None
 
     def _wait_out(self, trouble: Trouble) -> StepResult:
@@ -251,6 +249,14 @@ class Runner:
             self._discard_unfinished("its round was cut short")
         self._say(message)
         return Paused(message)
+
+
+def why_stuck(fruitless: Counter[TroubleKind], troubles: dict[TroubleKind, Trouble]) -> str:
+    """Why to pause, if one of this round's troubles has come up too often."""
+    for kind in (TroubleKind.DENIED, TroubleKind.FAILED):
+        if kind in troubles and fruitless[kind] >= _FRUITLESS_ROUNDS:
+            return f"{fruitless[kind]} rounds changed nothing; {troubles[kind].why}"
+    return ""
 
 
 def _made_progress(proposed: Proposed) -> bool:

@@ -2,11 +2,14 @@
 
 import re
 import shlex
+from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
 from iloop import prompts
+from iloop.agents.agent import Trouble, TroubleKind
+from iloop.run.runner import why_stuck
 from tests.harness.scripted_agent import ScriptedAgent
 from tests.harness.terminal import wait_for
 from tests.harness.user import DONE, is_running
@@ -103,3 +106,10 @@ def test_agents_work_in_parallel_and_are_said_to_see_held_out_files(repo, lab, s
     done = repo.iloop("run", "lab", "--parallel", "2", "--max", "2", "--agent", agent, check=True)
     assert lab.statuses == ["baseline", "keep", "discard"]
     assert done.stdout == screen
+
+
+def test_a_run_is_stuck_only_on_a_trouble_of_its_last_round():
+    """With --parallel, a third denial may come in a round whose rate limit is waited out."""
+    fruitless = Counter({TroubleKind.DENIED: 3, TroubleKind.BUSY: 1, TroubleKind.FAILED: 1})
+    assert not why_stuck(fruitless, {TroubleKind.FAILED: Trouble(TroubleKind.FAILED, "a crash")})
+    assert why_stuck(fruitless, {TroubleKind.DENIED: Trouble(TroubleKind.DENIED, "no Bash")})

@@ -338,6 +338,8 @@ class TestTheUsersWord:
         by_model = repo.iloop("verify", "--drop", "test -e a", CLAUDE_CODE_SESSION_ID=session.id)
         assert by_model.returncode == 1
         repo.iloop("verify", "test -e c", "--replace", "false", check=True)
+        session.command("verify", "--drop 'test -e b' --replace 'test -e a'")
+        assert repo.state["verify"] == ["test -e a", "test -e b"]
         session.command("verify", "--drop 'test -e a'")
         assert (repo.state["until"], repo.state["verify"]) == ("test -e c", ["test -e b"])
         repo.write({"b": "", "c": ""})
