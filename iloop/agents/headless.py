@@ -285,7 +285,7 @@ class Stream:
         status = result.get("api_error_status") or 0
         said = text.one_line(str(result.get("result") or result.get("errors") or result["subtype"]))
         if status == 402 or error == "billing_error":
-            why = f"claude cannot be paid for ({said}). Check the account's billing"
+            why = f"claude has a billing problem ({said}). Check the account's billing"
             return Trouble(TroubleKind.FATAL, why)
         if status in (401, 403) or error == "authentication_failed":
             why = f"claude cannot log in ({said}). Run `claude` and /login"

@@ -1,4 +1,4 @@
-"""Knowing when iloop is run by Claude's Bash tool, which is told less than a hook is."""
+"""What iloop can learn of the conversation when Claude's Bash tool runs it, with no hook event."""
 
 from __future__ import annotations
 

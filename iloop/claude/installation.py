@@ -56,7 +56,7 @@ def _version(program: str, remedy: str) -> Diagnosis:
         return Diagnosis(program, "not on PATH", remedy)
     found = re.search(r"\d+(?:\.\d+)+", shell.run([program, "--version"], Path.cwd(), 30).stdout)
     if not found:
-        return Diagnosis(program, "does not tell its version", remedy)
+        return Diagnosis(program, "printed no version", remedy)
     if tuple(map(int, found[0].split("."))) < _OLDEST[program]:
         return Diagnosis(
             program, f"{found[0]} is older than {'.'.join(map(str, _OLDEST[program]))}", remedy
@@ -95,7 +95,7 @@ def _state(project: Project) -> Iterator[Diagnosis]:
     elif loop.active and (loop.driver.is_dead or not loop.session_id):
         yield Diagnosis(
             "state",
-            "a loop says it is active, but nothing drives it",
+            "a loop is marked active, but nothing is running it",
             "/iloop:resume goes on with it; `iloop cancel` ends it.",
         )
     else:
@@ -103,7 +103,7 @@ def _state(project: Project) -> Iterator[Diagnosis]:
     if locks.is_held(project.paths.tree_lock):
         yield Diagnosis("locks", "held by a running iloop")
     else:
-        yield Diagnosis("locks", "none held; a dead process keeps none")
+        yield Diagnosis("locks", "none held")
     if project.git_dir and (lock := project.git_dir / "index.lock").exists():
         yield Diagnosis(
             "locks", f"{lock} exists", "If no git is running, delete it; it blocks `iloop land`."

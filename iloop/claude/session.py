@@ -1,4 +1,4 @@
-"""Keeping a loop true to its conversation: prompts, compaction, /clear and exit."""
+"""The hooks for what happens in a conversation: prompts, compaction, /clear and exit."""
 
 from __future__ import annotations
 
@@ -153,7 +153,7 @@ def on_start(event: Event) -> Reply:
     if not loop.active:
         notice += text.one_line(loop.status, 500)
     if not (is_own and loop.phase is Phase.QUESTION):
-        notice += "\n/iloop:resume takes it up in this conversation; /iloop:cancel ends it."
+        notice += "\n/iloop:resume continues it in this conversation; /iloop:cancel ends it."
     if not is_approved:
         notice += f"\nResuming approves these:\n{stopping.approval(project).show(loop.terms)}"
     return Reply(user=text.lines(recovered, notice))

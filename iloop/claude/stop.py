@@ -214,7 +214,7 @@ def report_removal(event: Event) -> str:
 
 
 def _background_tasks(event: Event, only: str = "") -> list[str]:
-    """Those that are unfinished, and of this type if one is given."""
+    """The ids of the unfinished tasks, of one type if `only` names it."""
     tasks = event.fields.get("background_tasks") or []
     unfinished = [task for task in tasks if task.get("status") in (None, "running", "pending")]
     return [str(task.get("id")) for task in unfinished if only in ("", task.get("type"))]

@@ -76,7 +76,7 @@ def on_edit(event: Event) -> Reply | None:
     may_allow = is_loops_model and loop.active and not event.is_in_plan_mode
     if event.tool == "Bash":
         if may_allow and _is_approved(event, project, loop, is_run=bool(run_root)):
-            return Reply(allow="bound by the user")
+            return Reply(allow="approved by the user")
         return None
 
     name = claude_fields.file_of(event.tool_input)
@@ -93,7 +93,7 @@ def on_edit(event: Event) -> Reply | None:
 
 
 def _is_approved(event: Event, project: Project, loop: Loop, *, is_run: bool) -> bool:
-    """The host's own rules cannot name a command that has quotes, globs or subshells in it."""
+    """iloop allows commands itself: no rule of the host's can name one with quotes or globs."""
     command = event.tool_input.get("command", "").strip()
     is_in_tree = Path(event.text("cwd")).resolve().is_relative_to(event.here.top)
     if event.tool_input.get("dangerouslyDisableSandbox") or not is_in_tree:
@@ -124,7 +124,7 @@ def _denial(event: Event, project: Project, loop: Loop, file: Path, *, is_run: b
 
 
 def _on_read(event: Event, project: Project, loop: Loop, file: Path) -> Reply:
-    """Also during a pause, since the model would remember what it read."""
+    """Hide held-out files, even during a pause, since the model would remember them."""
     if reason := kinds.denial_to_read(project, loop, event.here, file):
         return Reply(deny=reason)
     if event.tool != "Grep":

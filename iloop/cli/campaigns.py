@@ -121,9 +121,9 @@ def step(name: str | None, message: str, as_json: bool) -> None:
     if as_json:
         say(_as_json(campaign, result))
     elif isinstance(result, NotJudged):
-        remedy = f"take all that is on disk for yours: iloop optimize --name {campaign.name}"
+        remedy = f"iloop optimize --name {campaign.name}"
         say(text.lines(f"Paused: {result.reason}.", result.notice))
-        say(f"Put that right and step again, or {remedy}")
+        say(f"Fix that and step again, or count the current files as your own changes: {remedy}")
     else:
         _show_verdict(campaign, result)
     sys.exit(_EXIT_NOT_JUDGED if isinstance(result, NotJudged) else _EXIT_CODES[result.status])
@@ -176,7 +176,7 @@ def check(name: str | None) -> None:
 
 @click.command(epilog=example("iloop audit parser --remeasure"))
 @campaign_name
-@click.option("--remeasure", is_flag=True, help="Try the promising discards again, harder.")
+@click.option("--remeasure", is_flag=True, help="Try the promising discards with more runs.")
 def audit(name: str | None, remeasure: bool) -> None:
     """List the verdicts that deserve a second look."""
     campaign = Campaign.find(project(), name)

@@ -23,10 +23,10 @@ _MODULES = {
 _MODULE_OF = {command: module for module in _MODULES for command in _MODULES[module]}
 _HELP_SECTIONS = {
     "Follow and steer a loop": ["status", "watch", "pause", "cancel", "hint"],
-    "Set what a task is held to": ["verify", "accept", "ci"],
+    "Set a task's checks": ["verify", "accept", "ci"],
     "See and take the result": ["log", "show", "diff", "report", "restore", "land"],
     "Run from the terminal": ["run", "optimize", "step", "check", "schedule", "measure"],
-    "Go over a campaign's verdicts": ["audit", "keep", "drop"],
+    "Review a campaign's verdicts": ["audit", "keep", "drop"],
     "Set up and tidy up": ["doctor", "clean", "import", "completion", "statusline", "plugin-dir"],
 }
 _LONGEST_SUMMARY = 120

@@ -168,7 +168,7 @@ class Pool(Proposer):
             worktrees.remove(self._campaign, f"proposer-{number}")
 
     def _start_proposers(self, loop: Loop, prompt: str) -> None:
-        """No more than the budget and the money have room for."""
+        """Start as many as the limits on iterations and on cost allow."""
         jobs = self._jobs.values()
         busy = {job.activity.proposer for job in jobs}
         free = [number for number in range(1, self._size + 1) if number not in busy]
@@ -187,7 +187,7 @@ class Pool(Proposer):
             self._jobs[future] = _Job(loop, worktree, ProposerActivity(number, "proposing"), money)
 
     def _next_idea(self) -> str:
-        """One from the strategy that nobody has had yet, or else a general one."""
+        """An idea from the strategy that no proposer has been given, or else a general one."""
         fresh = (idea for idea in strategy.ideas(self._campaign) if idea not in self._ideas_given)
         idea = next(fresh, None) or next(self._angles)
         self._ideas_given.add(idea)
@@ -227,7 +227,7 @@ class Pool(Proposer):
         if not edited:
             return None
         self._return_to_ideas(job, "the run paused before it was judged")
-        why = f"{text.some(edited)} changed in your tree, and stays as you have it"
+        why = f"{text.some(edited)} changed in your tree, and iloop left it alone"
         return Trouble(TroubleKind.FATAL, why)
 
     def _put_in_tree(self, job: _Job, changes: Changes) -> Trouble | None:
@@ -283,7 +283,7 @@ class Pool(Proposer):
         tests = self._campaign.new_tests(job.changes)  # They join the change if it wins.
         judged = {path: change for path, change in job.changes.items() if path not in tests}
         order = self._order(job.loop, judged or job.changes, announce)
-        self._jobs[self._threads.submit(nodes.hold_trial, order, proposal)] = job
+        self._jobs[self._threads.submit(nodes.run_trial, order, proposal)] = job
 
     def _after_trial(self, job: _Job, future: Future[Any]) -> Proposed | None:
         assert self._nodes

@@ -186,7 +186,7 @@ class Proposer:
         for flag, limit in limits.items():
             if limit and not self.agent.reports_usage:
                 raise IloopError(
-                    f"{flag} cannot be kept, since iloop cannot see what this agent uses.",
+                    f"{flag} cannot be enforced, since iloop cannot see what this agent uses.",
                     f"Give {flag} 0, and limit the run with --max or --max-time.",
                 )
 
@@ -238,7 +238,7 @@ class Proposer:
         answer.cost_usd = self.spending.estimate(loop, answer.tokens)
         is_limited = bool(loop.options.max_budget_usd)
         if is_limited and not answer.cost_usd and trouble.kind is TroubleKind.FAILED:
-            why = f"{trouble.why}. What it cost is unknown, so --max-budget-usd cannot be kept"
+            why = f"{trouble.why}. What it cost is unknown, so --max-budget-usd cannot be enforced"
             answer.trouble = Trouble(TroubleKind.FATAL, why)
 
 

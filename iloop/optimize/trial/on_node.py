@@ -1,4 +1,4 @@
-"""Trials on the nodes of a cluster. Several threads may hold them at once: none writes a record."""
+"""Trials on the nodes of a cluster. They write no record, so several threads may run them."""
 
 from __future__ import annotations
 
@@ -58,7 +58,7 @@ def require_portable(campaign: Campaign, state: CampaignState) -> None:
 
 
 def take_source(campaign: Campaign) -> Source:
-    """The user's tree holds the best version."""
+    """Describe the user's tree for the nodes. It must hold the best version."""
     project = campaign.project
     store = campaign.snapshots
     setup = campaign.setup
@@ -86,7 +86,7 @@ def take_source(campaign: Campaign) -> Source:
 
 
 class CandidateOnNode(Candidate):
-    """It needs a node only once a command is to run."""
+    """A candidate whose commands run on a node. Call `place_on` before the first of them."""
 
     is_elsewhere = True
     _node: RayEvaluator
@@ -203,7 +203,7 @@ class Nodes:
 
         self._on_some_node(order, check_on)
 
-    def hold_trial(self, order: Order, proposal: Proposal) -> Tried:
+    def run_trial(self, order: Order, proposal: Proposal) -> Tried:
         """Raises merge.Conflict if the change does not apply to the best version."""
         unplaced = Trial(order.candidate(), proposal)
         if void := unplaced.without_measuring():
