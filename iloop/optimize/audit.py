@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from itertools import starmap
 
 from iloop.optimize import experiment, guidance, suspicion
 from iloop.optimize.campaign.campaign import Campaign
@@ -28,32 +28,35 @@ _REMEASURED_AT_ONCE = 5
 _SHOWN = 12
 
 
-@dataclass
-class Audit:
-    hidden_gains: list[tuple[Experiment, str]]
-    doubtful_keeps: list[tuple[Experiment, str]]
-    alike: list[list[Experiment]]
-
-
-def examine(campaign: Campaign) -> Audit:
-    measured = [row for row in campaign.journal.oldest_first(Experiment) if row.comparison]
-    remeasured = {row.remeasures for row in measured}
-    remeasured.update(row.overrules for row in measured)
-    once = [row for row in measured if row.remeasures is None and row.number not in remeasured]
-    hidden_gains = []
-    for row in sorted(once, key=lambda row: -row.gain):
-        if why := _may_hide_gain(row):
-            hidden_gains.append((row, why))
+def describe(campaign: Campaign) -> str:
+    measured = _measured(campaign)
     flagged = suspicion.flags_of(campaign, measured, for_model=True)
-    doubtful_keeps = [(row, flagged[row.number]) for row in measured if row.number in flagged]
-    return Audit(hidden_gains, doubtful_keeps, _alike(once))
+    doubtful = [(row, flagged[row.number]) for row in measured if row.number in flagged]
+    sections = text.lines(
+        _section("Discards that may hide a gain", list(starmap(_line, _hidden_gains(measured)))),
+        _section("Flagged keeps; read their patches", list(starmap(_line, doubtful))),
+        _section("The same gain from unrelated changes; suspect the benchmark", _alike(measured)),
+    )
+    experiments = text.counted(campaign.counts().experiments, "experiment")
+    opening = f"Audit of {campaign.name}: {experiments}."
+    return text.lines(opening, sections) if sections else f"{opening} Nothing stands out."
+
+
+def _line(row: Experiment, why: str) -> str:
+    return f"#{row.number} {text.one_line(row.description, 80)}: {why} ({describe_gain(row.gain)})"
+
+
+def _section(title: str, lines: list[str]) -> str:
+    if len(lines) > _SHOWN:
+        lines = [*lines[:_SHOWN], f"and {len(lines) - _SHOWN} more"]
+    return "\n  ".join([f"{title}:", *lines]) if lines else ""
 
 
 def remeasure(context: Context, campaign: Campaign, reviewer: Reviewer | None) -> Iterator[str]:
     """Try the promising discards on today's best, with more runs. Yields lines for the user."""
     yield baseline.prepare(context, campaign, campaign.setup.goal, campaign.bindings).message
     store = campaign.snapshots
-    promising = [row for row, _ in examine(campaign).hidden_gains if row.version in store]
+    promising = [row for row, _ in _hidden_gains(_measured(campaign)) if row.version in store]
     # A failed gate may have been a flaky one, but that is the longer shot.
     promising.sort(key=lambda row: row.cause is Cause.GATE)
     if not promising:
@@ -77,6 +80,21 @@ def remeasure(context: Context, campaign: Campaign, reviewer: Reviewer | None) -
             return
 
 
+def _measured(campaign: Campaign) -> list[Experiment]:
+    return [row for row in campaign.journal.oldest_first(Experiment) if row.comparison]
+
+
+def _measured_once(rows: list[Experiment]) -> list[Experiment]:
+    again = {number for row in rows for number in (row.remeasures, row.overrules)}
+    return [row for row in rows if row.remeasures is None and row.number not in again]
+
+
+def _hidden_gains(rows: list[Experiment]) -> list[tuple[Experiment, str]]:
+    """The discards that may hide a gain, best first, each with the reason to think so."""
+    best_first = sorted(_measured_once(rows), key=lambda row: -row.gain)
+    return [(row, why) for row in best_first if (why := _may_hide_gain(row))]
+
+
 def _may_hide_gain(row: Experiment) -> str:
     if row.status is not Status.DISCARD or not row.comparison:
         return ""
@@ -93,49 +111,18 @@ def _may_hide_gain(row: Experiment) -> str:
     return ""
 
 
-def _alike(rows: list[Experiment]) -> list[list[Experiment]]:
+def _alike(rows: list[Experiment]) -> list[str]:
     """Series of experiments with one gain, which points at the benchmark and not the changes."""
     groups: list[list[Experiment]] = []
-    for row in rows:
+    for row in _measured_once(rows):
         if row.gain < _ALIKE_FROM:
             continue
         if groups and abs(row.gain - groups[-1][0].gain) <= _ALIKE_WITHIN * groups[-1][0].gain:
             groups[-1].append(row)
         else:
             groups.append([row])
-    return [rows for rows in groups if len({row.description for row in rows}) >= _ALIKE_EXPERIMENTS]
-
-
-def describe(campaign: Campaign) -> str:
-    found = examine(campaign)
-    hidden_gains = [_line(row, why) for row, why in found.hidden_gains]
-    doubtful_keeps = [_line(row, why) for row, why in found.doubtful_keeps]
-    alike = [_alike_line(rows) for rows in found.alike]
-    sections = text.lines(
-        _section("Discards that may hide a gain", hidden_gains),
-        _section("Flagged keeps; read their patches", doubtful_keeps),
-        _section("The same gain from unrelated changes; suspect the benchmark", alike),
-    )
-    experiments = text.counted(campaign.counts().experiments, "experiment")
-    opening = f"Audit of {campaign.name}: {experiments}."
-    if not sections:
-        return f"{opening} Nothing stands out."
-    return text.lines(opening, sections)
-
-
-def _line(row: Experiment, why: str) -> str:
-    return f"#{row.number} {text.one_line(row.description, 80)}: {why} ({describe_gain(row.gain)})"
-
-
-def _alike_line(rows: list[Experiment]) -> str:
-    numbers = text.some((f"#{row.number}" for row in rows), 10)
-    return f"about {rows[0].gain:.1f}% each: {numbers}"
-
-
-def _section(title: str, lines: list[str]) -> str:
-    if not lines:
-        return ""
-    shown = lines[:_SHOWN]
-    if len(lines) > _SHOWN:
-        shown.append(f"and {len(lines) - _SHOWN} more")
-    return "\n  ".join([f"{title}:", *shown])
+    return [
+        f"about {group[0].gain:.1f}% each: {text.some((f'#{row.number}' for row in group), 10)}"
+        for group in groups
+        if len({row.description for row in group}) >= _ALIKE_EXPERIMENTS
+    ]

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import re
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 
 from iloop.evaluate import inventory
 from iloop.evaluate.commands import FIXED_SEED, CommandFailed, Commands
@@ -11,7 +12,6 @@ from iloop.evaluate.evaluator import Pairing
 from iloop.optimize.campaign.campaign import Campaign
 from iloop.optimize.campaign.state import CampaignState
 from iloop.readers.reading import Reading
-from iloop.record.project import Project
 from iloop.stats.noise import MetricKind
 from iloop.system import files, text
 from iloop.system.concerns import Concern
@@ -29,26 +29,25 @@ def build_best(campaign: Campaign, commands: Commands) -> None:
     """Build the best version, which is on disk. Raises CommandFailed if that fails twice."""
     state = campaign.require_state()
     needs_build = commands.builds and not commands.is_tree_built
-    if not (needs_build or _has_wrong_results(campaign.project, commands, state)):
+    if not (needs_build or _has_wrong_results(commands, state)):
         return
-    best = campaign.require_checkpoint()
-    if needs_build:
-        try:
-            commands.build(best.snapshot)
-        except CommandFailed:
-            commands.build(best.snapshot)
-    renew_results(campaign.project, commands, state)
-    undo_writes(campaign, best, "a build")
+    with undoing_writes(campaign, "a build"):
+        if needs_build:
+            try:
+                commands.build(state.best_version)
+            except CommandFailed:
+                commands.build(state.best_version)
+        renew_results(commands, state)
 
 
-def renew_results(project: Project, commands: Commands, state: CampaignState) -> None:
+def renew_results(commands: Commands, state: CampaignState) -> None:
     """Have what the metric writes in the user's tree, such as a model, be the best version's."""
-    if _has_wrong_results(project, commands, state):
+    if _has_wrong_results(commands, state):
         with suppress(CommandFailed):  # The next comparison will tell.
             commands.measure(state.best_version, FIXED_SEED)
 
 
-def _has_wrong_results(project: Project, commands: Commands, state: CampaignState) -> bool:
+def _has_wrong_results(commands: Commands, state: CampaignState) -> bool:
     is_expensive = state.profile.kind is MetricKind.EXPENSIVE
     if is_expensive and (state.pairing is Pairing.IN_PLACE or not commands.last_measured):
         return False  # Every discard would cost two runs. The final check makes up for it.
@@ -56,34 +55,31 @@ def _has_wrong_results(project: Project, commands: Commands, state: CampaignStat
         return False
     if not commands.last_measured:
         return commands.found_results_changed
-    results = (inventory.stamp(project.top / path) for path in commands.footprint.results)
+    top = commands.context.project.top
+    results = (inventory.stamp(top / path) for path in commands.footprint.results)
     return any(not stamp.mode or stamp.changed_at >= commands.began_at for stamp in results)
 
 
-def undo_writes(campaign: Campaign, best: Checkpoint, during: str) -> None:
-    """What a command has just written is no part of the next experiment."""
-    after = campaign.tracker.look(best)
-    changed = campaign.tracker.changed(best.snapshot, after.snapshot)
-    if rewritten := [path for path in changed if path in campaign.setup.rewritten]:
-        why = f"was written to during {during}, and iloop undid that"
-        aside.save_and_notify(campaign.project, rewritten, why, routine=True)
-        restore.switch(campaign.snapshots, after.snapshot, best.snapshot, rewritten)
-    if not campaign.tracker.moved_head(best, after):
-        campaign.tracker.save(Checkpoint(best.snapshot, after.survey))
-
-
-def renew_profile(campaign: Campaign, commands: Commands, reading: Reading | None) -> str:
-    """Profile the best version, which is on disk and built. Returns any warning."""
-    if not campaign.bindings.profile:
-        return take_profile(campaign, commands, reading)
+@contextmanager
+def undoing_writes(campaign: Campaign, during: str) -> Iterator[None]:
+    """Around commands that run on the best version. What they write is no part of an experiment."""
+    tracker = campaign.tracker
     best = campaign.require_checkpoint()
-    warning = take_profile(campaign, commands, reading)
-    undo_writes(campaign, best, "profiling")
-    return warning
+    try:
+        yield
+    finally:
+        after = tracker.look(best)
+        changed = tracker.changed(best.snapshot, after.snapshot)
+        if rewritten := [path for path in changed if path in campaign.setup.rewritten]:
+            why = f"was written to during {during}, and iloop undid that"
+            aside.save_and_notify(campaign.project, rewritten, why, routine=True)
+            restore.switch(campaign.snapshots, after.snapshot, best.snapshot, rewritten)
+        if not tracker.moved_head(best, after):
+            tracker.save(Checkpoint(best.snapshot, after.survey))
 
 
 def take_profile(campaign: Campaign, commands: Commands, reading: Reading | None) -> str:
-    """The same, for a caller that sees to the files that the profiler writes."""
+    """Profile the best version, which is on disk and built. Returns any warning."""
     campaign.paths.profile.unlink(missing_ok=True)
     command = campaign.bindings.profile
     if not command:
@@ -110,6 +106,5 @@ def _save_profile(campaign: Campaign, output: str) -> None:
     output = output.replace(f"{campaign.project.root}/", "")
     lines = [line for line in output.splitlines() if line.strip()][:_MOST_PROFILE_LINES]
     lines = [re.sub(r"(?<=\S) {2,}", " ", line.rstrip())[:_LONGEST_PROFILE_LINE] for line in lines]
-    files.write(
-        campaign.paths.profile, text.clip(text.lines(*lines), _LONGEST_PROFILE), durable=False
-    )
+    table = text.clip(text.lines(*lines), _LONGEST_PROFILE)
+    files.write(campaign.paths.profile, table, durable=False)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+from contextlib import nullcontext
 from dataclasses import dataclass
 
 from iloop.evaluate.commands import CommandFailed
@@ -87,14 +88,8 @@ def apply_again(campaign: Campaign, row: Experiment) -> None:
 
 
 class _Judging:
-    def __init__(
-        self,
-        context: Context,
-        campaign: Campaign,
-        proposal: Proposal,
-    ) -> None:
+    def __init__(self, context: Context, campaign: Campaign, proposal: Proposal) -> None:
         self._started = clock.now()
-        self._project = campaign.project
         self._campaign = campaign
         self._proposal = proposal
         self._state = campaign.require_state()
@@ -102,10 +97,7 @@ class _Judging:
         label = f"experiment {self._number}"
         self._commands = evaluation.commands(context, self._campaign, self._state, label)
         self.candidate = CandidateOnDisk(
-            campaign,
-            self._commands,
-            self._state,
-            holds_test_counts=proposal.overrules is None,
+            campaign, self._commands, self._state, holds_test_counts=proposal.overrules is None
         )
         self._trial = Trial(self.candidate, proposal)
         self._node = ""
@@ -120,22 +112,21 @@ class _Judging:
             elif void := self._trial.without_measuring():
                 result = void
                 candidate.take_back_new_tests(result)
-                candidate.leave_unmeasured()
             else:
                 result = self._trial.evaluate()
                 candidate.take_back_new_tests(result)
                 candidate.account_for_writes(result)
             row = self._row(result)
-            candidate.note.row_id = row.id
-            candidate.note.save(self._project)
-            self._campaign.journal.append(*self._trial.vetting.challenges, row)
+            candidate.record(row, self._trial.vetting.challenges)
         if candidate.saved:
-            candidate.undo_edit_in_saved_files()  # A new reference, with its build, comes next.
+            candidate.undo_edit_in_saved_files()  # A new baseline, with its build, comes next.
         elif not tried or tried.verdict.status is Status.KEEP:
             self._build_what_is_on_disk(row)
         if row.status is Status.KEEP and not (row.obstacle or candidate.saved):
-            last_run = self._trial.runs[-1]
-            row.notice = builds.renew_profile(self._campaign, self._commands, last_run)
+            campaign = self._campaign
+            profiles = campaign.bindings.profile
+            with builds.undoing_writes(campaign, "profiling") if profiles else nullcontext():
+                row.notice = builds.take_profile(campaign, self._commands, self._trial.runs[-1])
         if row.review and row.cause is Cause.UNJUDGED:
             row.obstacle = f"the review failed, so #{row.number} was undone"
             row.notice = "`iloop audit --remeasure` judges it again."
@@ -153,7 +144,7 @@ class _Judging:
             raise SavedMeanwhile(saved)
         if not is_keep or on_disk.measures_no_worse():
             return True
-        self._trial.pairing = Pairing.IN_PLACE
+        on_disk.pairing = Pairing.IN_PLACE
         return False
 
     def _take_over(self, tried: Tried) -> Verdict:
@@ -162,7 +153,6 @@ class _Judging:
         result = tried.verdict
         is_keep = result.status is Status.KEEP
         is_current = theirs.incumbent == on_disk.incumbent
-        on_disk.leave_unmeasured()
         self._trial = tried.trial
         self._node = tried.node
         self._started -= tried.seconds

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
+
 from iloop import prompts
 from iloop.optimize import builds, suspicion
 from iloop.optimize.campaign import limits, modes, strategy
@@ -22,16 +24,21 @@ _CONSEQUENCES = {
     Status.REWORK: prompts.LEFT_TO_FIX,
 }
 
+# These keep a proposer from filing a good idea under dead ends.
+_LESSONS = {Cause.UNPROVEN: prompts.NOT_REFUTED, Cause.HOLDOUT: prompts.GENERALIZE}
+
 
 def verdict_line(row: LedgerRow) -> str:
     line = f"#{row.number} {row.status.upper()} ({row.description}): {text.sentence(row.reason)}"
-    if isinstance(row, Experiment) and row.status is Status.KEEP:
+    if not isinstance(row, Experiment):
+        return line
+    if row.status is Status.KEEP:
         line += f" {suspicion.describe_scrutiny(row)}"
-    if isinstance(row, Experiment) and row.flags:
+    if row.flags:
         line += f" Flagged for the user: {'; '.join(row.flags)}."
-    if isinstance(row, Experiment) and row.why_uncommitted:
+    if row.why_uncommitted:
         line += f" It is not on the branch: {row.why_uncommitted}."
-    if isinstance(row, Experiment) and row.missing:
+    if row.missing:
         line += f" No commit holds {text.some(row.missing)}, so a fresh clone would lack that."
     return line
 
@@ -55,53 +62,26 @@ def feedback(row: Experiment) -> str:
     opening = verdict_line(row)
     if row.files:
         opening += f" {_CONSEQUENCES[row.status]}"
-    figures = ""
-    if row.figures:
-        figures = text.one_line(f"Other figures: {limits.describe_figures(row.figures)}", 300)
-    return text.lines(opening, _lesson(row), figures, row.output)
-
-
-def _lesson(row: Experiment) -> str:
-    """Keeps a proposer from filing a good idea under dead ends."""
-    if row.status is not Status.DISCARD:
-        return ""
-    if row.cause is Cause.UNPROVEN:
-        return prompts.NOT_REFUTED
-    if row.cause is Cause.HOLDOUT:
-        return prompts.GENERALIZE
-    if row.improved_but_failed_gate:
-        return prompts.WORTH_FIXING
-    return ""
+    lesson = ""
+    if row.status is Status.DISCARD:
+        lesson = _LESSONS.get(row.cause, "")
+        lesson = prompts.WORTH_FIXING if row.improved_but_failed_gate else lesson
+    return text.lines(opening, lesson, limits.figures_line(row.figures, 300), row.output)
 
 
 def in_a_loop(campaign: Campaign, *, full: bool) -> str:
-    if campaign.require_state().fixes:
-        opening = prompts.FIX
-    elif full:
-        opening = prompts.OPTIMIZE_PROTOCOL
-    else:
-        opening = prompts.OPTIMIZE_BRIEF
-    return _compose(campaign, text.lines(opening, prompts.EXPERIMENT_TAG), full)
-
-
-def _compose(campaign: Campaign, opening: str, full: bool) -> str:
     state = campaign.require_state()
     bindings = campaign.bindings
     strategy_file = strategy.relative_path(campaign)
-    protected = prompts.TESTS_PROTECTED
-    if campaign.scope.edits_tests:
-        protected = prompts.TESTS_EDITABLE
-    better = better_direction(state.maximize)
+    opening = prompts.OPTIMIZE_PROTOCOL if full else prompts.OPTIMIZE_BRIEF
+    opening = text.lines(prompts.FIX if state.fixes else opening, prompts.EXPERIMENT_TAG)
+    protected = prompts.TESTS_EDITABLE if campaign.scope.edits_tests else prompts.TESTS_PROTECTED
     lines = [
         opening.format(strategy=strategy_file, name=campaign.name, protected=protected),
-        prompts.STATE.format(state=state.describe(), better=better),
-        _editable(campaign),
+        prompts.STATE.format(state=state.describe(), better=better_direction(state.maximize)),
+        *_rules(campaign, state, full),
+        *_advice(state.counts, strategy_file),
     ]
-    if full:
-        commands = [f"{role}: {command}" for role, command in bindings.commands.items()]
-        lines.append(text.clip(text.lines(*commands), 600))
-    lines += _conditions(campaign, state, full)
-    lines += _advice(state.counts, strategy_file)
     is_fresh = full or not state.counts.misses_in_a_row
     if is_fresh and (profile := builds.profile_lines(campaign)):
         lines.append(prompts.PROFILE.format(lines=profile))
@@ -112,28 +92,25 @@ def _compose(campaign: Campaign, opening: str, full: bool) -> str:
     return text.lines(*lines)
 
 
-def _conditions(campaign: Campaign, state: CampaignState, full: bool) -> list[str]:
-    bindings = campaign.bindings
-    lines = []
-    if bounds := limits.describe(bindings.limits, state.limited):
-        lines.append(text.clip(prompts.LIMITS.format(limits=bounds), 400))
-    if full and bindings.held_out:
-        lines.append(prompts.HELD_OUT_KEEPS)
-    if full and (dropped := campaign.dropped().keys()):
-        kept_again = {row.overrules for row in campaign.keeps() if row.number not in dropped}
-        if gone := [f"#{number}" for number in dropped if number not in kept_again]:
-            lines.append(prompts.DROPPED.format(numbers=text.some(gone)))
-    return lines
-
-
-def _editable(campaign: Campaign) -> str:
+def _rules(campaign: Campaign, state: CampaignState, full: bool) -> Iterator[str]:
+    """What may be changed, and what a change has to pass."""
     bindings = campaign.bindings
     patterns = ", ".join(bindings.edit + bindings.sql_files)
-    line = text.clip(prompts.EDITABLE.format(patterns=patterns), 300)
-    scope = campaign.scope
-    if withheld := scope.withheld() + bindings.protect:
-        line += prompts.WITHHELD.format(paths=text.some(withheld))
-    return line
+    editable = text.clip(prompts.EDITABLE.format(patterns=patterns), 300)
+    if withheld := campaign.scope.withheld() + bindings.protect:
+        editable += prompts.WITHHELD.format(paths=text.some(withheld))
+    yield editable
+    if full:
+        commands = [f"{role}: {command}" for role, command in bindings.commands.items()]
+        yield text.clip(text.lines(*commands), 600)
+    if bounds := limits.describe(bindings.limits, state.limited):
+        yield text.clip(prompts.LIMITS.format(limits=bounds), 400)
+    if full and bindings.held_out:
+        yield prompts.HELD_OUT_KEEPS
+    if full and (dropped := campaign.dropped()):
+        kept_again = {row.overrules for row in campaign.keeps() if row.number not in dropped}
+        if gone := [f"#{number}" for number in dropped if number not in kept_again]:
+            yield prompts.DROPPED.format(numbers=text.some(gone))
 
 
 def _advice(counts: Counts, strategy_file: str) -> list[str]:

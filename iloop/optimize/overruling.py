@@ -71,18 +71,12 @@ def _warn_of_holdout(context: Context, campaign: Campaign, number: int) -> str:
     if not campaign.bindings.holdout:
         return ""
     state = campaign.require_state()
-    best = campaign.require_checkpoint()
+    commands = evaluation.commands(context, campaign, state, "overruling")
     try:
-        commands = evaluation.commands(context, campaign, state, "overruling")
-        held_out_runs.gate(
-            commands.run_other,
-            campaign,
-            state.holdout_tests,
-        )
+        with builds.undoing_writes(campaign, "the holdout"):
+            held_out_runs.gate(commands.run_other, campaign, state.holdout_tests)
     except held_out_runs.Failed:
         return Concern.FAILS_HOLDOUT.about(number=number, name=campaign.name)
-    finally:
-        builds.undo_writes(campaign, best, "the holdout")
     return ""
 
 
@@ -130,9 +124,8 @@ def _prepare(context: Context, campaign: Campaign) -> str:
     if edited := campaign.unjudged():
         raise IloopError(
             f"An unjudged edit is on disk: {text.some(edited)}.",
-            f"`iloop step` judges it, `iloop "
-            f"restore best` sets it aside, and `iloop optimize --name {campaign.name}` takes it "
-            "for your own work.",
+            "`iloop step` judges it, `iloop restore best` sets it aside, and "
+            f"`iloop optimize --name {campaign.name}` takes it for your own work.",
         )
     return baseline.adopt_changes(context, campaign)
 

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from iloop.optimize.campaign import neighbours
 from iloop.optimize.campaign.campaign import Campaign
 from iloop.optimize.campaign.rows import (
     STATE_ROWS,
@@ -34,11 +33,11 @@ def wanted(campaign: Campaign, which: str) -> Entries:
 def _wanted(campaign: Campaign, which: str) -> Entries:
     store = campaign.snapshots
     best = campaign.require_state().best_version
-    if which == "best" and campaign.setup.project_key != campaign.project.key:
+    if which == "best" and not campaign.is_measured_here:
         return keeps.missing_on_disk(campaign)
     campaign.require_checkpoint()
-    if theirs := neighbours.kept_since_reference(campaign):
-        best = store.compose(neighbours.copy(campaign, theirs), base=best)
+    if theirs := campaign.kept_by_neighbours():
+        best = campaign.with_files_of(theirs, best)
     unjudged = store.entries(best, campaign.unjudged())
     if which == "best":
         return unjudged
@@ -76,7 +75,7 @@ def _unwind(campaign: Campaign, best: str, target: VersionRow) -> Entries:
     """Undo the keeps back to a row, and none of the changes that the user made between them."""
     store = campaign.snapshots
     versions: Entries = {}
-    # The best version just before the user's next change, which came with a new reference.
+    # The best version just before the user's next change, which came with a new baseline.
     last_best = ""
     for row in campaign.journal.newest_first(Cleaned, *STATE_ROWS):
         if not isinstance(row, StateRow):
@@ -87,9 +86,8 @@ def _unwind(campaign: Campaign, best: str, target: VersionRow) -> Entries:
         if not isinstance(row, VersionRow):
             continue
         if isinstance(row, Reference) or row == target:
-            changes = store.changes(
-                last_best, row.version, campaign.tracker.changed(last_best, row.version)
-            )
+            paths = campaign.tracker.changed(last_best, row.version)
+            changes = store.changes(last_best, row.version, paths)
             present = {**store.entries(best, changes), **versions}
             versions.update(merge.merge_all(store, changes, present))
             last_best = ""

@@ -45,6 +45,12 @@ class SwapNote:
     def save(self, project: Project) -> None:
         files.save(project.paths.swap_note, self)
 
+    def update(self, project: Project, on_disk: str, swapped_in: str, paths: list[str]) -> None:
+        """Call this before the files change. It saves the note only if that is needed."""
+        if (self.on_disk, self.swapped_in, self.paths) != (on_disk, swapped_in, paths):
+            self.on_disk, self.swapped_in, self.paths = on_disk, swapped_in, paths
+            self.save(project)
+
 
 @contextmanager
 def recoverable(campaign: Campaign, note: SwapNote) -> Iterator[None]:
@@ -72,10 +78,7 @@ def settle(campaign: Campaign, note: SwapNote) -> str:
     """Bring the files to where the journal says they are. Returns words for a recovery."""
     row = _row_of(campaign, note)
     try:
-        if row:
-            message = _carry_out(campaign, note, row)
-        else:
-            message = _put_back(campaign, note)
+        message = _carry_out(campaign, note, row) if row else _put_back(campaign, note)
     except (OSError, GitError) as error:
         left = f"{text.some(note.paths, 3)} may hold another version than yours, which is saved"
         if row:
@@ -144,11 +147,8 @@ def recover(project: Project) -> str:
 
 def finish_interrupted(project: Project) -> str:
     """Covers every project of the work tree."""
-    messages = []
-    for path in project.paths.all_swap_notes():
-        if owner := _project_of(project, path):
-            messages.append(_finish(owner))
-    return text.lines(*messages)
+    owners = (_project_of(project, path) for path in project.paths.all_swap_notes())
+    return text.lines(*(_finish(owner) for owner in owners if owner))
 
 
 def _project_of(here: Project, note: Path) -> Project | None:
@@ -168,13 +168,10 @@ def _finish(project: Project) -> str:
     keys = json.loads(path.read_bytes())
     if swapping.TASK_KEY in keys:
         return swapping.recover(project)
-    if land.LANDING_KEY in keys:
-        landing = files.load(land.LandingNote, path)
-        campaign = Campaign(project, landing.campaign)
-        branch.remove_stale_lock(campaign)
-        return land.resume(campaign, landing.move)
-    note = files.load(SwapNote, path)
-    campaign = Campaign(project, note.campaign)
+    campaign = Campaign(project, keys.get("campaign", ""))
     branch.remove_stale_lock(campaign)
+    if land.LANDING_KEY in keys:
+        return land.resume(campaign, files.load(land.LandingNote, path).move)
+    note = files.load(SwapNote, path)
     restore.remove_drafts(project, note.paths)
     return settle(campaign, note)

@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, replace
 from functools import cached_property
-from itertools import islice
+from itertools import islice, takewhile
 from typing import Any
 
 from iloop.evaluate.footprint import Footprint
@@ -34,7 +34,7 @@ from iloop.system import files, stored, text
 from iloop.system.errors import IloopError
 from iloop.system.process.result import never
 from iloop.tree import globs
-from iloop.tree.objects import Change, FileEntry
+from iloop.tree.objects import Change, Entries, FileEntry
 from iloop.tree.scope import CampaignScope, Rules
 from iloop.tree.snapshots import Snapshots
 from iloop.tree.tracker import Checkpoint, Tracker
@@ -49,7 +49,7 @@ class Setup:
     notes: str = stored.key("notes", "")
     """Instructions that came with an imported campaign."""
     project_key: str = stored.key("root", "")
-    """The project in which the latest reference was taken."""
+    """The project in which the latest baseline was measured."""
     named: list[str] = stored.key("named", factory=list)
     """Files that the commands mention."""
     generated: list[str] = stored.key("generated", factory=list)
@@ -123,6 +123,11 @@ class Campaign:
         return self.paths.setup.exists()
 
     @property
+    def is_measured_here(self) -> bool:
+        """Whether this work tree is the one that holds the best version."""
+        return self.setup.project_key == self.project.key
+
+    @property
     def last_row_at(self) -> str:
         row = self.journal.last(*STATE_ROWS, Imported)
         return row.at if row else ""
@@ -146,9 +151,7 @@ class Campaign:
         folder = os.path.normpath(self.bindings.sandbox_root)
         if not self.bindings.sandbox_root or os.path.isabs(folder) or folder.startswith(".."):
             return []
-        base = ""
-        if folder != ".":
-            base = globs.literal(folder)
+        base = "" if folder == "." else globs.literal(folder)
         return [f"{base}/{name}" for name in ("ledger.tsv", "iter[0-9]*/", "before-iloop-*/")]
 
     def amend(self, **changes: Any) -> None:
@@ -181,8 +184,8 @@ class Campaign:
 
     @cached_property
     def tracker(self) -> Tracker:
-        is_here = self.setup.project_key == self.project.key
-        return Tracker(self.snapshots, self.scope, self.paths.checkpoint if is_here else None)
+        checkpoint = self.paths.checkpoint if self.is_measured_here else None
+        return Tracker(self.snapshots, self.scope, checkpoint)
 
     def best_checkpoint(self) -> Checkpoint | None:
         """None unless the journal agrees: else an experiment would get credit for others' work."""
@@ -235,6 +238,10 @@ class Campaign:
             if version in row.archived:
                 return row.archived[version]
         return None
+
+    def available_best(self) -> str | None:
+        self.snapshots.open()
+        return self.available(self.require_state().best_version)
 
     def lock(self) -> AbstractContextManager[None]:
         """Held while the campaign's state changes. Work trees share it, unlike the tree lock."""
@@ -335,13 +342,47 @@ class Campaign:
     def side_by_side(
         self, state: CampaignState, kind: type[SideBySide] = SideBySide
     ) -> SideBySide | None:
-        """Today's best beside the reference, if that has been measured."""
+        """Today's best beside the baseline, if that has been measured."""
         row = next(self.journal.newest_first(kind, mentioning=kind.TYPE), None)
-        if not row or row.reference_version != state.reference_version:
-            return None
-        if row.best_version != state.best_version:
-            return None
-        return row
+        versions = (state.reference_version, state.best_version)
+        return row if row and (row.reference_version, row.best_version) == versions else None
+
+    def neighbours(self) -> list[Campaign]:
+        """The other campaigns that are measured in this work tree."""
+        others = [each for each in Campaign.all(self.project) if each.name != self.name]
+        return [each for each in others if each.is_measured_here]
+
+    def kept_by_neighbours(self) -> dict[str, Campaign]:
+        """Who has kept a change to each file since the baseline. No experiment may undo those."""
+        found = {}
+        for other in sorted(self.neighbours(), key=lambda each: each.last_row_at):
+            paths = {path for keep in self._unseen_keeps(other) for path in keep.files}
+            if paths and other.available_best():
+                for path in paths:
+                    found[self.project.from_root(other.project.from_top(path))] = other
+        return found
+
+    def _unseen_keeps(self, other: Campaign) -> Iterable[Experiment]:
+        last = self.journal.last(*STATE_ROWS)
+        if not last:
+            return []
+        seen = last.state.others_at_reference.get(other.name)
+        if seen is None:  # It was started since.
+            return takewhile(lambda keep: keep.at >= last.at, other.keeps())
+        if seen == other.counts().experiments:
+            return []
+        return takewhile(lambda keep: keep.number > seen, other.keeps())
+
+    def with_files_of(self, owners: dict[str, Campaign], version: str) -> str:
+        """The version, with each of these files as the best of its campaign has it."""
+        entries: Entries = {}
+        for path, other in owners.items():
+            best = other.available_best() or ""
+            their_path = other.project.from_root(self.project.from_top(path))
+            entry = entries[path] = other.snapshots.files(best).get(their_path)
+            if entry:
+                self.snapshots.copy_from(other.snapshots, entry)
+        return self.snapshots.compose(entries, base=version)
 
 
 def _nearest(project: Project, known: list[Campaign]) -> list[Campaign]:
@@ -351,12 +392,8 @@ def _nearest(project: Project, known: list[Campaign]) -> list[Campaign]:
         deepest = max(len(each.project.prefix) for each in around)
         around = [each for each in around if len(each.project.prefix) == deepest]
         # Campaigns that record no folder can still be told apart by where they were measured.
-        measured_elsewhere = [
-            each
-            for each in around
-            if each.setup.prefix is None and each.setup.project_key != each.project.key
-        ]
-        return [each for each in around if each not in measured_elsewhere] or around
+        here = [each for each in around if each.setup.prefix is not None or each.is_measured_here]
+        return here or around
     inside = [each for each in known if each.project.root.is_relative_to(project.root)]
     if len({each.project.root for each in inside}) == 1:
         return inside

@@ -24,17 +24,14 @@ def path(campaign: Campaign) -> Path:
 
 
 def columns(reading: Reading | None, expected: Expected | None) -> dict[str, Any]:
-    """What a ready-made metric adds to a row. A reference has nothing to be checked against."""
+    """What a ready-made metric adds to a row. A baseline has nothing to be checked against."""
     if not reading:
         return {}
-    if expected is None:
-        hash_ok = "-"
-    elif answers.why_wrong(reading, expected):
-        hash_ok = "no"
-    else:
-        hash_ok = "yes"
+    hash_ok = "-"
+    if expected is not None:
+        hash_ok = "no" if answers.why_wrong(reading, expected) else "yes"
     known = {**reading.fields, "hash_ok": hash_ok}
-    return {name: known.get(name) for name in modes.printing(reading.name).ledger_columns}
+    return {name: known.get(name) for name in modes.LEDGER_COLUMNS.get(reading.name, ())}
 
 
 def update(campaign: Campaign) -> None:
@@ -43,9 +40,7 @@ def update(campaign: Campaign) -> None:
     metric = campaign.bindings.metric_name or "metric"
     if state := campaign.state():
         metric = state.metric
-    extras: tuple[str, ...] = ()
-    if campaign.bindings.mode:
-        extras = modes.printing(metric).ledger_columns
+    extras = modes.LEDGER_COLUMNS.get(metric, ()) if campaign.bindings.mode else ()
     header = ["iter", metric, *extras, "status", "description"]
     if not extras:
         header.append("reason")
@@ -59,7 +54,7 @@ def update(campaign: Campaign) -> None:
         content = spreadsheet.table([header, *rows], "\t").encode(errors="replace")
         _save_others_edits(campaign, ledger, content)
         files.write(ledger, content, durable=False)
-    mark = f"{campaign.journal.size} {_signature(ledger, header)}"
+    mark = f"{campaign.journal.size} {_signature(ledger)}{header}"
     files.write(campaign.paths.ledger_mark, mark, durable=False)
 
 
@@ -67,7 +62,7 @@ def _save_others_edits(campaign: Campaign, ledger: Path, content: bytes) -> None
     if not ledger.is_file() or content.startswith(ledger.read_bytes()):
         return
     with suppress(OSError):
-        if _file_signature(ledger) in campaign.paths.ledger_mark.read_text("utf-8"):
+        if _signature(ledger) in campaign.paths.ledger_mark.read_text("utf-8"):
             return  # It is as iloop left it, under another header.
     why = "held lines that iloop had not written, and was made again from the journal"
     aside.save_and_notify(campaign.project, [os.path.relpath(ledger, campaign.project.root)], why)
@@ -77,16 +72,13 @@ def _journal_offset(campaign: Campaign, ledger: Path, header: list[str]) -> int:
     """How much of the journal the ledger holds; 0 if it is not as iloop left it."""
     with suppress(OSError, ValueError):
         offset, _, signature = campaign.paths.ledger_mark.read_text("utf-8").partition(" ")
-        if signature == _signature(ledger, header) and campaign.journal.has_line_end(int(offset)):
+        is_untouched = signature == f"{_signature(ledger)}{header}"
+        if is_untouched and campaign.journal.has_line_end(int(offset)):
             return int(offset)
     return 0
 
 
-def _signature(ledger: Path, header: list[str]) -> str:
-    return f"{_file_signature(ledger)}{header}"
-
-
-def _file_signature(ledger: Path) -> str:
+def _signature(ledger: Path) -> str:
     status = ledger.stat()
     return f"{status.st_size}:{status.st_mtime_ns}:"
 

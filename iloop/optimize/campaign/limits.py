@@ -87,18 +87,16 @@ def at_reference(
 ) -> list[LimitedFigure]:
     """An earlier baseline still holds, unless the user's own files are beyond its limit."""
     before = {(each.name, each.unit): each.baseline for each in earlier}
-    figures = []
-    for name in names(limits):
-        found = _find(name, runs[0])
+    figures = {name: _find(name, runs[0]) for name in names(limits)}
+    relative = [each for each in limits if parse(each).is_relative]
+    for name, found in figures.items():
         found.best = median(map(found.of, runs))
         found.baseline = before.get((name, found.unit), found.best)
-        relative = [each for each in limits if parse(each).is_relative]
         if breach(relative, [found]):
             found.baseline = found.best
-        figures.append(found)
     for limit in map(parse, limits):
-        _require_fitting_unit(limit, next(each for each in figures if each.name == limit.name))
-    return figures
+        _require_fitting_unit(limit, figures[limit.name])
+    return list(figures.values())
 
 
 def _find(name: str, run: Reading) -> LimitedFigure:
@@ -144,13 +142,15 @@ def of_candidate(figures: Sequence[LimitedFigure], pairs: Sequence[Pair]) -> lis
     return found
 
 
+def _with_figures(
+    limits: Sequence[str], figures: Sequence[LimitedFigure]
+) -> list[tuple[Limit, LimitedFigure]]:
+    return [(it, each) for it in map(parse, limits) for each in figures if each.name == it.name]
+
+
 def breach(limits: Sequence[str], figures: Sequence[LimitedFigure]) -> str:
     """The first limit that the best of these figures breaks, in words."""
-    by_name = {each.name: each for each in figures}
-    for limit in map(parse, limits):
-        bounded = by_name.get(limit.name)
-        if not bounded:
-            continue
+    for limit, bounded in _with_figures(limits, figures):
         bound = _bound(limit, bounded)
         value = bound if equal(bounded.best, bound) else bounded.best
         if not _RELATIONS[limit.relation](value, bound):
@@ -159,12 +159,10 @@ def breach(limits: Sequence[str], figures: Sequence[LimitedFigure]) -> str:
 
 
 def describe(limits: Sequence[str], figures: Sequence[LimitedFigure]) -> str:
-    by_name = {each.name: each for each in figures}
-    parts = []
-    for limit in map(parse, limits):
-        if bounded := by_name.get(limit.name):
-            parts.append(f"{_describe(limit, bounded)}, now {bounded.shown(bounded.best)}")
-    return "; ".join(parts)
+    return "; ".join(
+        f"{_describe(limit, bounded)}, now {bounded.shown(bounded.best)}"
+        for limit, bounded in _with_figures(limits, figures)
+    )
 
 
 def _describe(limit: Limit, bounded: LimitedFigure) -> str:
@@ -199,3 +197,7 @@ def other_figures(runs: Sequence[Reading], limited: Sequence[LimitedFigure] = ()
 def describe_figures(figures: Figures) -> str:
     parts = [f"{name} {figure(each['value'])} {each['unit']}" for name, each in figures.items()]
     return ", ".join(part.strip().replace(" %", "%") for part in parts)
+
+
+def figures_line(figures: Figures, length: int) -> str:
+    return text.one_line(f"Other figures: {describe_figures(figures)}", length) if figures else ""

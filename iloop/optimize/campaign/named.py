@@ -6,8 +6,8 @@ import os
 import re
 import shutil
 import tempfile
-from collections.abc import Iterable, Iterator
-from dataclasses import replace
+from collections.abc import Iterable
+from itertools import chain
 from pathlib import Path
 from typing import NamedTuple
 
@@ -38,6 +38,9 @@ _UV = re.compile(r"\buv (?:run|sync)\b[^;&|\n]*")
 _UV_ENVIRONMENT = re.compile(r"UV_PROJECT_ENVIRONMENT=[\"']?([^\s\"']+)")
 _COMMENT = re.compile(r"(?m)^\s*(?:#|//).*")
 
+# Where a text is from, the text, and whether all of it is run by a shell.
+_Text = tuple[str, str, bool]
+
 
 class Named(NamedTuple):
     inside: list[str]
@@ -45,11 +48,12 @@ class Named(NamedTuple):
     outside: list[str]
 
 
-def find(bindings: Bindings, project: Project) -> Named:
+def find(commands: Iterable[str], project: Project) -> Named:
     inside = set()
     outside = set()
     spelling = project.spelling()
-    for guess in _guesses(bindings):
+    lines = (_SUBJECTS.sub("", command) for command in commands)
+    for guess in chain.from_iterable(map(shell_lines.named_paths, lines)):
         file = Path(os.path.normpath(project.root / os.path.expanduser(guess)))
         path = project.relative(file)
         if path and path.startswith("../") and os.path.isdir(file):
@@ -63,14 +67,9 @@ def find(bindings: Bindings, project: Project) -> Named:
     return Named(sorted(inside), sorted(outside))
 
 
-def _guesses(bindings: Bindings) -> Iterator[str]:
-    for command in bindings.commands.values():
-        yield from shell_lines.named_paths(_SUBJECTS.sub("", command))
-
-
 def metric_scripts(bindings: Bindings, project: Project) -> dict[str, str]:
     """The text of the files that the metric names."""
-    scripts = find(replace(bindings, build="", gate="", checksum=""), project)
+    scripts = find([bindings.metric], project)
     paths = [path for path in scripts.inside if (project.root / path).is_file()]
     return {path: (project.root / path).read_text(errors="replace") for path in paths}
 
@@ -91,20 +90,18 @@ def against_workspaces(bindings: Bindings, project: Project, footprint: Footprin
     """Why the build and the metric would reach out of a workspace; empty if they seem not to."""
     if footprint.outside:
         return f"the commands write {text.some(footprint.outside, 2)}, which copies would share"
-    measuring = replace(bindings, gate="", checksum="")
-    return _reaches_out(measuring, project) or _syncs_an_outside_environment(measuring, project)
+    return _reaches_out(_texts(bindings, project, "build", "metric"), project)
 
 
 def against_gate_in_workspace(bindings: Bindings, project: Project) -> str:
-    gate = replace(bindings, build="", metric="", checksum="")
-    return _reaches_out(gate, project) or _syncs_an_outside_environment(gate, project)
+    return _reaches_out(_texts(bindings, project, "gate"), project)
 
 
 def against_worktrees(bindings: Bindings, project: Project, footprint: Footprint) -> str:
     """Why the commands, run in a worktree, would point one of the user's environments there."""
     if footprint.installed:
         return f"the commands install into {os.path.dirname(footprint.installed[0])}"
-    return _syncs_an_outside_environment(bindings, project)
+    return _syncs_an_outside_environment(_texts(bindings, project), project)
 
 
 def places_outside(bindings: Bindings, project: Project) -> set[Path]:
@@ -131,9 +128,9 @@ def _is_the_systems(path: str) -> bool:
     return path.startswith(shell_lines.SYSTEM_FOLDERS) and not path.startswith("/dev/shm/")
 
 
-def _syncs_an_outside_environment(bindings: Bindings, project: Project) -> str:
+def _syncs_an_outside_environment(texts: list[_Text], project: Project) -> str:
     """`uv run` installs whichever copy of the project it is called in."""
-    for where, content, _ in _texts(bindings, project):
+    for where, content, _ in texts:
         if found := _UV.search(content):
             named = _UV_ENVIRONMENT.search(content)
             variable = "VIRTUAL_ENV" if "--active" in found[0] else "UV_PROJECT_ENVIRONMENT"
@@ -146,32 +143,31 @@ def _syncs_an_outside_environment(bindings: Bindings, project: Project) -> str:
 
 def against_together(bindings: Bindings, project: Project) -> str:
     """Why two runs of the metric at once might get in each other's way."""
-    metric = replace(bindings, build="", gate="", checksum="")
-    for where, content, _ in [("--db", bindings.db, False), *_texts(metric, project)]:
+    for where, content, _ in [("--db", bindings.db, False), *_texts(bindings, project, "metric")]:
         if found := _SHARED.search(content):
             return f"{where} mentions {found[0]}, which two runs at once might share"
     return ""
 
 
-def _reaches_out(bindings: Bindings, project: Project) -> str:
+def _reaches_out(texts: list[_Text], project: Project) -> str:
     # A virtual environment is the same for every version.
     tree = re.compile(rf"{re.escape(str(project.top))}(?![\w.-])(?!/\S*env\w*/bin/)")
-    for where, content, is_shell in _texts(bindings, project):
+    for where, content, is_shell in texts:
         if tree.search(content):
             return f"{where} has the project's absolute path"
         if is_shell and (found := _INSTALLS.search(content)):
             return f"{where} installs something ({found[0]})"
         if is_shell and (found := _ELSEWHERE.search(content)):
             return f"{where} uses {found[0].strip()}, which may not see a copy of the project"
-    return ""
+    return _syncs_an_outside_environment(texts, project)
 
 
-def _texts(bindings: Bindings, project: Project) -> Iterator[tuple[str, str, bool]]:
-    """Each command and each file that it names: a name, the text, and whether it is all run."""
-    for role, command in bindings.commands.items():
-        yield f"the {role}", command, True
-    scripts = find(bindings, project)
-    for path in [*scripts.inside, *scripts.outside]:
+def _texts(bindings: Bindings, project: Project, *roles: str) -> list[_Text]:
+    """The commands of these roles, or of all, and the files that they name."""
+    commands = {role: it for role, it in bindings.commands.items() if role in roles or not roles}
+    texts = [(f"the {role}", command, True) for role, command in commands.items()]
+    for path in chain(*find(commands.values(), project)):
         if (project.root / path).is_file():
             content = (project.root / path).read_text(errors="replace")
-            yield path, _COMMENT.sub("", content), path.endswith((".sh", ".bash"))
+            texts.append((path, _COMMENT.sub("", content), path.endswith((".sh", ".bash"))))
+    return texts

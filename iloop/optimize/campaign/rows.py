@@ -44,7 +44,7 @@ class VersionRow(StateRow, LedgerRow):
 
 @dataclass
 class Reference(VersionRow):
-    """The user's files were measured. The first reference is the baseline."""
+    """A baseline: the user's own files were measured."""
 
     TYPE = "baseline"
     source: str = stored.key("source", "", omit_if_empty=True)
@@ -154,7 +154,7 @@ class FinalCheck(Row):
 
 @dataclass
 class SideBySide(Row):
-    """The best version measured beside the reference."""
+    """The best version measured beside the baseline."""
 
     TYPE = "headline"
     reference_version: str = stored.key("before")

@@ -1,4 +1,4 @@
-"""`loop.run.yaml`: bindings saved in the project."""
+"""`loop.run.yaml`: a campaign's options, saved in the project."""
 
 from __future__ import annotations
 

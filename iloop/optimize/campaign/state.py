@@ -78,25 +78,25 @@ class CampaignState:
     reference_version: str = stored.key("origin")
     best_version: str = stored.key("snapshot")
     reference_at: int = stored.key("reference_at", 0)
-    """How many experiments had run when the reference was taken."""
+    """How many experiments had run when the baseline was measured."""
     earlier_ratio: float = stored.key("earlier_ratio", 1.0)
-    """What `ratio` was when the reference was taken."""
+    """What `ratio` was when the baseline was measured."""
     expected: Expected = stored.key("expected", factory=dict)
     # How often the edit on disk has been sent back to be fixed.
     build_fixes: int = stored.key("build_fixes", 0)
     gate_fixes: int = stored.key("gate_fixes", 0)
     others_at_reference: dict[str, int] = stored.key("others", factory=dict, omit_if_empty=True)
-    """How many experiments each other campaign had made when the reference was taken."""
+    """How many experiments each other campaign had made when the baseline was measured."""
     new_files: list[str] = stored.key("new_files", factory=list, omit_if_empty=True)
     """Untracked files outside --edit that came with experiments since the last keep."""
     reader: str = stored.key("reader", GENERAL)
     """What read the baseline, and so reads every run."""
     test_total: int = stored.key("test_total", 0, omit_if_empty=True)
-    """How many tests the reference had, if the metric is a pass rate."""
+    """How many tests the baseline had, if the metric is a pass rate."""
     pairing: Pairing = stored.key("pairing", Pairing.IN_PLACE, of=Pairing)
     build_seconds: float = stored.key("build_seconds", 0.0, omit_if_empty=True)
     """How long the last experiment's build took."""
-    # The reference's counts, to which every candidate is held.
+    # The baseline's counts, to which every candidate is held.
     gate_tests: TestCounts | None = stored.key(
         "gate_tests", None, of=TestCounts, omit_if_empty=True
     )

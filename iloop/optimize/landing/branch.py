@@ -18,7 +18,7 @@ from iloop.stats.figures import describe_gain
 from iloop.system import text
 from iloop.system.git import GitError
 from iloop.tree.merge import Conflict
-from iloop.tree.objects import Change, Entries, FileEntry
+from iloop.tree.objects import Change, Entries
 from iloop.tree.repository import Repository
 
 _DISK_IS_FULL = ("No space left", "Out of diskspace")
@@ -42,14 +42,11 @@ def commit(campaign: Campaign, keep: Experiment) -> None:
 
 
 def _commit(campaign: Campaign, keep: Experiment) -> None:
-    repository = Repository(campaign.project)
-    head = repository.resolve("HEAD")
-    tip = repository.resolve(_ref(campaign))
-    if not head:
-        raise GitError("the repository has no commit yet")
-    if _is_checked_out(campaign):
+    branches = _branches(campaign)
+    tip, is_checked_out = branches.get(_ref(campaign), ("", False))
+    if is_checked_out:
         raise GitError("that branch is checked out")
-    if not tip and _is_name_taken(repository, _ref(campaign)):
+    if not tip and any(_clash(_ref(campaign), other) for other in branches):
         raise GitError("git allows no such branch beside one that you have")
 
     just_this = [keeps.as_made(campaign, keep)]
@@ -59,7 +56,10 @@ def _commit(campaign: Campaign, keep: Experiment) -> None:
         with suppress(KeepConflict):
             _commit_on(campaign, keep, just_this, tip)
             return
-    if not users_commits(campaign, head):
+    head = Repository(campaign.project).resolve("HEAD")
+    if not head:
+        raise GitError("the repository has no commit yet")
+    if not (tip and users_commits(campaign, head)):
         with suppress(KeepConflict, SnapshotsGone):
             _commit_on(campaign, keep, keeps.of_best(campaign, keep), head)
             return
@@ -76,15 +76,10 @@ def _commit_on(campaign: Campaign, keep: Experiment, made: list[Keep], parent: s
 
 def commit_again(campaign: Campaign, held: list[Keep]) -> list[str]:
     """Commits of just these keeps on HEAD, or HEAD itself; none if the branch cannot follow."""
-    if not campaign.project.git_dir:
-        return []
-    repository = Repository(campaign.project)
-    head = repository.resolve("HEAD")
-    if not head:
-        return []
-    with suppress(KeepConflict, GitError):
-        series = Series(campaign, held, head)
-        return series.commit(series.steps()) or [head]
+    if head := campaign.project.git_dir and Repository(campaign.project).resolve("HEAD"):
+        with suppress(KeepConflict, GitError):
+            series = Series(campaign, held, head)
+            return series.commit(series.steps()) or [head]
     return []
 
 
@@ -107,8 +102,8 @@ def advance(campaign: Campaign, commit: str) -> None:
 
 def follow(campaign: Campaign, commit: str) -> None:
     """After a landing or a drop."""
-    exists = Repository(campaign.project).resolve(_ref(campaign))
-    if exists and not _is_checked_out(campaign):
+    tip, is_checked_out = _branches(campaign).get(_ref(campaign), ("", False))
+    if tip and not is_checked_out:
         advance(campaign, commit)
 
 
@@ -123,15 +118,17 @@ def _ref(campaign: Campaign) -> str:
     return f"refs/heads/{campaign.branch}"
 
 
-def _is_checked_out(campaign: Campaign) -> bool:
-    worktrees = Repository(campaign.project).git.text("worktree", "list", "--porcelain")
-    return f"branch {_ref(campaign)}" in worktrees.splitlines()
+def _branches(campaign: Campaign) -> dict[str, tuple[str, bool]]:
+    """The branches under `iloop`, each with its commit and whether a work tree is on it."""
+    fields = "--format=%(refname) %(objectname) %(if)%(worktreepath)%(then)yes%(else)no%(end)"
+    listed = Repository(campaign.project).git.text("for-each-ref", fields, "refs/heads/iloop")
+    rows = (line.split(" ") for line in listed.split("\n") if line)
+    return {ref: (commit, checked_out == "yes") for ref, commit, checked_out in rows}
 
 
-def _is_name_taken(repository: Repository, ref: str) -> bool:
+def _clash(one: str, other: str) -> bool:
     """Git keeps a branch as a file, so `a` and `a/b` cannot both exist."""
-    above = (ref.rpartition("/")[0], "refs/heads/iloop")
-    return bool(repository.git.text("for-each-ref", ref)) or any(map(repository.resolve, above))
+    return one.startswith(f"{other}/") or other.startswith(f"{one}/")
 
 
 class Series:
@@ -141,9 +138,10 @@ class Series:
         self.repository = Repository(campaign.project)
         self._campaign = campaign
         self._parent = parent
-        self._converted: dict[tuple[str, FileEntry], FileEntry] = {}
         paths = map(campaign.project.from_top, keeps.paths_of(made))
         self.in_parent = self.repository.in_commit(parent, paths)
+        # A file that is just as the parent stores it needs no conversion.
+        self._converted = {(path, it): it for path, it in self.in_parent.items() if it}
         # No commit of this repository can hold these.
         self.left_out = self._untrackable()
         self.keeps = [self._for_git(keep) for keep in made]
@@ -152,20 +150,16 @@ class Series:
         new = [path for path, entry in self.in_parent.items() if not entry]
         nested = [path for path in new if self._is_in_nested_repository(path)]
         others = [path for path in new if path not in nested]
-        if not others:
-            return nested
-        return nested + self.repository.ignored(others)
+        return nested + (self.repository.ignored(others) if others else [])
 
     def _is_in_nested_repository(self, path: str) -> bool:
         folders = list(PurePosixPath(path).parents)[:-1]
         return any(os.path.exists(self._campaign.project.top / each / ".git") for each in folders)
 
     def _for_git(self, keep: Keep) -> Keep:
-        changes = {
-            self._campaign.project.from_top(path): keep.changes[path] for path in keep.changes
-        }
-        for path in self.left_out:
-            changes.pop(path, None)
+        paths = map(self._campaign.project.from_top, keep.changes)
+        changes = dict(zip(paths, keep.changes.values()))
+        changes = {path: each for path, each in changes.items() if path not in self.left_out}
         converted: dict[str, list[Change]] = {path: [] for path in changes}
         for index in range(max(map(len, changes.values()), default=0)):
             these = {path: each[index] for path, each in changes.items() if index < len(each)}
@@ -177,10 +171,7 @@ class Series:
 
     def convert(self, entries: Entries) -> Entries:
         """Files of the campaign's snapshots, as `git add` would store them."""
-        present = {path: entry for path, entry in entries.items() if entry}
-        due = {
-            path: entry for path, entry in present.items() if (path, entry) not in self._converted
-        }
+        due = {path: it for path, it in entries.items() if it and (path, it) not in self._converted}
         converted = self.repository.convert(self._campaign.snapshots, due, self.in_parent)
         self._converted.update({(path, due[path]): converted[path] for path in due})
         return {path: entry and self._converted[path, entry] for path, entry in entries.items()}
@@ -191,11 +182,12 @@ class Series:
 
     def _committed_before(self) -> set[str]:
         """The ids of the keeps in the parent's history. If undone since, they stay undone."""
+        if not any(keep.row.at for keep in self.keeps):
+            return set()  # A keep that is not in the journal yet is in no commit.
         trailers = f"--format=%(trailers:key={_ID_TRAILER},valueonly)"
         since = f"--since={self._campaign.baseline().at}"
-        return set(
-            self.repository.git.text("rev-list", trailers, since, self._parent, "--").split()
-        )
+        listed = self.repository.git.text("rev-list", trailers, since, self._parent, "--")
+        return set(listed.split())
 
     def commit(self, steps: list[Step], *, sign: bool = False, squash: bool = False) -> list[str]:
         """The new commits, oldest first. They are on no branch yet."""

@@ -41,25 +41,20 @@ class SnapshotsGone(IloopError):
 
 
 def as_made(campaign: Campaign, row: Experiment) -> Keep:
-    changes = campaign.snapshots.changes(row.incumbent, row.state.best_version, row.files)
+    before = campaign.available(row.incumbent)
+    after = campaign.available(row.state.best_version)
+    if not (before and after):
+        raise SnapshotsGone(
+            f"The snapshots of #{row.number} are gone. Its patch is "
+            f"{campaign.paths.patch(row.number)}, and its commit, if any, is on {campaign.branch}."
+        )
+    changes = campaign.snapshots.changes(before, after, row.files)
     return Keep(row, {path: [change] for path, change in changes.items()})
 
 
 def all_as_made(campaign: Campaign) -> list[Keep]:
     """Oldest first."""
-    keeps = []
-    for row in reversed(list(campaign.keeps())):
-        before = campaign.available(row.incumbent)
-        after = campaign.available(row.state.best_version)
-        if not (before and after):
-            raise SnapshotsGone(
-                f"The snapshots of #{row.number} are gone. Its patch is "
-                f"{campaign.paths.patch(row.number)}, and its commit, if any, is on "
-                f"{campaign.branch}."
-            )
-        changes = campaign.snapshots.changes(before, after, row.files)
-        keeps.append(Keep(row, {path: [change] for path, change in changes.items()}))
-    return keeps
+    return [as_made(campaign, row) for row in reversed(list(campaign.keeps()))]
 
 
 def archive(campaign: Campaign) -> dict[str, str]:
@@ -72,10 +67,7 @@ def archive(campaign: Campaign) -> dict[str, str]:
     versions = {campaign.require_state().best_version}
     for row in rows:
         versions.update([row.incumbent, row.state.best_version])
-    extracts = {}
-    for version in versions:
-        if version in store:
-            extracts[version] = store.compose(store.entries(version, paths))
+    extracts = {it: store.compose(store.entries(it, paths)) for it in versions if it in store}
     if extracts:
         store.archive(extracts.values())
     return extracts
@@ -97,7 +89,7 @@ def of_best(campaign: Campaign, newest: Experiment | None = None) -> list[Keep]:
     # The best version says nothing of files that --edit has since left out.
     scope = campaign.scope
     unwatched = [path for path in files if not scope.includes(path)]
-    if campaign.setup.project_key != campaign.project.key:
+    if not campaign.is_measured_here:
         last = {path: changes[0].new for keep in made for path, changes in keep.changes.items()}
         files.update({path: last[path] for path in unwatched})
     elif unwatched:

@@ -46,7 +46,10 @@ class LandingNote:
 def land(campaign: Campaign, squash: bool = False, dry_run: bool = False) -> str:
     landing = _Landing(campaign)
     if not landing.steps:
-        return text.lines(landing.why_nothing(), landing.describe_gaps())
+        why = f"the best version of {campaign.name} holds no keep"
+        if landing.best:
+            why = "HEAD already has the keeps of the best version"
+        return text.lines(f"Nothing to land: {why}.", landing.describe_gaps())
     listed = [f"  #{step.keep.row.number} {step.keep.row.description}" for step in landing.steps]
     listed += suspicion.describe_flags(campaign, [step.keep.row for step in landing.steps])
     count = text.counted(1 if squash else len(landing.steps), "commit")
@@ -90,8 +93,8 @@ class _Landing:
         self._repository = Repository(campaign.project)
         self.head = self._require_settled_head()
         self.ref = self._repository.git.maybe("symbolic-ref", "-q", "HEAD") or "HEAD"
-        self._best = keeps.of_best(campaign)
-        self._series = branch.Series(campaign, self._best, self.head)
+        self.best = keeps.of_best(campaign)
+        self._series = branch.Series(campaign, self.best, self.head)
         try:
             self.steps = self._series.steps()
         except KeepConflict as change:
@@ -117,23 +120,20 @@ class _Landing:
     def _clash_with_head(self, change: KeepConflict) -> IloopError:
         return IloopError(
             f"Nothing was landed: {change} does not apply to HEAD.",
-            f"If it rests on uncommitted work "
-            "of yours, commit that first. If you have changed those lines since, merge it by hand "
-            f"(`iloop show N` prints it), then run `iloop optimize --name {self._campaign.name}`, "
-            "which takes the files as they stand for the best.",
+            "If it rests on uncommitted work of yours, commit that first. If you have changed "
+            "those lines since, merge it by hand (`iloop show N` prints it), then run `iloop "
+            f"optimize --name {self._campaign.name}`, which takes the files as they stand for the "
+            "best.",
         )
-
-    def _keeps_for(self, path: str) -> list[Keep]:
-        """The keeps being landed, cut down to one file."""
-        touching = [step.keep for step in self.steps if path in step.entries]
-        return [Keep(keep.row, {path: keep.changes[path]}) for keep in touching]
 
     def _carry_over(self, path: str, entry: FileEntry | None) -> FileEntry | None:
         """A file of the index or the disk, with the keeps applied. May raise KeepConflict."""
         landed = self._landed[path]
         if entry in (self._series.in_parent[path], landed):
             return landed
-        steps = keeps.apply(self._repository, self._keeps_for(path), {path: entry})
+        touching = [step.keep for step in self.steps if path in step.entries]
+        of_file = [Keep(keep.row, {path: keep.changes[path]}) for keep in touching]
+        steps = keeps.apply(self._repository, of_file, {path: entry})
         return keeps.combined(steps).get(path, entry)
 
     def _new_index_entries(self) -> Entries:
@@ -179,9 +179,7 @@ class _Landing:
         """Write the files that lack the keeps, as after a campaign in another work tree."""
         store = self._campaign.snapshots
         saved = store.save_files(self.from_root(paths))
-        on_disk = self._series.convert(
-            {path: saved[self._project.from_root(path)] for path in paths}
-        )
+        on_disk = self._series.convert({it: saved[self._project.from_root(it)] for it in paths})
         due: Entries = {}
         left = []
         for path in paths:
@@ -205,16 +203,11 @@ class _Landing:
             notices.append(f"Left as you have them, so check `git diff`: {names}")
         return text.lines(*notices)
 
-    def why_nothing(self) -> str:
-        if not self._best:
-            return f"Nothing to land: the best version of {self._campaign.name} holds no keep."
-        return "Nothing to land: HEAD already has the keeps of the best version."
-
     def describe_gaps(self) -> str:
         """What the user might take to have landed, though it has not."""
         campaign = self._campaign
         lines = []
-        held = {keep.row.number for keep in self._best}
+        held = {keep.row.number for keep in self.best}
         undone = [f"#{row.number}" for row in campaign.keeps() if row.number not in held]
         if undone:
             lines.append(f"Not landed, since you have undone them: {text.some(undone[::-1], 10)}.")
@@ -230,11 +223,11 @@ class _Landing:
         return text.lines(*lines)
 
     def _lacking_in_a_clone(self) -> list[str]:
-        if not self._best:
+        if not self.best:
             return []
         now = survey.take(self._project)
         scope = self._campaign.scope
-        noted = {path for keep in self._best for path in keep.row.missing}
+        noted = {path for keep in self.best for path in keep.row.missing}
         lacking = set(now.modified)
         lacking.update(path for path in now.untracked if path in noted or scope.includes(path))
         if self._repository.resolve("HEAD") == self.head:  # A dry run.

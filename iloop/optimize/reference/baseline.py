@@ -1,4 +1,4 @@
-"""Taking a reference: measuring the user's files as they are. The first one is the baseline."""
+"""Measuring the user's files as they are: at the start, and whenever they have changed them."""
 
 from __future__ import annotations
 
@@ -12,19 +12,17 @@ from typing import NamedTuple
 
 from iloop.evaluate.commands import CommandFailed
 from iloop.evaluate.evaluator import SavedMeanwhile
-from iloop.optimize import builds, evaluation, swap
-from iloop.optimize.campaign import ledger, limits, named, neighbours, strategy
+from iloop.optimize import builds, evaluation, summary, swap
+from iloop.optimize.campaign import ledger, named, strategy
 from iloop.optimize.campaign.bindings import Bindings
 from iloop.optimize.campaign.campaign import Campaign, Setup
-from iloop.optimize.campaign.rows import Reference, StateRow
-from iloop.optimize.campaign.state import CampaignState, Status
+from iloop.optimize.campaign.rows import StateRow
+from iloop.optimize.campaign.state import CampaignState
 from iloop.optimize.landing import keeps
-from iloop.optimize.reference import opening
-from iloop.optimize.reference.dry_run import DryRun, Learnt
+from iloop.optimize.reference.dry_run import DryRun
 from iloop.optimize.swap import SwapNote
 from iloop.proof import holdout
 from iloop.readers.quantity import NoReading
-from iloop.readers.reading import Reading
 from iloop.record import upgrade
 from iloop.record.approvals import Context
 from iloop.record.project import Project
@@ -33,7 +31,6 @@ from iloop.system import files, text
 from iloop.system.concerns import Concern
 from iloop.system.errors import IloopError
 from iloop.tree import aside, restore, scope, survey
-from iloop.tree.fates import Control, Fate
 from iloop.tree.globs import Globs
 from iloop.tree.objects import Entries
 from iloop.tree.repository import unfinished_operation
@@ -43,13 +40,7 @@ _UPGRADED = "an earlier version of iloop measured the last one"
 
 
 class Prepared(NamedTuple):
-    events: str
-    """What had to be done first: a recovery, a new reference and so on."""
-    description: str
-
-    @property
-    def message(self) -> str:
-        return text.lines(self.events, self.description)
+    message: str
 
 
 class Refused(IloopError):
@@ -74,6 +65,14 @@ def prepare(
     is_for_loop: bool = False,
 ) -> Prepared:
     """Set a campaign up, or change its options. If that is refused, no file has changed."""
+    events = _set_up(context, campaign, goal, bindings, bindings.target if is_for_loop else None)
+    return Prepared(text.lines(events, summary.describe_start(campaign)))
+
+
+def _set_up(
+    context: Context, campaign: Campaign, goal: str, bindings: Bindings, target: float | None
+) -> str:
+    """Returns what had to be done: a recovery, a new baseline and so on."""
     context.permit.require(bindings.terms)
     campaign.project.hide_from_git()
     recovered = swap.recover(campaign.project)
@@ -81,58 +80,34 @@ def prepare(
     with campaign.lock():
         if not campaign.exists:
             campaign.set_up(Setup(goal, bindings))
-        earlier = campaign.bindings
         state = campaign.state()
-        is_new_sandbox = not state or bindings.sandbox_root != earlier.sandbox_root
+        comparable = state if bindings.measures_like(campaign.bindings) else None
+        is_new_sandbox = not state or bindings.sandbox_root != campaign.bindings.sandbox_root
 
         with _keeps_brought_along(campaign) if state else nullcontext("") as brought:
-            why_new = _why_outdated(campaign, bindings) if state else ""
+            why = _why_outdated(campaign, bindings) if state else ""
             campaign.bind(bindings)
             campaign.amend(goal=goal, prefix=campaign.prefix_here)
-            comparable = state if bindings.measures_like(earlier) else None
-            measured = _renew(context, campaign, comparable, why_new, is_for_loop=is_for_loop)
+            measured = ""
+            if state and not why:
+                _resume(context, campaign, state, target)
+            else:
+                measured = _measure(context, campaign, comparable, why, target)
+                measured = text.lines(measured, _warn_of_lost_keeps(campaign, comparable))
 
         campaign.save_setup()
         campaign.approval.grant(bindings.terms)
         campaign.project.work_on(campaign.name)
         campaign.project.hide_from_git(*campaign.sandbox_patterns)
         moved = ledger.make_room(campaign) if is_new_sandbox else ""
-        _update_views(campaign)
-    return Prepared(text.lines(recovered, brought, measured, moved), opening.describe(campaign))
+        ledger.update(campaign)
+        strategy.update(campaign)
+    return text.lines(recovered, brought, measured, moved)
 
 
-def adopt_changes(context: Context, campaign: Campaign) -> str:
-    """Count whatever has changed since the last experiment as the user's own work."""
-    return prepare(context, campaign, campaign.setup.goal, campaign.bindings).events
-
-
-def measure_again(context: Context, campaign: Campaign, why: str) -> str:
-    """After the user has overruled a verdict."""
-    with campaign.lock():
-        said = _take_reference(context, campaign, campaign.state(), why)
-        _update_views(campaign)
-    return said
-
-
-def _update_views(campaign: Campaign) -> None:
-    ledger.update(campaign)
-    strategy.update(campaign)
-
-
-def _renew(
-    context: Context,
-    campaign: Campaign,
-    earlier: CampaignState | None,
-    why_new: str,
-    *,
-    is_for_loop: bool,
-) -> str:
-    target = campaign.bindings.target if is_for_loop else None
-    state = campaign.state()
-    if why_new or not state:
-        said = _take_reference(context, campaign, earlier, why_new, target)
-        return text.lines(said, _warn_of_lost_keeps(campaign, earlier) if earlier else "")
-
+def _resume(
+    context: Context, campaign: Campaign, state: CampaignState, target: float | None
+) -> None:
     _refuse_if_reached(state, target)
     try:  # A kill, or `iloop restore`, may have left the build of another version.
         builds.build_best(campaign, evaluation.commands(context, campaign, state, "resuming"))
@@ -140,7 +115,20 @@ def _renew(
         raise Refused(campaign, failure) from None
     if state.fixes:  # The edit that was to be fixed is gone.
         campaign.journal.append(StateRow(replace(state, build_fixes=0, gate_fixes=0)))
-    return ""
+
+
+def adopt_changes(context: Context, campaign: Campaign) -> str:
+    """Count whatever has changed since the last experiment as the user's own work."""
+    return _set_up(context, campaign, campaign.setup.goal, campaign.bindings, None)
+
+
+def measure_again(context: Context, campaign: Campaign, why: str) -> str:
+    """After the user has overruled a verdict."""
+    with campaign.lock():
+        said = _measure(context, campaign, campaign.state(), why)
+        ledger.update(campaign)
+        strategy.update(campaign)
+    return said
 
 
 def _refuse_if_reached(state: CampaignState, target: float | None) -> None:
@@ -151,9 +139,9 @@ def _refuse_if_reached(state: CampaignState, target: float | None) -> None:
 
 def renew_beneath_edit(context: Context, campaign: Campaign) -> None:
     """If another campaign's keep or an upgrade needs a new baseline, take it without the edit."""
-    theirs = neighbours.kept_since_reference(campaign)
+    theirs = campaign.kept_by_neighbours()
     if theirs:
-        why = f"{text.some(sorted({file.campaign.name for file in theirs.values()}))} kept a change"
+        why = f"{text.some(sorted({other.name for other in theirs.values()}))} kept a change"
     elif upgrade.needs_new_baseline(campaign.paths):
         why = _UPGRADED
     else:
@@ -169,13 +157,13 @@ def renew_beneath_edit(context: Context, campaign: Campaign) -> None:
     if is_users or unfinished_operation(campaign.project):
         return  # The user has been at work too, so nothing will be judged.
 
-    watched = {path: file for path, file in theirs.items() if campaign.scope.includes(path)}
-    base = store.compose(neighbours.copy(campaign, watched), base=best.snapshot)
+    watched = {path: other for path, other in theirs.items() if campaign.scope.includes(path)}
+    base = campaign.with_files_of(watched, best.snapshot)
     paths = tracker.changed(found.snapshot, base)
     with swap.recoverable(campaign, SwapNote(campaign.name, found.snapshot, base, paths)):
         if saved := restore.switch(store, found.snapshot, base, paths):
             raise SavedMeanwhile(saved)
-        aside.notify(campaign.project, _take_reference(context, campaign, campaign.state(), why))
+        aside.notify(campaign.project, _measure(context, campaign, campaign.state(), why))
 
 
 @contextmanager
@@ -183,7 +171,7 @@ def _keeps_brought_along(campaign: Campaign) -> Iterator[str]:
     """A campaign that moves to another work tree goes on from its best, not from what is there."""
     due: Entries = {}
     notice = ""
-    if campaign.setup.project_key != campaign.project.key:
+    if not campaign.is_measured_here:
         try:
             due = keeps.missing_on_disk(campaign)
         except keeps.SnapshotsGone as error:
@@ -203,21 +191,22 @@ def _keeps_brought_along(campaign: Campaign) -> Iterator[str]:
         raise
 
 
-def _warn_of_lost_keeps(campaign: Campaign, earlier: CampaignState) -> str:
+def _warn_of_lost_keeps(campaign: Campaign, earlier: CampaignState | None) -> str:
+    if not earlier:
+        return ""
     value = campaign.require_state().best_value
     is_worse = value < earlier.best_value if earlier.maximize else value > earlier.best_value
-    last = next(campaign.keeps(), None)
-    if not (is_worse and last and last.number > earlier.reference_at):
+    recent = [row.number for row in campaign.keeps() if row.number > earlier.reference_at]
+    if not (is_worse and recent):
         return ""
     with suppress(keeps.SnapshotsGone):
         held = {keep.row.number for keep in keeps.of_best(campaign)}
-        recent = [row.number for row in campaign.keeps() if row.number > earlier.reference_at]
         if lost := [f"#{number}" for number in reversed(recent) if number not in held]:
             return Concern.KEEPS_UNDONE.about(
                 keeps=lost,
                 value=figure(value),
                 best=figure(earlier.best_value),
-                last=last.number,
+                last=recent[0],
                 name=campaign.name,
             )
     return ""
@@ -231,12 +220,15 @@ def _why_outdated(campaign: Campaign, bindings: Bindings) -> str:
         return "the options changed"
     if upgrade.needs_new_baseline(campaign.paths):
         return _UPGRADED
-    if changed := campaign.tracker.settle(Control.USER)[Fate.ADOPT]:
+    tracker = campaign.tracker
+    now = tracker.look(best)
+    changed = tracker.changed(best.snapshot, now.snapshot) + tracker.changed_out_of_scope(best, now)
+    if changed:
         return f"{text.some(changed, 3)} changed, which counts as your own work"
-    return campaign.tracker.moved_head(best, campaign.tracker.look(best))
+    return tracker.moved_head(best, now)
 
 
-def _take_reference(
+def _measure(
     context: Context,
     campaign: Campaign,
     earlier: CampaignState | None,
@@ -246,33 +238,23 @@ def _take_reference(
     """`earlier` is the state so far, if its figures are comparable. The first has no `why`."""
     dry_run = DryRun(context, campaign, _watch_afresh(campaign), earlier)
     try:
-        found = dry_run.run()
+        row = dry_run.run(f"new baseline: {why}" if why else "baseline")
     except (CommandFailed, NoReading) as failure:
         raise Refused(campaign, failure) from None
-
-    state = _new_state(campaign, found, earlier)
-    _refuse_if_reached(state, target)
-    row = Reference(
-        number=state.counts.experiments,
-        status=Status.BASELINE,
-        description=f"new baseline: {why}" if why else "baseline",
-        reason=opening.describe_noise(state.profile),
-        value=state.best_value,
-        columns=ledger.columns(found.runs[0], None),
-        version=state.best_version,
-        state=state,
-        source=opening.describe_source(found.runs[0], state.maximize),
-        method=found.choice.describe(),
-        figures=limits.other_figures(found.runs, found.limited),
-    )
+    _refuse_if_reached(row.state, target)
+    if earlier:
+        row.state.reference_at = row.number
+        row.state.unknown = earlier.unknown
+        if _still_has_keeps(campaign, earlier, row.version):
+            row.state.earlier_ratio = earlier.ratio
 
     # The checkpoint is written last: until it is there, the next command starts over.
     campaign.paths.checkpoint.unlink(missing_ok=True)
-    files.save(campaign.paths.footprint, found.footprint)
+    files.save(campaign.paths.footprint, dry_run.commands.footprint)
     campaign.save_setup()
     campaign.journal.append(row)
-    campaign.tracker.save(found.checkpoint)
-    return text.lines(why and f"Measured a new baseline, because {why}.", found.warning)
+    campaign.tracker.save(dry_run.checkpoint)
+    return text.lines(why and f"Measured a new baseline, because {why}.", dry_run.warning)
 
 
 def _watch_afresh(campaign: Campaign) -> Checkpoint:
@@ -284,7 +266,7 @@ def _watch_afresh(campaign: Campaign) -> Checkpoint:
     )
     campaign.amend(
         project_key=project.key,
-        named=named.find(bindings, project).inside,
+        named=named.find(bindings.commands.values(), project).inside,
         held_out=holdout.patterns(project, held_out),
         held_out_paths=held_out,
         generated=[],
@@ -299,44 +281,6 @@ def _watch_afresh(campaign: Campaign) -> Checkpoint:
         checkpoint = campaign.tracker.begin()
     _check_scope(campaign, checkpoint.snapshot)
     return checkpoint
-
-
-def _new_state(campaign: Campaign, found: Learnt, earlier: CampaignState | None) -> CampaignState:
-    first = found.runs[0]
-    version = found.checkpoint.snapshot
-    state = CampaignState(
-        counts=campaign.counts(),
-        metric=first.name,
-        unit=first.unit,
-        maximize=_is_higher_better(campaign.bindings, first),
-        reader=first.reader,
-        test_total=first.test_total,
-        profile=found.profile,
-        reference_value=found.profile.value,
-        best_value=found.profile.value,
-        reference_version=version,
-        best_version=version,
-        expected=found.expected,
-        others_at_reference=neighbours.progress(campaign),
-        pairing=found.choice.pairing,
-        gate_tests=found.gate_tests,
-        holdout_tests=found.holdout_tests,
-        limited=found.limited,
-    )
-    if earlier:
-        state.reference_at = state.counts.experiments
-        state.unknown = earlier.unknown
-        state.reader = earlier.reader
-        state.maximize = earlier.maximize
-        if _still_has_keeps(campaign, earlier, version):
-            state.earlier_ratio = earlier.ratio
-    return state
-
-
-def _is_higher_better(bindings: Bindings, first: Reading) -> bool:
-    if bindings.maximize or bindings.minimize:
-        return bindings.maximize
-    return bool(first.higher_is_better)
 
 
 def _still_has_keeps(campaign: Campaign, earlier: CampaignState, version: str) -> bool:
@@ -358,12 +302,11 @@ def _check_scope(campaign: Campaign, version: str) -> None:
     if unmatched := [each for each in unmatched if each not in to_be_made]:
         raise IloopError(
             f"{text.some(unmatched)} matches no file in {campaign.project.root}.",
-            "Check the "
-            "spelling: globs are written as in .gitignore, and skip the files that git ignores.",
+            "Check the spelling: globs are written as in .gitignore, and skip the files that git "
+            "ignores.",
         )
-    if unmatched := Globs(campaign.bindings.protect, campaign.project.ignores_case).unmatched(
-        present
-    ):
+    protect = Globs(campaign.bindings.protect, campaign.project.ignores_case)
+    if unmatched := protect.unmatched(present):
         raise IloopError(
             f"--protect {text.some(unmatched)} matches no file.", "Check the spelling."
         )

@@ -9,7 +9,6 @@ from contextlib import AbstractContextManager
 from iloop.evaluate.commands import CommandFailed, Commands
 from iloop.evaluate.evaluator import Evaluator, Pairing
 from iloop.optimize import code_size, evaluation
-from iloop.optimize.campaign import modes
 from iloop.optimize.campaign.campaign import Campaign
 from iloop.optimize.campaign.state import CampaignState
 from iloop.optimize.campaign.verdict import Verdict
@@ -20,7 +19,7 @@ from iloop.system.process.result import CommandResult
 
 class Candidate(ABC):
     is_elsewhere = False
-    """Whether it runs on another machine than the one that measured the reference."""
+    """Whether it runs on another machine than the one that measured the baseline."""
 
     def __init__(
         self,
@@ -32,6 +31,8 @@ class Candidate(ABC):
     ) -> None:
         self.commands = commands
         self.state = state
+        self.pairing = state.pairing
+        """How it is to be compared, and after that how it last was."""
         self.incumbent = incumbent
         self.version = version
         self.changed = campaign.tracker.changed(incumbent, version)
@@ -40,8 +41,8 @@ class Candidate(ABC):
         self._edits: dict[str, Edit] = {}
         self.patch_id = self._identify_patch()
 
-    @abstractmethod
-    def announce(self, doing: str) -> None: ...
+    def announce(self, doing: str) -> None:
+        self.commands.announce(doing)
 
     @abstractmethod
     def build_and_gate(self) -> CommandFailed | None:
@@ -49,15 +50,15 @@ class Candidate(ABC):
 
     @abstractmethod
     def evaluator(self, pairing: Pairing) -> Evaluator:
-        """For the comparison with the incumbent."""
+        """For the comparison with the best version."""
 
     @abstractmethod
     def beside_baseline(self) -> AbstractContextManager[Evaluator]:
         """For running scripts on this version and on the baseline."""
 
-    @abstractmethod
     def run_on_build(self, name: str, command: str) -> CommandResult:
         """Run another of the campaign's commands where this version is built."""
+        return self.commands.run_on_build(self.version, name, command)
 
     @abstractmethod
     def add_needed_files(self, result: Verdict, comparison: Comparison) -> None:
@@ -80,7 +81,7 @@ class Candidate(ABC):
         return list(filter(self.campaign.scope.is_protected, self.changed))
 
     def lines_saved(self) -> int:
-        if not modes.of(self.campaign.bindings).keeps_smaller_code:
+        if self.campaign.bindings.mode:  # A ready-made metric is all that counts there.
             return 0
         if any(map(self.campaign.scope.is_test, self.changed)):
             return 0  # Fewer tests are no simplification.
@@ -98,7 +99,7 @@ class Candidate(ABC):
         return None
 
     def _identify_patch(self) -> str:
-        """The same for the same change under the same reference and bindings."""
+        """The same for the same change under the same baseline and options."""
         changes = self._snapshots.changes(self.incumbent, self.version, self.changed)
         entries = [(path, old, new) for path, (old, new) in changes.items()]
         setting = [self.state.reference_version, self.campaign.bindings.terms]

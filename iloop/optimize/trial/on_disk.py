@@ -7,27 +7,26 @@ import re
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import replace
+from pathlib import Path
 
 from iloop.evaluate.commands import FIXED_SEED, CommandFailed, Commands
 from iloop.evaluate.evaluator import Evaluator, Interference, Pairing, SavedMeanwhile
 from iloop.evaluate.leftovers import Leftovers
 from iloop.evaluate.local import LocalEvaluator
-from iloop.optimize import evaluation, suspicion, swap
-from iloop.optimize.campaign import answers, neighbours
+from iloop.optimize import code_size, evaluation, suspicion, swap
+from iloop.optimize.campaign import answers
 from iloop.optimize.campaign.campaign import Campaign
+from iloop.optimize.campaign.rows import Challenge, Experiment
 from iloop.optimize.campaign.state import CampaignState, Status
 from iloop.optimize.campaign.verdict import Verdict
 from iloop.optimize.swap import SwapNote
 from iloop.optimize.trial.candidate import Candidate
-from iloop.record.project import Project
 from iloop.stats import noise
 from iloop.stats.figures import equal
 from iloop.stats.samples import Comparison
 from iloop.system import files, text
-from iloop.system.process.result import CommandResult
 from iloop.tree import aside, merge, objects, restore, survey
 from iloop.tree.fates import Control
-from iloop.tree.objects import Change, FileEntry, ObjectStore
 
 # More new files than this are no helpers of an experiment, and are not tried one by one.
 _MOST_FILES_PROBED = 10
@@ -61,28 +60,30 @@ class CandidateOnDisk(Candidate):
         # Editable files that the user saved while the versions ran in workspaces.
         self.saved: list[str] = []
         self._is_tree_at_rest = False
-        self._is_first_comparison = True
-        self.pairing = state.pairing
-        """The one by which it was last compared."""
         self._without_edit: tuple[str, str] | None = None
-        self._note_new_files()
+        now = self._found.survey
         self.leftovers = Leftovers(
-            campaign.project,
-            self._found.survey,
-            self.campaign.setup.outputs,
-            state.leftovers,
-            self._could_write,
+            self._project, now, campaign.setup.outputs, state.leftovers, self._could_write
         )
+        scope = campaign.scope
+        new = now.untracked.keys() - self._best.survey.untracked.keys()
+        new = {path for path in new if not (scope.includes(path) or scope.is_ignored(path))}
+        new.update(path for path in state.new_files if path in now.untracked)
+        state.new_files = sorted(new)[:MOST_FILES_NOTED]
 
     def require_no_interference(self) -> None:
         if why := self.campaign.tracker.interference(self._best, self._found):
             # Even when nothing is judged, or a resume would make a cheat part of the baseline.
-            theirs = neighbours.kept_since_reference(self.campaign)
+            theirs = self.campaign.kept_by_neighbours()
             self.campaign.tracker.settle(Control.MODEL, spared=theirs)
             raise Interference(why)
 
-    def leave_unmeasured(self) -> None:
-        self.note.survey = self._found.survey
+    def record(self, experiment: Experiment, challenges: list[Challenge]) -> None:
+        """The point of no return: from here on, even a recovery carries the verdict out."""
+        self.note.survey = self.note.survey or self._found.survey
+        self.note.row_id = experiment.id
+        self.note.save(self._project)
+        self.campaign.journal.append(*challenges, experiment)
 
     def hold_back_new_tests(self) -> None:
         """A change is judged by the tests that were there. More of them must not void it."""
@@ -118,28 +119,23 @@ class CandidateOnDisk(Candidate):
             result.reason += f"; the new tests in {text.some(tests)} pass, and are kept too"
         self._switch_to(without if failure else self.version)
 
-    def announce(self, doing: str) -> None:
-        self.commands.announce(doing)
-
     def build_and_gate(self) -> CommandFailed | None:
         evaluator = self._evaluator(self.version, self.incumbent)
         failure = self._run_build_and_gate(evaluator, self.version)
         self._switch_to(self._with_what_commands_derive())
+        before, now = self._best.survey, self._found.survey
+        new = {*now.untracked, *now.ignored}.difference(before.untracked, before.ignored)
+        new -= self._snapshots.files(self.version).keys()
+        self.leftovers.suspect(entry for entry in new if suspicion.names(self.edit(), entry))
         return failure
 
     def evaluator(self, pairing: Pairing) -> Evaluator:
-        if self._is_first_comparison:
-            self._is_first_comparison = False
-            self.leftovers.suspect(self._new_files_that_it_names())
         self.pairing = pairing
-        evaluator = self._evaluator(self.version, self.incumbent, pairing)
-        self._is_tree_at_rest = pairing is not Pairing.IN_PLACE
-        return evaluator
+        return self._evaluator(self.version, self.incumbent, pairing)
 
     @contextmanager
     def beside_baseline(self) -> Iterator[Evaluator]:
         evaluator = self._evaluator(self.version, self.state.reference_version, self.pairing)
-        self._is_tree_at_rest = self.pairing is not Pairing.IN_PLACE
         try:
             yield evaluator
         except CommandFailed as failure:
@@ -147,9 +143,6 @@ class CandidateOnDisk(Candidate):
         finally:
             evaluator.finish()
         self._switch_to(self.version)
-
-    def run_on_build(self, name: str, command: str) -> CommandResult:
-        return self.commands.run_on_build(self.version, name, command)
 
     def measures_no_worse(self) -> bool:
         """One run here, for a version that has won on another machine."""
@@ -171,50 +164,28 @@ class CandidateOnDisk(Candidate):
     def _could_write(self, path: str) -> bool:
         return suspicion.could_write(self.edit(), path)
 
-    def _new_files_that_it_names(self) -> list[str]:
-        before, now = self._best.survey, self._found.survey
-        new = {*now.untracked, *now.ignored}.difference(before.untracked, before.ignored)
-        new -= self._snapshots.files(self.version).keys()
-        return [entry for entry in new if suspicion.names(self.edit(), entry)]
-
-    def _note_new_files(self) -> None:
-        scope = self.campaign.scope
-        untracked = self._found.survey.untracked
-        new = untracked.keys() - self._best.survey.untracked.keys()
-        new = {path for path in new if not (scope.includes(path) or scope.is_ignored(path))}
-        new.update(path for path in self.state.new_files if path in untracked)
-        self.state.new_files = sorted(new)[:MOST_FILES_NOTED]
-
     def _evaluator(
         self, on_disk: str, other: str, pairing: Pairing = Pairing.IN_PLACE
     ) -> Evaluator:
         """One for these two versions, with the swap note brought up to date for it."""
-        self._is_tree_at_rest = False
+        self._is_tree_at_rest = pairing is not Pairing.IN_PLACE
         job = evaluation.job(self.campaign, self.commands, on_disk, other)
-        self._note(on_disk, on_disk, job.paths)
+        self.note.update(self._project, on_disk, on_disk, job.paths)
 
         def before_swap() -> None:
             self._is_tree_at_rest = False
-            self._note(on_disk, other, job.paths)
+            self.note.update(self._project, on_disk, other, job.paths)
 
         job.leftovers = self.leftovers
         job.before_swap = before_swap
         return LocalEvaluator(job, pairing)
-
-    def _note(self, on_disk: str, other: str, paths: list[str]) -> None:
-        note = self.note
-        if (note.on_disk, note.swapped_in, note.paths) != (on_disk, other, paths):
-            note.on_disk = on_disk
-            note.swapped_in = other
-            note.paths = paths
-            note.save(self._project)
 
     def _switch_to(self, candidate: str) -> None:
         """Take the version on disk for the candidate from here on."""
         self.version = candidate
         self._found.snapshot = candidate
         self.changed = self.campaign.tracker.changed(self.incumbent, candidate)
-        self._note(candidate, candidate, self.changed)
+        self.note.update(self._project, candidate, candidate, self.changed)
 
     def _run_build_and_gate(self, evaluator: Evaluator, version: str) -> CommandFailed | None:
         state = self.state
@@ -236,18 +207,15 @@ class CandidateOnDisk(Candidate):
             # It may be a save of the user's. If it is the commands' work, they will do it again.
             without = store.compose(store.entries(proposed, unexplained), base=found)
             self._run_build_and_gate(self._evaluator(found, without), without)
-            if objects.entries_on_disk(self._project, unexplained) != store.entries(
-                found, unexplained
-            ):
+            again = objects.entries_on_disk(self._project, unexplained)
+            if again != store.entries(found, unexplained):
                 raise SavedMeanwhile(unexplained)
             learnt = list(filter(self.campaign.scope.is_editable, unexplained))
             setup.rewritten += learnt
             setup.derived += learnt
             self.campaign.save_setup()
         derived = [path for path in written if path in setup.derived or path in unexplained]
-        if not derived:
-            return proposed
-        return store.compose(store.entries(found, derived), base=proposed)
+        return store.compose(store.entries(found, derived), base=proposed) if derived else proposed
 
     def lines_saved(self) -> int:
         now = self._found.survey
@@ -260,24 +228,36 @@ class CandidateOnDisk(Candidate):
         store = self._snapshots
         new_files = self.state.new_files
         untracked = self._found.survey.untracked.keys() - store.files(self.version).keys()
-        mentioned = []
-        if untracked:
-            changes = store.changes(self.incumbent, self.version, self.changed).values()
-            mentioned = _mentioned_files(self._project, store, changes, untracked)
+        mentioned = self._mentioned_among(untracked) if untracked else []
         suspects = [path for path in mentioned if path in new_files]
         needed = []
         if 0 < len(suspects) <= _MOST_FILES_PROBED:
-            entries = store.save_files(suspects)
-            whole = store.compose(entries, base=self.version)
+            whole = store.compose(store.save_files(suspects), base=self.version)
             needed = [path for path in suspects if self._is_needed(path, whole, comparison)]
             self.campaign.amend(adopted=[*self.campaign.setup.adopted, *needed])
             self.campaign.save_setup()
-            kept = store.compose(store.entries(whole, needed), base=self.version)
-            self._switch_to(kept)
+            self._switch_to(store.compose(store.entries(whole, needed), base=self.version))
         if needed:
             result.reason += f"; it needs {text.some(needed)}, which is kept too and now editable"
         self.missing = sorted({*new_files, *mentioned}.difference(needed))
         self.state.new_files = []
+
+    def _mentioned_among(self, untracked: Iterable[str]) -> list[str]:
+        """The untracked files that the new code names, and those that these name in turn."""
+        old = code_size.sources(self._snapshots, self.incumbent, self.changed)
+        words: set[bytes] = set()
+        for path, new in code_size.sources(self._snapshots, self.version, self.changed).items():
+            added = set((new or "").splitlines()) - set((old.get(path) or "").splitlines())
+            words.update(_WORD.findall("\n".join(added).encode()))
+        by_name: dict[bytes, list[str]] = {}
+        for path in untracked:
+            by_name.setdefault(_name_in_code(path), []).append(path)
+        found = []
+        while names := words & by_name.keys():
+            paths = [path for name in names for path in by_name.pop(name)]
+            found += paths
+            words = {word for path in paths for word in _words_in(self._project.root / path)}
+        return sorted(found)
 
     def _is_needed(self, path: str, whole: str, comparison: Comparison) -> bool:
         without = self._snapshots.compose({path: None}, base=whole)
@@ -294,14 +274,18 @@ class CandidateOnDisk(Candidate):
 
     def account_for_writes(self, result: Verdict) -> None:
         """Sort out the files that changed while the commands ran."""
-        tracker = self.campaign.tracker
+        tracker, scope = self.campaign.tracker, self.campaign.scope
         after = tracker.look(self._found, quick=True)
         if why := tracker.moved_head(self._found, after):
             raise Interference(why)
         after.snapshot = self._without_saves(result, after.snapshot)
 
         written = tracker.changed(self.version, after.snapshot)
-        outputs = [path for path in written if self._is_output(path, result)]
+        outputs = list(filter(self._is_new, written))
+        if result.status.undoes_the_edit:
+            # It takes its own new files along, or a second try would find them.
+            its_own = set(filter(self._could_write, filter(scope.is_editable, outputs)))
+            outputs = [path for path in outputs if path not in its_own]
         rewritten = set(written).difference(outputs)
         if outputs:
             self._add_to_every_version(outputs, after.snapshot)
@@ -310,11 +294,10 @@ class CandidateOnDisk(Candidate):
         self.note.paths = sorted({*self.changed, *rewritten})
 
         if result.status is Status.KEEP:
-            self.changed = sorted(
-                {*self.changed, *rewritten.intersection(self.campaign.setup.derived)}
-            )
-            self.missing += filter(self.campaign.scope.is_editable, outputs)
-            self.missing += self.campaign.tracker.changed_out_of_scope(self._found, after)
+            derived = rewritten.intersection(self.campaign.setup.derived)
+            self.changed = sorted({*self.changed, *derived})
+            self.missing += filter(scope.is_editable, outputs)
+            self.missing += tracker.changed_out_of_scope(self._found, after)
         elif result.status.undoes_the_edit:
             since_proposed = tracker.changed(self._proposed, after.snapshot)
             undone = [path for path in since_proposed if path not in (*outputs, *self.saved)]
@@ -327,22 +310,17 @@ class CandidateOnDisk(Candidate):
     def _is_new(self, path: str) -> bool:
         return path not in self._snapshots.files(self.version) and path not in self.changed
 
-    def _is_output(self, path: str, result: Verdict) -> bool:
-        """A discarded change takes its own new files along, or a second try would find them."""
-        is_its_own = self.campaign.scope.is_editable(path) and self._could_write(path)
-        return self._is_new(path) and not (result.status.undoes_the_edit and is_its_own)
-
-    def _is_expected(self, path: str) -> bool:
-        """Whether the commands may have written this file."""
-        if self._is_new(path):
-            return not self.campaign.scope.is_runner_configuration(path)
-        return path in self.campaign.setup.rewritten
-
     def _without_saves(self, result: Verdict, found: str) -> str:
         """If the versions ran in copies, an unexpected change is a save, and the verdict stands."""
         store = self._snapshots
+
+        def is_expected(path: str) -> bool:
+            if self._is_new(path):
+                return not self.campaign.scope.is_runner_configuration(path)
+            return path in self.campaign.setup.rewritten
+
         written = self.campaign.tracker.changed(self.version, found)
-        paths = [path for path in written if not self._is_expected(path)]
+        paths = [path for path in written if not is_expected(path)]
         if not paths:
             return found
 
@@ -379,25 +357,6 @@ class CandidateOnDisk(Candidate):
         state.reference_version = store.compose(entries, base=state.reference_version)
 
 
-def _mentioned_files(
-    project: Project, store: ObjectStore, changes: Iterable[Change], untracked: Iterable[str]
-) -> list[str]:
-    """The untracked files that the new code names, and those that these name in turn."""
-    words: set[bytes] = set()
-    for old, new in changes:
-        added = set(_content(store, new).splitlines()) - set(_content(store, old).splitlines())
-        words.update(_WORD.findall(b"\n".join(added)))
-    by_name: dict[bytes, list[str]] = {}
-    for path in untracked:
-        by_name.setdefault(_name_in_code(path), []).append(path)
-    found = []
-    while names := words & by_name.keys():
-        paths = [path for name in names for path in by_name.pop(name)]
-        found += paths
-        words = {word for path in paths for word in _WORD.findall(_start_of(project, path))}
-    return sorted(found)
-
-
 def _name_in_code(path: str) -> bytes:
     """`helper` for `lib/helper.py`, and `env` for `.env`."""
     folder, _, name = path.rpartition("/")
@@ -407,13 +366,8 @@ def _name_in_code(path: str) -> bytes:
     return os.fsencode(stem)
 
 
-def _content(store: ObjectStore, entry: FileEntry | None) -> bytes:
-    return (entry and store.content(entry.blob)) or b""
-
-
-def _start_of(project: Project, path: str) -> bytes:
-    file = project.root / path
+def _words_in(file: Path) -> list[bytes]:
     if not (file.is_file() and os.access(file, os.R_OK)):
-        return b""
+        return []
     with file.open("rb") as content:
-        return content.read(files.MEGABYTE // 10)
+        return _WORD.findall(content.read(files.MEGABYTE // 10))

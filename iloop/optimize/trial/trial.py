@@ -60,7 +60,6 @@ class Trial:
         self.vetting = Vetting(candidate, proposal.reviewer)
         self.runs: list[Reading] = []
         self.findings = Findings()
-        self.pairing = candidate.state.pairing
         self._proposal = proposal
         self._campaign = candidate.campaign
         self._is_overruled = proposal.overrules is not None
@@ -126,7 +125,7 @@ class Trial:
             return comparison, profile
 
         measuring = Measuring(state, candidate.version, candidate.incumbent)
-        measuring.pairing = self.pairing
+        measuring.pairing = candidate.pairing
         try:
             comparison, profile = measuring.run(candidate.evaluator, rule)
         except (NoReading, CommandFailed) as error:
