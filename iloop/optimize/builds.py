@@ -74,8 +74,13 @@ def undoing_writes(campaign: Campaign, during: str) -> Iterator[None]:
             why = f"was written to during {during}, and iloop undid that"
             aside.save_and_notify(campaign.project, rewritten, why, routine=True)
             restore.switch(campaign.snapshots, after.snapshot, best.snapshot, rewritten)
-        if not tracker.moved_head(best, after):
-            tracker.save(Checkpoint(best.snapshot, after.survey))
+        accept_outputs(campaign, best, after)
+
+
+def accept_outputs(campaign: Campaign, best: Checkpoint, after: Checkpoint) -> None:
+    """What commands write beyond the scope pauses nothing. What git brings meanwhile must."""
+    if not campaign.tracker.moved_head(best, after):
+        campaign.tracker.save(Checkpoint(best.snapshot, after.survey))
 
 
 def take_profile(campaign: Campaign, commands: Commands, reading: Reading | None) -> str:

@@ -67,8 +67,7 @@ def _check(context: Context, campaign: Campaign) -> str:
             why_failed = text.sentence(failure.why)
             return Concern.FAILED_LAST_CHECK.about(name=campaign.name, why=why_failed)
         finally:
-            best.survey = campaign.tracker.look(now).survey
-            campaign.tracker.save(best)
+            builds.accept_outputs(campaign, best, campaign.tracker.look(now))
         campaign.journal.append(FinalCheck(passed=True, reason=""))
     if campaign.bindings.gate:
         return "The best version is on disk and passed the gate once more."

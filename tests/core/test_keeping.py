@@ -320,3 +320,14 @@ def test_what_a_slash_command_changes_mid_loop_is_the_users(repo, lab, session):
     assert session.stop().told
     assert (lab.last["status"], lab.last["files"]) == ("discard", ["src/cost.txt"])
     assert repo.read("src/lib.py") == "documented"
+
+
+def test_a_commit_during_the_final_check_gives_the_next_experiment_no_credit(lab):
+    pull = "if rm ~/pull; then echo two >notes.txt; git commit -qm pulled notes.txt; fi"
+    lab.space.commit({"tests/check.sh": f"{pull}\n"})
+    lab.begin()
+    lab.space.write({"../home/pull": ""})
+    lab.space.iloop("check", "lab")
+    result = lab.costs(90)
+    assert result["status"] == "paused"
+    assert "notes.txt" in result["reason"]
