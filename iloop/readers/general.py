@@ -10,9 +10,9 @@ from itertools import chain
 from typing import Any, NamedTuple
 
 from iloop.readers import by_regex, quantity, reading
+from iloop.readers.printed import Json, Printed
 from iloop.readers.quantity import NoReading, Quantity
 from iloop.readers.reading import UNNAMED, Choice, Reading, Unclear, key
-from iloop.readers.tools.common import Document, Printed
 from iloop.system import text
 
 _LONGEST_PATH = 300
@@ -84,35 +84,30 @@ class Entry(NamedTuple):
     leads: bool = False
     """Whether it is the first key of a JSON object."""
 
+    @property
+    def unit(self) -> str:
+        return self.number.unit if self.number else ""
 
-def named(output: Printed) -> list[Entry]:
+
+def _named(output: Printed) -> list[Entry]:
     """Every value with a name or a line of its own, in the order printed."""
     entries = []
     for index, line in enumerate(output.lines):
         if line := line.strip():
             entries += _in_line(line, index)
     for document in output.documents:
-        objects = [document.value]
         if isinstance(document.value, list) and len(document.value) == 1:
-            objects = document.value
-        for each in objects:
-            if isinstance(each, dict):
-                entries += _members(each, document, into_arrays=False)
+            document = Json(document.value[0], document.line)
+        entries += _in_json(document, into_arrays=False)
     return sorted(entries, key=lambda entry: entry.line)
 
 
-def by_path(output: Printed) -> Iterator[Entry]:
-    """Every JSON value, those in arrays too, named like `results.0.mean`."""
-    for document in output.documents:
-        yield from _members(document.value, document, into_arrays=True)
-
-
-def _members(
-    container: Any, document: Document, *, into_arrays: bool, prefix: str = ""
-) -> Iterator[Entry]:
-    members = container.items() if isinstance(container, dict) else enumerate(container)
-    for position, (name, value) in enumerate(members):
-        path = f"{prefix}{name}"
+def _in_json(container: Json, *, into_arrays: bool) -> Iterator[Entry]:
+    """The values at any depth, named like `results.0.mean`."""
+    if isinstance(container.value, list) and not into_arrays:
+        return
+    for position, member in enumerate(container.members()):
+        path, value = member.place.source, member.value
         if len(path) > _LONGEST_PATH:
             continue
         number = None
@@ -120,10 +115,9 @@ def _members(
         if isinstance(value, (int, float, str)) and quantity.alone(str(value)):
             number = quantity.read(str(value))
             source = f"{path}: {value}"
-        leads = position == 0 and not prefix
-        yield Entry(path, value, number, Form.JSON, source, document.line, leads)
-        if isinstance(value, dict) or (into_arrays and isinstance(value, list)):
-            yield from _members(value, document, into_arrays=into_arrays, prefix=f"{path}.")
+        leads = position == 0 and not container.path
+        yield Entry(path, value, number, Form.JSON, source, member.line, leads)
+        yield from _in_json(member, into_arrays=into_arrays)
 
 
 def _in_line(line: str, index: int) -> list[Entry]:
@@ -177,7 +171,7 @@ def _name_start(match: re.Match[str], previous: re.Match[str] | None) -> int:
     return match.start()
 
 
-def in_prose(output: Printed, entries: list[Entry]) -> Iterator[Entry]:
+def _in_prose(output: Printed, entries: list[Entry]) -> Iterator[Entry]:
     """The other numbers, as in `Done in 3.1 s`. Each one's `raw` is the rest of its line."""
     taken: dict[int, list[Entry]] = {}
     for entry in entries:
@@ -198,10 +192,6 @@ def in_prose(output: Printed, entries: list[Entry]) -> Iterator[Entry]:
             yield Entry(UNNAMED, raw, number, Form.PROSE, line, index)
 
 
-def is_count_of_wc(entry: Entry) -> bool:
-    return bool(_WC_LINE.fullmatch(entry.source))
-
-
 def _number_starts(line: str) -> list[int]:
     # Hide the spaces inside a quantity, so that no number starts there.
     joined = _INNER_SPACE.sub("_", line)
@@ -216,7 +206,7 @@ class Scanned:
 
     def __init__(self, output: Printed) -> None:
         self._output = output
-        self._entries = named(output)
+        self._entries = _named(output)
         ranked = sorted(self._entries, key=lambda e: (e.form is Form.METRIC, e.form > Form.PROSE))
         self._latest = {key(entry.name): entry for entry in ranked}
         self._values = [entry for name, entry in self._latest.items() if name != "correctness"]
@@ -246,12 +236,22 @@ class Scanned:
         named = [entry for entry in self._values if entry.form > Form.PROSE]
         return {key(e.name): e.number for e in named if e.number and not e.number.flaw}
 
-    def refuse_reported_error(self) -> None:
+    def read(self, name: str) -> Reading:
+        """The figure of that name. With none, the one number that has no name."""
+        self._refuse_reported_error()
+        return self._reading(self._called(name) if name else self._unnamed())
+
+    def read_obvious(self, elsewhere: Iterable[Entry] = ()) -> Reading:
+        """The only figure that the output can mean. `elsewhere` are those of the other stream."""
+        self._refuse_reported_error()
+        return self._reading(self._obvious(elsewhere))
+
+    def _refuse_reported_error(self) -> None:
         error = self._latest.get("error")
         if error and error.form is Form.JSON and error.raw and not error.number:
             raise NoReading(f"the metric reported an error: {str(error.raw)[:300]}")
 
-    def reading(self, chosen: Entry) -> Reading:
+    def _reading(self, chosen: Entry) -> Reading:
         value, unit, _ = _number(chosen)
         parts, scaled = self._parts(unit)
         source = chosen.source
@@ -277,7 +277,7 @@ class Scanned:
         if key(name) == UNNAMED and self._measures_in_prose:
             return self._measures_in_prose[-1]
         path = key(re.sub(r"\[(\d+)\]", r".\1", name).lstrip("$."))
-        if at_path := [entry for entry in by_path(self._output) if key(entry.name) == path]:
+        if at_path := [entry for entry in self._by_path() if key(entry.name) == path]:
             return at_path[-1]
         # `score` also finds `Final score` and `results.score`, but never `best_score`.
         ending = re.compile(rf"[ .]{re.escape(name.strip(' ^:='))}$", re.IGNORECASE)
@@ -286,7 +286,7 @@ class Scanned:
             return close[0]
         return None
 
-    def called(self, name: str) -> Entry:
+    def _called(self, name: str) -> Entry:
         if entry := self.find(name):
             return entry
         if not self._numbers:
@@ -298,7 +298,7 @@ class Scanned:
             )
         raise Unclear(why, self.choices())
 
-    def unnamed(self) -> Entry:
+    def _unnamed(self) -> Entry:
         """The one number without a name, for a campaign that began with one."""
         alone = [entry for entry in self._entries if entry.name == UNNAMED]
         found = alone or self._measures_in_prose
@@ -312,11 +312,10 @@ class Scanned:
             )
         return found[-1]
 
-    def obvious(self, elsewhere: Iterable[Entry] = ()) -> Entry:
-        """The only figure that the output can mean. `elsewhere` are those of the other stream."""
+    def _obvious(self, elsewhere: Iterable[Entry]) -> Entry:
         candidates = self._declared() or [e for e in self._numbers if e.form > Form.PROSE]
         if not candidates:
-            candidates = [entry for entry in self._numbers if _unit(entry)]
+            candidates = [entry for entry in self._numbers if entry.unit]
             candidates += self._measures_in_prose[-1:]
         if not candidates:
             why = (
@@ -331,7 +330,7 @@ class Scanned:
             )
         chosen = candidates[0]
         if chosen.name == UNNAMED:
-            chosen = self.unnamed()
+            chosen = self._unnamed()
         if _is_incidental(chosen):
             rivals = [e for e in chain(self._numbers, self._results_in_prose) if e != chosen]
             if rivals or any(elsewhere):
@@ -342,7 +341,7 @@ class Scanned:
     def choices(self) -> Iterator[Choice]:
         for entry in self._numbers:
             yield reading.by_name(entry.name, entry.source)
-        for entry in by_path(self._output):
+        for entry in self._by_path():
             if entry.number and key(entry.name) not in self._latest:
                 yield reading.by_name(entry.name, entry.source)
         seen = set()
@@ -351,6 +350,11 @@ class Scanned:
             if choice.argument not in seen:
                 seen.add(choice.argument)
                 yield choice
+
+    def _by_path(self) -> Iterator[Entry]:
+        """Every JSON value, those in arrays too."""
+        for document in self._output.documents:
+            yield from _in_json(document, into_arrays=True)
 
     def _declared(self) -> list[Entry]:
         """The figures that the output itself marks as its result."""
@@ -362,7 +366,7 @@ class Scanned:
 
     @cached_property
     def _results_in_prose(self) -> list[Entry]:
-        numbers = in_prose(self._output, self._entries)
+        numbers = _in_prose(self._output, self._entries)
         return [e for e in numbers if _is_measure(e) or _MAY_BE_A_RESULT.match(e.raw)]
 
     @cached_property
@@ -393,7 +397,7 @@ def _is_incidental(entry: Entry) -> bool:
     """Whether a value may be mere chatter, and so is the figure only if nothing else could be."""
     if entry.form is Form.PROSE:
         return True
-    if entry.form is Form.METRIC or quantity.is_unit(_unit(entry)):
+    if entry.form is Form.METRIC or quantity.is_unit(entry.unit):
         return False
     is_whole_number = bool(entry.number and entry.number.value.is_integer())
     is_in_sentence = entry.form is Form.INLINE and bool(re.search(r"\d [a-z]", entry.source))
@@ -401,13 +405,8 @@ def _is_incidental(entry: Entry) -> bool:
 
 
 def _is_measure(entry: Entry) -> bool:
-    return bool(quantity.base_unit(_unit(entry).partition("/")[0])) or is_count_of_wc(entry)
-
-
-def _unit(entry: Entry) -> str:
-    if not entry.number:
-        return ""
-    return entry.number.unit
+    is_time_or_size = quantity.base_unit(entry.unit.partition("/")[0])
+    return bool(is_time_or_size or _WC_LINE.fullmatch(entry.source))
 
 
 def _names(entries: list[Entry]) -> str:

@@ -9,13 +9,14 @@ from dataclasses import replace
 from functools import cached_property
 from itertools import chain
 from statistics import harmonic_mean, median
-from typing import NamedTuple, Protocol
+from typing import Protocol
 
 from iloop.readers import by_regex, printed, quantity, reading
 from iloop.readers.general import Scanned
+from iloop.readers.printed import Place, Printed
 from iloop.readers.quantity import NoReading, Quantity
 from iloop.readers.reading import GENERAL, UNNAMED, Choice, Reading, Unclear, Wanted, key
-from iloop.readers.tools.common import Figure, Printed, Report, Tool
+from iloop.readers.tools.common import Figure, Report, Tool
 from iloop.system import text
 
 # `correctness: FAIL` in raw output, with any colours, quotes or emphasis in it.
@@ -45,13 +46,6 @@ class Output(Protocol):
     def is_cut(self) -> bool: ...
 
 
-class _Found(NamedTuple):
-    tool: Tool
-    report: Report
-    last_line: int
-    """The last line of stdout that is the tool's, or -1."""
-
-
 def read(output: Output, wanted: Wanted) -> Reading:
     run = _Run(output)
     if wanted.regex:
@@ -60,7 +54,7 @@ def read(output: Output, wanted: Wanted) -> Reading:
     elif wanted.reader is None:
         reading = run.choose(wanted.name)
     elif wanted.reader == GENERAL:
-        reading = _again(output, wanted)
+        reading = run.again(wanted.name)
     else:
         reading = run.again_by_tool(wanted)
     if wanted.unit is None:
@@ -90,26 +84,10 @@ def _named_number(name: str) -> str:
 
 
 def _tools() -> list[Tool]:
-    # Imported late: it takes 25 ms, and a campaign on a plain number never needs it.
+    # Imported late: a campaign on a plain number needs it only for its first reading.
     from iloop.readers.tools.registry import TOOLS
 
     return TOOLS
-
-
-def _again(output: Output, wanted: Wanted) -> Reading:
-    def from_text(stream: str) -> Reading:
-        scanned = Scanned(printed.split(stream))
-        scanned.refuse_reported_error()
-        if wanted.name:
-            return scanned.reading(scanned.called(wanted.name))
-        return scanned.reading(scanned.unnamed())
-
-    try:
-        return from_text(output.stdout)
-    except NoReading:
-        if output.stdout.strip() and not wanted.name:
-            raise
-        return from_text(text.lines(output.stdout, output.stderr))
 
 
 class _Run:
@@ -132,22 +110,23 @@ class _Run:
         """The first reading, which has to show which figure is meant."""
         if self.stdout.declares_a_figure and (not name or self.stdout.find(name)):
             return self._general(name)
-        found = []
+        reports = []
         for tool in _tools():
             try:
-                found += self._find(tool)
+                if report := self._report(tool):
+                    reports.append(report)
             except NoReading:
                 if not (name and (self.stdout.find(name) or self._stderr.find(name))):
                     raise
-        meant = [each for each in found if _select(each.tool, each.report, name)]
-        offers = [choice for each in found for choice in _offer(each.tool, each.report)]
-        if not meant or self._is_wrapped(found, name):
+        meant = [report for report in reports if _select(report, name)]
+        offers = [choice for report in reports for choice in _offer(report)]
+        if not meant or self._is_wrapped(reports, name):
             try:
                 return self._general(name)
             except Unclear as unclear:
                 raise Unclear(str(unclear), chain(offers, unclear.choices)) from None
         if len(meant) > 1:
-            tools = " and ".join(each.tool.name for each in meant)
+            tools = " and ".join(report.tool.name for report in meant)
             raise Unclear(f"the metric printed figures of {tools}. Choose one.", offers)
         tool = meant[0].tool
         if tool.runs_any_program and not name and self._has_own_figure(meant[0]):
@@ -155,75 +134,77 @@ class _Run:
             raise Unclear(why, chain(offers, self.stdout.choices()))
         return self._by_tool(meant[0], name)
 
+    def again(self, name: str) -> Reading:
+        """A later reading of output that is no tool's: from stdout, or else from both streams."""
+        try:
+            return self.stdout.read(name)
+        except NoReading:
+            if self._output.stdout.strip() and not name:
+                raise
+            both = text.lines(self._output.stdout, self._output.stderr)
+            return Scanned(printed.split(both)).read(name)
+
     def again_by_tool(self, wanted: Wanted) -> Reading:
         for tool in _tools():
             if tool.name != wanted.reader:
                 continue
-            if found := self._find(tool):
-                return self._by_tool(found[0], wanted.name)
+            if report := self._report(tool):
+                return self._by_tool(report, wanted.name)
             # Behind a pipe or a `;`, the exit code says nothing of how the tool fared.
             has_succeeded = self._output.passed and not re.search("[|;\n]", self._output.command)
-            if tool.when_silent and (has_succeeded or self._is_silent):
-                report = Report([tool.when_silent], 0)
-                return replace(self._by_tool(_Found(tool, report, -1), ""), name=wanted.name)
+            if tool.zero_when_silent and (has_succeeded or self._is_silent):
+                return replace(self._by_tool(_no_findings(tool, -1), ""), name=wanted.name)
         raise NoReading(f"the metric printed no figures of {wanted.reader}, as it did at first.")
 
     def _general(self, name: str) -> Reading:
         if name:
-            return _again(self._output, Wanted(name, reader=GENERAL))
+            return self.again(name)
         if not self._output.stdout.strip():
-            self._stderr.refuse_reported_error()
-            return self._stderr.reading(self._stderr.obvious())
-        self.stdout.refuse_reported_error()
+            return self._stderr.read_obvious()
         try:
-            return self.stdout.reading(self.stdout.obvious(self._stderr.clear_figures()))
+            return self.stdout.read_obvious(self._stderr.clear_figures())
         except Unclear as unclear:
             raise Unclear(str(unclear), chain(unclear.choices, self._stderr.choices())) from None
 
-    def _find(self, tool: Tool) -> list[_Found]:
-        """The tool's report, if there is one."""
+    def _report(self, tool: Tool) -> Report | None:
         stdout, stderr = self._streams
-        if report := tool.read(stdout):
+        if report := tool.report(stdout):
             # A tool may print its figures on stdout, and what went wrong on stderr.
             if any(stderr.lines):
-                whole = tool.read(Printed(stdout.lines + stderr.lines, stdout.documents))
+                whole = tool.report(Printed(stdout.lines + stderr.lines, stdout.documents))
                 report = report._replace(explains_failure=bool(whole and whole.explains_failure))
-            return [_Found(tool, report, report.last_line)]
-        if report := tool.read(stderr):
-            return [_Found(tool, report, -1)]
-        if tool.when_silent and self._is_silent and self._ends_by_running(tool):
-            return [_Found(tool, Report([tool.when_silent], 0), len(stdout.lines))]
-        return []
+            return report
+        if report := tool.report(stderr):
+            return report._replace(last_line=-1)
+        if tool.zero_when_silent and self._is_silent and self._ends_by_running(tool):
+            return _no_findings(tool, len(stdout.lines))
+        return None
 
-    def _by_tool(self, found: _Found, name: str) -> Reading:
-        if found.report.needs_whole_output and self._output.is_cut:
+    def _by_tool(self, report: Report, name: str) -> Reading:
+        if report.figures[0].needs_whole_output and self._output.is_cut:
             raise NoReading(
-                f"{found.tool.name} printed more than the 1 MB that is read, and no total. "
+                f"{report.tool.name} printed more than the 1 MB that is read, and no total. "
                 "Have it print its summary, as `tsc --pretty` does."
             )
-        reading = _tools_reading(found.tool, found.report, name)
-        figures = {**self.stdout.figures, **reading.figures}
-        if found.last_line >= 0:  # The general reader would make figures of the tool's prose.
-            figures = reading.figures
-        return replace(reading, correct=self.stdout.correct, figures=figures)
+        # Where the tool wrote to stdout, the general reader would make figures of its prose.
+        others = self.stdout.figures if report.last_line < 0 else {}
+        figures = {**others, **_all_figures(report)}
+        return replace(_tools_reading(report, name), correct=self.stdout.correct, figures=figures)
 
-    def _is_wrapped(self, found: list[_Found], name: str) -> bool:
+    def _is_wrapped(self, reports: list[Report], name: str) -> bool:
         """Whether a script has gone on, after the tools, to print a figure of its own."""
-        if any(each.tool.runs_any_program and each.last_line < 0 for each in found):
+        if any(each.tool.runs_any_program and each.last_line < 0 for each in reports):
             return False  # Then stdout is the timed program's, and comes first.
-        figures = self.stdout.clear_figures(after_line=max(each.last_line for each in found))
+        figures = self.stdout.clear_figures(after_line=max(each.last_line for each in reports))
         if name:
             return self.stdout.find(name) in figures
         return bool(figures)
 
-    def _has_own_figure(self, found: _Found) -> bool:
+    def _has_own_figure(self, report: Report) -> bool:
         """Whether the program that the tool ran printed a figure. With `2>&1`, that comes first."""
+        first_line = min(figure.place.line for figure in report.figures)
         figures = self.stdout.clear_figures()
-        if found.last_line < 0:
-            return bool(figures)
-        sources = {figure.source.strip() for figure in found.report.figures}
-        first_line = min(i for i, s in enumerate(self._streams[0].lines) if s.strip() in sources)
-        return any(entry.line < first_line for entry in figures)
+        return any(report.last_line < 0 or entry.line < first_line for entry in figures)
 
     @property
     def _is_silent(self) -> bool:
@@ -239,9 +220,14 @@ class _Run:
         return tool.name in words and ">" not in last_command
 
 
-def _select(tool: Tool, report: Report, name: str) -> list[Figure]:
+def _no_findings(linter: Tool, last_line: int) -> Report:
+    zero = Figure(linter.zero_when_silent, 0, "", Place(0, "no output"))
+    return Report(linter, [zero], last_line)
+
+
+def _select(report: Report, name: str) -> list[Figure]:
     """The figures that a name means: the tool's, a figure's, a benchmark's, or two with a dot."""
-    main = report.figures[0].name
+    tool, main = report.tool, report.figures[0].name
     selected = []
     for figure in report.figures:
         names = [figure.name, f"{tool.name}.{figure.name}", f"{figure.benchmark}.{figure.name}"]
@@ -252,11 +238,12 @@ def _select(tool: Tool, report: Report, name: str) -> list[Figure]:
     return selected
 
 
-def _tools_reading(tool: Tool, report: Report, name: str) -> Reading:
-    figures = _select(tool, report, name)
+def _tools_reading(report: Report, name: str) -> Reading:
+    tool = report.tool
+    figures = _select(report, name)
     if not figures:
         why = f"{tool.name} reported nothing called {name}. Choose another with --metric-name."
-        raise Unclear(why, _offer(tool, report))
+        raise Unclear(why, _offer(report))
     first = figures[0]
     values = _by_benchmark(figures)
     left_out = {figure.benchmark for figure in report.figures} - values.keys()
@@ -264,9 +251,9 @@ def _tools_reading(tool: Tool, report: Report, name: str) -> Reading:
         why = (
             f"{tool.name} gives no {first.name} for {text.some(sorted(left_out))}. Choose a figure."
         )
-        raise Unclear(why, _offer(tool, report))
+        raise Unclear(why, _offer(report))
     parts = {}
-    source = first.source
+    source = first.place.source
     if len(values) > 1:
         parts = values
         source += f" (and {len(values) - 1:,} more, taken together)"
@@ -281,7 +268,6 @@ def _tools_reading(tool: Tool, report: Report, name: str) -> Reading:
         source=source,
         higher_is_better=first.higher_is_better,
         explains_failure=report.explains_failure,
-        figures=_all_figures(report),
     )
 
 
@@ -297,12 +283,12 @@ def _all_figures(report: Report) -> dict[str, Quantity]:
     return found
 
 
-def _offer(tool: Tool, report: Report) -> Iterator[Choice]:
+def _offer(report: Report) -> Iterator[Choice]:
     firsts: dict[str, Figure] = {}
     for figure in report.figures:
         firsts.setdefault(figure.name, figure)
     for name, figure in firsts.items():
-        yield reading.by_name(f"{tool.name}.{name}", figure.source)
+        yield reading.by_name(f"{report.tool.name}.{name}", figure.place.source)
 
 
 def _by_benchmark(figures: list[Figure]) -> dict[str, float]:

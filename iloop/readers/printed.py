@@ -3,10 +3,9 @@
 from __future__ import annotations
 
 import json
+import math
 import re
-from typing import Any
-
-from iloop.readers.tools.common import Document, Printed
+from typing import Any, NamedTuple
 
 LONGEST_LINE = 2000  # Longer lines are data or progress bars, and slow to search.
 
@@ -18,6 +17,82 @@ _ESCAPES = re.compile(r"\x1b(?:\[[0-?]*[ -/]*[@-~]|\][^\x07\x1b]*(?:\x07|\x1b\\)
 _START = re.compile(
     r'^(?:[ \t]{0,200}(?=\[\s{0,200}[]{["\d-])|[^\n{"]{0,200}(?=\{\s*"))', re.MULTILINE
 )
+
+
+class Place(NamedTuple):
+    """Where in a stream something was read."""
+
+    line: int
+    source: str
+    """What to show the user: the line's text, or the path in a JSON document."""
+    block_end: int = 0
+    """The last line of the table or block that the line is part of, if that is known."""
+
+
+class Json(NamedTuple):
+    """A JSON document, or a value inside one."""
+
+    value: Any
+    line: int
+    """The index of the blank line that stands for the document."""
+    path: tuple[str, ...] = ()
+
+    @property
+    def place(self) -> Place:
+        return Place(self.line, ".".join(self.path))
+
+    @property
+    def number(self) -> float:
+        """NaN if the value is not a number."""
+        if type(self.value) not in (int, float):
+            return math.nan
+        try:
+            return float(self.value)
+        except OverflowError:
+            return math.nan
+
+    def at(self, *keys: str) -> Json:
+        """The value under these keys in nested objects. It is None if one is missing."""
+        value = self.value
+        for key in keys:
+            value = value.get(key) if isinstance(value, dict) else None
+        return Json(value, self.line, self.path + keys)
+
+    def has(self, *keys: str) -> bool:
+        return isinstance(self.value, dict) and self.value.keys() >= set(keys)
+
+    def members(self) -> list[Json]:
+        """The values in an object or an array."""
+        if not isinstance(self.value, (dict, list)):
+            return []
+        pairs = self.value.items() if isinstance(self.value, dict) else enumerate(self.value)
+        return [Json(value, self.line, (*self.path, str(key))) for key, value in pairs]
+
+    def objects_with(self, *keys: str) -> list[Json]:
+        """The items of an array, if they are all objects with these keys. Otherwise none."""
+        if not isinstance(self.value, list):
+            return []
+        is_match = all(Json(item, self.line).has(*keys) for item in self.value)
+        return self.members() if is_match else []
+
+
+class Printed(NamedTuple):
+    """One stream of a command's output, without colours. A document is in no line."""
+
+    lines: list[str]
+    documents: list[Json]
+
+    def place(self, line: int, block_end: int = 0) -> Place:
+        return Place(line, " ".join(self.lines[line].split()), block_end)
+
+    def matches(self, pattern: str) -> list[tuple[Place, re.Match[str]]]:
+        """Each line that starts with the pattern."""
+        tried = enumerate(map(re.compile(pattern).match, self.lines))
+        return [(self.place(index), match) for index, match in tried if match]
+
+    def first(self, pattern: str) -> str:
+        """The text of the first line that starts with the pattern. Empty if there is none."""
+        return next((place.source for place, _ in self.matches(pattern)), "")
 
 
 def clean(output: str) -> str:
@@ -44,7 +119,7 @@ def split(output: str) -> Printed:
         if value is None:
             continue
         shown += lines(text[done : match.start()])
-        documents.append(Document(value, len(shown) - 1))
+        documents.append(Json(value, len(shown) - 1))
         done = parsed_up_to
     shown += lines(text[done:])
     return Printed(shown, documents)

@@ -105,6 +105,19 @@ def test_a_script_may_go_on_to_print_a_figure_of_its_own():
     assert {"hyperfine.mean", "score"} <= {choice.argument for choice in refusal.value.choices}
 
 
+@pytest.mark.parametrize("case", ["time/bash", "time/zsh-pipeline", "time/gnu"])
+def test_time_is_read_when_both_streams_are_one(case):
+    both = recorded(case).stdout + recorded(case).stderr
+    assert parse(both).value == first(case).value
+    with pytest.raises(Unclear):
+        parse("score: 7\n" + both)
+
+
+def test_a_scripts_last_words_do_not_hide_its_figure_behind_ruffs():
+    with pytest.raises(Unclear):
+        parse(recorded("ruff/several").stdout + "score: 7\nAll checks passed!\n")
+
+
 def test_another_number_never_stands_in_for_a_tool_that_printed_nothing(screen):
     baseline = first("coverage/report")
     with pytest.raises(NoReading, match="coverage") as refusal:

@@ -4,159 +4,131 @@ from __future__ import annotations
 
 import re
 
+from iloop.readers.printed import Place, Printed
 from iloop.readers.quantity import NoReading
 from iloop.readers.tools import common
-from iloop.readers.tools.common import Figure, Printed, Report, Tool
+from iloop.readers.tools.common import Figure, Tool, number
 
-# ---- coverage.py and pytest-cov: the text and Markdown tables, and the JSON report
+
+def _percentage(name: str, value: float, place: Place) -> Figure:
+    return Figure(name, value, "%", place, higher_is_better=True)
+
+
+# ---- coverage.py and pytest-cov: the JSON report, and the text and Markdown tables
 
 # Name      Stmts   Miss Branch BrPart  Cover   Missing
-_HEADER = re.compile(r"Name +Stmts +Miss +(?:Branch +BrPart +)?Cover\b")
+_HEADER = r"Name +Stmts +Miss +(?:Branch +BrPart +)?Cover\b"
 # TOTAL        10      3      2      1    67%
-_ROW = re.compile(
-    r"(?P<name>\S(?:.*?\S)?) +\d+ +(?P<missed>\d+)(?: +\d+ +\d+)? +(?P<cover>[\d.]+)%(?: |$)"
-)
+_ROW = r"(?P<name>\S(?:.*?\S)?) +\d+ +(?P<missed>\d+)(?: +\d+ +\d+)? +(?P<cover>[\d.]+)%(?: |$)"
 # Coverage failure: total of 70 is less than fail-under=90
 # FAIL Required test coverage of 90% not reached. Total coverage: 57.14%
-_SHORTFALL = re.compile(r"(?:ERROR: )?Coverage failure: total of |FAIL Required test coverage of ")
+_SHORTFALL = r"(?:ERROR: )?Coverage failure: total of |FAIL Required test coverage of "
 # 2 files skipped due to complete coverage.
-_TRAILER = re.compile(r"\d+ (?:empty )?files? skipped|Required test coverage of |Coverage \w+ writ")
+_TRAILER = r"\d+ (?:empty )?files? skipped|Required test coverage of |Coverage \w+ writ"
+
+_JSON_KEYS = {
+    "cover": "percent_covered",
+    "statements": "percent_statements_covered",
+    "branches": "percent_branches_covered",
+}
 
 
-def _read_coverage_py(printed: Printed) -> Report | None:
-    lines = printed.lines
-    report = _read_json(printed) or _read_table(lines)
-    if report is None:
-        return None
-    fell_short = bool(common.first_line(_SHORTFALL, lines))
-    tests_failed = bool(common.first_line(common.PYTEST_FAILURE, lines))
-    end = common.end_of_trailer(
-        lines, report.last_line, _TRAILER, _SHORTFALL, common.PYTEST_SUMMARY
-    )
-    return Report(report.figures, end, explains_failure=fell_short and not tests_failed)
-
-
-def _read_json(printed: Printed) -> Report | None:
+def _read_coverage_py(printed: Printed) -> list[Figure]:
     for document in reversed(printed.documents):
-        totals = common.field(document.value, "totals")
-        if not common.objects_with([totals], "percent_covered", "num_statements"):
-            continue
-        figures = []
-        for name, key in (
-            ("cover", "percent_covered"),
-            ("statements", "percent_statements_covered"),
-            ("branches", "percent_branches_covered"),
-        ):
-            value = common.number_field(totals, key)
-            figures.append(Figure(name, value, "%", f"totals.{key}", higher_is_better=True))
-        missed = common.number_field(totals, "missing_lines")
-        figures.append(Figure("miss", missed, "", "totals.missing_lines"))
-        return common.report("coverage.py", figures, document.line)
-    return None
-
-
-def _read_table(lines: list[str]) -> Report | None:
+        totals = document.at("totals")
+        if totals.has("percent_covered", "num_statements"):
+            shares = {name: totals.at(key) for name, key in _JSON_KEYS.items()}
+            figures = [_percentage(name, each.number, each.place) for name, each in shares.items()]
+            missed = totals.at("missing_lines")
+            return [*figures, Figure("miss", missed.number, "", missed.place)]
     # Without its bars and stars, a Markdown table is like the plain one.
-    plain = [line.replace("|", " ").replace("**", "").strip() for line in lines]
-    headers = common.matches(_HEADER, plain)
+    plain = [line.replace("|", " ").replace("**", "").strip() for line in printed.lines]
+    return _read_table(Printed(plain, []))
+
+
+def _read_table(printed: Printed) -> list[Figure]:
+    headers = printed.matches(_HEADER)
     # An earlier table is of only some of the tests, as with --cov-append.
-    start = max((index for index, _ in headers), default=0)
-    rows = [(index, row) for index, row in common.matches(_ROW, plain) if index >= start]
-    totals = [(index, row) for index, row in rows if row["name"] == "TOTAL"]
+    start = max((place.line for place, _ in headers), default=0)
+    rows = [(place, row) for place, row in printed.matches(_ROW) if place.line >= start]
+    totals = [(place, row) for place, row in rows if row["name"] == "TOTAL"]
     # Old versions print no total for a single file.
     if not totals and headers and len(rows) == 1:
         totals = rows
     if not totals:
-        return None
-    index, row = totals[-1]
-    source = " ".join(row.string.split())
-    cover = Figure("cover", common.number(row["cover"]), "%", source, higher_is_better=True)
-    missed = Figure("miss", common.number(row["missed"]), "", source)
-    return common.report("coverage.py", [cover, missed], index)
+        return []
+    place, row = totals[-1]
+    cover = _percentage("cover", number(row["cover"]), place)
+    return [cover, Figure("miss", number(row["missed"]), "", place)]
 
 
-COVERAGE_PY = Tool("coverage", _read_coverage_py)
+def _only_coverage_py_fails(printed: Printed, _: Figure) -> bool:
+    return bool(printed.first(_SHORTFALL)) and not printed.first(common.PYTEST_FAILURE)
 
 
-# ---- Istanbul's text, text-summary and json-summary reports, from nyc, c8, Jest and Vitest
+# ---- Istanbul's json-summary, text and text-summary reports, from nyc, c8, Jest and Vitest
 
 # All files |   55.55 |       50 |      50 |   55.55 |
-_TOTAL = re.compile(r"All files +\|(?P<cells>(?: *(?:[\d.]+|Unknown) *\|){4})")
+_TOTAL = r"All files +\|(?P<cells>(?: *(?:[\d.]+|Unknown) *\|){4})"
 #  shop.js  |   55.55 |       50 |      50 |   55.55 | 3,9-10
 # ----------|---------|----------|---------|---------|-------------------
-_TABLE_LINE = re.compile(r"(?:[^|]*\|){5}")
+_TABLE_LINE = r"(?:[^|]*\|){5}"
 # Statements   : 55.55% ( 5/9 )
-_SUMMARY = re.compile(
+_SUMMARY = (
     r"(?P<name>Statements|Branches|Functions|Lines) +: (?P<value>[\d.]+|Unknown)% \( \d+/\d+ \)"
 )
 # ERROR: Coverage for lines (55.55%) does not meet global threshold (90%)
 # Jest: "global" coverage threshold for lines (90%) not met: 55.55%
-_ISTANBUL_SHORTFALL = re.compile(r"ERROR: Coverage for \w+ \(|Jest: .*\b(?:threshold|not meet)\b")
+_ISTANBUL_SHORTFALL = r"ERROR: Coverage for \w+ \(|Jest: .*\b(?:threshold|not meet)\b"
 # Tests:       1 failed, 1 passed, 2 total
 #   1 failing
-_FAILED_TESTS = re.compile(
+_FAILED_TESTS = (
     r".*\b[1-9]\d{0,8} (?:tests? )?fail(?:ed|ing|ures?)\b| *FAIL "
     r"| +Errors +[1-9]\d* error|[#ℹ] fail +[1-9]|not ok "
 )
 # Failed to collect coverage from /project/shop.js
-_FILE_LEFT_OUT = re.compile(r"Failed to collect coverage from |Failed to parse .* from coverage")
+_FILE_LEFT_OUT = r"Failed to collect coverage from |Failed to parse .* from coverage"
 
 _KINDS = ("statements", "branches", "functions", "lines")
 
 
-def _read_istanbul(printed: Printed) -> Report | None:
-    lines = printed.lines
-    left_out = common.first_line(_FILE_LEFT_OUT, lines)
-    if left_out:
+def _read_istanbul(printed: Printed) -> list[Figure]:
+    if left_out := printed.first(_FILE_LEFT_OUT):
         raise NoReading(f"a file is missing from the coverage ({left_out}). Make it parse.")
-    report = _read_istanbul_json(printed) or _read_istanbul_table(lines) or _read_summary(lines)
-    if report is None:
-        return None
-    fell_short = bool(common.first_line(_ISTANBUL_SHORTFALL, lines))
-    tests_failed = bool(common.first_line(_FAILED_TESTS, lines))
-    end = common.end_of_trailer(
-        lines, report.last_line, _SUMMARY, _ISTANBUL_SHORTFALL, common.JEST_OR_VITEST_SUMMARY
-    )
-    return Report(report.figures, end, explains_failure=fell_short and not tests_failed)
-
-
-def _read_istanbul_json(printed: Printed) -> Report | None:
     for document in reversed(printed.documents):
-        if common.field(document.value, "total", "statements", "pct") is None:
-            continue
-        figures = []
-        for kind in _KINDS:
-            value = common.number_field(document.value, "total", kind, "pct")
-            figures.append(_percentage(kind, value, f"total.{kind}.pct"))
-        return common.report("Istanbul", figures, document.line)
-    return None
+        shares = {kind: document.at("total", kind, "pct") for kind in _KINDS}
+        if shares["statements"].value is not None:
+            return [_percentage(kind, share.number, share.place) for kind, share in shares.items()]
+    if totals := printed.matches(_TOTAL):
+        place, row = totals[-1]
+        end = place.line
+        while end + 1 < len(printed.lines) and re.match(_TABLE_LINE, printed.lines[end + 1]):
+            end += 1
+        cells = zip(_KINDS, map(number, row["cells"].split("|")))
+        return [_percentage(kind, cell, place._replace(block_end=end)) for kind, cell in cells]
+    latest = {}
+    for place, row in printed.matches(_SUMMARY):
+        latest[row["name"]] = _percentage(row["name"].lower(), number(row["value"]), place)
+    return list(latest.values())
 
 
-def _read_istanbul_table(lines: list[str]) -> Report | None:
-    totals = common.matches(_TOTAL, lines)
-    if not totals:
-        return None
-    end, row = totals[-1]
-    source = " ".join(row.string.split())
-    cells = zip(_KINDS, row["cells"].split("|"))
-    figures = [_percentage(kind, common.number(cell), source) for kind, cell in cells]
-    while end + 1 < len(lines) and _TABLE_LINE.match(lines[end + 1]):
-        end += 1
-    return common.report("Istanbul", figures, end)
+def _only_istanbul_fails(printed: Printed, _: Figure) -> bool:
+    return bool(printed.first(_ISTANBUL_SHORTFALL)) and not printed.first(_FAILED_TESTS)
 
 
-def _read_summary(lines: list[str]) -> Report | None:
-    figures = {}
-    last_line = 0
-    for index, row in common.matches(_SUMMARY, lines):
-        kind = row["name"].lower()
-        figures[kind] = _percentage(kind, common.number(row["value"]), " ".join(row.string.split()))
-        last_line = index
-    return common.report("Istanbul", list(figures.values()), last_line)
-
-
-def _percentage(kind: str, value: float, source: str) -> Figure:
-    return Figure(kind, value, "%", source, higher_is_better=True)
-
-
-ISTANBUL = Tool("istanbul", _read_istanbul)
+TOOLS = [
+    Tool(
+        "coverage",
+        _read_coverage_py,
+        "coverage.py",
+        trailer=(_TRAILER, _SHORTFALL, common.PYTEST_SUMMARY),
+        explains_failure=_only_coverage_py_fails,
+    ),
+    Tool(
+        "istanbul",
+        _read_istanbul,
+        "Istanbul",
+        trailer=(_SUMMARY, _ISTANBUL_SHORTFALL, common.JEST_OR_VITEST_SUMMARY),
+        explains_failure=_only_istanbul_fails,
+    ),
+]
