@@ -6,6 +6,7 @@ import re
 from typing import Protocol
 
 from iloop.readers.runners import registry
+from iloop.readers.runners.common import Results
 from iloop.system import text
 
 _TROUBLE = re.compile(r"(?i)^(?!\s*ok ).*(?:error|fail|panic|exception|fatal|assert|not ok)")
@@ -42,7 +43,7 @@ def excerpt(output: Output, limit: int = 2500) -> str:
     return shown
 
 
-def _failed_tests(output: Output, results: registry.Results, limit: int) -> str:
+def _failed_tests(output: Output, results: Results, limit: int) -> str:
     counts = results.counts
     heading = f"{counts.runner}: {counts.summary}"
     if not counts.is_complete:

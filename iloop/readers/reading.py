@@ -68,7 +68,7 @@ class Reading:
         return 0
 
 
-# A run of the candidate, and the run of the incumbent that it is compared with.
+# A run of the candidate, and the run of the best version that it is compared with.
 Pair = tuple[Reading, Reading]
 
 

@@ -406,7 +406,7 @@ def test_output_cut_anywhere_is_read_without_an_error(name):
 def test_importing_the_registry_loads_no_runner():
     code = "import sys, iloop.readers.runners.registry; print(*sys.modules)"
     loaded = subprocess.check_output([sys.executable, "-c", code], cwd=CHECKOUT, text=True).split()
-    assert {"xml", "iloop.readers.runners.pytest"}.isdisjoint(loaded)
+    assert {"xml", "iloop.readers.runners.python"}.isdisjoint(loaded)
 
 
 def test_counts_sum_themselves_up(screen):

@@ -6,7 +6,6 @@ import re
 
 from iloop.readers.runners import common
 from iloop.readers.runners.common import Found
-from iloop.readers.runners.counts import TestCounts
 
 _START = re.compile(r"running \d+ tests?")
 # test result: FAILED. 1 passed; 2 failed; 0 ignored; 0 measured; 0 filtered out; finished in 0.01s
@@ -24,7 +23,7 @@ _ONE_TEST = re.compile(r"running 1 test$|test result: \w+\. (?:1 passed; 0|0 pas
 
 
 def read(lines: list[str]) -> Found:
-    found = Found()
+    found = Found("cargo test", lines, only_tests_fail=True)
     is_running = False
     depth = 0  # Of the runs that a failed test printed.
     titles: list[int] = []
@@ -46,26 +45,16 @@ def read(lines: list[str]) -> Found:
         elif summary:
             amounts = common.amounts(summary[1])
             if amounts["failed"]:
-                _add_failures(found, lines, titles, range(name_list, index))
-            counts = TestCounts(
-                "cargo test",
-                amounts["passed"],
-                amounts["failed"],
-                amounts["ignored"],
-                only_tests_fail=True,
-            )
-            found.add_run(counts, index)
+                listed = lines[name_list:index]
+                found.failures += [each[4:] for each in listed if each.startswith("    ")]
+                for start, stop in zip(titles, [*titles[1:], name_list]):
+                    found.add_detail(start, stop)
+            found.add_run(index, amounts["passed"], amounts["failed"], amounts["ignored"])
             is_running = False
             titles = []
             name_list = index
     found.is_complete &= not (is_running or _has_stopped(lines))
     return found
-
-
-def _add_failures(found: Found, lines: list[str], titles: list[int], name_list: range) -> None:
-    found.failures += [lines[index][4:] for index in name_list if lines[index].startswith("    ")]
-    for start, stop in zip(titles, [*titles[1:], name_list.start]):
-        found.add_detail(lines, start, stop)
 
 
 def _has_stopped(lines: list[str]) -> bool:
@@ -77,33 +66,27 @@ def _has_stopped(lines: list[str]) -> bool:
 
 
 def read_nextest(lines: list[str]) -> Found:
-    found = Found()
+    found = Found("cargo nextest", lines, only_tests_fail=True)
     outputs: dict[str, range] = {}  # Of the tests whose latest status is a failure.
     for index, line in enumerate(lines):
         if line.startswith("    Starting "):
-            _add_nextest_failures(found, lines, outputs)
+            _add_nextest_failures(found, outputs)
             outputs = {}
         status = _STATUS.fullmatch(line)
         if not status:
             continue
         if total := _TOTAL.fullmatch(status[2]):
             amounts = common.amounts(total[3])
-            counts = TestCounts(
-                "cargo nextest",
-                passed=amounts["passed"],
-                failed=max(int(total[1]) - amounts["passed"], 0),
-                skipped=amounts["skipped"],
-                is_complete=not total[2],
-                only_tests_fail=True,
-            )
-            found.add_run(counts, index)
+            failed = max(int(total[1]) - amounts["passed"], 0)
+            found.add_run(index, amounts["passed"], failed, amounts["skipped"])
+            found.is_complete &= not total[2]
         elif _NOT_FAILED.match(status[1]):
             outputs.pop(status[2], None)
         else:
-            output = range(index, common.next_match(_AFTER_OUTPUT, lines, index + 1))
+            output = range(index, found.next_match(_AFTER_OUTPUT, index))
             found.own_lines.append(output)
             outputs[status[2]] = max(outputs.get(status[2], output), output, key=len)
-    _add_nextest_failures(found, lines, outputs)
+    _add_nextest_failures(found, outputs)
     if any(line.startswith("       START ") for line in lines):
         # With --no-capture, each test's process prints a run of its own.
         found.own_lines += [
@@ -112,6 +95,6 @@ def read_nextest(lines: list[str]) -> Found:
     return found
 
 
-def _add_nextest_failures(found: Found, lines: list[str], outputs: dict[str, range]) -> None:
+def _add_nextest_failures(found: Found, outputs: dict[str, range]) -> None:
     found.failures += outputs
-    found.details += [lines[output.start : output.stop] for output in outputs.values()]
+    found.details += [found.lines[output.start : output.stop] for output in outputs.values()]

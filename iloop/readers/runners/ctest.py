@@ -4,9 +4,7 @@ from __future__ import annotations
 
 import re
 
-from iloop.readers.runners import common
 from iloop.readers.runners.common import Found
-from iloop.readers.runners.counts import TestCounts
 
 # 3/6 Test #3: cart.sum .........................***Failed    0.00 sec
 _RESULT = re.compile(r" *(?:\d+/(\d{1,12}) +)?Test +#\d+: ")
@@ -17,7 +15,7 @@ _NO_TESTS = "No tests were found!!!"
 
 
 def read(lines: list[str]) -> Found:
-    found = Found()
+    found = Found("ctest", lines)
     start = None
     planned = 0
     has_failed = False
@@ -36,37 +34,28 @@ def read(lines: list[str]) -> Found:
                 planned = int(result[1] or planned)
             has_failed = "***" in line and not re.search(r"\*(Skipped|Not Run \(Disabled)", line)
             if has_failed:
-                found.add_detail(lines, index, common.next_match(_NEXT_TEST, lines, index + 1))
+                found.add_detail(index, found.next_match(_NEXT_TEST, index))
         elif summary:
             found.own_lines.append(range(index if start is None else start, index))
-            _add_run(found, lines, index, summary, planned)
+            _add_run(found, index, summary, planned)
             start, planned, has_failed = None, 0, False
         elif line == _NO_TESTS:
-            found.add_run(TestCounts("ctest"), index)
-    found.is_complete = not planned
+            found.add_run(index)
+    found.is_complete &= not planned
     return found
 
 
-def _add_run(
-    found: Found, lines: list[str], index: int, summary: re.Match[str], planned: int
-) -> None:
+def _add_run(found: Found, index: int, summary: re.Match[str], planned: int) -> None:
     """The summary counts skipped tests as passed, and leaves out the disabled ones."""
     failed, total = int(summary[1] or 0), int(summary[2])
-    names, reasons = [], []
-    last = index
-    for later in range(index + 1, common.next_match(_NEXT_TEST, lines, index + 1)):
-        if listed := _LISTED.fullmatch(lines[later]):
-            last = later
+    reasons = []
+    last_line = index
+    for later in range(index + 1, found.next_match(_NEXT_TEST, index)):
+        if listed := _LISTED.fullmatch(found.lines[later]):
+            last_line = later
             reasons.append(listed[2])
             if listed[2] not in ("Skipped", "Disabled"):
-                names.append(listed[1])
+                found.failures.append(listed[1])
     skipped, disabled = reasons.count("Skipped"), reasons.count("Disabled")
-    counts = TestCounts(
-        "ctest",
-        passed=max(total - failed - skipped, 0),
-        failed=failed,
-        skipped=skipped + disabled,
-        failures=tuple(names),
-        is_complete=total + disabled >= planned and "Not Run" not in reasons,
-    )
-    found.add_run(counts, last)
+    found.is_complete &= total + disabled >= planned and "Not Run" not in reasons
+    found.add_run(last_line, max(total - failed - skipped, 0), failed, skipped + disabled)

@@ -5,11 +5,8 @@ from __future__ import annotations
 import json
 import re
 from collections.abc import Iterator
-from dataclasses import replace
 
-from iloop.readers.runners import common
 from iloop.readers.runners.common import FAILED, PASSED, SKIPPED, Found
-from iloop.readers.runners.counts import TestCounts
 
 # ok  <tab>shop/cart<tab>0.013s, or FAIL<tab>shop/cart [build failed]
 _PACKAGE = re.compile(r"(ok  |FAIL|\?   )\t(\S+)(?:\t[\d(]| \[|\t\[)")
@@ -21,8 +18,6 @@ _OUTCOMES = {"PASS": PASSED, "FAIL": FAILED, "SKIP": SKIPPED}
 
 class _Package:
     def __init__(self) -> None:
-        self.name = ""
-        self.verdict = ""
         self.started: set[str] = set()
         self.outcomes: dict[str, str] = {}
         self.printed: dict[str, list[str]] = {}
@@ -51,22 +46,23 @@ class _Package:
         root, slash, _ = name.partition("/")
         return bool(slash) and (root in self.outcomes or root in self.started or not self.outcomes)
 
-    def count(self, found: Found) -> TestCounts:
-        has_failed = self.verdict.startswith("FAIL")
+    def results(self, found: Found, verdict: re.Match[str]) -> dict[str, str]:
+        """Each test's outcome. The details of the failures are added to `found`."""
+        has_failed = verdict[1] == "FAIL"
         unfinished = sorted(self.started - self.outcomes.keys() - {""})
         outcomes = dict(self.outcomes)
         if has_failed:
             outcomes.update(dict.fromkeys(unfinished, FAILED))
         results, is_complete = innermost(outcomes)
         if has_failed and FAILED not in results.values():
-            results[self.name] = FAILED
+            results[verdict[2]] = FAILED
             is_complete = False
-            found.details.append([self.verdict, *self.printed.get("", [])])
+            found.details.append([verdict.string, *self.printed.get("", [])])
         for name, outcome in outcomes.items():
             if outcome == FAILED and (name in results or name in self.printed):
                 found.details.append([f"--- FAIL: {name}", *self.printed.get(name, [])])
-        is_complete &= not (has_failed and (self.has_crashed or unfinished))
-        return common.count("go test", results.items(), is_complete)
+        found.is_complete &= is_complete and not (has_failed and (self.has_crashed or unfinished))
+        return results
 
 
 def innermost(outcomes: dict[str, str]) -> tuple[dict[str, str], bool]:
@@ -84,35 +80,32 @@ def innermost(outcomes: dict[str, str]) -> tuple[dict[str, str], bool]:
 
 
 def read(lines: list[str]) -> Found:
-    found = Found()
-    packages = [_Package()]
+    found = Found("go test", lines)
+    ended: list[tuple[_Package, re.Match[str], int]] = []
+    package = _Package()
     start = 0
     for index, line in _as_text(lines):
-        package = packages[-1]
+        if not (package.started or package.outcomes):
+            start = index
         if verdict := _PACKAGE.match(line):
-            package.name = verdict[2]
-            package.verdict = line
             if package.started or package.outcomes:
                 found.own_lines.append(range(start, index))
-            found.summary_lines.append(index)
-            packages.append(_Package())
+            ended.append((package, verdict, index))
+            package = _Package()
         else:
-            if not (package.started or package.outcomes):
-                start = index
             package.take(line)
-    found.is_complete = not packages.pop().started
+    found.is_complete = not package.started
     # Without -v, or in output that was cut short, not every test is listed.
-    lists_tests = any(package.started for package in packages)
-    lists_tests &= all(package.started >= package.outcomes.keys() for package in packages)
-    for package in packages:
-        counts = package.count(found)
-        if not lists_tests:
-            has_tests = package.verdict.startswith("ok") and "[no tests" not in package.verdict
-            failed = int(package.verdict.startswith("FAIL"))
-            counts = replace(
-                counts, passed=int(has_tests), failed=failed, skipped=0, counts_tests=False
-            )
-        found.runs.append(counts)
+    found.counts_tests = any(each.started for each, _, _ in ended)
+    found.counts_tests &= all(each.started >= each.outcomes.keys() for each, _, _ in ended)
+    for package, verdict, index in ended:
+        results = package.results(found, verdict)
+        if found.counts_tests:
+            found.add_results(index, results.items())
+        else:
+            has_passed = verdict[1] == "ok  " and "[no tests" not in verdict.string
+            found.add_run(index, int(has_passed), int(verdict[1] == "FAIL"))
+            found.failures += [name for name, outcome in results.items() if outcome == FAILED]
     return found
 
 

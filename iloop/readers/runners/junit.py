@@ -10,8 +10,8 @@ from xml.etree import ElementTree
 from xml.etree.ElementTree import Element
 
 from iloop.readers.runners import common, go_test
-from iloop.readers.runners.common import EXPECTED_FAILURE, FAILED, PASSED, SKIPPED, Found
-from iloop.readers.runners.counts import TestCounts
+from iloop.readers.runners.common import EXPECTED_FAILURE, FAILED, PASSED, SKIPPED, Found, Results
+from iloop.readers.runners.counts import TestCounts, add_up
 
 _FAILED_MARKS = {"failure", "error", "fail", "failed", "errored"}
 _SKIPPED_MARKS = {"skipped", "skip", "notrun", "disabled", "ignored", "pending"}
@@ -41,9 +41,10 @@ class Report(NamedTuple):
     details: list[list[str]]
 
 
-def read_printed(output: str) -> Found:
-    """The reports in a command's output."""
-    found = Found()
+def read_printed(output: str) -> Results | None:
+    """The reports in a command's output, added up."""
+    reports = []
+    is_complete = True
     position = 0
     while root := _ROOT.search(output, position):
         position = root.end()
@@ -51,17 +52,18 @@ def read_printed(output: str) -> Found:
             closing = f"</{root[1]}>"
             end = output.find(closing, position)
             if end < 0:
-                found.is_complete = False
+                is_complete = False
                 break
             position = end + len(closing)
         try:
-            report = read(output[root.start() : position])
+            reports.append(read(output[root.start() : position]))
         except Unreadable:
-            found.is_complete = False
-            continue
-        found.runs.append(report.counts)
-        found.details += report.details
-    return found
+            is_complete = False
+    if not reports:
+        return None
+    counts = add_up([report.counts for report in reports])
+    counts = replace(counts, is_complete=counts.is_complete and is_complete)
+    return Results(counts, [detail for report in reports for detail in report.details], [])
 
 
 def read(document: str | bytes) -> Report:
@@ -81,11 +83,13 @@ def read(document: str | bytes) -> Report:
         details += [_detail(case) for case in cases if _outcome(case) == FAILED]
     results += [("", SKIPPED)] * _unlisted_skips(root)
     gaps += _suite_gaps(root)
-    counts = common.count("JUnit XML", results, is_complete=not gaps)
+    found = Found("JUnit XML", [], is_complete=not gaps)
+    found.add_results(0, results)
+    counts = found.counts
     declares_failures = any(_amount(node, "failures", "errors") for node in root.iter())
     hides_failures = declares_failures and not counts.failed
     if hides_failures:
-        counts = replace(counts, failed=1, is_complete=False)
+        counts = replace(counts, failed=1, runs=1, is_complete=False)
     return Report(counts, next(iter(gaps), ""), hides_failures, details)
 
 

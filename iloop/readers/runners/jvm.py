@@ -7,7 +7,6 @@ from collections import Counter
 
 from iloop.readers.runners import common
 from iloop.readers.runners.common import Found
-from iloop.readers.runners.counts import TestCounts
 
 # The line for one class is the same, but goes on with the time and the class's name.
 _MODULE = re.compile(
@@ -26,30 +25,22 @@ _TASK = re.compile(r"> Task (:\S+)(?: ([A-Z-]+))?")
 _TEST_TASK = re.compile(r":(?:test|(?!clean|compile)\w+Test)$")
 _COMPLETED = re.compile(r"\d+ tests? completed, \d+ failed(?:, \d+ skipped)?")
 _EVENT = re.compile(r"\S.* > ")
-_UNINDENTED = re.compile(r"\S")
 
 
 def read_maven(lines: list[str]) -> Found:
-    found = Found()
     titles: dict[str, int] = {}
     failed_class = ""
     # With -q, a module whose tests all pass prints nothing.
     is_quiet = not any(line.startswith(("[INFO] BUILD ", "[INFO] Results:")) for line in lines)
+    found = Found("Maven", lines, is_complete=not is_quiet, only_when_failing=is_quiet)
     for index, line in enumerate(lines):
         if module := _MODULE.fullmatch(line):
             total, failures, errors, skipped = map(int, module.groups())
-            counts = TestCounts(
-                "Maven",
-                passed=max(total - failures - errors - skipped, 0),
-                failed=failures + errors,
-                skipped=skipped,
-                failures=tuple(titles),
-                is_complete=not is_quiet,
-                only_when_failing=is_quiet,
-            )
-            found.add_run(counts, index)
+            failed = failures + errors
+            found.add_run(index, max(total - failed - skipped, 0), failed, skipped)
+            found.failures += titles
             for start in titles.values():
-                found.add_detail(lines, start, common.next_match(_LOGGED, lines, start + 1))
+                found.add_detail(start, found.next_match(_LOGGED, start))
             titles = {}
         elif "Tests run: " in line:
             failed_class = line.rpartition(" in ")[2]
@@ -65,7 +56,7 @@ def read_maven(lines: list[str]) -> Found:
 
 def read_gradle(lines: list[str]) -> Found:
     """Events and totals are in different streams, so the whole output is taken for one run."""
-    found = Found()
+    found = Found("Gradle", lines)
     events: Counter[str] = Counter()
     totals: Counter[str] = Counter()
     task = first_failed_task = ""
@@ -90,19 +81,12 @@ def read_gradle(lines: list[str]) -> Found:
             last = index
             if outcome == "FAILED":
                 found.failures.append(f"{task} > {name}")
-                found.add_detail(lines, index, common.next_match(_UNINDENTED, lines, index + 1))
+                found.add_detail(index, found.next_match(common.UNINDENTED, index))
                 found.is_complete &= not name.endswith(("initializationError", "classMethod"))
     if totals or events["PASSED"]:
         most = events | totals
+        found.add_run(last, most["PASSED"], most["FAILED"], most["SKIPPED"])
+        found.only_when_failing = not events["PASSED"]
         # Only a task after the one that failed shows that the build kept going.
-        has_stopped = task == first_failed_task
-        counts = TestCounts(
-            "Gradle",
-            passed=most["PASSED"],
-            failed=most["FAILED"],
-            skipped=most["SKIPPED"],
-            is_complete=events["PASSED"] > 0 and not has_stopped,
-            only_when_failing=not events["PASSED"],
-        )
-        found.add_run(counts, last)
+        found.is_complete &= events["PASSED"] > 0 and task != first_failed_task
     return found

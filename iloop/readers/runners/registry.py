@@ -5,28 +5,26 @@ from __future__ import annotations
 import re
 from collections.abc import Callable
 from importlib import import_module
-from typing import NamedTuple
 
 from iloop.readers import printed
-from iloop.readers.runners.common import Found
+from iloop.readers.runners.common import Found, Results
 from iloop.readers.runners.counts import TestCounts, add_up
 
-# Each module has `read(lines) -> Found`, or the function named after the dot. It is imported
-# only for output that holds one of its marks, because every Stop hook would otherwise pay for
-# compiling all their patterns.
+# Each reader, and the marks of its runner's output. Its module is imported only for output that
+# holds one of them, because every Stop hook would otherwise pay for compiling all the patterns.
 RUNNERS = {
-    "pytest": (" in ",),
-    "unittest": ("\nRan ",),
-    "jest": ("Tests: ", "No tests found"),
-    "vitest": (" Test Files ", "No test files found"),
-    "mocha": (" passing (",),
-    "node_test": (" duration_ms ",),
-    "tap": ("\n1..", "\n# tests "),
-    "go_test": ("ok  \t", "FAIL\t", "?   \t", '"Action":'),
-    "cargo_test": ("test result: ",),
+    "python.read_pytest": (" in ",),
+    "python.read_unittest": ("\nRan ",),
+    "javascript.read_jest": ("Tests: ", "No tests found"),
+    "javascript.read_vitest": (" Test Files ", "No test files found"),
+    "javascript.read_mocha": (" passing (",),
+    "tap.read_node": (" duration_ms ",),
+    "tap.read_tap": ("\n1..", "\n# tests "),
+    "go_test.read": ("ok  \t", "FAIL\t", "?   \t", '"Action":'),
+    "cargo_test.read": ("test result: ",),
     "cargo_test.read_nextest": (" Summary [",),
-    "ctest": ("% tests passed", "No tests were found!!!"),
-    "bun": (" across ", "did not match any test files"),
+    "ctest.read": ("% tests passed", "No tests were found!!!"),
+    "javascript.read_bun": (" across ", "did not match any test files"),
     "jvm.read_maven": ("Tests run: ",),
     "jvm.read_gradle": ("> Task :", " completed, "),
 }
@@ -38,20 +36,10 @@ _PREFIX = r"(\S{1,100}[ :]test[\w:-]{0,40}:|[\w.-]{1,100} +\||\[[\w:-]{1,40}\])(
 _Reader = Callable[[list[str]], Found]
 
 
-class Results(NamedTuple):
-    counts: TestCounts
-    details: list[list[str]]
-    """The lines that explain each failure."""
-    rest: list[str]
-    """What each stream holds after the runners' last word, such as a compiler's errors."""
-
-
 def read(stdout: str, stderr: str) -> TestCounts | None:
     """The counts of all the runs in a command's output, or None if it has no runner's summary."""
     results = read_results(stdout, stderr)
-    if results is None:
-        return None
-    return results.counts
+    return results.counts if results else None
 
 
 def read_results(stdout: str, stderr: str) -> Results | None:
@@ -85,10 +73,7 @@ def _read_report(stdout: str) -> Results | None:
         return None
     from iloop.readers.runners import junit
 
-    found = junit.read_printed(stdout)
-    if not found.runs:
-        return None
-    return _combine([found], [])
+    return junit.read_printed(stdout)
 
 
 def _read_lines(lines: list[str]) -> list[Found]:
@@ -96,8 +81,8 @@ def _read_lines(lines: list[str]) -> list[Found]:
     findings: dict[_Reader, Found] = {}
     for name, marks in RUNNERS.items():
         if any(mark in whole for mark in marks):
-            module, _, function = name.partition(".")
-            reader = getattr(import_module(f"{__package__}.{module}"), function or "read")
+            module, function = name.split(".")
+            reader = getattr(import_module(f"{__package__}.{module}"), function)
             if (found := reader(lines)).runs:
                 findings[reader] = found
     if len(findings) > 1:
@@ -106,7 +91,7 @@ def _read_lines(lines: list[str]) -> list[Found]:
 
 
 def _without_quoted_runs(lines: list[str], findings: dict[_Reader, Found]) -> list[Found]:
-    """Read again, hiding from each runner's module the lines that belong to another's."""
+    """Read again, hiding from each reader the lines that belong to another's runner."""
     claims = [(span, reader) for reader, found in findings.items() for span in found.own_lines]
     claims.sort(key=lambda claim: (claim[0].start, -claim[0].stop))
     owners: dict[int, _Reader] = {}

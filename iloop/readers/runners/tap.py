@@ -1,20 +1,22 @@
-"""The Test Anything Protocol, as Perl's Test::More, tape and bats print it."""
+"""The Test Anything Protocol, and node:test, which has a reporter for it."""
 
 from __future__ import annotations
 
 import re
+from collections import Counter
 
 from iloop.readers.runners import common
 from iloop.readers.runners.common import EXPECTED_FAILURE, FAILED, PASSED, SKIPPED, Found
-from iloop.readers.runners.counts import TestCounts
+
+# ---- TAP, as Perl's Test::More, tape and bats print it
 
 # not ok 4 - known bug # TODO known
 _POINT = re.compile(r"((?:    )*)(not )?ok (\d{1,12})(?: -)?( .*)?")
 _DIRECTIVE = re.compile(r"(?i)(?<!\\)# *(skip|todo)")
 _PLAN = re.compile(r"1\.\.(\d{1,12})(?: #.*)?")
 _END_OF_DETAIL = re.compile(r" *(?:(?:not )?ok \d|1\.\.\d|# Subtest|# tests \d|\.\.\.$|\}$)|[^\s#]")
-# tape's and mocha's summary.
-_AMOUNT = re.compile(r"# (pass|skip|fail) +(\d{1,12})")
+# A line of the summary of tape, Mocha or node:test.
+_AMOUNT = re.compile(r"[ℹ#] ([a-z]+) +(\d{1,12})")
 
 
 class _Stream:
@@ -52,8 +54,8 @@ class _Stream:
         return self.plan is not None and len(self.numbers) >= self.plan
 
 
-def read(lines: list[str]) -> Found:
-    found = Found()
+def read_tap(lines: list[str]) -> Found:
+    found = Found("TAP", lines)
     streams = [_Stream()]
     comments: list[str] = []
     # A result that ends in `{` comes before its subtests, and is held back until their `}`.
@@ -64,7 +66,7 @@ def read(lines: list[str]) -> Found:
         if index < resume:
             continue
         point = _POINT.fullmatch(line)
-        if point and line.endswith(" {") and _opens_subtests(lines, index):
+        if point and line.endswith(" {") and _line_after(lines, index).startswith("    "):
             held.append(point)
             continue
         if held and line == f"{held[-1][1]}}}":
@@ -76,7 +78,9 @@ def read(lines: list[str]) -> Found:
             streams[-1].last_line = index
             resume = _end_of_yaml(lines, index)
             if streams[-1].take(point):
-                found.add_detail(lines, index, _end_of_detail(lines, index, resume))
+                has_yaml = resume > index + 1
+                stop = resume if has_yaml else found.next_match(_END_OF_DETAIL, index)
+                found.add_detail(index, stop)
                 if common.is_script(streams[-1].results[-1][0]):
                     found.details[-1] += comments  # node:test says here why a file did not load.
             comments = []
@@ -104,8 +108,8 @@ def _add_run(found: Found, stream: _Stream) -> None:
     if stream.plan is None:
         found.is_complete &= not stream.results
     elif stream.plan == 0 or stream.numbers[:1] == [1]:
-        is_complete = stream.is_complete and stream.is_over
-        found.add_run(common.count("TAP", stream.results, is_complete), stream.last_line)
+        found.is_complete &= stream.is_complete and stream.is_over
+        found.add_results(stream.last_line, stream.results)
     else:
         found.is_complete = False
 
@@ -114,13 +118,16 @@ def _add_summary(found: Found, lines: list[str]) -> None:
     """Read tape's summary, for output that has lost its first results."""
     for index, line in enumerate(lines):
         if line.startswith("# tests "):
-            matches = filter(None, map(_AMOUNT.fullmatch, lines[index + 1 : index + 4]))
-            amounts = {match[1]: int(match[2]) for match in matches}
+            amounts = _amounts(lines[index + 1 : index + 4])
             if "pass" in amounts:
-                skipped = amounts.get("skip", 0)
-                passed = max(amounts["pass"] - skipped, 0)
-                found.add_run(TestCounts("TAP", passed, amounts.get("fail", 0), skipped), index)
+                passed = max(amounts["pass"] - amounts["skip"], 0)
+                found.add_run(index, passed, amounts["fail"], amounts["skip"])
                 found.is_complete = True
+
+
+def _amounts(summary: list[str]) -> Counter[str]:
+    matches = filter(None, map(_AMOUNT.fullmatch, summary))
+    return Counter({match[1]: int(match[2]) for match in matches})
 
 
 def _outcome(point: re.Match[str]) -> str:
@@ -134,17 +141,15 @@ def _outcome(point: re.Match[str]) -> str:
     return PASSED
 
 
-def _opens_subtests(lines: list[str], point: int) -> bool:
-    return "".join(lines[point + 1 : point + 2]).startswith("    ")
+def _line_after(lines: list[str], index: int) -> str:
+    return "".join(lines[index + 1 : index + 2])
 
 
 def _end_of_yaml(lines: list[str], point: int) -> int:
     """The line after a result and its YAML block, which may quote anything."""
     start = point + 1
-    if start == len(lines) or lines[start].strip() != "---":
-        return start
-    indent = lines[start].removesuffix("---")
-    if not indent:
+    indent, dashes, rest = _line_after(lines, point).partition("---")
+    if not (indent.isspace() and dashes) or rest:
         return start
     for index in range(start + 1, len(lines)):
         if lines[index] == f"{indent}...":
@@ -154,7 +159,66 @@ def _end_of_yaml(lines: list[str], point: int) -> int:
     return len(lines)
 
 
-def _end_of_detail(lines: list[str], point: int, end_of_yaml: int) -> int:
-    if end_of_yaml > point + 1:
-        return end_of_yaml
-    return common.next_match(_END_OF_DETAIL, lines, point + 1)
+# ---- node:test, with its spec and TAP reporters
+
+_NODE_LAST_LINE = re.compile(r"[ℹ#] duration_ms [\d.]+")
+_NODE_SUMMARY_LENGTH = 7
+# ✖ sum (5.654516ms), which may be followed by `# TODO`.
+_NODE_FAILURE = re.compile(r"✖ (.+) \([\d.]+ms\)")
+_NODE_RESULT = re.compile(r" *[✔✖▶﹣⚠ℹ] ")
+
+
+def read_node(lines: list[str]) -> Found:
+    found = Found("node:test", lines)
+    start = 0
+    is_in_failures = False
+    for index, line in enumerate(lines):
+        if line.startswith("TAP version "):
+            start = index
+        elif line.startswith(("Interrupted while running:", "# Interrupted while running:")):
+            found.is_complete = False
+        elif _NODE_LAST_LINE.fullmatch(line):
+            _add_node_run(found, lines, start, index)
+            start = index + 1
+        elif line == "✖ failing tests:":
+            is_in_failures = True
+        elif is_in_failures and (failure := _NODE_FAILURE.fullmatch(line)):
+            found.failures.append(failure[1])
+            found.add_detail(index, found.next_match(common.UNINDENTED, index))
+        elif is_in_failures and line.startswith(("✖ ", "⚠ ")) and " # " in line:
+            stop = found.next_match(common.UNINDENTED, index)
+            found.own_lines.append(range(index, stop))
+        elif line[:1].strip() and not line.startswith("test at "):
+            is_in_failures = False
+    found.details += _crashes(lines, set(filter(common.is_script, found.failures)))
+    # A file that did not load, or that died, is reported as a test under its own name.
+    found.is_complete &= not any(map(common.is_script, found.failures))
+    return found
+
+
+def _add_node_run(found: Found, lines: list[str], start: int, last_line: int) -> None:
+    amounts = _amounts(lines[max(last_line - _NODE_SUMMARY_LENGTH, 0) : last_line])
+    if "pass" not in amounts:
+        return
+    if lines[last_line].startswith("#"):
+        points = read_tap(lines[start:last_line])
+        found.failures += points.failures
+        found.details += points.details
+        found.own_lines.append(range(start, last_line))
+    found.is_complete &= not amounts["cancelled"]
+    failed = amounts["fail"] + amounts["cancelled"]
+    found.add_run(last_line, amounts["pass"], failed, amounts["skipped"], amounts["todo"])
+
+
+def _crashes(lines: list[str], files: set[str]) -> list[list[str]]:
+    """What each of these files printed before it failed, which is where Node says why."""
+    crashes = []
+    start = 0
+    for index, line in enumerate(lines):
+        failure = _NODE_FAILURE.fullmatch(line)
+        if failure and failure[1] in files:
+            files.remove(failure[1])
+            crashes.append([line, *lines[start:index]])
+        if _NODE_RESULT.match(line):
+            start = index + 1
+    return crashes

@@ -1,4 +1,4 @@
-"""pytest, with xdist, reruns and subtests."""
+"""Python's test runners."""
 
 from __future__ import annotations
 
@@ -7,7 +7,8 @@ from collections import Counter
 
 from iloop.readers.runners import common
 from iloop.readers.runners.common import Found
-from iloop.readers.runners.counts import TestCounts
+
+# ---- pytest, with xdist, reruns and subtests
 
 # ==== 2 failed, 3 passed in 65.22s (0:01:05) ====, and with -q the same without the rules.
 _SUMMARY = re.compile(
@@ -92,8 +93,8 @@ class _Session:
         return bool(_QUIET_PROGRESS.fullmatch(line))
 
 
-def read(lines: list[str]) -> Found:
-    found = Found()
+def read_pytest(lines: list[str]) -> Found:
+    found = Found("pytest", lines)
     outside = _Session(has_begun=False)
     sessions = [_Session(has_begun=False)]
     for index, line in enumerate(lines):
@@ -118,7 +119,7 @@ def read(lines: list[str]) -> Found:
     for session in (outside, *sessions):
         found.is_complete &= session.is_complete and not session.has_begun
         for run in session.inner_runs:
-            _add_run(found, lines, *run)
+            _add_pytest_run(found, *run)
     return found
 
 
@@ -145,46 +146,32 @@ def _test_id(entry: str) -> str:
     return name
 
 
-def _add_run(
-    found: Found, lines: list[str], session: _Session, amounts: Counter[str], last_line: int
-) -> None:
+def _add_pytest_run(found: Found, session: _Session, amounts: Counter[str], last_line: int) -> None:
     stops = [index for index, _ in session.marks[1:]] + [last_line]
     for (start, title), stop in zip(session.marks, stops):
         if title:
-            found.details.append([f"_ {title} _", *lines[start + 1 : stop]])
+            found.details.append([f"_ {title} _", *found.lines[start + 1 : stop]])
     if session.marks:
         found.own_lines.append(range(session.marks[0][0], last_line))
-    found.add_run(_count(session, amounts), last_line)
 
-
-def _count(session: _Session, amounts: Counter[str]) -> TestCounts:
     titles = [title for _, title in session.marks if title]
-    names = tuple(dict.fromkeys(name for _, name in session.entries))
+    names = list(dict.fromkeys(name for _, name in session.entries))
     passed = amounts["passed"] + amounts["xpassed"]
     failed = _failure_count(amounts)
-    others = amounts["skipped"] + amounts["xfailed"]
-    is_complete = session.is_complete
-    if any(title.startswith("ERROR collecting ") for title in titles):
-        is_complete = False
-    if any("::" not in name for name in names):
-        is_complete = False
+    has_lost_a_file = any(title.startswith("ERROR collecting ") for title in titles)
+    has_lost_a_file |= any("::" not in name for name in names)
+    is_complete = session.is_complete and not has_lost_a_file
     # pytest counts reports, and a test has several if its subtests or its teardown fail.
     if len(session.entries) == failed:
         failed = len(names)
         passed -= _failed_yet_counted_as_passed(session.entries, titles)
         if failed and is_complete and session.selected is not None:
             passed = min(passed, session.selected - failed)
-    if session.selected is not None and passed + failed + others < session.selected:
-        is_complete = False
-    return TestCounts(
-        "pytest",
-        passed=max(passed, 0),
-        failed=failed,
-        skipped=amounts["skipped"],
-        expected_failures=amounts["xfailed"],
-        failures=names or tuple(dict.fromkeys(titles)),
-        is_complete=is_complete,
-    )
+    if session.selected is not None:
+        is_complete &= passed + failed + amounts["skipped"] + amounts["xfailed"] >= session.selected
+    found.add_run(last_line, max(passed, 0), failed, amounts["skipped"], amounts["xfailed"])
+    found.failures += names or titles
+    found.is_complete &= is_complete
 
 
 def _failed_yet_counted_as_passed(entries: list[tuple[str, str]], titles: list[str]) -> int:
@@ -193,3 +180,75 @@ def _failed_yet_counted_as_passed(entries: list[tuple[str, str]], titles: list[s
     in_teardown = [title[len(_TEARDOWN) :] for title in titles if title.startswith(_TEARDOWN)]
     earlier = {title.removeprefix("ERROR at setup of ") for title in titles}
     return len(in_subtests - failed) + sum(name not in earlier for name in in_teardown)
+
+
+# ---- unittest, and the runners built on it, such as Django's
+
+_RAN = re.compile(r"Ran (\d{1,12}) tests? in \d+\.\d+s")
+# FAILED (failures=1, expected failures=1)
+_VERDICT = re.compile(r"(?:OK|FAILED|NO TESTS RAN)(?: \((.*)\))?")
+_AMOUNT = re.compile(r"(?:^|, )([a-z ]+)=(\d{1,12})")
+# FAIL: test_parts (test_cart.Cart.test_parts) (n=2)
+_UNITTEST_TITLE = re.compile(r"(FAIL|ERROR|UNEXPECTED SUCCESS): (\S+)(?: \(([^()]+)\))?")
+_RULE = "=" * 70
+_FIXTURES = ("setUpClass", "setUpModule", "tearDownClass", "tearDownModule")
+_UNLOADED = "unittest.loader._FailedTest."
+
+
+def read_unittest(lines: list[str]) -> Found:
+    found = Found("unittest", lines)
+    titles: list[tuple[int, re.Match[str]]] = []
+    unexpected_successes = []
+    for index, line in enumerate(lines):
+        title = _UNITTEST_TITLE.match(line)
+        if title and index and lines[index - 1] == _RULE:
+            if title[1] == "UNEXPECTED SUCCESS":
+                unexpected_successes.append(_unittest_name(title))
+            else:
+                titles.append((index, title))
+        ran = _RAN.fullmatch(line)
+        if not ran or index + 2 >= len(lines):
+            continue
+        # With two streams in one, what tests printed may come between the two lines.
+        verdicts = (_VERDICT.fullmatch(later) for later in lines[index + 1 : index + 5])
+        verdict = next(filter(None, verdicts), None)
+        if not verdict:
+            continue
+        amounts = Counter({word: int(n) for word, n in _AMOUNT.findall(verdict[1] or "")})
+        reports = amounts["failures"] + amounts["errors"]
+        if reports < len(titles):
+            # An earlier failure is still being reported, and this run is part of its message.
+            del titles[len(titles) - reports :]
+            continue
+        starts = [start for start, _ in titles]
+        for start, stop in zip(starts, [*starts[1:], index]):
+            found.add_detail(start, stop - 1)
+        names = [_unittest_name(title) for _, title in titles]
+        _add_unittest_run(found, index + 2, int(ran[1]), amounts, names)
+        titles = []
+    found.failures += unexpected_successes
+    return found
+
+
+def _unittest_name(title: re.Match[str]) -> str:
+    _, method, place = title.groups()
+    if not place:
+        return str(method)
+    # Before Python 3.11, the place ends with the class.
+    return f"{place.removesuffix(f'.{method}')}.{method}"
+
+
+def _add_unittest_run(
+    found: Found, last_line: int, ran: int, amounts: Counter[str], titles: list[str]
+) -> None:
+    names = list(dict.fromkeys(titles))
+    # Each failed subtest is reported, but only its test is among those that ran.
+    repeats = len(titles) - len(names)
+    failed = amounts["failures"] + amounts["errors"] - repeats + amounts["unexpected successes"]
+    fixtures = sum(name.endswith(_FIXTURES) for name in names)
+    failed = min(failed, ran + fixtures)
+    skipped, expected = amounts["skipped"], amounts["expected failures"]
+    passed = max(ran + fixtures - failed - skipped - expected, 0)
+    found.add_run(last_line, passed, failed, skipped, expected)
+    found.failures += [name.removeprefix(_UNLOADED) for name in names]
+    found.is_complete &= not fixtures and not any(name.startswith(_UNLOADED) for name in names)
