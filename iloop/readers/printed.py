@@ -90,6 +90,13 @@ class Printed(NamedTuple):
         tried = enumerate(map(re.compile(pattern).match, self.lines))
         return [(self.place(index), match) for index, match in tried if match]
 
+    def last_line_of(self, patterns: tuple[str, ...], start: int) -> int:
+        """The index of the last line that starts with one of the patterns, and at least `start`."""
+        for index in range(len(self.lines) - 1, start, -1):
+            if any(re.match(pattern, self.lines[index]) for pattern in patterns):
+                return index
+        return start
+
     def first(self, pattern: str) -> str:
         """The text of the first line that starts with the pattern. Empty if there is none."""
         return next((place.source for place, _ in self.matches(pattern)), "")

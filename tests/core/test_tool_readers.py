@@ -114,8 +114,7 @@ def test_time_is_read_when_both_streams_are_one(case):
 
 
 def test_a_scripts_last_words_do_not_hide_its_figure_behind_ruffs():
-    with pytest.raises(Unclear):
-        parse(recorded("ruff/full").stdout + "score: 7\nAll checks passed!\n")
+    assert parse(recorded("ruff/full").stdout + "score: 7\nAll checks passed!\n").value == 7
 
 
 def test_another_number_never_stands_in_for_a_tool_that_printed_nothing(screen):

@@ -6,7 +6,6 @@ Patterns are plain strings here and in the tools' modules, so that only those in
 from __future__ import annotations
 
 import math
-import re
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable
 from typing import NamedTuple
@@ -77,9 +76,7 @@ class Tool(NamedTuple):
         if self.failure and (failure := printed.first(self.failure)):
             raise failed_benchmark(title, failure)
         last_line = max(max(each.place.line, each.place.block_end) for each in figures)
-        for index in range(last_line + 1, len(printed.lines)):
-            if any(re.match(pattern, printed.lines[index]) for pattern in self.trailer):
-                last_line = index
+        last_line = printed.last_line_of(self.trailer, last_line)
         figures = _usable(title, _qualified(figures))
         is_explained = bool(self.explains_failure and self.explains_failure(printed, figures[0]))
         return Report(self, figures, last_line, is_explained)

@@ -183,7 +183,9 @@ def _read_google_table(printed: Printed) -> Iterator[_GoogleRow]:
         return
     if failure := printed.first(_GOOGLE_FAILURE):
         raise failed_benchmark("Google Benchmark", failure)
+    end = printed.last_line_of((_GOOGLE_ROW, _GOOGLE_DERIVED_ROW), 0)
     for place, row in printed.matches(_GOOGLE_ROW):
+        place = place._replace(block_end=end)
         figures = [Figure(name, number(row[name]), row["unit"], place) for name in _GOOGLE_TIMES]
         yield _GoogleRow(row["name"], "", figures)
 
@@ -301,12 +303,7 @@ TOOLS = [
     Tool(
         "libtest", _read_libtest, "cargo bench", trailer=(_CARGO_SUMMARY,), failure=_LIBTEST_FAILURE
     ),
-    Tool(
-        "google-benchmark",
-        _read_google,
-        "Google Benchmark",
-        trailer=(_GOOGLE_ROW, _GOOGLE_DERIVED_ROW),
-    ),
+    Tool("google-benchmark", _read_google, "Google Benchmark"),
     Tool("jmh", _read_jmh, "JMH"),
     Tool(
         "vitest-bench",

@@ -1,7 +1,6 @@
 """The tools whose figures are read as they print them."""
 
-from iloop.readers import linters
-from iloop.readers.tools import coverage, microbenchmarks, python, timers
+from iloop.readers.tools import coverage, linters, microbenchmarks, python, timers
 
 TOOLS = sorted(
     [*coverage.TOOLS, *linters.TOOLS, *microbenchmarks.TOOLS, *python.TOOLS, *timers.TOOLS],

@@ -55,6 +55,7 @@ def _read_text(printed: Printed) -> list[Figure]:
     seen: Counter[str] = Counter()
     awaited = ""  # The latest heading, until its times come.
     unfinished = ""
+    end = printed.last_line_of((_COMPARISON,), 0)
     for index, line in enumerate(printed.lines):
         if heading := re.match(_HEADING, line):
             if heading["position"] == "1":
@@ -63,7 +64,7 @@ def _read_text(printed: Printed) -> list[Figure]:
             unfinished = unfinished or awaited
             awaited = line
         for name, value, unit in _statistics(line):
-            figures.append(Figure(name, number(value), unit, printed.place(index), command))
+            figures.append(Figure(name, number(value), unit, printed.place(index, end), command))
             awaited = ""
     if not any(figure.name == "mean" for figure in figures):
         return []
@@ -155,6 +156,6 @@ def _seconds(text: str) -> float:
 
 
 TOOLS = [
-    Tool("hyperfine", _read_hyperfine, trailer=(_COMPARISON,)),
+    Tool("hyperfine", _read_hyperfine),
     Tool("time", _read_time, runs_any_program=True),
 ]
