@@ -3,14 +3,15 @@
 from __future__ import annotations
 
 import shlex
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import click
 
 from iloop.claude import bash
-from iloop.cli import common
-from iloop.cli.common import declared, project, say
+from iloop.cli.common import declared, given, project, say
 from iloop.cli.help import example
+from iloop.importers import adoption, formats
+from iloop.importers.source import Flaw
 from iloop.loop.state.loop import LoopOptions
 from iloop.optimize.campaign.bindings import Bindings
 from iloop.optimize.campaign.campaign import Campaign
@@ -20,15 +21,18 @@ from iloop.system import settings, text
 from iloop.system.concerns import Concern
 from iloop.system.settings import TEXT, Option
 
-if TYPE_CHECKING:
-    from iloop.importers.source import Flaw
-
 _MAX_NOTES = 5
 _OPTIONS = [
     *settings.options(Bindings),
     *(option for option in settings.options(LoopOptions) if option.key in ("protect", "timeout")),
     Option("goal", TEXT, "--goal TEXT", "What the campaign is for"),
 ]
+
+_NEXT_STEPS = """\
+Their figures are history. Each of these takes a baseline of the files as they stand:
+  iloop optimize --name {name}  (then iloop step, by hand)
+  iloop run {name}  (a fresh context for each experiment)
+  /iloop:resume {name}  (in Claude Code)"""
 
 
 @click.command(
@@ -44,12 +48,10 @@ def import_campaign(path: str, **options: Any) -> None:
     Karpathy's or uditgoenka's autoresearch. Nothing is run, and none of their files is changed.
     Flags override what they say.
     """
-    from iloop.importers import adoption, formats
-
     here = project()
-    given = common.given(options)
-    found = formats.read(path, here.root, given.get("metric_name", ""))
-    campaign, inference = adoption.adopt(found, given)
+    flags = given(options)
+    found = formats.read(path, here.root, flags.get("metric_name", ""))
+    campaign, inference = adoption.adopt(found, flags)
     views.refresh(campaign)
     say(f"Imported {campaign.name} from {found.tool}: {_history(campaign)}.")
     say(f"Goal: {text.one_line(campaign.setup.goal)}")
@@ -64,7 +66,7 @@ def import_campaign(path: str, **options: Any) -> None:
         campaign.approval.grant(campaign.bindings.terms)
     if campaign.project.root != here.root:
         say(f"The campaign is in another folder: cd {shlex.quote(str(campaign.project.root))}")
-    say(_next_steps(campaign.name))
+    say(_NEXT_STEPS.format(name=campaign.name))
 
 
 def _history(campaign: Campaign) -> str:
@@ -82,20 +84,9 @@ def _notes(flaws: list[Flaw]) -> str:
         lines_with.setdefault((flaw.file, flaw.problem), []).append(str(flaw.line))
     notes = []
     for (file, problem), lines in lines_with.items():
-        where = f"line {lines[0]}"
-        if len(lines) > 1:
-            where = f"lines {text.some(lines)}"
+        where = f"lines {text.some(lines)}" if len(lines) > 1 else f"line {lines[0]}"
         notes.append(Concern.ODD_LINES.about(file=file, where=where, problem=problem))
     if rest := list(lines_with.values())[_MAX_NOTES:]:
         others = sorted({line for lines in rest for line in lines}, key=int)
         notes[_MAX_NOTES:] = [Concern.OTHER_ODD_LINES.about(lines=others)]
     return text.lines(*notes)
-
-
-def _next_steps(name: str) -> str:
-    return text.lines(
-        "Their figures are history. Each of these takes a baseline of the files as they stand:",
-        f"  iloop optimize --name {name}  (then iloop step, by hand)",
-        f"  iloop run {name}  (a fresh context for each experiment)",
-        f"  /iloop:resume {name}  (in Claude Code)",
-    )

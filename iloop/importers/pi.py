@@ -9,10 +9,9 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from iloop.importers import direction, history, source
-from iloop.importers.history import METRIC, History
-from iloop.importers.source import Direction, Flaw, Source
-from iloop.importers.table import Row, Table
+from iloop.importers import source
+from iloop.importers.source import Direction, Flaw, Run, Source
+from iloop.importers.table import METRIC, Row, Table, only_metric
 
 FOLDER = ".auto"
 
@@ -52,23 +51,19 @@ class Segment:
 def read(root: Path, layout: Layout, metric: str) -> Source:
     segments, flaws = _read_log(root / layout.log)
     current = _current(segments, metric)
-    past = _history(segments, current)
-    notes = source.prose(root / layout.prompt)
     bindings = {"metric_name": current.metric or metric or _printed_name(root / layout.measure)}
     for key, script in (("metric_cmd", layout.measure), ("gate_cmd", layout.checks)):
         if (root / script).is_file():
             bindings[key] = f"bash {script}"
-    return Source(
-        tool="pi-autoresearch",
-        root=root,
-        name=source.slug(current.title.lower() or root.name),
-        bindings=bindings,
-        direction=current.direction,
-        runs=past.runs,
-        flaws=flaws + past.flaws,
-        goal=source.goal_in(notes) or current.title,
-        notes=notes,
-    )
+    found = Source("pi-autoresearch", root, bindings, current.direction, [], flaws)
+    found.notes = source.read_text(root / layout.prompt)
+    found.name = current.title and source.slug(current.title.lower())
+    found.goal = current.title
+    for segment in segments:
+        runs, flaws = _runs(segment, current)
+        found.runs += runs
+        found.flaws += flaws
+    return found
 
 
 def _current(segments: list[Segment], metric: str) -> Segment:
@@ -79,37 +74,29 @@ def _current(segments: list[Segment], metric: str) -> Segment:
     last = segments[-1]
     if last.metric and not last.table.column(metric):
         return last
-    column = history.metric_column(last.table, metric)
+    column = last.table.metric_column(metric)
     if column in ("", METRIC):
         return last
     # What a config line says of its own metric does not hold for another figure.
     return Segment(last.table, last.title, metric=column)
 
 
-def _history(segments: list[Segment], current: Segment) -> History:
-    """All the runs. Those that measured something else keep their figure only as a remark."""
-    whole = History()
-    for segment in segments:
-        column = ""
-        if segment.metric != current.metric:
-            column = segment.table.column(current.metric)
-        past = history.read(segment.table, column or METRIC)
-        if not column and segment.label not in ("", current.label):
-            for run in past.runs:
-                if run.value is not None:
-                    run.remark = f"{segment.label} was {run.value:g}"
-                    run.value = None
-        whole.runs += past.runs
-        whole.flaws += past.flaws
-    return whole
+def _runs(segment: Segment, current: Segment) -> tuple[list[Run], list[Flaw]]:
+    """Runs that measured something else than `current` keep their figure only as a remark."""
+    if segment.metric != current.metric and (column := segment.table.column(current.metric)):
+        return segment.table.runs(column)
+    runs, flaws = segment.table.runs(METRIC)
+    for run in runs:
+        if run.value is not None and segment.label not in ("", current.label):
+            run.remark = f"{segment.label} was {run.value:g}"
+            run.value = None
+    return runs, flaws
 
 
 def _printed_name(script: Path) -> str:
     """The name in the script's `METRIC name=value` line, for a log that names none."""
-    names = list(dict.fromkeys(re.findall(r"METRIC +([\w.]+)=", source.prose(script))))
-    if len(names) > 1:
-        raise history.which_metric(script.name, names)
-    return "".join(names)
+    names = re.findall(r"METRIC +([\w.]+)=", source.read_text(script))
+    return only_metric(script.name, list(dict.fromkeys(names)))
 
 
 def _read_log(path: Path) -> tuple[list[Segment], list[Flaw]]:
@@ -155,13 +142,13 @@ def _records(path: Path) -> Iterator[tuple[int, str]]:
 
 
 def _parse_entry(line: str) -> dict[str, Any] | None:
+    # People leave a comma after an entry's last value, and an array has one after each entry.
+    line = re.sub(r",(?=\s*}$)", "", line.strip().rstrip(","))
     try:
-        entry = json.loads(line.strip().rstrip(","), strict=False)
+        entry = json.loads(line, strict=False)
     except (ValueError, RecursionError):
         return None
-    if not isinstance(entry, dict):
-        return None
-    return entry
+    return entry if isinstance(entry, dict) else None
 
 
 def _cells(entry: dict[str, Any]) -> dict[str, str]:
@@ -177,9 +164,7 @@ def _cells(entry: dict[str, Any]) -> dict[str, str]:
 
 
 def _text(value: object) -> str:
-    if value is None:
-        return ""
-    return str(value).strip()
+    return "" if value is None else str(value).strip()
 
 
 def _next_segment(previous: Segment, config: dict[str, str]) -> Segment:
@@ -191,7 +176,7 @@ def _next_segment(previous: Segment, config: dict[str, str]) -> Segment:
     segment.title = config.get("name") or segment.title
     segment.unit = config.get("metricunit") or segment.unit
     if written := config.get("bestdirection") or config.get("direction"):
-        segment.direction = direction.stated(written)
+        segment.direction = Direction.stated(written)
     return segment
 
 

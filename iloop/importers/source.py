@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 import re
 import unicodedata
 from dataclasses import dataclass, field
@@ -12,11 +11,9 @@ from typing import Any, NamedTuple
 
 from iloop.optimize.campaign.state import Status
 from iloop.system import files, text
-from iloop.tree import globs
 
-_MAX_FILE_SIZE = 200 * files.MEGABYTE
+_MAX_LOG_SIZE = 200 * files.MEGABYTE
 _MAX_SLUG_LENGTH = 60
-_DOS_END_OF_FILE = "\x1a"
 
 
 class Direction(Enum):
@@ -24,6 +21,16 @@ class Direction(Enum):
 
     HIGHER = "higher"
     LOWER = "lower"
+
+    @classmethod
+    def stated(cls, written: str) -> Direction | None:
+        """The direction in a setting such as `lower`, `higher_is_better` or `maximize`."""
+        word = key(re.split(r"[(#]", written)[0])
+        if re.fullmatch(r"higher((is)?better)?|max(imi[sz]e)?", word):
+            return cls.HIGHER
+        if re.fullmatch(r"lower((is)?better)?|min(imi[sz]e)?", word):
+            return cls.LOWER
+        return None
 
 
 class Flaw(NamedTuple):
@@ -47,43 +54,40 @@ class Run:
 
 @dataclass
 class Source:
+    """Another tool's campaign, as far as its files describe it."""
+
     tool: str
     root: Path
     """The folder that the tool's commands run in."""
-    name: str
     bindings: dict[str, Any]
-    """The settings that could be inferred, keyed like the command-line options."""
+    """The options that could be inferred, keyed like those of the command line."""
     direction: Direction | None
     """What their files state, if they do."""
     runs: list[Run]
     flaws: list[Flaw]
-    goal: str = ""
     notes: str = ""
+    name: str = ""
+    """If this is empty, the campaign is named after the folder."""
+    goal: str = ""
+    """This is used if the notes give no goal."""
     strategy: str = ""
     others: list[Path] = field(default_factory=list)
     """The logs of other tools that lie beside this one."""
 
 
-def prose(path: Path) -> str:
-    """The text of a file, or "" if there is no such file."""
+def read_text(path: Path, limit: int = files.MEGABYTE) -> str:
+    """The text of a file without colour codes and control characters, or "" if it is missing."""
     if not path.is_file():
         return ""
-    return re.sub(r"\r\n?", "\n", files.read_text(path)).strip()
+    # Any line ending, including the `\r\r\n` that Python's csv module can write on Windows.
+    return text.plain(re.sub(r"\r*\n|\r", "\n", files.read_text(path, limit)))
 
 
 def lines(path: Path) -> list[tuple[int, str]]:
     """A file's lines with their numbers, without the code fences that pasting from a chat adds."""
-    content = ""
-    if path.is_file():
-        content = files.read_text(path, _MAX_FILE_SIZE)
-    content = content.rstrip(_DOS_END_OF_FILE).replace("\u00a0", " ")
-    numbered = []
-    # Any line ending, including the `\r\r\n` that Python's csv module can write on Windows.
-    for number, line in enumerate(re.split(r"\r*\n|\r", content), 1):
-        line = line.lstrip("\ufeff")
-        if not line.startswith("```"):
-            numbered.append((number, line))
-    return numbered
+    content = read_text(path, _MAX_LOG_SIZE).replace("\u00a0", " ").replace("\ufeff", "")
+    numbered = enumerate(content.split("\n"), 1)
+    return [(number, line) for number, line in numbered if not line.startswith("```")]
 
 
 def key(name: str) -> str:
@@ -101,49 +105,3 @@ def slug(name: str) -> str:
     # Words may hold dots, as in `v1.2`, but git refuses a ref that ends in `.lock`.
     words = re.findall(r"[A-Za-z0-9]\w*(?:\.(?!lock\b)\w+)*", letters)
     return "-".join(words)[:_MAX_SLUG_LENGTH].rstrip(".-") or "imported"
-
-
-def present(root: Path, *names: str) -> list[str]:
-    """A pattern for each of these files that exists."""
-    return [globs.literal(name) for name in names if (root / name).is_file()]
-
-
-def patterns(written: str, root: Path) -> list[str]:
-    """Globs for a setting that is one path, or a list with commas between."""
-    names = [written]
-    if not os.path.exists(root / written):
-        names = [name.strip() for name in written.split(",")]
-    return [_pattern(name, root) for name in names if name]
-
-
-def _pattern(name: str, root: Path) -> str:
-    name = name.replace("\\", "/").removeprefix(f"{root}/").removeprefix("./")
-    if os.path.exists(root / name):
-        return globs.literal(name)
-    return name
-
-
-def goal_in(notes: str) -> str:
-    """The first paragraph under a Goal or Objective heading, or after such a label."""
-    # `## Goal` or `**Objective:**`.
-    label = r"^(?:#+ *(?:goal|objective)\b[ :]*|\**(?:goal|objective)\**:\**)"
-    # Consecutive lines, up to a blank, indented or heading line.
-    paragraph = r"[^#\s].*(?:\n[^#\s].*)*"
-    found = re.search(rf"{label}\s*({paragraph})", notes, re.IGNORECASE | re.MULTILINE)
-    if not found:
-        return ""
-    goal = " ".join(found[1].split())
-    if goal.count("**") % 2:  # The bold began before the label, as in `**Goal: be fast.**`.
-        return goal.replace("**", "", 1)
-    return goal
-
-
-def python_command(script: str, notes: str, root: Path) -> str:
-    """The command with which the notes run a script, without its arguments, or else a default."""
-    # `uv run`, `poetry run python` or `.venv/bin/python3.12`.
-    runner = r"(?:uv|poetry|pdm) run(?: python3?)?|(?:[\w./-]*/)?python[\d.]*"
-    if found := re.search(rf"(?<![\w./-])(?:{runner}) {re.escape(script)}\b", notes):
-        return found[0]
-    if (root / "uv.lock").is_file():
-        return f"uv run {script}"
-    return f"python3 {script}"

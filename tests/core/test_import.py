@@ -208,6 +208,10 @@ def test_several_campaigns_are_listed(folder):
         ("karpathy", "results.tsv", "0.0\tcrash", "0.0\tkeep"),
         ("pi", LOG, "12.25", '"12.25"'),
         ("pi", LOG, "\n", "\r\n\r\n"),
+        ("pi", LOG, "1772357580000}", "1772357580000, }"),
+        ("agent", RESULTS, "\tkeep\t", "\t\x1b[32mkeep\x1b[0m\t"),
+        ("agent", RESULTS, "12.25", "12.25\0"),
+        ("agr", "program.md", "Goal:", "\x1b[1mGoal:\x1b[0m"),
     ],
 )
 def test_files_as_people_save_them(folder, tool, name, old, new):
