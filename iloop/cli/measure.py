@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import click
@@ -12,7 +12,6 @@ from iloop.cli.help import example
 from iloop.system import failures, settings, text
 from iloop.system.errors import IloopError
 
-_TAKES_A_COMMAND = {"allow_interspersed_args": False}
 _repeat_option = click.option(
     "--repeat", type=click.IntRange(1), default=5, metavar="N", help="Timed runs (default 5)."
 )
@@ -51,6 +50,15 @@ def measure() -> None:
     """
 
 
+def _of_a_command(*examples: str) -> Callable[[Callable[..., Any]], click.Command]:
+    """Declare a measurer whose arguments are a command, which may have options of its own."""
+    return measure.command(
+        context_settings={"allow_interspersed_args": False},
+        params=[click.Argument(["words"], metavar="-- COMMAND...", nargs=-1, required=True)],
+        epilog=example(*examples),
+    )
+
+
 @measure.command(epilog=example("iloop measure complexity src tools/report.py"))
 @click.argument("paths", metavar="PATH...", nargs=-1, required=True)
 def complexity(paths: tuple[str, ...]) -> Mapping[str, Any]:
@@ -81,12 +89,8 @@ def sql(db: str, query: str, setup: str | None, repeat: int, timeout: float) -> 
     return sql.measure(db, query, setup, repeat, timeout)
 
 
-@measure.command(
-    context_settings=_TAKES_A_COMMAND,
-    epilog=example("iloop measure time --repeat 9 -- python parse.py big.json"),
-)
+@_of_a_command("iloop measure time --repeat 9 -- python parse.py big.json")
 @_repeat_option
-@click.argument("words", metavar="-- COMMAND...", nargs=-1, required=True)
 def time(repeat: int, words: tuple[str, ...]) -> Mapping[str, Any]:
     """Time a command. A single argument is a shell line."""
     from iloop.measure import command
@@ -94,11 +98,7 @@ def time(repeat: int, words: tuple[str, ...]) -> Mapping[str, Any]:
     return command.time(words, repeat)
 
 
-@measure.command(
-    context_settings=_TAKES_A_COMMAND,
-    epilog=example("iloop measure memory -- python parse.py big.json"),
-)
-@click.argument("words", metavar="-- COMMAND...", nargs=-1, required=True)
+@_of_a_command("iloop measure memory -- python parse.py big.json")
 def memory(words: tuple[str, ...]) -> Mapping[str, Any]:
     """Find a command's peak memory. A single argument is a shell line."""
     from iloop.measure import command
@@ -106,16 +106,12 @@ def memory(words: tuple[str, ...]) -> Mapping[str, Any]:
     return command.memory(words)
 
 
-@measure.command(
-    context_settings=_TAKES_A_COMMAND,
-    epilog=example("iloop measure instructions -- ./parse big.json"),
-)
+@_of_a_command("iloop measure instructions -- ./parse big.json")
 @click.option(
     "--counter",
     type=click.Choice(["perf", "cachegrind"]),
     help="What counts them (default perf where it can, else cachegrind).",
 )
-@click.argument("words", metavar="-- COMMAND...", nargs=-1, required=True)
 def instructions(counter: str | None, words: tuple[str, ...]) -> Mapping[str, Any]:
     """Count the instructions that a command executes. A single argument is a shell line."""
     from iloop.measure import instructions
@@ -123,11 +119,7 @@ def instructions(counter: str | None, words: tuple[str, ...]) -> Mapping[str, An
     return instructions.measure(words, counter)
 
 
-@measure.command(
-    context_settings=_TAKES_A_COMMAND,
-    epilog=example("iloop measure profile -- python bench.py", "iloop measure profile -- npm test"),
-)
-@click.argument("words", metavar="-- COMMAND...", nargs=-1, required=True)
+@_of_a_command("iloop measure profile -- python bench.py", "iloop measure profile -- npm test")
 def profile(words: tuple[str, ...]) -> str:
     """List the Python or Node functions that take the most time, for --profile."""
     from iloop.measure import command
@@ -137,12 +129,12 @@ def profile(words: tuple[str, ...]) -> str:
 
 @measure.command(epilog=example("iloop measure size --gzip dist"))
 @click.option("--gzip", is_flag=True, help="Compress each file first.")
-@click.argument("paths", metavar="PATH...", nargs=-1, required=True)
-def size(gzip: bool, paths: tuple[str, ...]) -> Mapping[str, Any]:
+@click.argument("names", metavar="PATH...", nargs=-1, required=True)
+def size(gzip: bool, names: tuple[str, ...]) -> Mapping[str, Any]:
     """Add up the bytes in files and folders."""
-    from iloop.measure import size
+    from iloop.measure import paths
 
-    return size.measure(paths, gzip=gzip)
+    return paths.total_size(names, gzip=gzip)
 
 
 @measure.command("pass-rate", epilog=example("iloop measure pass-rate junit.xml"))

@@ -13,6 +13,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 from iloop.readers.excerpt import excerpt
 from iloop.system import text
@@ -29,12 +30,9 @@ _LIBRARY = re.compile(r".*/(?:site-packages|dist-packages|node_modules|lib/pytho
 
 
 def time(words: Sequence[str], repeat: int) -> dict[str, float]:
-    command = words
-    if len(words) == 1:
-        command = words[0]  # A string runs as a shell line.
     times = []
     for _ in range(repeat):
-        result = run(command)
+        result = run(words)
         check(result, words)
         times.append(result.seconds * 1000)
     return {
@@ -46,21 +44,18 @@ def time(words: Sequence[str], repeat: int) -> dict[str, float]:
 
 
 def memory(words: Sequence[str]) -> dict[str, float]:
-    result = shell.run(as_arguments(words), Path.cwd(), timeout=0, exact_memory=True)
+    result = run(words, exact_memory=True)
     check(result, words)
     return {"peak_mb": round(result.peak_bytes / MEGABYTE, 2)}
 
 
-def as_arguments(words: Sequence[str]) -> list[str]:
-    """The program and its arguments. A single word is a shell line."""
+def run(words: Sequence[str], under: Sequence[str] = (), **options: Any) -> CommandResult:
+    """Run a command, perhaps `under` a tool such as valgrind. A single word is a shell line."""
+    command: Sequence[str] = [*under, *words]
     if len(words) == 1:
-        return [shutil.which("bash") or "sh", "-c", words[0]]
-    return list(words)
-
-
-def run(command: str | Sequence[str], env: dict[str, str] | None = None) -> CommandResult:
+        command = [*under, shutil.which("bash") or "sh", "-c", *words] if under else words[0]
     try:
-        return shell.run(command, Path.cwd(), timeout=0, env=env)
+        return shell.run(command, Path.cwd(), timeout=0, **options)
     except (FileNotFoundError, PermissionError) as error:
         raise IloopError(f"cannot run {command[0]}: {error.strerror}.", "Check its name.") from None
 
@@ -85,7 +80,7 @@ class _Cost:
 def profile(words: Sequence[str]) -> str:
     costs: dict[str, _Cost] = defaultdict(_Cost)
     with tempfile.TemporaryDirectory() as folder:
-        check(run(as_arguments(words), _environment(folder)), words)
+        check(run(words, env=_environment(folder)), words)
         for report in Path(folder).iterdir():
             for function in json.loads(report.read_bytes()):
                 cost = costs[_label(function["name"], function["file"], function["line"])]

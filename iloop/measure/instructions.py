@@ -66,8 +66,7 @@ class _Tally(NamedTuple):
 def measure(words: Sequence[str], counter: str | None) -> dict[str, Any]:
     counter = _choose_counter(counter)
     # An uncounted run fills bytecode caches, and shows a failure without a counter in the way.
-    warm_up = command.run(command.as_arguments(words), _environment())
-    command.check(warm_up, words)
+    command.check(command.run(words, env=_environment()), words)
     if counter == "perf":
         return {"instructions": _count_with_perf(words), "counter": counter}
 
@@ -123,14 +122,11 @@ def _count_with_perf(words: Sequence[str]) -> int:
         # Scaled, each kind of core in a hybrid processor would claim the whole run.
         # The separator is not a comma, which some locales use in the percentage.
         perf = ["perf", "stat", "--no-scale", "-x", ";", "-e", "instructions:u", "-o", str(report)]
-        result = command.run([*perf, "--", *wrapper, *command.as_arguments(words)], env)
-        command.check(result, words)
+        command.check(command.run(words, [*perf, "--", *wrapper], env=env), words)
         rows = _PERF_ROW.findall(report.read_text(errors="replace"))
     instructions = sum(int(count) for count, _ in rows)
     covered = sum(float(share.replace(",", ".")) for _, share in rows)
-    required = 100
-    if len(rows) > 1:
-        required = 99  # Some versions round the share of each kind of core down.
+    required = 99 if len(rows) > 1 else 100  # Some versions round each kind of core's share down.
     if not instructions or covered < required:
         # Turning to cachegrind now would pass off the gap between two counters as a change.
         raise IloopError(
@@ -147,7 +143,7 @@ def _count_with_valgrind(tool: str, words: Sequence[str], options: Sequence[str]
         # A core dump goes beside the log, and so stays out of the project too.
         files = [f"--log-file={escaped}/log.%p", f"--{tool}-out-file={escaped}/count.%p"]
         valgrind = ["valgrind", f"--tool={tool}", *_VALGRIND_OPTIONS, *options, *files]
-        result = command.run([*valgrind, "--", *command.as_arguments(words)], _environment())
+        result = command.run(words, [*valgrind, "--"], env=_environment())
         tally = _add_up(tool, folder)
     if not result.passed:
         problem = (

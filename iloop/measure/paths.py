@@ -1,22 +1,26 @@
-"""Finding the files that the arguments of `iloop measure` name."""
+"""The files that the arguments of `iloop measure` name, and how big they are."""
 
 from __future__ import annotations
 
 import os
-from collections.abc import Callable, Iterable, Iterator
+import zlib
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import NoReturn
 
+from iloop.system import text
 from iloop.system.errors import IloopError
+from iloop.system.files import MEGABYTE
+
+_GZIP_FRAMING = 16 + zlib.MAX_WBITS
 
 
 def existing_file(name: str, role: str) -> Path:
     path = Path(name).expanduser()
-    if path.is_file():
-        return path
-    if path.exists():
-        raise IloopError(f"the {role} {name} is not a file.", "Check the path.")
-    raise IloopError(f"the {role} {name} does not exist.", "Check the path.")
+    if not path.is_file():
+        problem = "is not a file" if path.exists() else "does not exist"
+        raise IloopError(f"the {role} {name} {problem}.", "Check the path.")
+    return path
 
 
 def files_in(names: Iterable[str], skip: Callable[[Path], bool] = lambda _: False) -> list[Path]:
@@ -26,16 +30,11 @@ def files_in(names: Iterable[str], skip: Callable[[Path], bool] = lambda _: Fals
     """
     found: dict[Path, Path] = {}
     for name in names:
-        for file in _expand(name, skip):
+        path = Path(name).expanduser()
+        is_folder = name and path.is_dir()  # Path("") would be the current folder.
+        for file in _walk(path, skip) if is_folder else [existing_file(name, "path")]:
             found.setdefault(file.resolve(), file)
     return list(found.values())
-
-
-def _expand(name: str, skip: Callable[[Path], bool]) -> Iterable[Path]:
-    path = Path(name).expanduser()
-    if name and path.is_dir():  # Path("") would be the current folder.
-        return _walk(path, skip)
-    return [existing_file(name, "path")]
 
 
 def _walk(top: Path, skip: Callable[[Path], bool]) -> Iterator[Path]:
@@ -48,3 +47,25 @@ def _walk(top: Path, skip: Callable[[Path], bool]) -> Iterator[Path]:
             path = Path(folder, name)
             if path.is_file() and not skip(path):
                 yield path
+
+
+def total_size(names: Sequence[str], *, gzip: bool) -> dict[str, int]:
+    files = files_in(names)
+    if not files:
+        raise IloopError(f"no files in {text.some(names)}.", "Build them first.")
+    return {"size_bytes": sum(map(_gzipped_size if gzip else _size, files)), "files": len(files)}
+
+
+def _size(path: Path) -> int:
+    with path.open("rb") as file:
+        file.read(1)  # A campaign learns from access times which files its metric depends on.
+    return path.stat().st_size
+
+
+def _gzipped_size(path: Path) -> int:
+    compressor = zlib.compressobj(zlib.Z_BEST_COMPRESSION, wbits=_GZIP_FRAMING)
+    size = 0
+    with path.open("rb") as file:
+        while chunk := file.read(MEGABYTE):
+            size += len(compressor.compress(chunk))
+    return size + len(compressor.flush())

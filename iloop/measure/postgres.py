@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import math
 import re
-from collections import deque
 from collections.abc import Iterator
 from contextlib import closing, contextmanager, suppress
 from typing import Any
@@ -12,7 +11,7 @@ from typing import Any
 import psycopg
 from psycopg.conninfo import conninfo_to_dict
 
-from iloop.measure.statements import Statement
+from iloop.measure.statements import TIMED_OUT, WRITES, Statement
 from iloop.system import clock, text
 from iloop.system.errors import IloopError
 
@@ -29,16 +28,6 @@ _SEQUENCE_ALTERATIONS = """
     WHERE pg_has_role(relowner, 'USAGE') AND has_schema_privilege(relnamespace, 'USAGE')
         AND relpersistence <> 't'
 """
-
-
-@contextmanager
-def rolled_back(url: str, timeout: float) -> Iterator[Transaction]:
-    with closing(_connect(url)) as connection:
-        try:
-            yield Transaction(connection, timeout)
-        finally:
-            with suppress(psycopg.Error):  # A lost connection is rolled back by the server.
-                connection.rollback()
 
 
 def _connect(url: str) -> psycopg.Connection[Any]:
@@ -70,69 +59,65 @@ def _connect(url: str) -> psycopg.Connection[Any]:
 
 
 class Transaction:
-    def __init__(self, connection: psycopg.Connection[Any], timeout: float) -> None:
-        self._cursor = connection.cursor()
+    """`sql.measure` uses this just as it uses its copy of a SQLite database."""
+
+    def __init__(self, url: str, timeout: float) -> None:
+        self._connection = _connect(url)
         self._timeout = timeout
+        cursor = self._connection.cursor()
+        self.execute = cursor.execute
+        self.stream = cursor.stream
+
+    def close(self) -> None:
+        with closing(self._connection), suppress(psycopg.Error):
+            self._connection.rollback()  # If the connection is lost, the server does this.
 
     def set_up(self, script: list[Statement]) -> None:
+        """Run the script, then refuse all further writing."""
         self._limit_time()
         effects = [statement for statement in script if not statement.is_tuning]
         if effects:
-            with self._running(effects[0]):
-                for (alteration,) in self._cursor.execute(_SEQUENCE_ALTERATIONS).fetchall():
-                    self._cursor.execute(alteration)
+            with self.running(effects[0]):
+                for (alteration,) in self.execute(_SEQUENCE_ALTERATIONS).fetchall():
+                    self.execute(alteration)
         for statement in script:
-            with self._running(statement):
+            with self.running(statement):
                 # Binary mode allows only one statement per call, so a COMMIT cannot slip through.
-                self._cursor.execute(_text_for_transaction(statement), binary=True)
+                self.execute(_text_for_transaction(statement), binary=True)
                 self._limit_time()  # Scripts from pg_dump switch the limit off.
-        self._cursor.execute("SET TRANSACTION READ ONLY")
+        self.execute("SET TRANSACTION READ ONLY")
 
-    def reads_tables(self, query: Statement) -> bool:
-        with self._running(query):
-            rows = self._cursor.execute(f"EXPLAIN (FORMAT JSON) {query.text}").fetchall()
-        plans = rows[0][0]
+    def reads_tables(self, query: str) -> bool:
+        plans = self.execute(f"EXPLAIN (FORMAT JSON) {query}").fetchall()[0][0]
         return _scans_a_table(plans[0]["Plan"])
 
-    def plan(self, query: Statement) -> list[str]:
-        with self._running(query):
-            return [line for (line,) in self._cursor.execute(f"EXPLAIN {query.text}")]
+    def plan(self, query: str) -> list[str]:
+        return [line for (line,) in self.execute(f"EXPLAIN {query}")]
 
-    def warm_up(self, query: Statement) -> None:
-        with self._running(query):
-            deque(self._cursor.stream(query.text), maxlen=0)  # Reads and discards the rows.
-
-    def fetch(self, query: Statement) -> tuple[list[str], list[Any]]:
-        with self._running(query):
-            rows = self._cursor.execute(query.text).fetchall()
-        return [column.name for column in self._cursor.description or []], rows
+    @contextmanager
+    def running(self, statement: Statement) -> Iterator[None]:
+        """Blame the statement for any error of the database."""
+        try:
+            yield
+        except psycopg.errors.QueryCanceled:
+            raise statement.error(TIMED_OUT.format(limit=clock.span(self._timeout))) from None
+        except psycopg.errors.ReadOnlySqlTransaction:
+            raise statement.error(WRITES) from None
+        except psycopg.Error as error:
+            problem = text.one_line(error.diag.message_primary or str(error))
+            raise statement.error(f"{problem}. Fix that statement.") from None
 
     def _limit_time(self) -> None:
         limit = min(math.ceil(self._timeout * 1000), _LONGEST_TIMEOUT_MS)
-        self._cursor.execute(f"SET LOCAL statement_timeout = {limit}")
-
-    @contextmanager
-    def _running(self, statement: Statement) -> Iterator[None]:
-        try:
-            yield
-        except psycopg.Error as error:
-            raise IloopError(f"{statement.where}: {self._explain(error)}") from None
-
-    def _explain(self, error: psycopg.Error) -> str:
-        if isinstance(error, psycopg.errors.QueryCanceled):
-            return f"timed out after {clock.span(self._timeout)}. Fix it, or raise --timeout."
-        if isinstance(error, psycopg.errors.ReadOnlySqlTransaction):
-            return "the query writes. Only a SELECT can be measured."
-        return f"{text.one_line(error.diag.message_primary or str(error))}. Fix that statement."
+        self.execute(f"SET LOCAL statement_timeout = {limit}")
 
 
 def _text_for_transaction(statement: Statement) -> str:
     """The statement in a form that runs inside the transaction. Raises if it would end it."""
     tokens = statement.tokens
     if tokens[0] in ("rollback", "abort") or tokens[:2] == ("prepare", "transaction"):
-        raise IloopError(
-            f"{statement.where}: this would end the transaction that protects the database.",
-            "Remove it.",
+        raise statement.error(
+            "this would end the transaction that protects the database. Remove it."
         )
     if statement.is_tuning:
         # CONCURRENTLY cannot run in a transaction, and the index is the same without it.

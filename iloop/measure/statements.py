@@ -1,11 +1,13 @@
-"""Splitting SQL text into statements, and classifying each."""
+"""Splitting SQL text into statements, classifying each, and saying what is wrong with one."""
 
 from __future__ import annotations
 
 import re
 import sqlite3
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+
+from iloop.system.errors import IloopError
 
 # One piece of SQL: blanks, `-- note`, `/*`, `'it''s'`, `"name"`, a word, or any other character.
 _COMMON = r"""
@@ -19,7 +21,6 @@ _POSTGRES = re.compile(
     _COMMON.format(r"[eE]'(?:[^'\\]|\\.|'')*' | (?P<tag>\$(?:[^\W\d]\w*)?\$).*?(?P=tag)"),
     re.VERBOSE | re.DOTALL,
 )
-_COMMENT_MARK = re.compile(r"/\*|\*/")
 # Matches tokens joined by spaces: `create unique index …`, `analyze`, `pragma main . optimize`.
 _TUNING = re.compile(
     r"(create (unique )?index|(drop|alter) index|reindex|analy[sz]e|(create|drop|alter) statistics"
@@ -27,6 +28,10 @@ _TUNING = re.compile(
     r"|alter table [^,]* set statistics (- )?\d+$"
 )
 _SET_OPERATORS = {"union", "intersect", "except"}
+
+# What to say when either database stops a statement.
+TIMED_OUT = "timed out after {limit}. Fix it, or raise --timeout."
+WRITES = "the query writes. Only a SELECT can be measured."
 
 
 @dataclass(frozen=True)
@@ -54,6 +59,9 @@ class Statement:
     def is_ordered(self) -> bool:
         """Whether an ORDER BY applies to the whole result."""
         return _is_ordered(self.tokens)
+
+    def error(self, problem: str) -> IloopError:
+        return IloopError(f"{self.where}: {problem}")
 
 
 def split(script: str, source: str, *, postgres: bool) -> list[Statement]:
@@ -96,35 +104,21 @@ def _scan(script: str, postgres: bool) -> Iterator[tuple[str, str]]:
         position = end
         if match["blank"]:
             yield re.sub(r"[^\n\t]", " ", piece), ""
+        elif postgres and piece.startswith("/*+"):  # A hint for the planner.
+            yield piece, ""
         elif match["comment"]:
-            yield _replace_comment(piece, postgres), ""
+            yield "\n" * piece.count("\n") or " ", ""
         elif match["quoted"]:
             yield piece, piece
         else:
             yield piece, piece.lower()
 
 
-def _replace_comment(comment: str, postgres: bool) -> str:
-    """White space with as many line breaks as the comment. A planner hint stays as it is."""
-    if postgres and comment.startswith("/*+"):
-        return comment
-    if "\n" in comment:
-        return "\n" * comment.count("\n")
-    return " "
-
-
 def _comment_end(script: str, start: int, nests: bool) -> int:
-    if not nests:
-        close = script.find("*/", start + len("/*"))
-        if close < 0:
-            return len(script)
-        return close + len("*/")
-    depth = 0
-    for mark in _COMMENT_MARK.finditer(script, start):
-        if mark[0] == "/*":
-            depth += 1
-        else:
-            depth -= 1
+    depth = 1
+    marks = re.compile(r"/\*|\*/" if nests else r"\*/")
+    for mark in marks.finditer(script, start + len("/*")):
+        depth += 1 if mark[0] == "/*" else -1
         if depth == 0:
             return mark.end()
     return len(script)
@@ -141,37 +135,20 @@ def _is_complete(tokens: list[str], postgres: bool) -> bool:
     return tokens.count("(") <= tokens.count(")")
 
 
-def _is_ordered(tokens: tuple[str, ...]) -> bool:
-    outer = _outside_brackets(tokens)
-    if ("order", "by") in zip(outer, outer[1:]):
-        return True
-    # `(SELECT … ORDER BY x)` is ordered too, unless it is combined with another query.
-    if outer[:2] == ["(", ")"] and _SET_OPERATORS.isdisjoint(outer):
-        return _is_ordered(_inside_first_bracket(tokens))
-    return False
-
-
-def _outside_brackets(tokens: tuple[str, ...]) -> list[str]:
-    """The tokens with every outermost pair of brackets emptied."""
-    outer = []
+def _is_ordered(tokens: Sequence[str]) -> bool:
+    outer: list[str] = []  # The tokens with all brackets emptied.
+    opening = []  # What is inside the brackets that the query opens with, if it does.
     depth = 0
     for token in tokens:
         if token == ")":
             depth -= 1
         if depth == 0:
             outer.append(token)
+        elif outer == ["("]:
+            opening.append(token)
         if token == "(":
             depth += 1
-    return outer
-
-
-def _inside_first_bracket(tokens: tuple[str, ...]) -> tuple[str, ...]:
-    depth = 0
-    for index, token in enumerate(tokens):
-        if token == "(":
-            depth += 1
-        elif token == ")":
-            depth -= 1
-        if depth == 0:
-            return tokens[1:index]
-    return ()
+    if ("order", "by") in zip(outer, outer[1:]):
+        return True
+    # `(SELECT … ORDER BY x)` is ordered too, unless it is combined with another query.
+    return bool(opening) and _SET_OPERATORS.isdisjoint(outer) and _is_ordered(opening)

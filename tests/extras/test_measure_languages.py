@@ -1,7 +1,7 @@
 import pytest
 from lizard_languages import languages as readers
 
-from iloop.measure import complexity, languages
+from iloop.measure import complexity
 from tests.core.test_measure import SIGN, measured
 
 BODY = "{\n  // if\n  if (a) {\n    if (b && c) { return 1; }\n  }\n  return 0;\n}\n"
@@ -26,7 +26,7 @@ def test_code_outside_functions_adds_to_the_total(folder):
 
 def test_the_listed_suffixes_are_lizards():
     known = {f".{suffix.lower()}" for reader in readers() for suffix in reader.ext}
-    assert known - {".py", ".pyi", ".pyw"} == languages.SUFFIXES
+    assert known - {".py", ".pyi", ".pyw"} == complexity.OTHER_LANGUAGES
 
 
 def test_a_match_counts_once_and_except_star_nests(folder):
