@@ -12,7 +12,7 @@ from enum import Enum
 from itertools import count
 from pathlib import Path
 from typing import Any, NamedTuple
-from urllib.parse import quote
+from urllib.parse import quote, urlencode
 
 from iloop.record.project import Project
 from iloop.system import files, text
@@ -39,7 +39,7 @@ class State(Enum):
     UNAPPROVED = "waits for approval"
 
 
-# By a status or a conclusion. Any other conclusion is a failure.
+# The meaning of each status and conclusion. Any other conclusion is a failure.
 _STATES = {
     "success": State.PASSED,
     "skipped": State.SKIPPED,
@@ -54,7 +54,7 @@ _HARMLESS = {State.PASSED, State.SKIPPED}
 
 
 class Job(NamedTuple):
-    """A check run, a commit status, or a workflow run that has none to show for it."""
+    """A check run, a commit status, or a workflow run whose state no check run explains."""
 
     name: str
     state: State
@@ -64,12 +64,12 @@ class Job(NamedTuple):
     """Only the jobs of GitHub Actions have one."""
     remark: str = ""
     has_failed_before: bool = False
-    """In an earlier attempt on the same commit."""
+    """Whether it failed in an earlier attempt on the same commit."""
     workflow_id: int = 0
 
     @property
     def key(self) -> tuple[int, str]:
-        """The same from commit to commit, which the name of a workflow's run need not be."""
+        """Identifies the job across commits. The name of a workflow's run may change."""
         return self.workflow_id, self.name
 
     @property
@@ -86,7 +86,7 @@ class _Refused(IloopError):
 
 
 class GitHub:
-    """It raises IloopError where the user has to act."""
+    """The project's repository. A request raises IloopError if the user has to act."""
 
     def __init__(self, project: Project, cancelled: Callable[[], bool]) -> None:
         if not shutil.which("gh"):
@@ -100,18 +100,17 @@ class GitHub:
         self.default_branch: str = about["default_branch"]
 
     def jobs(self, commit: str) -> list[Job]:
-        """The latest attempt of each. `commit` may be a branch."""
+        """The latest attempt of each job on a commit, or on the tip of a branch."""
         path = f"/commits/{quote(commit, safe='')}"
-        check_runs = list(self._pages(f"{path}/check-runs?filter=all", "check_runs"))
+        check_runs = list(self._pages(f"{path}/check-runs", "check_runs", filter="all"))
         sha = check_runs[0]["head_sha"] if check_runs else commit
-        runs = list(self._pages(f"/actions/runs?head_sha={quote(sha)}", "workflow_runs"))
-        statuses = self._pages(f"{path}/status?", "statuses")
-        return _jobs_of_runs(runs, check_runs) + [
-            Job(each["context"], _state(each["state"]), remark=_remark(each)) for each in statuses
-        ]
+        runs = list(self._pages("/actions/runs", "workflow_runs", head_sha=sha))
+        statuses = self._pages(f"{path}/status", "statuses")
+        others = [Job(each["context"], _state(each), remark=_remark(each)) for each in statuses]
+        return _jobs_of_runs(runs, check_runs) + others
 
     def pull_request(self, commit: str, owner: str, branch: str) -> Json | None:
-        """`owner` is of the branch's repository. A fork's commit lists no pull request."""
+        """The branch's open pull request. One from a fork is found by the fork's `owner`."""
         head = quote(f"{owner}:{branch}", safe="")
         for path in (f"/commits/{commit}/pulls", f"/pulls?state=open&head={head}"):
             for each in self._maybe(path) or []:
@@ -147,11 +146,11 @@ class GitHub:
             files.write(file, text.plain(content.replace("\r\n", "\n")), durable=False)
         return file if job.log_id else None
 
-    def _pages(self, path: str, key: str) -> Iterator[Json]:
+    def _pages(self, path: str, key: str, **query: str) -> Iterator[Json]:
         seen = 0
         for page in count(1):
-            separator = "" if path.endswith("?") else "&"
-            answer = self._maybe(f"{path}{separator}per_page={_PAGE}&page={page}") or {key: []}
+            parameters = urlencode({**query, "per_page": _PAGE, "page": page})
+            answer = self._maybe(f"{path}?{parameters}") or {key: []}
             yield from answer[key]
             seen += len(answer[key])
             if not answer[key] or seen >= answer["total_count"]:
@@ -205,9 +204,8 @@ def _error(result: CommandResult) -> Exception:
         return Unavailable("GitHub's rate limit is reached")
     if status >= 500 or result.timed_out or (not status and _NO_CONNECTION.search(said)):
         return Unavailable(f"GitHub cannot be reached ({said or 'no answer'})")
-    kind = _Refused if status in (404, 410, 422) else IloopError
-    if status == 403 and "upgrade" in said.lower():  # Rulesets are a paid feature.
-        kind = _Refused
+    is_paid_feature = status == 403 and "upgrade" in said.lower()  # Rulesets are one.
+    kind = _Refused if status in (404, 410, 422) or is_paid_feature else IloopError
     return kind(f"gh failed: {said}.", "Check `gh auth status` and `gh repo view`.")
 
 
@@ -216,7 +214,7 @@ def _jobs_of_runs(runs: list[Json], check_runs: list[Json]) -> list[Job]:
     by_suite = {run["check_suite_id"]: run for run in runs}
     ordered = sorted((run for run in runs if run["event"] in _EVENTS), key=lambda run: run["id"])
     latest = {(run["workflow_id"], run["event"], run["head_branch"]): run for run in ordered}
-    # Where iloop itself runs in a workflow, that cannot end before iloop does.
+    # If iloop itself runs in a workflow, that run cannot end before iloop does.
     current = [run for run in latest.values() if str(run["id"]) != os.environ.get("GITHUB_RUN_ID")]
 
     jobs: dict[tuple[object, str], Job] = {}
@@ -224,13 +222,10 @@ def _jobs_of_runs(runs: list[Json], check_runs: list[Json]) -> list[Job]:
     for check in sorted(check_runs, key=lambda check: check["id"]):
         suite = (check.get("check_suite") or {}).get("id")
         run = by_suite.get(suite, {})
-        job = Job(
-            check["name"], _state_of(check), run.get("name") or "", run.get("head_branch") or ""
-        )
         if run:
-            job = job._replace(log_id=check["id"], workflow_id=run["workflow_id"])
+            job = _job_in(run, check["name"], _state(check))._replace(log_id=check["id"])
         else:
-            job = job._replace(remark=_remark(check))
+            job = Job(check["name"], _state(check), remark=_remark(check))
         if not run or run in current:
             jobs[suite, job.name] = job._replace(has_failed_before=job.key in failed)
         if job.state is State.FAILED:
@@ -239,21 +234,23 @@ def _jobs_of_runs(runs: list[Json], check_runs: list[Json]) -> list[Job]:
     found = list(jobs.values())
     for run in current:
         own = {job.state for (suite, _), job in jobs.items() if suite == run["check_suite_id"]}
-        state = _state_of(run)
+        state = _state(run)
         has_ended_badly = state in (State.FAILED, State.CANCELLED)
         is_explained = state in own or (has_ended_badly and own - _HARMLESS)
         if state not in _HARMLESS and not is_explained:
-            job = Job("", state, run["name"], run["head_branch"], remark=_remark(run))
-            found.append(job._replace(workflow_id=run["workflow_id"]))
+            found.append(_job_in(run, "", state)._replace(remark=_remark(run)))
     return found
 
 
-def _state_of(run: Json) -> State:
-    return _state(run["conclusion"] if run["status"] == "completed" else run["status"])
+def _job_in(run: Json, name: str, state: State) -> Job:
+    workflow, branch = run.get("name") or "", run.get("head_branch") or ""
+    return Job(name, state, workflow, branch, workflow_id=run["workflow_id"])
 
 
-def _state(word: str) -> State:
-    return _STATES.get(word, State.FAILED)
+def _state(found: Json) -> State:
+    """The state of a commit status, a check run or a workflow run."""
+    word = found.get("state") or found["status"]
+    return _STATES.get(found["conclusion"] if word == "completed" else word, State.FAILED)
 
 
 def _remark(found: Json) -> str:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import time
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Iterable
 from dataclasses import dataclass, field
 from functools import cached_property
 from types import SimpleNamespace
@@ -60,12 +60,12 @@ class Report:
     gone: str = ""
     """Which jobs no longer run."""
     lost_tests: str = ""
-    """If that is all that keeps it from being green."""
+    """Which tests were lost, if nothing else keeps it from being green."""
     needs_user: bool = False
 
 
 def look(project: Project, standard: Standard, cancelled: Callable[[], bool]) -> Report:
-    """Raises IloopError if there is no way to ask."""
+    """Ask GitHub once. Raises IloopError if gh, a login or a remote is missing."""
     try:
         return _Look(project, standard, cancelled).report()
     except Unavailable as why:
@@ -79,7 +79,7 @@ class _Look:
         self._remote = Remote(project, cancelled)
         self._github = GitHub(project, cancelled)
         self._branch, self._tip = self._remote.tip()
-        self._commit = self._tip or self._before[0]  # A new branch begins as it stands there.
+        self._commit = self._tip or self._before[0]  # An unpushed branch has its start's checks.
 
     def report(self) -> Report:
         report = self._of_pushed_commit() if self._commit else Report(RED, "")
@@ -97,16 +97,14 @@ class _Look:
         return Report(RED, f"CI has not seen these files: {why}", details, report.failed)
 
     def _of_pushed_commit(self) -> Report:
-        jobs = self._jobs
-        if bad := [job for job in jobs if job.state in _BAD]:
-            labels = list(dict.fromkeys(job.label for job in bad))
+        if bad := self._jobs(*_BAD):
             why = text.some(dict.fromkeys(f"{job.label} {job.state.value}" for job in bad))
-            return Report(RED, why, self._explain(bad), labels)
-        if unapproved := [job.label for job in jobs if job.state is State.UNAPPROVED]:
+            return Report(RED, why, self._explain(bad), _labels(bad))
+        if unapproved := _labels(self._jobs(State.UNAPPROVED)):
             why = f"{text.some(unapproved)} waits for somebody to approve it on GitHub"
             return Report(RED, why, needs_user=True)
-        if running := [job.label for job in jobs if job.state is State.RUNNING]:
-            return Report(PENDING, f"{text.some(dict.fromkeys(running))} is running")
+        if running := _labels(self._jobs(State.RUNNING)):
+            return Report(PENDING, f"{text.some(running)} is running")
         return self._of_absent_jobs() or self._of_passes()
 
     def _of_absent_jobs(self) -> Report | None:
@@ -117,7 +115,7 @@ class _Look:
             )
             return Report(RED, why, f"Merge {self._base} into this branch, and push.")
 
-        passed = [job for job in self._jobs if job.state is State.PASSED]
+        passed = self._jobs(State.PASSED)
         settled = [job for job in self._all_jobs if job in passed or not self._counts(job)]
         keys, names = {job.key for job in settled}, {job.name for job in settled}
         ran = [job for job in self._at_start if job.name and job.state is not State.SKIPPED]
@@ -135,8 +133,8 @@ class _Look:
         may_yet_start = not gone or any(
             (job.workflow_id or job.name) not in reported for job in gone
         )
-        listed = text.some(dict.fromkeys(job.label for job in gone))
-        if may_yet_start and self._seconds_since_push < _SECONDS_TO_START:
+        listed = text.some(_labels(gone))
+        if may_yet_start and self._seconds_since_change < _SECONDS_TO_START:
             return Report(PENDING, f"{listed or 'CI'} has not started yet")
         hint = "" if self._pull_request else "Some workflows run only for an open pull request."
         if gone:
@@ -147,11 +145,11 @@ class _Look:
         return Report(RED, "no workflow has passed on this commit", hint)
 
     def _of_passes(self) -> Report:
-        passed = [job for job in self._jobs if job.state is State.PASSED]
+        passed = self._jobs(State.PASSED)
         report = Report(
             GREEN, f"{text.counted(len(passed), 'check')} passed on {self._commit[:10]}"
         )
-        report.flaky = list(dict.fromkeys(job.label for job in passed if job.has_failed_before))
+        report.flaky = _labels(job for job in passed if job.has_failed_before)
         start, at_start = self._before[0], list(filter(self._counts, self._before[1]))
         has_failed = any(job.state is State.FAILED for job in at_start)
         report.failed_at_start = (
@@ -160,7 +158,8 @@ class _Look:
         notes = [f"Flaky: {label} failed, then passed on this commit." for label in report.flaky]
         if start != self._commit:
             losses, unread = self._compare_tests(at_start, passed)
-            notes += [f"The tests of {text.some(unread)} were not counted: no log."] * bool(unread)
+            if unread:
+                notes.append(f"The tests of {text.some(unread)} were not counted: no log.")
             if losses:
                 report.exit_code, report.why = RED, "; ".join(losses[:3])
                 report.lost_tests = report.why
@@ -168,7 +167,7 @@ class _Look:
         return report
 
     def _compare_tests(self, before: list[Job], now: list[Job]) -> tuple[list[str], list[str]]:
-        """What the jobs have lost, and those whose logs have expired."""
+        """A sentence for each job that has lost tests, and the jobs whose logs have expired."""
         losses, unread = [], []
         earlier = {job.key: job for job in before if job.log_id}
         today = {job.key: job for job in now if job.key in earlier}
@@ -186,8 +185,9 @@ class _Look:
         return losses, unread
 
     def _explain(self, bad: list[Job]) -> str:
-        shown = list({job.label: job for job in sorted(bad, key=_failures_first)}.values())
-        shown = shown[:_MOST_LOGS_SHOWN]
+        # Failures come first, as one of them often has the rest of its matrix cancelled.
+        bad = sorted(bad, key=lambda job: job.state is not State.FAILED)
+        shown = list({job.label: job for job in bad}.values())[:_MOST_LOGS_SHOWN]
         on_base = {}
         if self._branch and self._base != self._branch:
             on_base = {job.key: job.state for job in self._github.jobs(self._base)}
@@ -219,9 +219,9 @@ class _Look:
     def _all_jobs(self) -> list[Job]:
         return self._github.jobs(self._commit)
 
-    @cached_property
-    def _jobs(self) -> list[Job]:
-        return list(filter(self._counts, self._all_jobs))
+    def _jobs(self, *states: State) -> list[Job]:
+        """The jobs that count, and are in one of these states."""
+        return [job for job in self._all_jobs if job.state in states and self._counts(job)]
 
     @cached_property
     def _before(self) -> tuple[str, list[Job]]:
@@ -231,7 +231,11 @@ class _Look:
 
     @cached_property
     def _at_start(self) -> list[Job]:
-        """Of another branch's jobs only the failed ones count: a deployment runs only there."""
+        """The jobs that must still run.
+
+        If the start's jobs ran on another branch, only the failed ones count, since a deployment
+        may run only there. The first commit with checks on this branch supplies the rest.
+        """
         jobs = self._before[1]
         if jobs and all(job.branch in ("", self._branch) for job in jobs):
             return jobs
@@ -261,12 +265,12 @@ class _Look:
 
     @cached_property
     def _required(self) -> set[str]:
-        """They hold for a pull request. Without one, they may have no way to run."""
+        """The checks that a merge requires. Without a pull request they may never run."""
         return self._github.required(self._base) if self._pull_request else set()
 
     @property
-    def _seconds_since_push(self) -> float:
-        """Or since a check last changed, as one workflow may start when another ends."""
+    def _seconds_since_change(self) -> float:
+        """The time since any job changed. One workflow may start only when another ends."""
         state = places.key(repr([self._commit, self._all_jobs]))
         note = self._project.paths.ci / f"seen-{state}"
         if not note.exists():
@@ -274,9 +278,8 @@ class _Look:
         return time.time() - float(note.read_text())
 
 
-def _failures_first(job: Job) -> bool:
-    """One failure often has the rest of its matrix cancelled."""
-    return job.state is not State.FAILED
+def _labels(jobs: Iterable[Job]) -> list[str]:
+    return list(dict.fromkeys(job.label for job in jobs))
 
 
 def _quoted(material: str) -> str:

@@ -51,7 +51,7 @@ class Remote:
 
     @property
     def owner(self) -> str:
-        """`acme`, of `git@github.com:acme/shop.git`."""
+        """The `acme` in `git@github.com:acme/shop.git`."""
         url = self._git.text("remote", "get-url", "--push", self.name)
         return "".join(re.split(r"[:/]", url.rstrip("/"))[-2:-1])
 
@@ -68,7 +68,7 @@ class Remote:
             raise IloopError("--push needs your name for its commits.", "Set git's user.email.")
 
     def commit(self, paths: list[str], message: str) -> str:
-        """Of these files alone, whatever else is staged. Returns why it failed, if it did."""
+        """Commit these files, and nothing else that is staged. Returns why it failed, if it did."""
         with tempfile.NamedTemporaryFile() as listing:
             listing.write(nul_joined(f":(literal){path}" for path in paths))
             listing.flush()
