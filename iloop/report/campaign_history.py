@@ -48,13 +48,12 @@ class CampaignHistory:
 
     def table(self) -> Table:
         state = self.campaign.state()
-        rows: list[list[object]] = [
-            [row.number, row.status, row.value, row.description, text.one_line(row.reason, 110)]
+        header = ["#", "status", state.metric if state else "metric", "description", "reason"]
+        rows = [
+            (row.number, row.status, row.value, row.description, text.one_line(row.reason, 110))
             for row in self.campaign.ledger_rows()
         ]
-        return Table(
-            ["#", "status", state.metric if state else "metric", "description", "reason"], rows
-        )
+        return Table(header, rows)
 
     def closing(self) -> str:
         return ""
@@ -80,15 +79,50 @@ class CampaignHistory:
         )
 
     def _patch(self, number: int, attempt: int, most_bytes: int) -> bytes:
-        with (
-            suppress(FileNotFoundError),
-            self.campaign.paths.patch(number, attempt).open("rb") as file,
-        ):
+        path = self.campaign.paths.patch(number, attempt)
+        with suppress(FileNotFoundError), path.open("rb") as file:
             return file.read(most_bytes)
         return b""
 
     def findings(self) -> Findings:
-        return _gather(self.campaign)
+        campaign = self.campaign
+        keeps = []
+        seconds = 0.0
+        check = None
+        is_check_current = False
+        dropped = campaign.dropped()
+        for row in self.journal.oldest_first(Reference, Experiment, Attempt, FinalCheck):
+            if isinstance(row, FinalCheck):
+                check = row
+            elif isinstance(row, Experiment):
+                seconds += row.seconds
+                if row.status is not Status.KEEP:
+                    continue  # The best version is the same as before.
+                if row.number not in dropped:
+                    keeps.append(row)
+            is_check_current = row is check
+
+        found = _method(campaign, seconds)
+        if state := campaign.state():
+            _add_result(found, campaign, state, keeps)
+            found.caveats += _caveats(campaign, state)
+            found.caveats += suspicion.describe_flags(campaign, keeps)
+            _add_changes(found, campaign, keeps)
+            if bounds := limits.describe(campaign.bindings.limits, state.limited):
+                found.commands["limits"] = bounds
+        else:
+            found.evidence = f"To take one: iloop optimize --name {self.name}"
+        if check and not check.passed:
+            which = "the best version" if is_check_current else "an earlier best version"
+            why = text.sentence(text.one_line(check.reason, 600))
+            found.is_proven = False
+            found.alarm = (
+                f"The last check of {which} failed: {why} "
+                f"Do not trust this result until `iloop check {self.name}` passes."
+            )
+        elif is_check_current and campaign.bindings.gate:
+            found.evidence += " The best version passed the gate once more."
+        return found
 
     def diff(self, since: str | None) -> tuple[bytes, str]:
         """From the baseline to the best version, in the files that keeps changed."""
@@ -154,43 +188,6 @@ def _parts(parts: dict[str, float]) -> str:
     return ", ".join(f"{name} {figure(value)}" for name, value in parts.items())
 
 
-def _gather(campaign: Campaign) -> Findings:
-    found = Findings()
-    keeps = []
-    seconds = 0.0
-    check = None
-    is_check_current = False
-    dropped = campaign.dropped()
-    for row in campaign.journal.oldest_first(Reference, Experiment, Attempt, FinalCheck):
-        if isinstance(row, FinalCheck):
-            check = row
-            is_check_current = True
-        elif isinstance(row, Experiment):
-            seconds += row.seconds
-            if row.status is Status.KEEP:
-                is_check_current = False
-                if row.number not in dropped:
-                    keeps.append(row)
-        else:
-            is_check_current = False
-    _add_method(found, campaign, seconds)
-    if state := campaign.state():
-        _add_result(found, campaign, state, keeps)
-        found.caveats += _caveats(campaign, state)
-        found.caveats += suspicion.describe_flags(campaign, keeps)
-        _add_changes(found, campaign, keeps)
-        if bounds := limits.describe(campaign.bindings.limits, state.limited):
-            found.commands["limits"] = bounds
-    else:
-        found.evidence = f"To take one: iloop optimize --name {campaign.name}"
-    if check and not check.passed:
-        found.alarm = _alarm(campaign, check, is_check_current)
-        found.is_proven = False
-    elif is_check_current and campaign.bindings.gate:
-        found.evidence += " The best version passed the gate once more."
-    return found
-
-
 def describe_spending(tokens: int, cost_usd: float) -> list[str]:
     spent = []
     if tokens:
@@ -200,26 +197,21 @@ def describe_spending(tokens: int, cost_usd: float) -> list[str]:
     return spent
 
 
-def _add_method(found: Findings, campaign: Campaign, seconds: float) -> None:
+def _method(campaign: Campaign, seconds: float) -> Findings:
     counts = campaign.counts()
-    found.counts = counts.describe()
+    found = Findings(counts=counts.describe())
     spent = describe_spending(counts.tokens, counts.cost_usd)[::-1] or ["no tokens recorded"]
     found.cost = ", ".join([*spent, f"{clock.span(seconds)} of checking and measuring"])
     for role, command in campaign.bindings.commands.items():
         found.commands[role] = text.without_passwords(command)  # Reports get passed around.
+    return found
 
 
 def _add_changes(found: Findings, campaign: Campaign, keeps: list[Experiment]) -> None:
     largest = sorted(keeps, key=lambda keep: -keep.gain)[:MOST_KEEPS]
-    rows: list[list[object]] = [
-        [
-            keep.number,
-            keep.description,
-            keep.value,
-            describe_gain(keep.gain),
-            text.some(keep.files, 2),
-        ]
-        for keep in sorted(largest, key=lambda keep: keep.number)
+    rows = [
+        (row.number, row.description, row.value, describe_gain(row.gain), text.some(row.files, 2))
+        for row in sorted(largest, key=lambda keep: keep.number)
     ]
     found.changes = Table(["Experiment", "Change", "Result", "Gain", "Files"], rows)
     if left_out := len(keeps) - len(rows):
@@ -233,9 +225,7 @@ def _add_changes(found: Findings, campaign: Campaign, keeps: list[Experiment]) -
 def _add_result(
     found: Findings, campaign: Campaign, state: CampaignState, keeps: list[Experiment]
 ) -> None:
-    start = "baseline"
-    if state.reference_at:
-        start = f"baseline after #{state.reference_at}"
+    start = f"baseline after #{state.reference_at}" if state.reference_at else "baseline"
     found.metric = f"{state.metric}, {better_direction(state.maximize)} is better"
     found.figures = f"{figure(state.reference_value)} → {figure(state.best_value)}"
     if row := campaign.side_by_side(state):
@@ -287,11 +277,3 @@ def _caveats(campaign: Campaign, state: CampaignState) -> list[str]:
     if not (campaign.bindings.gate or state.expected):
         caveats.append("There is no gate, so a change that breaks the code could have been kept.")
     return [caveat for caveat in caveats if caveat]
-
-
-def _alarm(campaign: Campaign, check: FinalCheck, is_current: bool) -> str:
-    which = "the best version" if is_current else "an earlier best version"
-    return (
-        f"The last check of {which} failed: {text.sentence(text.one_line(check.reason, 600))} "
-        f"Do not trust this result until `iloop check {campaign.name}` passes."
-    )

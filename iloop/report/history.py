@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -28,14 +28,14 @@ class Entry(NamedTuple):
     facts: dict[str, str]
     output: str = ""
     patch: Callable[[int], bytes] | None = None
-    """It is given the most bytes that are wanted, or -1 for all."""
+    """Returns the patch. Its argument is how many bytes are needed, or -1 for all."""
     value: str = ""
     gain: str = ""
 
 
 class Table(NamedTuple):
     header: list[str]
-    rows: list[list[object]]
+    rows: Sequence[Sequence[object]]
 
 
 @dataclass
@@ -78,7 +78,7 @@ class History(Protocol):
     journal: Journal
     page: Path
     noun: str
-    """What it calls an entry."""
+    """What an entry is called: `iteration` or `experiment`."""
 
     def table(self) -> Table: ...
 

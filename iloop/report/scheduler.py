@@ -130,7 +130,7 @@ def _command(campaign: Campaign) -> list[str]:
 
 
 def _script() -> Path:
-    """It runs iloop in today's environment, which may be too long for the entry itself."""
+    """Write a script that runs iloop in today's environment, which may not fit in an entry."""
     carried = [name for name in _CARRIED if os.environ.get(name)]
     settings = shlex.quote(str(_settings_file()))
     lines = [
@@ -151,13 +151,11 @@ def _settings_file() -> Path:
 
 
 def _about_environment() -> str:
-    about_notify = ""
-    if os.environ.get("ILOOP_NOTIFY"):
-        about_notify = (
-            f"The job gets a copy of ILOOP_NOTIFY. Put the variables that this command needs in "
-            f"{_settings_file()}."
-        )
-    return text.lines(_about_login(), about_notify)
+    about_notify = (
+        "The job gets a copy of ILOOP_NOTIFY. Put the variables that this command needs in "
+        f"{_settings_file()}."
+    )
+    return text.lines(_about_login(), os.environ.get("ILOOP_NOTIFY") and about_notify)
 
 
 def _about_login() -> str:

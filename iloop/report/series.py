@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from statistics import median
 from typing import NamedTuple
@@ -57,6 +58,22 @@ class Series:
     keeps: list[Keep] = field(default_factory=list)
     parts: dict[str, Series] = field(default_factory=dict)
 
+    def add(
+        self,
+        n: float,
+        kind: str,
+        value: float | None,
+        parts: Mapping[str, float | None],
+        interval: tuple[float, float] | None = None,
+    ) -> None:
+        """Add a point to this series, and one to each of these parts."""
+        best = self.points[-1].best if self.points else None
+        if kind in _MOVE_THE_BEST and value is not None:
+            best = value
+        self.points.append(Point(n, kind, value, best, interval))
+        for name, figure in parts.items():
+            self.parts.setdefault(name, Series(name)).add(n, kind, figure, {})
+
     def stretches(self) -> list[list[Point]]:
         found: list[list[Point]] = []
         for point in self.points:
@@ -101,13 +118,21 @@ def of(campaign: Campaign) -> list[Series]:
     found: list[Series] = []
     for row in campaign.journal.oldest_first(*LEDGER_ROWS, SideBySide):
         if isinstance(row, Imported):
-            _add_imported(_series(found, "imported", ""), row)
+            series = _continued(found, "imported", "")
+            series.add(row.number, row.status, row.value, row.parts)
+            if row.status is Status.KEEP and row.value is not None:
+                series.keeps.append(Keep(row.number, row.value, None, row.description))
         elif isinstance(row, Reference):
-            _add_reference(_series(found, *_axis(row)), row)
+            series = _continued(found, *_axis(row))
+            # It must not stand before a side-by-side check of the same number.
+            n = max(row.number, series.points[-1].n) if series.points else row.number
+            series.add(n, row.status, row.value, row.state.profile.parts)
         elif isinstance(row, Experiment):
-            _add_experiment(_series(found, *_axis(row)), row)
+            _add_experiment(_continued(found, *_axis(row)), row)
         elif isinstance(row, SideBySide) and found:
-            _add_side_by_side(found[-1], row.comparison)
+            series, check = found[-1], row.comparison
+            n = math.floor(series.points[-1].n) + 0.5
+            series.add(n, SIDE_BY_SIDE, check.candidate, check.parts, _interval(series, check))
     return found
 
 
@@ -139,7 +164,8 @@ def _limits(
     return min(shown) - 0.16 * span, max(shown) + 0.12 * span
 
 
-def _series(found: list[Series], name: str, direction: str) -> Series:
+def _continued(found: list[Series], name: str, direction: str) -> Series:
+    """The last series, or a new one if that is of another metric."""
     if not found or (found[-1].name, found[-1].direction) != (name, direction):
         found.append(Series(name, direction))
     return found[-1]
@@ -152,15 +178,6 @@ def _axis(row: VersionRow) -> tuple[str, str]:
     return name, better_direction(row.state.maximize)
 
 
-def _add_reference(series: Series, row: Reference) -> None:
-    n: float = row.number
-    if series.points:  # It must not stand before a check of the same number.
-        n = max(n, series.points[-1].n)
-    _extend(series, n, row.status, row.value)
-    for name, figure in row.state.profile.parts.items():
-        _extend(_part(series, name), n, row.status, figure)
-
-
 def _add_experiment(series: Series, row: Experiment) -> None:
     kind: str = row.status
     interval = None
@@ -171,17 +188,9 @@ def _add_experiment(series: Series, row: Experiment) -> None:
         if row.status is Status.KEEP:
             series.keeps.append(Keep(row.number, comparison.candidate, row.gain, row.description))
         elif row.cause in (Cause.GATE, *OBJECTIONS):
-            kind = FAILED_CHECK  # Or a false gain would look like one that was missed.
-    _extend(series, row.number, kind, row.value, interval)
-    for name in row.state.profile.parts:
-        _extend(_part(series, name), row.number, kind, measured.get(name))
-
-
-def _add_side_by_side(series: Series, comparison: Comparison) -> None:
-    n = math.floor(series.points[-1].n) + 0.5
-    _extend(series, n, SIDE_BY_SIDE, comparison.candidate, _interval(series, comparison))
-    for name, figure in comparison.parts.items():
-        _extend(_part(series, name), n, SIDE_BY_SIDE, figure)
+            kind = FAILED_CHECK  # As a plain discard, a false gain would look like a missed one.
+    parts = {name: measured.get(name) for name in row.state.profile.parts}
+    series.add(row.number, kind, row.value, parts, interval)
 
 
 def _interval(series: Series, comparison: Comparison) -> tuple[float, float] | None:
@@ -198,32 +207,3 @@ def _interval(series: Series, comparison: Comparison) -> tuple[float, float] | N
         one_percent = -one_percent
     low, high = sorted(comparison.incumbent + gain * one_percent for gain in comparison.interval)
     return low, high
-
-
-def _add_imported(series: Series, row: Imported) -> None:
-    _extend(series, row.number, row.status, row.value)
-    if row.status is Status.KEEP and row.value is not None:
-        series.keeps.append(Keep(row.number, row.value, None, row.description))
-    for name, figure in row.parts.items():
-        _extend(_part(series, name), row.number, row.status, figure)
-
-
-def _part(series: Series, name: str) -> Series:
-    if name not in series.parts:
-        series.parts[name] = Series(name)
-    return series.parts[name]
-
-
-def _extend(
-    series: Series,
-    n: float,
-    kind: str,
-    value: float | None,
-    interval: tuple[float, float] | None = None,
-) -> None:
-    best = None
-    if series.points:
-        best = series.points[-1].best
-    if kind in _MOVE_THE_BEST and value is not None:
-        best = value
-    series.points.append(Point(n, kind, value, best, interval))

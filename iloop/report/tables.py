@@ -24,15 +24,8 @@ def cell(value: object) -> str:
 
 def aligned(header: Sequence[str], rows: Rows) -> str:
     table = [[cell(value) for value in row] for row in [header, *rows]]
-    widths = []
-    for column in zip(*table):
-        longest = max(len(content) for content in column)
-        widths.append(min(longest, _MAX_PADDED_WIDTH))
-    lines = []
-    for row in table:
-        padded = [content.ljust(width) for content, width in zip(row, widths)]
-        lines.append("  ".join(padded).rstrip())
-    return "\n".join(lines)
+    widths = [min(max(map(len, column)), _MAX_PADDED_WIDTH) for column in zip(*table)]
+    return "\n".join("  ".join(map(str.ljust, row, widths)).rstrip() for row in table)
 
 
 def markdown(header: Sequence[str], rows: Rows) -> str:

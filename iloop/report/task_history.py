@@ -39,15 +39,9 @@ class TaskHistory:
         self.goal = self._past.start.task
 
     def table(self) -> Table:
-        rows: list[list[object]] = [
-            [
-                row.iteration,
-                clock.span(row.seconds),
-                row.tokens,
-                checks(row),
-                text.some(row.files, 4),
-            ]
-            for row in self._past.iterations
+        rows = [
+            (it.iteration, clock.span(it.seconds), it.tokens, checks(it), text.some(it.files, 4))
+            for it in self._past.iterations
         ]
         return Table(["#", "time", "tokens", "checks", "files changed"], rows)
 
@@ -150,6 +144,7 @@ class TaskHistory:
             yield Restoration(label, found.store, due, notes, partial(restore.write, found.store))
 
     def _spared(self, users: set[str], differing: set[str]) -> set[str]:
+        """The files that a restore leaves alone, because they are not this loop's work."""
         project, past = self.project, self._past
         spared = users - {path for row in past.iterations for path in row.files}
         live = statefile.load(project)
@@ -186,7 +181,7 @@ def _status(row: IterationRow) -> str:
 
 
 def _entry(change: Change) -> FileEntry | None:
-    """A file keeps the permissions that git does not record."""
+    """What to write for a change. The file keeps any permissions that git does not record."""
     old, new = change
     if old and new and git_mode(old.mode) == git_mode(new.mode):
         return FileEntry(old.mode, new.blob)

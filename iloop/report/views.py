@@ -15,7 +15,7 @@ from iloop.system.errors import IloopError
 
 
 def refresh(campaign: Campaign, *, chart: bool = True) -> None:
-    """Also brings back whatever `git clean` took. Installs nothing."""
+    """Rewrite the ledger, strategy and chart, even after `git clean`. This installs nothing."""
     campaign.project.hide_from_git()
     ledger.update(campaign)
     strategy.update(campaign)
@@ -37,7 +37,7 @@ def draw(campaign: Campaign, history: list[series.Series]) -> bytes:
 
 @contextmanager
 def _own_matplotlib_settings() -> Iterator[None]:
-    """A notebook's backend would fail the import, but the project's commands still need it."""
+    """Hide MPLBACKEND for a while: a notebook's fails the import, but user commands need it."""
     logging.getLogger("matplotlib").setLevel(logging.ERROR)
     backend = os.environ.pop("MPLBACKEND", None)
     try:
