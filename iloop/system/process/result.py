@@ -1,37 +1,15 @@
-"""How to run a command, and what it did."""
+"""What a command did."""
 
 from __future__ import annotations
 
-import re
-from collections.abc import Callable
 from pathlib import Path
-from typing import IO, TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 from iloop.system import clock, text
-
-if TYPE_CHECKING:
-    from iloop.system.process.cores import SharedCore
 
 
 def never(*_: object) -> bool:
     return False
-
-
-class CommandOptions(NamedTuple):
-    log: Path | None = None
-    cancelled: Callable[[], bool] = never
-    is_over: Callable[[int], bool] = never
-    """Given the process id, it can end the command as a timeout would."""
-    env: dict[str, str] | None = None
-    """The whole environment. The default is the user's."""
-    stdin: IO[bytes] | None = None
-    death_marker: Path | None = None
-    """A file to create at the moment that iloop is killed, if it is."""
-    look_for: re.Pattern[bytes] | None = None
-    see_through_pipes: bool = False
-    """For a command whose exit code is its answer."""
-    core: SharedCore | None = None
-    exact_memory: bool = False
 
 
 class CommandResult(NamedTuple):

@@ -12,17 +12,17 @@ import subprocess
 import sys
 import tempfile
 import threading
-from collections.abc import Sequence
-from contextlib import suppress
+from collections.abc import Callable, Sequence
+from contextlib import ExitStack, suppress
 from pathlib import Path
-from typing import IO, Any
+from typing import IO
 
 from iloop.system import clock, places
 from iloop.system.errors import Cancelled
 from iloop.system.files import MEGABYTE
 from iloop.system.process import processes, shell_lines
 from iloop.system.process.cores import SharedCore
-from iloop.system.process.result import CommandOptions, CommandResult
+from iloop.system.process.result import CommandResult, never
 
 _KEPT_IN_MEMORY = MEGABYTE
 _LONGEST_MATCH = 1000
@@ -115,69 +115,80 @@ class _Waiter(threading.Thread):
             self.max_rss = usage.ru_maxrss
             self._process.returncode = os.waitstatus_to_exitcode(status)
 
-    def wait(self, timeout: float, options: CommandOptions) -> None:
+    def wait(
+        self, timeout: float, cancelled: Callable[[], bool], is_over: Callable[[int], bool]
+    ) -> None:
         """Until the process exits or its time is up. The machine's sleep does not count."""
         awake = 0.0
         while self.is_alive() and not 0 < timeout <= awake:
             polled_at = clock.now()
-            if self._core.is_abandoned or options.cancelled():
+            if self._core.is_abandoned or cancelled():
                 raise Cancelled
-            if options.is_over(self._process.pid):
+            if is_over(self._process.pid):
                 return
             self.join(_POLL_SECONDS)
             awake += min(clock.now() - polled_at, _LONGEST_POLL)
 
 
-def run(command: str | Sequence[str], folder: Path, timeout: float, **chosen: Any) -> CommandResult:
-    """Run a shell line or a list of arguments, with any `CommandOptions`. 0 is no timeout."""
-    options = CommandOptions(**chosen)
-    options = options._replace(env=options.env or processes.user_environment())
+def run(
+    command: str | Sequence[str],
+    folder: Path,
+    timeout: float,
+    *,
+    env: dict[str, str] | None = None,
+    stdin: IO[bytes] | None = None,
+    log: Path | None = None,
+    cancelled: Callable[[], bool] = never,
+    is_over: Callable[[int], bool] = never,
+    death_marker: Path | None = None,
+    look_for: re.Pattern[bytes] | None = None,
+    core: SharedCore | None = None,
+    see_through_pipes: bool = False,
+    exact_memory: bool = False,
+) -> CommandResult:
+    """Run a shell line or a list of arguments. A timeout of 0 is none.
+
+    `env` is the whole environment, by default the user's. `is_over` is given the process id, and
+    can end the command as a timeout would. `death_marker` is created if iloop is killed meanwhile.
+    `see_through_pipes` is for a command whose exit code is its answer.
+    """
+    env = env or processes.user_environment()
+    core = core or SharedCore()
     if isinstance(command, str):
-        arguments = _shell_arguments(command, options.see_through_pipes)
+        arguments = _shell_arguments(command, see_through_pipes)
     else:
         arguments, command = list(command), shlex.join(command)
-    if not options.exact_memory:
-        return _run(arguments, folder, timeout, options)._replace(command=command)
+    if log:
+        log.parent.mkdir(parents=True, exist_ok=True)
 
-    with tempfile.NamedTemporaryFile() as report:
-        arguments = _with_memory_probe(arguments, report.name, options.env or {})
-        result = _run(arguments, folder, timeout, options)
-        return result._replace(command=command, peak_bytes=_in_bytes(int(report.read() or 0)))
-
-
-def _run(
-    arguments: list[str], folder: Path, timeout: float, options: CommandOptions
-) -> CommandResult:
-    core = options.core or SharedCore()
-    if options.log:
-        options.log.parent.mkdir(parents=True, exist_ok=True)
-
-    with io.FileIO(options.log or os.devnull, "w") as log:
+    with io.FileIO(log or os.devnull, "w") as output, ExitStack() as stack:
+        if exact_memory:
+            report = stack.enter_context(tempfile.NamedTemporaryFile())
+            arguments = _with_memory_probe(arguments, report.name, env)
         core.before_start()
         started = clock.now()
-        with processes.supervised(
-            arguments, folder, options.env or {}, options.stdin, options.death_marker
-        ) as process:
+        with processes.supervised(arguments, folder, env, stdin, death_marker) as process:
             core.after_start(process.pid)
-            stdout = _Capture(process.stdout, log, options.look_for)
-            stderr = _Capture(process.stderr, log, options.look_for)
+            stdout = _Capture(process.stdout, output, look_for)
+            stderr = _Capture(process.stderr, output, look_for)
             waiter = _Waiter(process, core)
-            waiter.wait(timeout, options)
+            waiter.wait(timeout, cancelled, is_over)
             exit_code = process.returncode
             seconds = (waiter.ended_at or clock.now()) - started
 
+        max_rss = int(report.read() or 0) if exact_memory else waiter.max_rss
         return CommandResult(
-            command=shlex.join(arguments),
+            command=command,
             exit_code=exit_code,
             seconds=seconds,
             stdout=stdout.finish(),
             stderr=stderr.finish(),
             stdout_digest=stdout.digest.hexdigest(),
-            log=options.log,
+            log=log,
             has_match=stdout.has_match or stderr.has_match,
             is_cut=stdout.is_cut or stderr.is_cut,
             cpu_seconds=waiter.cpu_seconds,
-            peak_bytes=_in_bytes(waiter.max_rss),
+            peak_bytes=max_rss if sys.platform == "darwin" else max_rss * 1024,
         )
 
 
@@ -198,9 +209,3 @@ def _with_memory_probe(command: Sequence[str], report: str, env: dict[str, str])
     if env.get("LC_CTYPE"):
         locale = [f"LC_CTYPE={env['LC_CTYPE']}"]
     return [sys.executable, "-I", "-S", "-c", _MEMORY_PROBE, report, "env", *locale, *command]
-
-
-def _in_bytes(max_rss: int) -> int:
-    if sys.platform == "darwin":
-        return max_rss
-    return max_rss * 1024
