@@ -5,13 +5,13 @@ from __future__ import annotations
 import os
 import re
 import shlex
+import unicodedata
 from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
 
 from iloop.record import layout
-from iloop.system import files, git, places, spelling
-from iloop.system.spelling import Spelling
+from iloop.system import files, git, places
 
 
 class Project:
@@ -66,7 +66,13 @@ class Project:
 
     @cached_property
     def ignores_case(self) -> bool:
-        return spelling.ignores_case(self.root)
+        """Whether the disk takes `a` and `A` for the same name, as a Mac's does."""
+        with suppress(OSError), os.scandir(self.root) as entries:
+            for entry in entries:
+                if entry.name.isascii() and entry.name.swapcase() != entry.name:
+                    other = os.lstat(self.root / entry.name.swapcase())
+                    return os.path.samestat(entry.stat(follow_symlinks=False), other)
+        return False
 
     def spelling(self) -> Spelling:
         return Spelling(self.root, self.ignores_case)
@@ -171,3 +177,39 @@ class Project:
             exclude.parent.mkdir(exist_ok=True)
             with exclude.open("ab") as file:
                 file.write("\n".join(["", "# iloop", *missing, ""]).encode())
+
+
+class Spelling:
+    """Finds how paths under a root are spelt on disk. It lists each folder once."""
+
+    def __init__(self, root: Path, ignore_case: bool) -> None:
+        self._root = root
+        self._ignore_case = ignore_case
+        self._folders: dict[str, dict[str, str]] = {}
+
+    def of(self, path: str) -> str:
+        """The parts that do not exist stay as they are given."""
+        if not self._ignore_case or not path:
+            return path
+        folder, name = os.path.split(path)
+        folder = self.of(folder)
+        on_disk = self._names(folder).get(_folded(name), name)
+        if _composed(on_disk) == _composed(name):  # Git composes accents that a Mac keeps apart.
+            on_disk = name
+        return os.path.join(folder, on_disk)
+
+    def _names(self, folder: str) -> dict[str, str]:
+        if folder not in self._folders:
+            self._folders[folder] = {}
+            with suppress(OSError):
+                names = os.listdir(self._root / folder)
+                self._folders[folder] = {_folded(name): name for name in names}
+        return self._folders[folder]
+
+
+def _composed(name: str) -> str:
+    return unicodedata.normalize("NFC", name)
+
+
+def _folded(name: str) -> str:
+    return _composed(name).casefold()

@@ -6,7 +6,7 @@ import sys
 
 import pytest
 
-from iloop.system.spelling import ignores_case
+from iloop.record.project import Project
 from tests.harness.environment import CHECKOUT
 from tests.harness.lab import TYPED, picture
 from tests.harness.terminal import wait_for
@@ -22,7 +22,7 @@ def folder(tmp_path):
     mount = tmp_path / "disk"
     store.mkdir()
     mount.mkdir()
-    if ignores_case(tmp_path):
+    if Project(tmp_path).ignores_case:
         yield Workspace(mount / "project", tmp_path / "home")
         return
     if not os.access("/dev/fuse", os.W_OK):
