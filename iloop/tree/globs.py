@@ -11,7 +11,6 @@ from pathspec import GitIgnoreSpec
 
 from iloop.system.errors import IloopError
 
-_SPECIAL_CHARACTERS = "\\*?[] "
 # The `../../` with which a path or a pattern leaves the project's folder.
 _UPWARDS = re.compile(r"(!?)/?((?:\.\./)*)")
 # What stands between the plain parts of a pattern: a class, a wildcard, an escape or a slash.
@@ -75,10 +74,11 @@ class Globs:
     """A file above the project's folder matches only a pattern that begins with as many `../`."""
 
     def __init__(self, patterns: Iterable[str], ignore_case: bool = False) -> None:
-        self.patterns = [_normalize(pattern) for pattern in patterns]
+        # Gitignore syntax never matches `./src`, so that becomes `/src`.
+        self.patterns = [re.sub(r"^\./", "/", pattern) for pattern in patterns]
         self._ignore_case = ignore_case
         lines: dict[str, list[str]] = {}
-        for pattern in map(self._fold, self.patterns):
+        for pattern in map(self.fold, self.patterns):
             negation, upwards, rest = _split(pattern)
             line = f"{negation}/{rest}" if upwards else pattern
             lines.setdefault(upwards, []).append(line)
@@ -91,13 +91,14 @@ class Globs:
             raise IloopError(f"{error}. Globs are written as in .gitignore.") from None
         self._may_match = quick_filter([self])
 
-    def _fold(self, name: str) -> str:
+    def fold(self, name: str) -> str:
+        """The form in which names are compared."""
         return name.lower() if self._ignore_case else name
 
     def __contains__(self, path: str) -> bool:
         if not self._may_match(path):
             return False
-        path = self._fold(path)
+        path = self.fold(path)
         upwards = ""
         if path.startswith("../"):
             _, upwards, path = _split(path)
@@ -110,9 +111,9 @@ class Globs:
         """
         if not entry.endswith("/") and entry not in self:
             return False
-        entry = self._fold(entry)
+        entry = self.fold(entry)
         for pattern in self.patterns:
-            pattern = self._fold(pattern).strip("/")
+            pattern = self.fold(pattern).strip("/")
             if f"{pattern}/".startswith(f"{entry.rstrip('/')}/"):
                 return True
             name = pattern.rpartition("/")[2]
@@ -153,21 +154,16 @@ def _split(pattern: str) -> tuple[str, str, str]:
     return start[1], start[2], pattern[start.end() :]
 
 
-def _normalize(pattern: str) -> str:
-    """Turn `./src`, which gitignore syntax never matches, into `/src`."""
-    if pattern.startswith("./"):
-        return pattern.removeprefix(".")
-    return pattern
-
-
 def literal(path: str) -> str:
     """The pattern that matches exactly this file."""
-    pattern = "/"
-    for char in path:
-        if char in _SPECIAL_CHARACTERS:
-            pattern += "\\"
-        pattern += char
-    return pattern
+    return "/" + re.sub(r"[\\*?\[\] ]", r"\\\g<0>", path)
+
+
+def without_upwards(path: str) -> str:
+    """`a/b` for `../../a/b`."""
+    while path.startswith("../"):
+        path = path[3:]
+    return path
 
 
 @cache
@@ -176,12 +172,12 @@ def _globs(*patterns: str) -> Globs:
 
 
 def is_test_or_configuration(path: str) -> bool:
-    return path.rpartition("../")[2] in _globs(*TESTS, *RUNNER_CONFIGURATION)
+    return without_upwards(path) in _globs(*TESTS, *RUNNER_CONFIGURATION)
 
 
 def is_test(path: str) -> bool:
     """Rust keeps its tests beside the code."""
-    return path.rpartition("../")[2] in _globs(*TESTS) or path.endswith(".rs")
+    return without_upwards(path) in _globs(*TESTS) or path.endswith(".rs")
 
 
 def may_affect_tests(path: str) -> bool:

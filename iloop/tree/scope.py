@@ -16,7 +16,7 @@ from iloop.tree.objects import LINK, Files
 
 
 class Scope:
-    """A task's. It protects some files, and leaves all the others to the model."""
+    """A task's scope. It protects some files, and leaves all the others to the model."""
 
     minds_other_files = False
 
@@ -50,7 +50,7 @@ class Rules(NamedTuple):
     ignore: list[str]
     adopted: list[str]
     named: list[str]
-    """By the commands. A folder ends with a slash."""
+    """Those that the commands name. A folder ends with a slash."""
     unwatched: list[str]
 
 
@@ -72,26 +72,16 @@ class CampaignScope(Scope):
         self._tests = Globs([*globs.TESTS, *globs.BENCHMARKS])
         self._benchmarks = Globs(globs.BENCHMARKS)
         self._runner_configuration = Globs(globs.RUNNER_CONFIGURATION, any_case)
-        patterns = self.edit.patterns
-        self._exact = Globs([globs.literal(_as_path(each)) for each in patterns], any_case)
-        self._exact_paths = {_as_path(each).lower() for each in patterns}
-        self._editable_tests = Globs(filter(self._asks_for_tests, patterns), any_case)
-        adopted = Globs(map(globs.literal, self._adopted))
-        self._may_include = globs.quick_filter(
-            [
-                self.edit,
-                adopted,
-                self.protect,
-                self._named_files,
-                self._tests,
-                self._runner_configuration,
-            ]
+        self._exact = {self.edit.fold(_as_path(each)) for each in self.edit.patterns}
+        self._editable_tests = Globs(filter(self._asks_for_tests, self.edit.patterns), any_case)
+        self._may_match = globs.quick_filter(
+            [self.edit, self.protect, self._named_files, self._tests, self._runner_configuration]
         )
 
     def _asks_for_tests(self, pattern: str) -> bool:
         """True of `tests/**` and `*_test.go`, but not of `**` or `src/`."""
         examples = [re.sub(r"\*+", filler, pattern).strip("/") for filler in ("x", "")]
-        examples = [_without_upwards(each) for each in examples if each]
+        examples = [globs.without_upwards(each) for each in examples if each]
         if pattern.startswith("!"):
             return False
         return any(each in self._tests or f"{each}/x" in self._tests for each in examples)
@@ -101,7 +91,7 @@ class CampaignScope(Scope):
         return bool(self._editable_tests.patterns)
 
     def is_test(self, path: str) -> bool:
-        return _without_upwards(path) in self._tests
+        return globs.without_upwards(path) in self._tests
 
     def may_gain_tests(self, path: str) -> bool:
         """Whether it is protected only for being a test."""
@@ -111,7 +101,7 @@ class CampaignScope(Scope):
 
     def is_runner_configuration(self, path: str) -> bool:
         """Above the project, only what its runner would read: in a parent or a named folder."""
-        name = _without_upwards(path)
+        name = globs.without_upwards(path)
         if name != path and "/" in name and not self._is_ours(path):
             return False
         return name in self._runner_configuration
@@ -138,7 +128,7 @@ class CampaignScope(Scope):
 
     def _is_exact(self, path: str) -> bool:
         """Whether --edit gives this very file, and not only a folder of it."""
-        return path in self._exact and path.lower() in self._exact_paths
+        return self.edit.fold(path) in self._exact
 
     def _is_in_edit(self, path: str) -> bool:
         return (path in self.edit or path in self._adopted) and not self.is_ignored(path)
@@ -147,7 +137,7 @@ class CampaignScope(Scope):
         return self._is_in_edit(path) and not self.is_protected(path)
 
     def includes(self, path: str) -> bool:
-        if not self._may_include(path):
+        if not (self._may_match(path) or path in self._adopted):
             return False
         return self._is_in_edit(path) or self.is_protected(path)
 
@@ -159,7 +149,7 @@ class CampaignScope(Scope):
     def names(self, entry: str) -> bool:
         if entry.endswith("/"):
             return self.edit.names(entry) or self.protect.names(entry)
-        return bool(self._may_include(entry)) and (
+        return bool(self._may_match(entry)) and (
             self._is_exact(entry)
             or self.protect.names(entry)
             or self.is_runner_configuration(entry)
@@ -168,12 +158,6 @@ class CampaignScope(Scope):
 
 def _as_path(pattern: str) -> str:
     return os.path.normpath(re.sub(r"\\(.)", r"\1", pattern).lstrip("/"))
-
-
-def _without_upwards(path: str) -> str:
-    while path.startswith("../"):
-        path = path[3:]
-    return path
 
 
 class LinkTargets(NamedTuple):
