@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import os
 import subprocess
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
-from typing import IO, NamedTuple
+from typing import NamedTuple
 
 from iloop.system.errors import IloopError
 
@@ -16,7 +16,7 @@ _LOCATION_VARS = ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_COMMON_DIR"
 # would leave a lock file in the user's repository.
 _LOCKING_COMMANDS = ("update-index", "update-ref")
 _MAX_ERROR_LENGTH = 500
-_CHUNK = 1 << 16
+_CHUNK = 1 << 20
 # Large files are streamed instead of being mapped whole, and none of the user's hooks runs.
 _SETTINGS = (
     "'core.bigFileThreshold=16m' 'core.packedGitWindowSize=16m' 'core.packedGitLimit=48m' "
@@ -48,26 +48,14 @@ class Git:
         _check(arguments, process.returncode, errors)
         return printed
 
-    def copy_to(self, file: IO[bytes], *arguments: str) -> None:
-        """Stream what the command prints. Git would not say why it could not write to the file."""
+    def chunks(self, *arguments: str) -> Iterator[bytes]:
+        """What the command prints, a piece at a time. The caller may stop early."""
         with self._start(arguments) as process:
             assert process.stdout and process.stderr
             while chunk := process.stdout.read(_CHUNK):
-                file.write(chunk)
+                yield chunk
             errors = process.stderr.read()
         _check(arguments, process.returncode, errors)
-
-    def up_to(self, limit: int, *arguments: str) -> bytes | None:
-        """What the command prints, or None if that is more than `limit` bytes."""
-        with self._start(arguments) as process:
-            assert process.stdout and process.stderr
-            printed = process.stdout.read(limit + 1)
-            if len(printed) > limit:
-                process.terminate()
-                return None
-            errors = process.stderr.read()
-        _check(arguments, process.returncode, errors)
-        return printed
 
     def _start(self, arguments: Sequence[str]) -> subprocess.Popen[bytes]:
         try:
@@ -94,6 +82,10 @@ class Git:
             return self.text(*arguments)
         except GitError:
             return None
+
+    def resolve(self, name: str) -> str | None:
+        """The id of the object with this name, if there is one."""
+        return self.maybe("rev-parse", "-q", "--verify", name)
 
     def records(self, *arguments: str, feed: bytes = b"") -> list[str]:
         """The NUL-terminated records that a command prints when given `-z`."""

@@ -54,14 +54,10 @@ def merge(
         return FileEntry(mode, new.blob)
     if new.blob in (old.blob, onto.blob):
         return FileEntry(mode, onto.blob)
-    contents = []
-    for entry in (old, new, onto):
-        content = store.content(entry.blob)
-        if content is None:
-            raise Conflict(path)
-        contents.append(content)
-    merged = merge_text(path, contents[0], contents[1], contents[2], strategy)
-    return FileEntry(mode, store.write(merged))
+    before, after, target = (store.content(entry.blob) for entry in (old, new, onto))
+    if before is None or after is None or target is None:  # Too large to merge.
+        raise Conflict(path)
+    return FileEntry(mode, store.write(merge_text(path, before, after, target, strategy)))
 
 
 def merge_text(name: str, old: bytes, new: bytes, onto: bytes, strategy: Strategy) -> bytes:

@@ -19,7 +19,9 @@ SUBMODULE = 0o160000
 # Larger files are saved, restored and landed, but not diffed or merged.
 LARGEST_IN_MEMORY = 8 * MEGABYTE
 VERSIONS_KEPT = 4
-"""Of each large file, besides those that are still needed."""
+"""How many versions of each large file stay, besides those that are still needed."""
+# With more paths than this, git is asked about all files, to keep its command line short.
+MOST_ARGUMENTS = 1000
 
 
 class FileEntry(NamedTuple):
@@ -51,7 +53,12 @@ class ObjectStore:
 
     def content(self, blob: str) -> bytes | None:
         """None for a large file."""
-        return self.git.up_to(LARGEST_IN_MEMORY, "cat-file", "blob", blob)
+        content = b""
+        for chunk in self.git.chunks("cat-file", "blob", blob):
+            content += chunk
+            if len(content) > LARGEST_IN_MEMORY:
+                return None
+        return content
 
     def write(self, content: bytes) -> str:
         return self.git.text("hash-object", "-w", "--stdin", feed=content)
@@ -59,17 +66,16 @@ class ObjectStore:
     def export(self, entry: FileEntry, file: Path) -> None:
         """Create a file or link with this entry's content and mode."""
         if entry.mode == LINK:
-            file.symlink_to(
-                self.git.raw("cat-file", "blob", entry.blob).decode(errors="surrogateescape")
-            )
-            return
-        file.touch(0o600)
-        self.overwrite(entry, file)
-        file.chmod(stat.S_IMODE(entry.mode))
+            file.symlink_to(os.fsdecode(self.git.raw("cat-file", "blob", entry.blob)))
+        else:
+            file.touch(0o600)
+            self.overwrite(entry, file)
+            file.chmod(stat.S_IMODE(entry.mode))
 
     def overwrite(self, entry: FileEntry, file: Path) -> None:
         with file.open("wb") as output:
-            self.git.copy_to(output, "cat-file", "blob", entry.blob)
+            # Git would not say why it could not write to the file, so it does not write itself.
+            output.writelines(self.git.chunks("cat-file", "blob", entry.blob))
 
 
 def git_mode(mode: int) -> int:
@@ -82,20 +88,19 @@ def git_mode(mode: int) -> int:
 
 
 def read_index(git: Git) -> Files:
-    listing = {}
-    for record in git.records("ls-files", "-z", "--stage"):
-        header, _, path = record.partition("\t")
-        mode, blob, _ = header.split()
-        listing[path] = FileEntry(int(mode, 8), blob)
-    return listing
+    return _listing(git.records("ls-files", "-z", "--stage"), blob_column=1)
 
 
 def read_tree(git: Git, tree: str, paths: Iterable[str] = ()) -> Files:
+    return _listing(git.records("ls-tree", "-rz", "--full-tree", tree, "--", *paths), blob_column=2)
+
+
+def _listing(records: list[str], blob_column: int) -> Files:
     listing = {}
-    for record in git.records("ls-tree", "-rz", "--full-tree", tree, "--", *paths):
+    for record in records:
         header, _, path = record.partition("\t")
-        mode, _, blob = header.split()
-        listing[path] = FileEntry(int(mode, 8), blob)
+        columns = header.split()
+        listing[path] = FileEntry(int(columns[0], 8), columns[blob_column])
     return listing
 
 
@@ -113,7 +118,7 @@ def update_index(git: Git, entries: Entries) -> None:
     git.raw("update-index", "-z", "--index-info", feed=nul_joined(records))
 
 
-def modes_on_disk(project: Project, paths: Iterable[str]) -> dict[str, int]:
+def modes_on_disk(project: Project, paths: Iterable[str]) -> dict[str, os.stat_result]:
     """Those of the paths that are files or links and lie behind no link, spelt as on disk."""
     root = project.root
 
@@ -128,41 +133,31 @@ def modes_on_disk(project: Project, paths: Iterable[str]) -> dict[str, int]:
         if not is_real(os.path.dirname(path)):
             continue
         try:
-            mode = os.lstat(f"{root}/{path}").st_mode
+            status = os.lstat(f"{root}/{path}")
         except (FileNotFoundError, NotADirectoryError):
             continue
-        if stat.S_ISLNK(mode):
-            found[path] = LINK
-        elif stat.S_ISREG(mode):
-            found[path] = mode
+        if stat.S_ISLNK(status.st_mode) or stat.S_ISREG(status.st_mode):
+            found[path] = status
     return found
 
 
 def entries_on_disk(project: Project, paths: Iterable[str]) -> Entries:
     """Nothing is saved, so this needs no lock."""
-    found: Entries = dict.fromkeys(paths)
-    for path, mode in modes_on_disk(project, found).items():
-        if path in found:
-            found[path] = FileEntry(mode, _blob_id(project.root / path, mode))
-    return found
+    paths = list(paths)
+    found = modes_on_disk(project, paths)
+    return {path: entry_on_disk(project.root / path) if path in found else None for path in paths}
 
 
 def entry_on_disk(file: Path) -> FileEntry | None:
-    """Of a file anywhere."""
+    """The entry that git would make for a file anywhere."""
     if file.is_symlink():
-        return FileEntry(LINK, _blob_id(file, LINK))
+        target = os.fsencode(os.readlink(file))
+        return FileEntry(LINK, hashlib.sha1(b"blob %d\0%b" % (len(target), target)).hexdigest())
     if not file.is_file():
         return None
-    mode = file.stat().st_mode
-    return FileEntry(mode, _blob_id(file, mode))
-
-
-def _blob_id(file: Path, mode: int) -> str:
-    if mode == LINK:
-        target = os.fsencode(os.readlink(file))
-        return hashlib.sha1(b"blob %d\0%b" % (len(target), target)).hexdigest()
-    digest = hashlib.sha1(b"blob %d\0" % file.stat().st_size)
+    status = file.stat()
+    digest = hashlib.sha1(b"blob %d\0" % status.st_size)
     with file.open("rb") as content:
         while chunk := content.read(MEGABYTE):
             digest.update(chunk)
-    return digest.hexdigest()
+    return FileEntry(status.st_mode, digest.hexdigest())

@@ -16,7 +16,6 @@ from iloop.tree.merge import Conflict
 from iloop.tree.objects import Entries, Files, ObjectStore
 from iloop.tree.snapshots import Snapshots
 
-_MOST_ARGUMENTS = 1000
 # What git leaves in its directory while each of these is unfinished.
 _OPERATIONS = {
     "rebase-merge": "rebase",
@@ -40,35 +39,32 @@ def unfinished_operation(project: Project) -> str:
 class Repository(ObjectStore):
     def __init__(self, project: Project) -> None:
         self._project = project
-        super().__init__(self._git_for(project.top))
-
-    def _git_for(self, work_tree: Path, **variables: str) -> Git:
-        if work_tree != self._project.top:
-            variables.update(GIT_DIR=str(self._project.own_git_dir), GIT_WORK_TREE=str(work_tree))
-        return Git(work_tree, GIT_LITERAL_PATHSPECS="1", **variables)
+        super().__init__(Git(project.top, GIT_LITERAL_PATHSPECS="1"))
 
     @contextmanager
-    def _scratch(self, *, own_tree: bool) -> Iterator[Git]:
-        """A git with an empty index, and if asked an empty work tree, that are thrown away."""
+    def _scratch(self) -> Iterator[Git]:
+        """A git with an empty index and an empty work tree, which are thrown away."""
         # These would tie the index to the user's work tree, or leave files in their repository.
         settings = ("sparseCheckout", "splitIndex", "fsmonitor", "untrackedCache")
         off = " ".join(f"'core.{name}=false'" for name in settings)
         given = os.environ.get("GIT_CONFIG_PARAMETERS", "")
         with tempfile.TemporaryDirectory() as scratch:
-            work_tree = self._project.top
-            if own_tree:
-                work_tree = Path(scratch, "tree")
-                work_tree.mkdir()
-            index = os.path.join(scratch, "index")
-            parameters = f"{given} {off}".strip()
-            yield self._git_for(work_tree, GIT_INDEX_FILE=index, GIT_CONFIG_PARAMETERS=parameters)
+            work_tree = Path(scratch, "tree")
+            work_tree.mkdir()
+            yield Git(
+                work_tree,
+                GIT_DIR=str(self._project.own_git_dir),
+                GIT_WORK_TREE=str(work_tree),
+                GIT_INDEX_FILE=f"{scratch}/index",
+                GIT_CONFIG_PARAMETERS=f"{given} {off}".strip(),
+            )
 
     def resolve(self, name: str) -> str | None:
-        return self.git.maybe("rev-parse", "-q", "--verify", f"{name}^{{commit}}")
+        return self.git.resolve(f"{name}^{{commit}}")
 
     def in_commit(self, commit: str, paths: Iterable[str]) -> Entries:
         paths = list(paths)
-        only = paths if len(paths) < _MOST_ARGUMENTS else []
+        only = paths if len(paths) < objects.MOST_ARGUMENTS else []
         found = objects.read_tree(self.git, commit, only) if paths else {}
         return {path: found.get(path) for path in paths}
 
@@ -95,7 +91,7 @@ class Repository(ObjectStore):
         """
         if not files:
             return {}
-        with self._scratch(own_tree=True) as git:
+        with self._scratch() as git:
             self._stand_in(git.folder, files)
             for path, entry in files.items():
                 source.export(entry, git.folder / path)
@@ -109,7 +105,7 @@ class Repository(ObjectStore):
         """What a checkout would write for these files, saved in another store."""
         if not files:
             return {}
-        with self._scratch(own_tree=True) as git:
+        with self._scratch() as git:
             self._stand_in(git.folder, files)
             objects.update_index(git, dict(files))
             git.raw("checkout-index", "--all")
@@ -133,7 +129,7 @@ class Repository(ObjectStore):
 
     def commit(self, parent: str, entries: Entries, message: str, *, sign: bool) -> str:
         """A commit that changes these files. It is on no branch yet."""
-        with self._scratch(own_tree=False) as git:
+        with self._scratch() as git:
             git.raw("read-tree", parent)
             objects.update_index(git, entries)
             tree = git.text("write-tree")
@@ -145,7 +141,7 @@ class Repository(ObjectStore):
             for role in ("AUTHOR", "COMMITTER"):
                 identity[f"GIT_{role}_NAME"] = "iloop"
                 identity[f"GIT_{role}_EMAIL"] = "iloop@localhost"
-        git = self._git_for(self._project.top, **identity)
+        git = Git(self._project.top, **identity)
         signing = "--gpg-sign" if sign else "--no-gpg-sign"
         return git.text("commit-tree", signing, "-p", parent, tree, feed=f"{message}\n".encode())
 

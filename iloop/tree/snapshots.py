@@ -23,14 +23,29 @@ from iloop.system import files, stored, text
 from iloop.system.errors import IloopError
 from iloop.system.git import Git, nul_joined
 from iloop.tree import objects
-from iloop.tree.objects import LINK, VERSIONS_KEPT, Change, Entries, FileEntry, Files, ObjectStore
+from iloop.tree.objects import (
+    LARGEST_IN_MEMORY,
+    LINK,
+    Change,
+    Entries,
+    FileEntry,
+    Files,
+    ObjectStore,
+)
 
 _USUAL_MODES = (0o100644, 0o100755, LINK)
-_MOST_ARGUMENTS = 1000
 # A git tree cannot hold `..`, so a folder of this name stands for it.
 _UP = ".iloop-up/"
 _PATH_LINE = re.compile(rb"(?m)^(?:diff --git|---|\+\+\+|rename from|rename to) .*")
 _VERBATIM = "* -text -eol -filter -ident -working-tree-encoding !diff\n"
+_ADD = ("update-index", "--add", "--remove", "--replace", "-z", "--stdin")
+# Git loses what it streams while it batches the flushes of other files. And it compresses a file
+# each time that it looks at it, which would take most of the time.
+_FOR_LARGE_FILES = (
+    *("-c", "core.fsyncMethod=fsync"),
+    *("-c", "pack.compression=0"),
+    *("-c", f"core.bigFileThreshold={LARGEST_IN_MEMORY}"),
+)
 _CONFIG = """\
 [core]
 repositoryformatversion = 0
@@ -51,17 +66,18 @@ class Snapshots(ObjectStore):
         self._archive = archive
         self.large_files = LargeFiles(store)
         self._listings: dict[str, Files] = {}
-        super().__init__(self._git_for(project.root, f"index-{project.key}"))
+        self._last_taken = ""
+        # The index lets git pass over the files that have not changed since the last snapshot.
+        self._index = store / f"index-{project.key}"
+        super().__init__(self._git_with(self._index))
 
-    def _git_for(self, work_tree: Path, index: str) -> Git:
-        alternates = ""
-        if self._archive and self._archive.exists():
-            alternates = str(self._archive)
+    def _git_with(self, index: Path) -> Git:
+        alternates = str(self._archive) if self._archive and self._archive.exists() else ""
         return Git(
-            work_tree,
+            self.project.top,
             GIT_DIR=str(self._store),
-            GIT_WORK_TREE=str(work_tree),
-            GIT_INDEX_FILE=str(self._store / index),
+            GIT_WORK_TREE=str(self.project.top),
+            GIT_INDEX_FILE=str(index),
             GIT_ALTERNATE_OBJECT_DIRECTORIES=json.dumps(alternates, ensure_ascii=False),
             GIT_CONFIG_GLOBAL=os.devnull,
             GIT_CONFIG_NOSYSTEM="1",
@@ -69,30 +85,43 @@ class Snapshots(ObjectStore):
 
     def take(self, paths: Iterable[str]) -> str:
         """Save whichever of these files exist."""
-        self.open()
-        modes = objects.modes_on_disk(self.project, paths)
-        above = [path for path in modes if path.startswith("../")]
-        self._index_files(self.git, modes.keys() - above)
-        if above:
-            saved = self._save_through_top(above, f"index-{self.project.key}-above")
-            objects.update_index(self.git, {_in_tree(path): saved.get(path) for path in above})
-        return self._write_tree(modes)
+        saved = self._save(self.git, paths)
+        if saved != self._listings.get(self._last_taken):
+            if self.project.prefix:  # The index's paths start at the top, and a snapshot's do not.
+                self._last_taken = self.overlay(dict(saved), None)
+            else:
+                self._last_taken = self._write_tree(self.git, saved)
+            self._listings[self._last_taken] = saved
+        return self._last_taken
 
     def save_files(self, paths: Iterable[str]) -> Entries:
         """Save what these paths hold now, as no part of any snapshot."""
-        self.open()
-        entries: Entries = dict.fromkeys(paths)
-        modes = objects.modes_on_disk(self.project, entries)
-        for path, entry in self._save_through_top(modes, self._scratch_index()).items():
-            if path in entries:
-                entries[path] = FileEntry(modes[path], entry.blob)
-        return entries
+        paths = list(paths)
+        with tempfile.TemporaryDirectory() as scratch:
+            saved = self._save(self._git_with(Path(scratch, "index")), paths)
+        return {path: saved.get(path) for path in paths}
 
-    def _save_through_top(self, paths: Iterable[str], index: str) -> Files:
+    def _save(self, git: Git, paths: Iterable[str]) -> Files:
+        """Make the index list exactly those of the files that exist, as they are on disk."""
+        self.open()
         project = self.project
-        git = self._git_for(project.top, index)
-        self._index_files(git, [project.from_top(path) for path in paths])
-        return {project.from_root(path): entry for path, entry in objects.read_index(git).items()}
+        on_disk = objects.modes_on_disk(project, paths)
+        wanted = {project.from_top(path): path for path in on_disk}
+        large = {name for name, path in wanted.items() if on_disk[path].st_size > LARGEST_IN_MEMORY}
+        git.raw(*_ADD, feed=nul_joined(name for name in wanted if name not in large))
+        if large:
+            with self.large_files.noting(git, large):
+                git.raw(*_FOR_LARGE_FILES, *_ADD, feed=nul_joined(sorted(large)))
+
+        listed = objects.read_index(git)
+        if stale := listed.keys() - wanted.keys():
+            objects.update_index(git, dict.fromkeys(stale))
+        saved = {}
+        for name, path in wanted.items():
+            if entry := listed.get(name):
+                mode = LINK if entry.mode == LINK else on_disk[path].st_mode
+                saved[path] = FileEntry(mode, entry.blob)
+        return saved
 
     def compose(self, entries: Entries, base: str | None = None) -> str:
         """A snapshot of entries that are already saved, laid over another if one is given."""
@@ -105,36 +134,13 @@ class Snapshots(ObjectStore):
             entries = {**self.files(base), **entries}
         present = {path: entry for path, entry in sorted(entries.items()) if entry}
         with tempfile.TemporaryDirectory() as scratch:
-            git = self._git_for(self.project.root, f"{scratch}/index")
+            git = self._git_with(Path(scratch, "index"))
             objects.update_index(git, {_in_tree(path): entry for path, entry in present.items()})
-            return self._write_tree({path: entry.mode for path, entry in present.items()}, git)
+            return self._write_tree(git, present)
 
-    def _index_files(self, git: Git, paths: Iterable[str]) -> None:
-        """Make the index list exactly these files, as they are on disk."""
-        wanted = set(paths)
-        stale = [path for path in git.records("ls-files", "-z") if path not in wanted]
-        if stale:
-            objects.update_index(git, dict.fromkeys(stale))
-        update = ["update-index", "--add", "--remove", "--replace", "-z", "--stdin"]
-        large = {path for path in wanted if _is_streamed(git.folder, path)}
-        git.raw(*update, feed=nul_joined(sorted(wanted - large)))
-        if large:
-            # Git loses what it streams while it batches the flushes of other files. And it
-            # compresses a file each time that it looks at it, which would take most of the time.
-            settings = ["-c", "core.fsyncMethod=fsync", "-c", "pack.compression=0"]
-            settings += ["-c", f"core.bigFileThreshold={objects.LARGEST_IN_MEMORY}"]
-            with self.large_files.noting(git, large):
-                git.raw(*settings, *update, feed=nul_joined(sorted(large)))
-
-    def _scratch_index(self) -> str:
-        """An empty index, so that the main one keeps what it knows of unchanged files."""
-        name = f"index-{self.project.key}-scratch"
-        (self._store / name).unlink(missing_ok=True)
-        return name
-
-    def _write_tree(self, modes: dict[str, int], git: Git | None = None) -> str:
-        tree = (git or self.git).text("write-tree")
-        unusual = {path: mode for path, mode in modes.items() if mode not in _USUAL_MODES}
+    def _write_tree(self, git: Git, listed: Files) -> str:
+        tree = git.text("write-tree")
+        unusual = {path: mode for path, (mode, _) in listed.items() if mode not in _USUAL_MODES}
         if not unusual:
             return tree
         return f"{tree}+{self.write(json.dumps(unusual).encode())}"
@@ -208,15 +214,28 @@ class Snapshots(ObjectStore):
         return {path: files.get(path) for path in paths}
 
     def blobs(self, snapshot: str, paths: Iterable[str] | None = None) -> set[str]:
-        """Of these files, or of all. None of a snapshot that `iloop clean` has removed."""
+        """The blobs of these files, or of all. Empty if `iloop clean` has removed the snapshot."""
         if snapshot not in self:
             return set()
         entries = self.files(snapshot) if paths is None else self.entries(snapshot, paths)
         return {entry.blob for entry in entries.values() if entry}
 
+    def _sizes(self, entries: Iterable[FileEntry | None]) -> dict[str, int]:
+        """The size of each one's blob, leaving out the old large ones that were deleted."""
+        asked = "".join(f"{entry.blob}\n" for entry in entries if entry).encode()
+        if not asked:
+            return {}
+        answer = self.git.text("cat-file", "--batch-check=%(objectname) %(objectsize)", feed=asked)
+        rows = map(str.split, answer.splitlines())
+        return {blob: int(size) for blob, size in rows if size != "missing"}
+
+    def gone(self, entries: Entries) -> list[str]:
+        """The paths whose content is no longer saved."""
+        saved = self._sizes(entries.values())
+        return [path for path, entry in entries.items() if entry and entry.blob not in saved]
+
     def require_contents(self, entries: Entries) -> None:
-        deleted = self.large_files.deleted()
-        if gone := [path for path, entry in entries.items() if entry and entry.blob in deleted]:
+        if gone := self.gone(entries):
             raise IloopError(
                 f"That version of {text.some(gone)} is gone: of a large file that keeps changing, "
                 "only your own versions, the kept ones and the last few are saved."
@@ -237,9 +256,12 @@ class Snapshots(ObjectStore):
     def patch(self, before: str, after: str, paths: list[str]) -> bytes:
         if not paths:
             return b""
-        large = self._large(self.changes(before, after, paths))
+        sides = [*self.entries(before, paths).items(), *self.entries(after, paths).items()]
+        sizes = self._sizes(entry for _, entry in sides)
+        small = {blob for blob, size in sizes.items() if size <= LARGEST_IN_MEMORY}
+        large = sorted({path for path, entry in sides if entry and entry.blob not in small})
         pathspecs = [f":(literal,exclude){_in_tree(path)}" for path in large]
-        if len(paths) < _MOST_ARGUMENTS:
+        if len(paths) < objects.MOST_ARGUMENTS:
             pathspecs += [f":(literal){_in_tree(path)}" for path in paths]
         trees = (snapshot.partition("+")[0] for snapshot in (before, after))
         patch = self.git.raw("diff-tree", "-p", "--binary", "-M", *trees, "--", *pathspecs)
@@ -247,43 +269,25 @@ class Snapshots(ObjectStore):
         notes = "".join(f"{path} changed too, but is too large for a patch.\n" for path in large)
         return os.fsencode(notes) + patch
 
-    def _large(self, changes: dict[str, Change]) -> list[str]:
-        blobs = [(path, entry.blob) for path in changes for entry in changes[path] if entry]
-        asked = "".join(f"{blob}\n" for _, blob in blobs).encode()
-        sizes = self.git.text("cat-file", "--batch-check=%(objectsize)", feed=asked).split()
-        sized = zip(blobs, map(int, sizes))
-        return sorted({path for (path, _), size in sized if size > objects.LARGEST_IN_MEMORY})
-
     def open(self) -> None:
         """Make the store ready for writing."""
         locks.require_tree(self.project)
-        # Under the tree lock, only a git that was killed can have left these.
-        for stale in self._store.glob(f"index-{self.project.key}*.lock"):
-            stale.unlink()
-        if not (self._store / "HEAD").exists():
-            self._create()
-
-    def _create(self) -> None:
+        # Under the tree lock, only a git that was killed can have left this.
+        Path(f"{self._index}.lock").unlink(missing_ok=True)
+        if (self._store / "HEAD").exists():
+            return
+        self._last_taken = ""
         self._store.mkdir(parents=True, exist_ok=True)
         self._store.chmod(0o700)  # It may come to hold untracked secrets.
         for folder in ("objects", "refs", "info"):
             (self._store / folder).mkdir(exist_ok=True)
         (self._store / "config").write_text(_CONFIG)
         (self._store / "info/attributes").write_text(_VERBATIM)
-        files.write(
-            self._store / "HEAD", "ref: refs/heads/none\n"
-        )  # Last: it makes the store whole.
+        files.write(self._store / "HEAD", "ref: refs/heads/none\n")  # Last: it marks a whole store.
 
 
 def _object_ids(snapshots: Iterable[str]) -> list[str]:
     return [each for snapshot in snapshots for each in snapshot.split("+")]
-
-
-def _is_streamed(folder: Path, path: str) -> bool:
-    try:
-        return os.lstat(f"{folder}/{path}").st_size > objects.LARGEST_IN_MEMORY
-    except OSError:
-        return False
 
 
 def _in_tree(path: str) -> str:
@@ -297,17 +301,15 @@ class _Pack:
     """By the file's path."""
 
 
-_PACKS = stored.ListOf(_Pack)
-
-
 @dataclass
 class _Ledger:
-    packs: list[_Pack] = stored.key("packs", factory=list, of=_PACKS)
+    packs: list[_Pack] = stored.key("packs", factory=list, of=stored.ListOf(_Pack))
     """Oldest first."""
-    deleted: list[str] = stored.key("deleted", factory=list)
 
 
 class LargeFiles:
+    """Git puts large files in packs of their own, so old versions can be deleted."""
+
     def __init__(self, store: Path) -> None:
         self._packs = store / "objects/pack"
         self._file = store / "large-files.json"
@@ -324,7 +326,6 @@ class LargeFiles:
             blobs = {path: blob for path, blob in blobs.items() if blob in packed}
             ledger = self._load()
             ledger.packs.append(_Pack(index.stem, blobs))
-            ledger.deleted = [blob for blob in ledger.deleted if blob not in packed]
             files.save(self._file, ledger)
 
     def thin_out(self, needed: Callable[[], set[str]]) -> None:
@@ -333,19 +334,15 @@ class LargeFiles:
         newer: Counter[str] = Counter()
         old = []
         for pack in reversed(ledger.packs):
-            if pack.blobs and all(newer[path] >= VERSIONS_KEPT for path in pack.blobs):
+            if pack.blobs and all(newer[path] >= objects.VERSIONS_KEPT for path in pack.blobs):
                 old.append(pack)
             newer.update(pack.blobs.keys())
         keep = needed() if old else set()
         for pack in (pack for pack in old if keep.isdisjoint(pack.blobs.values())):
             ledger.packs.remove(pack)
-            ledger.deleted += pack.blobs.values()
             files.save(self._file, ledger)
             for file in sorted(self._packs.glob(f"{pack.name}.*")):  # The index goes first.
                 file.unlink()
-
-    def deleted(self) -> set[str]:
-        return set(self._load().deleted)
 
     def _load(self) -> _Ledger:
         return files.load(_Ledger, self._file) if self._file.exists() else _Ledger()

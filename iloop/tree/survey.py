@@ -136,11 +136,13 @@ def _from_root(project: Project, repository: str, names: list[str]) -> list[str]
 def tracked(project: Project, repository: str = "") -> Iterator[str]:
     """The files of the work tree, and of the repositories nested in it."""
     folder = f"{project.top}/{repository}"
-    untracked = Git(Path(folder)).records("ls-files", "-zo", "--exclude-standard")
-    nested = _own(folder, [path for path in untracked if path.endswith("/")])
-    for record in Git(Path(folder)).records("ls-files", "-z", "--stage"):
+    nested = []
+    for record in Git(Path(folder)).records("ls-files", "-zto", "--stage", "--exclude-standard"):
         path = record.partition("\t")[2]
-        if record.startswith(_SUBMODULE):
+        if record.startswith("?"):
+            if record.endswith("/"):
+                nested += _own(folder, [record[2:]])
+        elif record.startswith(_SUBMODULE, 2):
             nested.append(f"{path}/")
         else:
             yield project.from_root(repository + path)
@@ -167,19 +169,17 @@ def committed_between(project: Project, before: Survey, after: Survey) -> list[s
 def nested_head(project: Project, survey: Survey, nested: str) -> str | None:
     if nested in survey.nested_heads:
         return survey.nested_heads[nested]
-    recorded = f"{survey.head}:{nested.rstrip('/')}"
-    return Git(project.top).maybe("rev-parse", "-q", "--verify", recorded)
+    return Git(project.top).resolve(f"{survey.head}:{nested.rstrip('/')}")
 
 
 def _differing(project: Project, repository: str, before: str, after: str) -> list[str]:
     repo = Git(project.top / repository)
-    # An old HEAD may have been rewritten and collected since; then every file counts.
-    nothing = repo.text("hash-object", "-t", "tree", "--stdin")
-    old = repo.maybe("rev-parse", "-q", "--verify", f"{before}^{{tree}}") or nothing
-    new = repo.maybe("rev-parse", "-q", "--verify", f"{after}^{{tree}}") or nothing
-    names = repo.records(
-        "diff-tree", "-r", "-z", "--name-only", "--ignore-submodules=none", old, new
-    )
+    # An old HEAD may have been rewritten and collected since. The empty tree then stands for it.
+    trees = [
+        repo.resolve(f"{commit}^{{tree}}") or repo.text("hash-object", "-t", "tree", "--stdin")
+        for commit in (before, after)
+    ]
+    names = repo.records("diff-tree", "-r", "-z", "--name-only", "--ignore-submodules=none", *trees)
     return [repository + name for name in names]
 
 
@@ -263,6 +263,7 @@ def entries_above(path: str) -> list[str]:
 
 
 def by_time(path: str | Path) -> str:
+    """A signature of a file's size and modification time."""
     try:
         status = os.lstat(path)
     except OSError:
@@ -271,6 +272,7 @@ def by_time(path: str | Path) -> str:
 
 
 def by_content(path: Path) -> str:
+    """A signature that stays the same if a small file is only touched."""
     with suppress(OSError):
         status = path.lstat()
         if stat.S_ISREG(status.st_mode) and status.st_size <= _READ_UP_TO:

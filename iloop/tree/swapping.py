@@ -10,6 +10,7 @@ from iloop.record.project import Project
 from iloop.system import files, stored, text
 from iloop.tree import aside, merge, restore, versions
 from iloop.tree.objects import Entries
+from iloop.tree.snapshots import Snapshots
 
 TASK_KEY = "task_paths"
 
@@ -32,8 +33,7 @@ def swapped(project: Project, entries: Entries, outputs: Container[str]) -> Iter
         yield
     finally:
         altered = restore.switch(store, note.swapped_in, note.found, note.paths)
-        _overwrite(project, note, altered, quietly=all(path in outputs for path in altered))
-        project.paths.swap_note.unlink()
+        _finish(store, note, altered, quietly=all(path in outputs for path in altered))
 
 
 def recover(project: Project) -> str:
@@ -47,15 +47,16 @@ def recover(project: Project) -> str:
         with suppress(merge.Conflict):
             restore.write(store, {path: merge.merge(store, path, changes[path], edited)})
             altered.remove(path)
-    _overwrite(project, note, altered, quietly=False)
-    project.paths.swap_note.unlink()
+    _finish(store, note, altered, quietly=False)
     return "A check on the start's files was interrupted. The loop's own files are back."
 
 
-def _overwrite(project: Project, note: _Note, paths: list[str], *, quietly: bool) -> None:
-    store = versions.store(project)
+def _finish(store: Snapshots, note: _Note, paths: list[str], *, quietly: bool) -> None:
+    """Put back the files that were written to during the swap, after saving them aside."""
+    project = store.project
     way_back = aside.save(project, paths, routine=quietly)
     if way_back and not quietly:
         undone = f"Undid what was written to {text.some(paths)} while it held the start's version."
         aside.notify(project, f"{undone} {way_back}")
     restore.write(store, store.entries(note.found, paths))
+    project.paths.swap_note.unlink()

@@ -1,4 +1,4 @@
-"""A work tree saved as its HEAD and the files that differ; and how two of those differ."""
+"""Versions of a task's files: each is a HEAD, and a snapshot of the files that differ from it."""
 
 from __future__ import annotations
 
@@ -77,6 +77,8 @@ def _within_limits(project: Project, survey: Survey) -> tuple[list[str], list[st
 
 
 class Difference:
+    """What has changed from one version to another."""
+
     def __init__(self, project: Project, before: str, after: str) -> None:
         self._project = project
         self.store = store(project)
@@ -103,8 +105,8 @@ class Difference:
         """What the paths held. One whose content is unknown is left out."""
         dirty = version.survey.dirty.keys()
         found = self.store.entries(version.snapshot, (paths & dirty).difference(version.unsaved))
-        deleted = self.store.large_files.deleted()
-        found = {path: each for path, each in found.items() if not (each and each.blob in deleted)}
+        for path in self.store.gone(found):
+            del found[path]
         ignored = set(version.survey.ignored)
         for path, entry in self._committed(version, paths - dirty).items():
             if entry or not (version.survey.is_partial or survey.is_under(path, ignored)):
