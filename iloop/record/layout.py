@@ -91,7 +91,7 @@ class ProjectPaths:
         self._views = root / VIEWS_FOLDER
 
     def loop_journal_of(self, key: str) -> Path:
-        """That of any project which shares this record, such as one in another work tree."""
+        """The journal of any project that shares this record, as in another work tree."""
         return self.loops.parent / key / "journal.jsonl"
 
     def task_notes(self, loop_id: str) -> Path:
@@ -139,7 +139,7 @@ class CampaignPaths:
         self.profile = folder / "profile.txt"
         # The best version, and how the rest of the tree stood beside it.
         self.checkpoint = folder / "reference.json"
-        # What the commands were seen to read and write at the latest reference.
+        # What the commands were seen to read and write at the latest baseline.
         self.footprint = folder / "footprint.json"
         # How much of the journal the ledger holds.
         self.ledger_mark = folder / "ledger.mark"

@@ -6,7 +6,7 @@ The system frees a lock when its holder dies.
 from __future__ import annotations
 
 from collections.abc import Iterator
-from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
+from contextlib import AbstractContextManager, contextmanager, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -86,6 +86,9 @@ def state(project: Project) -> AbstractContextManager[None]:
 
 
 def is_held(path: Path) -> bool:
-    with suppress(Busy), holding(path, wait=0) if path.exists() else nullcontext():
+    """Whether another process holds this lock."""
+    if not path.exists():
+        return False
+    with suppress(Busy), holding(path, wait=0):
         return False
     return True

@@ -10,10 +10,7 @@ def now() -> float:
     """Seconds on a clock that all processes share, that never jumps, and that stops in sleep."""
     # On macOS, CLOCK_MONOTONIC runs on in sleep, and Python 3.9's time.monotonic() starts anew in
     # each process.
-    for name in ("CLOCK_UPTIME_RAW", "CLOCK_MONOTONIC"):
-        if hasattr(time, name):
-            return time.clock_gettime(getattr(time, name))
-    return time.monotonic()
+    return time.clock_gettime(getattr(time, "CLOCK_UPTIME_RAW", time.CLOCK_MONOTONIC))
 
 
 def stamp(epoch: float | None = None) -> str:

@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import os
+import shutil
+import subprocess
 import sys
 from importlib.machinery import PathFinder
 from pathlib import Path
@@ -70,7 +72,6 @@ def _folder(group: str) -> Path:
 
 def _install(pins: list[str], folder: Path) -> None:
     """Install beside the folder, then rename, so that no process sees a partial install."""
-    import subprocess
     import tempfile
 
     if sys.stderr.isatty():
@@ -103,8 +104,6 @@ def _install(pins: list[str], folder: Path) -> None:
 
 def _installer(scratch: str) -> list[str]:
     """The install command: uv, else pip, else the pip of a new virtualenv in `scratch`."""
-    import shutil
-    import subprocess
 
     def works(*arguments: str) -> bool:
         command = [sys.executable, "-E", *arguments]

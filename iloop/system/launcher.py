@@ -11,12 +11,13 @@ from pathlib import Path
 from iloop.system import files, places
 
 _RUN_NEWEST_VERSION = """\
+current={current}
 # An update installs the plugin beside the old version, and removes that one later.
 for version in {versions}/*/; do
     [ -e "$version/bin/iloop" ] && [ ! -e "$version/.orphaned_at" ] || continue
     [ -n "${{newest-}}" ] && [ "$newest" -nt "$version" ] || newest=$version
 done
-exec sh "${{newest:-{fallback}}}/bin/iloop" "$@"
+exec sh "${{newest:-$current}}/bin/iloop" "$@"
 """
 
 
@@ -28,8 +29,7 @@ def script() -> str:
         body = f'export ILOOP_LC_CTYPE="${{LC_CTYPE-}}"\nexec {command} "$@"\n'
     elif root.parts[-5:-3] == ("plugins", "cache"):  # plugins/cache/MARKETPLACE/PLUGIN/VERSION
         versions = shlex.quote(str(root.parent))
-        body = f"current={shlex.quote(str(root))}\n"
-        body += _RUN_NEWEST_VERSION.format(versions=versions, fallback="$current")
+        body = _RUN_NEWEST_VERSION.format(current=shlex.quote(str(root)), versions=versions)
     else:
         body = f'exec sh {shlex.quote(str(root / "bin/iloop"))} "$@"\n'
     return f"#!/bin/sh\n{body}"

@@ -24,11 +24,11 @@ class StrEnum(str, Enum):
         return str(self.value)
 
 
-class Key(NamedTuple):
+class _Key(NamedTuple):
     name: str | None
     """None for a dataclass whose fields are stored among those of its owner."""
-    type: Any = None
-    omit_if_empty: bool = False
+    read: Callable[[Any], Any] | None
+    omit_if_empty: bool
 
 
 class ListOf:
@@ -55,7 +55,7 @@ def key(
     **metadata: Any,
 ) -> Any:
     """A stored field. `of` is the enum or dataclass that its value is read into."""
-    metadata["key"] = Key(name, of, omit_if_empty)
+    metadata["key"] = _Key(name, partial(_load, of) if is_dataclass(of) else of, omit_if_empty)
     return field(default=default, default_factory=factory, metadata=metadata)
 
 
@@ -72,7 +72,7 @@ def dump(record: Any) -> Json:
             continue
         if is_dataclass(value):
             value = dump(value)
-        elif isinstance(stored_key.type, ListOf):
+        elif isinstance(stored_key.read, ListOf):
             value = [dump(item) for item in value]
         if stored_key.name is None:
             result.update(value)
@@ -94,33 +94,20 @@ def load(cls: type[T], stored: Json) -> T:
 def _load(cls: Any, stored: Json) -> Any:
     remaining = stored.copy()
     values = {}
-    for attribute, name, convert in _readers(cls):
+    for attribute, (name, read, _) in _keys(cls).items():
         if name is None:
             value = stored
         elif name in remaining:
             value = remaining.pop(name)
         else:
             continue
-        if convert and value is not None:
-            value = convert(value)
-        values[attribute] = value
+        values[attribute] = read(value) if read and value is not None else value
     if _UNKNOWN in cls.__annotations__:
         values[_UNKNOWN] = remaining
     return cls(**values)
 
 
 @cache
-def _keys(cls: Any) -> dict[str, Key]:
-    return {each.name: each.metadata["key"] for each in fields(cls) if "key" in each.metadata}
-
-
-@cache
-def _readers(cls: Any) -> list[tuple[str, str | None, Callable[[Any], Any] | None]]:
+def _keys(cls: Any) -> dict[str, _Key]:
     """Worked out once for each class, because a report loads tens of thousands of rows."""
-    readers = []
-    for attribute, stored_key in _keys(cls).items():
-        convert = stored_key.type
-        if is_dataclass(convert):
-            convert = partial(_load, stored_key.type)
-        readers.append((attribute, stored_key.name, convert))
-    return readers
+    return {each.name: each.metadata["key"] for each in fields(cls) if "key" in each.metadata}

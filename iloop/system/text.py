@@ -23,13 +23,7 @@ def plain(text: str) -> str:
 
 def visible(text: str) -> str:
     """The text with unprintable characters escaped, so that a user who approves it sees it all."""
-    return "".join(map(_printable, text))
-
-
-def _printable(char: str) -> str:
-    if char.isprintable():
-        return char
-    return ascii(char).strip("'")
+    return "".join(char if char.isprintable() else ascii(char).strip("'") for char in text)
 
 
 def quoted_for_shell(text: str) -> str:
