@@ -89,6 +89,8 @@ class Globs:
             }
         except ValueError as error:
             raise IloopError(f"{error}. Globs are written as in .gitignore.") from None
+        except re.error as error:  # Such as `[z-a]`.
+            raise IloopError(f"A glob is not valid: {error.msg}.") from None
         self._may_match = quick_filter([self])
 
     def fold(self, name: str) -> str:

@@ -270,3 +270,9 @@ def test_a_large_file_is_never_held_in_memory(repo, lab, screen):
     shown = repo.iloop("show", "1").stdout
     assert ("src/data" in shown, "+++ b/src/data" in shown) == (True, False)
     assert shown == screen
+
+
+def test_a_glob_with_a_backward_range_is_refused_with_its_cause(repo, lab):
+    done = lab.begin("--protect", "src/[z-a].py", check=False)
+    assert done.returncode and "z-a" in done.stderr
+    assert not list(repo.home.rglob("errors.log"))
