@@ -53,7 +53,7 @@ class Activity:
 def announce(
     project: Project, stage: str, detail: str = "", proposers: Iterable[ProposerActivity] = ()
 ) -> None:
-    """For the holder of the tree lock. It stands until that is released."""
+    """Say what the holder of the tree lock is doing. This stands until the lock is released."""
     now = Activity(stage, detail, list(proposers), os.getpid(), processes.machine())
     _announced.add(project.paths.activity)
     with suppress(OSError):

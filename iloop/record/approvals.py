@@ -106,7 +106,7 @@ class Approval:
         return Permit(terms)
 
     def last_permit(self) -> Permit:
-        """For the terms that were approved, whatever the state file has come to say."""
+        """A permit for the approved terms, whatever the state file has come to say."""
         return Permit(self._read(self._approved))
 
     def grant(self, terms: Terms) -> None:
@@ -139,7 +139,7 @@ class Approval:
 
 
 def describe(terms: Terms) -> str:
-    """As the options that would set them, one on a line."""
+    """The terms as the options that would set them, one on each line."""
     lines = [f"  {flag(key)} {_shown(item)}".rstrip() for key, item in _items(terms)]
     return "\n".join(lines)
 

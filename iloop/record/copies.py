@@ -1,4 +1,4 @@
-"""Whose each copy of a project is, so that none outlives its campaign unnoticed."""
+"""Which campaign owns each copy of a project, so that none outlives its owner unnoticed."""
 
 from __future__ import annotations
 
@@ -12,7 +12,7 @@ _OWNER = "owner"
 
 
 def claim(folder: Path, owner: Path) -> None:
-    """Before the first file is copied into a folder. `owner` is the campaign's record."""
+    """Mark a folder before any file is copied into it. `owner` is the campaign's record."""
     if (folder / _OWNER).exists():
         return
     folder.mkdir(mode=0o700, parents=True, exist_ok=True)  # It may come to hold secrets.
@@ -21,7 +21,7 @@ def claim(folder: Path, owner: Path) -> None:
 
 
 def release(folder: Path) -> None:
-    """What is left in the folder is the user's."""
+    """Give up a folder, so that what is left in it counts as the user's."""
     (folder / _OWNER).unlink()
 
 

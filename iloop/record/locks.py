@@ -65,7 +65,7 @@ def tree(project: Project, wait: float = 0.5) -> Iterator[None]:
 
 @contextmanager
 def tree_released(project: Project) -> Iterator[None]:
-    """For a holder that only waits, as `iloop run` does while the model works on a task."""
+    """Let go of the tree lock for a while, as `iloop run` does while the model works on a task."""
     lock = _held[project.paths.tree_lock]
     lock.release()
     try:

@@ -61,7 +61,7 @@ class Project:
 
     @property
     def may_have_loop(self) -> bool:
-        """Also while an editor saves the state file, and after an `rm` that is not yet reported."""
+        """True even while an editor saves the state file, or after an unreported `rm` of it."""
         return self.paths.state_file.exists() or self.paths.last_state.exists()
 
     @cached_property
@@ -113,7 +113,7 @@ class Project:
         return shlex.quote(str(self.root / path))
 
     def in_shell(self, command: str) -> str:
-        """A command that must run in the project, likewise."""
+        """A command that must run in the project, as the user can paste it."""
         if self.is_where_user_is or self.own_git_dir == self.git_dir:
             return command
         return f"cd {shlex.quote(str(self.root))} && {command}"

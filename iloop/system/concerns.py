@@ -11,7 +11,7 @@ _NOTE = "Note"
 
 
 class Concern(Enum):
-    """Each is how serious it is, what is the matter, and what can be done about it."""
+    """Each has a level, says what is the matter, and may say what can be done about it."""
 
     # Starting a loop
     PLAN_MODE = (_NOTE, "in plan mode no file can change.", "The loop waits until you leave it.")

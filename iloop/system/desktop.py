@@ -12,12 +12,12 @@ _waiting: list[str] = []
 
 
 def raise_notice(message: str) -> None:
-    """It waits for whoever can reach the terminal: a hook's reply, or `iloop run`."""
+    """Keep a notice for whoever can reach the terminal: a hook's reply, or `iloop run`."""
     _waiting[:] = [message]
 
 
 def take_sequence() -> str:
-    """The bell at its end is for terminals that raise no notices."""
+    """The waiting notice as an escape sequence, and a bell for terminals that show no notices."""
     if not _waiting:
         return ""
     body = text.one_line(_waiting.pop(), 240).replace(";", ",")
@@ -32,7 +32,7 @@ def take_sequence() -> str:
 
 
 def send_to_terminal() -> None:
-    """To the terminal itself, since the output may well go to a log."""
+    """Write the waiting notice to the terminal itself, since the output may go to a log."""
     if sequence := take_sequence():
         if "TMUX" in os.environ:
             sequence = f"\x1bPtmux;\x1b{sequence}\x1b\\{_BELL}"

@@ -39,7 +39,7 @@ def save(project: Project, paths: Iterable[str], *, routine: bool = False) -> st
 
 
 def save_and_notify(project: Project, paths: list[str], why: str, *, routine: bool = False) -> None:
-    """For code that has no way to speak to the user. `take_notices` does, even after a kill."""
+    """Save files, and leave a notice that reaches the user even if iloop is killed."""
     if way_back := save(project, paths, routine=routine):
         notify(project, f"{text.some(paths)} {why}. {way_back}")
 
@@ -115,7 +115,7 @@ def take_notices(project: Project) -> str:
 
 
 def _keep_displaced(project: Project) -> None:
-    """Give a lasting place to the files whose own is still taken."""
+    """Set the displaced files aside for good, because their places are still taken."""
     displaced = project.paths.displaced
     if not displaced.exists():
         return

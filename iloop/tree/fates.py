@@ -1,4 +1,4 @@
-"""Whose each change is, and what becomes of it: the one table that `Tracker` goes by."""
+"""Who made a change, and what becomes of it: the table that `Tracker` applies."""
 
 from __future__ import annotations
 

@@ -129,7 +129,7 @@ class Snapshots(ObjectStore):
         return self.overlay(entries, base)
 
     def overlay(self, entries: Entries, base: str | None) -> str:
-        """The same, in a store that is open. Any thread may call it."""
+        """Like `compose`, for a store that is already open. Any thread may call it."""
         if base:
             entries = {**self.files(base), **entries}
         present = {path: entry for path, entry in sorted(entries.items()) if entry}
@@ -298,7 +298,7 @@ def _in_tree(path: str) -> str:
 class _Pack:
     name: str = stored.key("name")
     blobs: dict[str, str] = stored.key("blobs")
-    """By the file's path."""
+    """The blob of each file in it, by the file's path."""
 
 
 @dataclass
@@ -316,7 +316,7 @@ class LargeFiles:
 
     @contextmanager
     def noting(self, git: Git, paths: set[str]) -> Iterator[None]:
-        """Around a command that adds these files to the index."""
+        """Note the packs that a command makes while it adds these files to the index."""
         before = set(self._packs.glob("*.idx"))
         yield
         for index in set(self._packs.glob("*.idx")) - before:

@@ -117,8 +117,9 @@ class Tracker:
         return Checkpoint(self.snapshots.take(paths), now)
 
     def look(self, since: Checkpoint, *, quick: bool = False) -> Checkpoint:
-        """The files as they are now. `quick` is for a checkpoint just taken, and passes over its
-        other untracked files.
+        """A checkpoint of the files as they are now.
+
+        `quick` assumes that the unwatched, untracked files of `since` have not changed.
         """
         now = survey.take(self._project, earlier=since.survey if quick else None)
         paths = [*self.snapshots.files(since.snapshot), *self._new_files(since, now, quick=quick)]
@@ -171,7 +172,7 @@ class Tracker:
         return ""
 
     def moved_head(self, before: Checkpoint, now: Checkpoint) -> str:
-        """Says so if git has brought new content. Committing what was on disk brings none."""
+        """How git has brought new content, if it has. Committing what was on disk brings none."""
         if operation := unfinished_operation(self._project):
             return f"a git {operation} is under way"
         committed = survey.committed_between(self._project, before.survey, now.survey)
@@ -187,7 +188,7 @@ class Tracker:
         return ""
 
     def _unlike_head(self, version: str, now: Checkpoint, paths: list[str]) -> list[str]:
-        """Those of the files that HEAD has otherwise than this version."""
+        """Those of the files that differ between HEAD and this version."""
         project = self._project
         changed = set(self.snapshots.changed(version, now.snapshot))
         dirty = now.survey.dirty
