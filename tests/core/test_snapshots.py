@@ -10,11 +10,11 @@ from iloop.tree import survey
 from iloop.tree.snapshots import Snapshots
 
 
-@pytest.mark.parametrize("folder", ["", "sub"])
-def test_a_snapshot_is_the_same_however_it_was_made(repo, folder):
+@pytest.mark.parametrize("root", ["", "sub"])
+def test_a_snapshot_is_the_same_however_it_was_made(repo, root):
     repo.write({"sub/a": "a", "sub/deep/b": "b", "sub.txt": "c"})
     (repo.root / "sub/a").chmod(0o600)
-    project = Project(repo.root / folder)
+    project = Project(repo.root / root)
     paths = [project.from_root(path) for path in ("sub/a", "sub/deep/b", "sub.txt", "missing")]
     with locks.tree(project):
         store = Snapshots(project, repo.home / "store")
