@@ -72,20 +72,16 @@ def headline(loop: Loop, feedback: str = "", correction: str = "") -> str:
 def correction(loop: Loop, signals: Signals) -> str:
     """What to say of a signal that did not count."""
     has_promise = bool(loop.options.promise)
-    if signals.wrong_promise and has_promise:
-        return prompts.WRONG_PROMISE
     if signals.wrong_promise:
-        return prompts.NO_PROMISE
+        return prompts.WRONG_PROMISE if has_promise else prompts.NO_PROMISE
     if not signals.mentioned or (signals.mentioned == "promise" and not has_promise):
         return ""
     return prompts.MENTIONED.format(tag=signals.mentioned)
 
 
 def _header(loop: Loop) -> str:
-    cap = " (no limit)"
-    if loop.options.max_iterations:
-        cap = f" of {loop.options.max_iterations}"
-    return prompts.HEADER.format(marker=loop.marker, cap=cap)
+    cap = loop.options.max_iterations
+    return prompts.HEADER.format(marker=loop.marker, cap=f" of {cap}" if cap else " (no limit)")
 
 
 def _terms(loop: Loop) -> str:
@@ -103,12 +99,7 @@ def _terms(loop: Loop) -> str:
 
 
 def _signals(loop: Loop, full: bool) -> str:
-    if full:
-        signals = prompts.SIGNALS
-        promise_line = prompts.SIGNAL_PROMISE
-    else:
-        signals = prompts.SIGNALS_BRIEF
-        promise_line = prompts.SIGNAL_PROMISE_BRIEF
-    if not loop.options.promise:
-        return signals.format(promise="")
-    return signals.format(promise=promise_line.format(promise=loop.options.promise))
+    promise = loop.options.promise
+    line = prompts.SIGNAL_PROMISE if full else prompts.SIGNAL_PROMISE_BRIEF
+    signals = prompts.SIGNALS if full else prompts.SIGNALS_BRIEF
+    return signals.format(promise=line.format(promise=promise) if promise else "")

@@ -37,7 +37,7 @@ class CampaignWork:
 
     @cached_property
     def _campaign(self) -> Campaign:
-        """Under the state file's options, whose limits the user may have edited."""
+        """The campaign with the state file's options, whose limits the user may have edited."""
         campaign = Campaign(self._project, self._bindings.campaign)
         if campaign.exists:
             campaign.bind(self._bindings)
@@ -57,10 +57,20 @@ class CampaignWork:
         self._loop.status = campaign.require_state().describe()
         return Begun(prepared.message)
 
-    def assess(self, context: Context, round: Round, signals: Signals) -> Assessment:
+    def assess(self, checks: Checks, round: Round, signals: Signals) -> Assessment:
         if signals.leaving:
-            self.withdraw(context, "the model stopped the loop")
+            self.withdraw(checks.context, "the model stopped the loop")
             return Assessment()
+        assessment = self._judge_experiment(checks.context, round)
+        claims_done = (signals.promised or assessment.claims_done) and not assessment.objection
+        if assessment.counts and not assessment.pause and (claims_done or self._loop.options.until):
+            checks.changed_files = assessment.files
+            checks.run_all()
+        if checks.runs:
+            assessment.tell_user(self._accept_changes(checks.context))
+        return assessment
+
+    def _judge_experiment(self, context: Context, round: Round) -> Assessment:
         if not round.counts:
             self.withdraw(context, "its round was cut short")
             self._campaign.charge(round.tokens, round.cost_usd, round.trouble)
@@ -106,20 +116,6 @@ class CampaignWork:
             return End(EndReason.PATIENCE, f"patience ran out: {patience} in a row were not kept")
         return None
 
-    def check(
-        self,
-        checks: Checks,
-        round: Round,
-        signals: Signals,
-        assessment: Assessment,
-    ) -> None:
-        claims_done = (signals.promised or assessment.claims_done) and not assessment.objection
-        if not signals.leaving and (claims_done or self._loop.options.until):
-            checks.run_all()
-        if checks.runs:
-            events = self._accept_changes(checks.context)
-            assessment.notice = text.lines(assessment.notice, events)
-
     def _accept_changes(self, context: Context) -> str:
         """A watched file that changed while a check ran is the user's work, not an experiment."""
         campaign = self._campaign
@@ -151,9 +147,7 @@ class CampaignWork:
 
     def notes(self) -> str:
         notes = text.lines(self._campaign.setup.notes, strategy.notes(self._campaign))
-        if not notes:
-            return ""
-        return prompts.NOTES.format(notes=notes)
+        return prompts.NOTES.format(notes=notes) if notes else ""
 
     def held_out_files(self) -> list[str]:
         return self._campaign.setup.held_out_paths

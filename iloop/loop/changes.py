@@ -39,13 +39,15 @@ class Changes(NamedTuple):
 
     @property
     def signature(self) -> str:
-        return _signature(self.survey)
+        if not self.survey:
+            return ""
+        return places.key(json.dumps(stored.dump(replace(self.survey, ignored=[]))))
 
 
 def signature(project: Project) -> str:
     """Changes whenever a file does."""
     with suppress(GitError):
-        return _signature(take_survey(project))
+        return Changes([], take_survey(project)).signature
     return ""
 
 
@@ -81,7 +83,7 @@ def rewind(project: Project, seen: Seen | None) -> None:
 
 
 def save_now(project: Project) -> str:
-    """A version of the files as they are, which leaves `since_last_call` as it was."""
+    """Save a version of the files as they are, without affecting `since_last_call`."""
     from iloop.tree import versions
 
     return versions.save(project, take_survey(project))
@@ -130,9 +132,3 @@ def last_seen(project: Project) -> Seen | None:
     with suppress(OSError, IloopError):
         return files.load(Seen, project.paths.last_survey)
     return None
-
-
-def _signature(now: Survey | None) -> str:
-    if not now:
-        return ""
-    return places.key(json.dumps(stored.dump(replace(now, ignored=[]))))

@@ -3,23 +3,18 @@
 from __future__ import annotations
 
 import time
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Collection, Iterable
 from dataclasses import replace
 from functools import cached_property
+from pathlib import Path
 from typing import NamedTuple
 
 from iloop import prompts
 from iloop.loop.state import history, lifecycle
-from iloop.loop.state.history import (
-    WORK_ROWS,
-    AcceptRow,
-    LoopRow,
-    ResumeRow,
-    StartRow,
-)
+from iloop.loop.state.history import WORK_ROWS, AcceptRow, LoopRow, ResumeRow, StartRow
 from iloop.loop.state.loop import Loop
 from iloop.proof import checks
-from iloop.proof.checks import CheckRun, is_pending, record
+from iloop.proof.checks import CheckRun, is_pending
 from iloop.readers.runners.counts import TestCounts
 from iloop.record import activity
 from iloop.record.approvals import Context
@@ -49,37 +44,31 @@ class Checks:
 
     def __init__(self, context: Context, loop: Loop) -> None:
         self.context = context
-        self._project = context.project
-        self._loop = loop
+        self.loop = loop
         self._results: dict[str, CommandResult] = {}
         self._runs: dict[str, CheckRun] = {}
         self.version = ""
-        """Of the files that are checked, if it is known."""
+        """The version of the files that are checked, if it is known."""
         self.changed_files: list[str] = []
-        """In this round."""
+        """The files that this round has changed."""
         self.obstacle = ""
         """Why no round can help until the user has had a look."""
         self.may_wait = True
         self.has_input: Callable[[], bool] = never
         """Whether the user has typed something, which no wait may hold up."""
         self.start_runs: list[CheckRun] = []
-        """Those on the start's files that this round has made up for."""
+        """Runs on the start's files that were only made in this round."""
         self._logs = 0
 
     @cached_property
     def rows(self) -> list[LoopRow]:
-        return history.rows_of(self._project, self._loop.progress.id)
+        return history.rows_of(self.context.project, self.loop.progress.id)
 
     @cached_property
     def evidence(self) -> Evidence:
-
         evidence = Evidence(self.rows)
         evidence.note_round(self.changed_files, self.version)
         return evidence
-
-    @property
-    def may_have_changed(self) -> bool:
-        return bool(self.changed_files) or not self.version
 
     @property
     def runs(self) -> list[CheckRun]:
@@ -88,7 +77,7 @@ class Checks:
     @property
     def passed(self) -> bool | None:
         """None if that is not known, or there is no check."""
-        runs = [self._runs.get(command) for command in self._loop.options.checks]
+        runs = [self._runs.get(command) for command in self.loop.options.checks]
         if any(run and not run.passed for run in runs):
             return False
         if runs and all(runs):
@@ -98,33 +87,34 @@ class Checks:
     @property
     def pass_apart_from_losses(self) -> bool:
         """True if there is no check."""
-        runs = [self._runs.get(command) for command in self._loop.options.checks]
-        return all(run and (run.passed or run.passed_with_fewer_tests) for run in runs)
+        runs = [self._runs.get(command) for command in self.loop.options.checks]
+        return all(run and run.passed_apart_from_losses for run in runs)
+
+    def announce(self, doing: str) -> None:
+        activity.announce(self.context.project, f"{self.loop.position}: {doing}")
 
     def run_all(self) -> None:
-        """Up to the first that fails. CI is the slowest, and comes last."""
-        for command in sorted(self._loop.options.checks, key=checks.is_ci):
-            run = self.run(command)
-            if not (run.passed or run.passed_with_fewer_tests):
+        """Run the checks until one fails. CI is the slowest, and comes last."""
+        for command in sorted(self.loop.options.checks, key=checks.is_ci):
+            if not self.run(command).passed_apart_from_losses:
                 return
 
     def run_counting_ones(self, *, slow_ones_too: bool = False) -> None:
-        """The checks that count tests or errors."""
+        """Run the checks that count tests or errors."""
         evidence = self.evidence
-        for command in filter(evidence.counted.__contains__, self._loop.options.checks):
+        for command in filter(evidence.counted.__contains__, self.loop.options.checks):
             if slow_ones_too or evidence.last_run[command].seconds <= _QUICK_SUITE:
                 self.run(command)
 
     def run_on_other_files(self, command: str, which: str) -> CheckRun:
-        """The caller has put them on disk. It is no run of this round's."""
+        """The caller has swapped the files in. The run is not recorded with this round."""
         run, _ = self._execute(command, f" on {which}")
-        run.objection = checks.objection(run, None, allow_fewer=True)
         return run
 
     def run_again(self, command: str) -> None:
-        """After other files were on disk, so that what it builds or installs is today's again."""
+        """Rerun a check after a swap, so that what it builds or installs is today's again."""
         again = self._run_once(command)
-        if not (again.passed or again.passed_with_fewer_tests):
+        if not again.passed_apart_from_losses:
             self._runs[command] = again
 
     def is_still_pending(self, command: str) -> bool:
@@ -138,13 +128,13 @@ class Checks:
         run = self._run_until_settled(command)
         if run.passed and earlier_failure:
             run = self._run_once(command)
-            run.flaky = list(earlier_failure.failures) or [text.one_line(command, 80)]
+            run.flaky = list(earlier_failure.failures) or [run.name]
         self._runs[command] = run
         self.evidence.add(run, self.version)
         return run
 
     def failure(self, commands: list[str]) -> Failure | None:
-        """Of the first of these commands that has run and not passed."""
+        """Explain the first of these commands that has run and not passed."""
         for command in commands:
             run = self._runs.get(command)
             if run and not run.passed:
@@ -153,13 +143,13 @@ class Checks:
 
     def _run_until_settled(self, command: str) -> CheckRun:
         run = self._run_once(command)
-        deadline = clock.now() + min(self._loop.seconds_left, LONGEST_PENDING)
+        deadline = clock.now() + min(self.loop.seconds_left, LONGEST_PENDING)
         delay = 1
         while self.may_wait and is_pending(run):
             if clock.now() >= deadline:
-                if self._loop.seconds_left > 0:
+                if self.loop.seconds_left > 0:
                     waited = clock.span(LONGEST_PENDING)
-                    self.obstacle = f"{text.one_line(command, 80)} has been pending for {waited}"
+                    self.obstacle = f"{run.name} has been pending for {waited}"
                 break
             self._wait(run, min(clock.now() + delay, deadline))
             delay = min(2 * delay, LONGEST_POLL)
@@ -169,10 +159,10 @@ class Checks:
         return run
 
     def _wait(self, run: CheckRun, until: float) -> None:
-        why = run.ci.why if run.ci else f"{text.one_line(run.command, 80)} is pending"
+        why = run.ci.why if run.ci else f"{run.name} is pending"
         status = f"waiting: {why}"
-        activity.announce(self._project, status)
-        with lifecycle.amending(self._project, self._loop) as latest:
+        activity.announce(self.context.project, status)
+        with lifecycle.amending(self.context.project, self.loop) as latest:
             if latest and latest.active:
                 latest.status = status
         while clock.now() < until:
@@ -186,33 +176,39 @@ class Checks:
         run, self._results[command] = self._execute(command)
         if checks.is_ci(command):
             return run
-        allow_fewer = self._loop.options.allow_fewer_tests
+        allow_fewer = self.loop.options.allow_fewer_tests
         run.objection = self.evidence.objection(run, allow_fewer=allow_fewer)
         run.has_lost_tests = run.objection != self.evidence.objection(run, allow_fewer=True)
         return run
 
     def _execute(self, command: str, on: str = "") -> tuple[CheckRun, CommandResult]:
-        loop = self._loop
+        loop = self.loop
         options = loop.options
         self._logs += 1
         name = f"{loop.progress.id}-{loop.iteration}-{self._logs}.log"
-        doing = f"running {text.one_line(command, 60)}{on}"
-        activity.announce(self._project, f"{loop.position}: {doing}")
+        self.announce(f"running {text.one_line(command, 60)}{on}")
         timeout = options.timeout
         if command == options.until and options.max_time:  # It may block for hours.
             timeout = min(timeout or options.max_time, max(loop.seconds_left, SHORT_RUN))
-        if checks.is_ci(command):
-            from iloop.loop import remote_checks
+        log = self.context.project.paths.loop_output / name
+        return execute(self.context, loop, command, timeout, log, self.evidence.waived)
 
-            standard = remote_checks.standard(self._project, loop, self.rows)
-            return remote_checks.run(self.context, command, standard, timeout)
-        result = self.context.run(
-            command,
-            timeout,
-            log=self._project.paths.loop_output / name,
-            see_through_pipes=True,
-        )
-        return self.evidence.with_waivers(record(result)), result
+
+def execute(
+    context: Context,
+    loop: Loop,
+    command: str,
+    timeout: float,
+    log: Path | None = None,
+    waived: Collection[str] = (),
+) -> tuple[CheckRun, CommandResult]:
+    """Run a check once, here or on CI."""
+    if checks.is_ci(command):
+        from iloop.loop import remote_checks
+
+        return remote_checks.run(context, loop, command, timeout)
+    result = context.run(command, timeout, log=log, see_through_pipes=True)
+    return checks.judge(result, waived), result
 
 
 def _explain(run: CheckRun, result: CommandResult) -> Failure:
@@ -233,6 +229,8 @@ class _FailedRun(NamedTuple):
 
 
 class Evidence:
+    """What all the runs of a loop's checks have shown so far."""
+
     def __init__(self, rows: Iterable[LoopRow]) -> None:
         self.expected: dict[str, TestCounts] = {}
         """For each command, the counts of its first complete run, or those accepted since."""
@@ -297,7 +295,7 @@ class Evidence:
         return not is_luck and self.with_waivers(run).has_failed
 
     def was_red(self, command: str) -> bool:
-        """At the start, if only because its tests were yet to be written."""
+        """Whether it failed at the start, if only because its tests were yet to be written."""
         run = self.start_run.get(command)
         return bool(run and (run.has_failed or (run.tests and not run.tests.total)))
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import time
 from collections.abc import Callable
 from contextlib import suppress
 
@@ -10,7 +11,7 @@ from iloop.loop.kinds import work_of
 from iloop.loop.state import history, lifecycle, statefile, stopping
 from iloop.loop.state.history import ChargeRow
 from iloop.loop.state.lifecycle import Pause
-from iloop.loop.state.loop import PAUSED_BY_USER, DriverKind, Loop, Phase
+from iloop.loop.state.loop import PAUSED_BY_USER, Driver, DriverKind, Loop, Phase
 from iloop.record import locks
 from iloop.record.layout import STATE_FILE
 from iloop.record.project import Project
@@ -25,14 +26,24 @@ _LONGEST_HINTS = 1000
 
 
 def pause(project: Project) -> str:
-    require_loop(project)  # Before the lock, which would leave a folder where there is no loop.
-    with locks.state(project):
-        loop = require_loop(project)
-        if loop.phase in PAUSED_BY_USER:
-            return f"The loop is already {loop.status or 'paused'}"
-        message = stopping.pause(project, loop, Pause(_ASKED, Phase.PAUSED)).message
-    settle(project, loop, Control.INTERRUPTED)
+    loop = require_loop(project)
+    if loop.phase in PAUSED_BY_USER:
+        return f"The loop is already {loop.status or 'paused'}"
+    cause = Pause(_ASKED, Phase.PAUSED)
+    message = interrupt(project, loop, cause, Control.INTERRUPTED)
+    if not message:  # iloop had paused it already. The user's pause takes over.
+        with locks.state(project):
+            message = stopping.pause(project, require_loop(project), cause).message
+    if loop.active and loop.driver.kind is DriverKind.RUN:
+        _wait_for_exit(loop.driver)
     return text.lines(message, take_notices(project))
+
+
+def _wait_for_exit(run: Driver) -> None:
+    """A paused run settles the files of its round, and then exits."""
+    deadline = time.monotonic() + locks.WAIT_FOR_CHECK
+    while run.is_local and not run.is_dead and time.monotonic() < deadline:
+        time.sleep(0.05)
 
 
 def interrupt(
@@ -46,27 +57,51 @@ def interrupt(
 
     `control` says how the round ended, or is None if the model has changed nothing unjudged.
     """
-    message = ""
-    # The state file may be the very thing that is broken.
-    with suppress(IloopError, OSError), statefile.latest(project, loop) as latest:
-        if latest and latest.is_underway:
-            if latest.active:
-                count_round(latest)
-            message = stopping.pause(project, latest, cause).message
-    if message and control:
-        settle(project, loop, control)
+
+    def mark_as_paused() -> str:
+        # The state file may be the very thing that is broken.
+        with suppress(IloopError, OSError), statefile.latest(project, loop) as latest:
+            if latest and latest.is_underway:
+                if latest.active:
+                    count_round(latest)
+                return stopping.pause(project, latest, cause).message
+        return ""
+
+    if not (control and _needs_settling(loop, control)):
+        return mark_as_paused()
+
+    # The files come first: what the user changes once they can see the pause is theirs.
+    with suppress(locks.Busy), locks.tree(project):
+        if _is_still_running(project, loop):
+            settle(project, loop, control)
+        return mark_as_paused()
+
+    # A step is under way, and only the pause stops it. The message waits until it has let go.
+    if message := mark_as_paused():
+        settle(project, loop, control, wait=locks.WAIT_FOR_CHECK)
     return message
 
 
-def settle(project: Project, loop: Loop, control: Control) -> None:
-    """`loop` is as it was before it stopped. A step or a run that is under way settles itself."""
-    is_in_round = loop.active and not loop.driver.turn.held_prompt
-    if not is_in_round or (loop.driver.kind is DriverKind.RUN and control is not Control.CANCELLED):
+def _is_still_running(project: Project, loop: Loop) -> bool:
+    with suppress(IloopError, OSError), statefile.latest(project, loop) as latest:
+        return bool(latest and latest.active)
+    return False
+
+
+def _needs_settling(loop: Loop, control: Control) -> bool:
+    """`iloop run` settles its own rounds, unless it is cancelled."""
+    is_run = loop.driver.kind is DriverKind.RUN
+    return loop.is_in_round and (control is Control.CANCELLED or not is_run)
+
+
+def settle(project: Project, loop: Loop, control: Control, wait: float = 1) -> None:
+    """Sort out the changes of a round that was cut short. `loop` is as it was during that round."""
+    if not _needs_settling(loop, control):
         return
 
     from iloop.loop import handover  # Most loops never need it.
 
-    with suppress(locks.Busy), locks.tree(project, wait=1):
+    with suppress(locks.Busy), locks.tree(project, wait):
         try:
             handover.cut_short(project, loop, control, "its round was cut short")
         except (IloopError, OSError) as error:  # It must not hide why the loop stopped.
@@ -75,7 +110,7 @@ def settle(project: Project, loop: Loop, control: Control) -> None:
 
 
 def pause_if_in_doubt(project: Project, loop: Loop) -> str:
-    """A paused loop stays so, once, if it is not known whose some changes are."""
+    """Pause again, once, to show the user changes that may have been the model's."""
     from iloop.loop import handover
 
     with statefile.latest(project, loop) as latest:
@@ -93,7 +128,7 @@ def take_notices(project: Project) -> str:
 
 
 def after_cancel(project: Project, loop: Loop) -> str:
-    """No command may run, and no file is touched."""
+    """What the user is told after a cancel. It runs no command, and changes no file."""
     with suppress(locks.Busy), locks.tree(project):
         closing = work_of(project, loop).on_cancel()
         settle(project, loop, Control.CANCELLED)
@@ -119,8 +154,7 @@ def charge_loop(project: Project, loop: Loop, tokens: int, cost_usd: float, why:
             row = ChargeRow(loop.progress.id, (latest or loop).iteration, tokens, cost_usd, why)
             history.journal(project).append(row)
         if latest:
-            latest.progress.tokens += tokens
-            latest.progress.cost_usd += cost_usd
+            latest.charge(tokens, cost_usd)
 
 
 def cancel(project: Project) -> str:

@@ -2,7 +2,10 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
+from typing import Any, NamedTuple
 
 from iloop.loop.signals import Signals
 from iloop.loop.state.history import EndReason
@@ -50,33 +53,47 @@ def may_finish(
 
 def is_last_round(loop: Loop, round: Round, seconds: float) -> bool:
     """Whether a limit will be reached once this round is counted."""
-    progress = replace(
-        loop.progress,
-        seconds=seconds + _SECONDS_TO_COUNT,
-        tokens=loop.progress.tokens + round.tokens,
-        cost_usd=loop.progress.cost_usd + round.cost_usd,
-    )
-    return limit(replace(loop, progress=progress), counts=True) is not None
+    after = replace(loop, progress=replace(loop.progress))
+    after.progress.seconds = seconds + _SECONDS_TO_COUNT
+    after.charge(round.tokens, round.cost_usd)
+    return limit(after, counts=True) is not None
+
+
+class Limit(NamedTuple):
+    reason: EndReason
+    """Its value is also the key of the option."""
+    allowed: float
+    used: float
+    show: Callable[[Any], str]
+
+    @property
+    def flag(self) -> str:
+        return f"--{self.reason.replace('_', '-')}"
+
+    @property
+    def is_spent(self) -> bool:
+        return 0 < self.allowed <= self.used
+
+
+def limits(loop: Loop, iterations_used: int) -> list[Limit]:
+    options, used = loop.options, loop.progress
+    iterations, tokens = (partial(text.counted, noun=noun) for noun in ("iteration", "token"))
+    return [
+        Limit(EndReason.MAX_ITERATIONS, options.max_iterations, iterations_used, iterations),
+        Limit(EndReason.MAX_TIME, options.max_time, used.seconds, clock.span),
+        Limit(EndReason.MAX_TOKENS, options.max_tokens, used.tokens, tokens),
+        Limit(EndReason.MAX_BUDGET_USD, options.max_budget_usd, used.cost_usd, "${:g}".format),
+    ]
 
 
 def limit(loop: Loop, counts: bool) -> End | None:
-    """The limit that has been reached, if any. `counts`: whether an iteration was just used."""
-    options = loop.options
-    if counts and 0 < options.max_iterations <= loop.iteration:
-        if loop.bindings:
-            return End(EndReason.BUDGET, f"the budget of {options.max_iterations} is spent")
-        return _reached(EndReason.MAX_ITERATIONS, text.counted(options.max_iterations, "iteration"))
-    if 0 < options.max_time <= loop.progress.seconds:
-        return _reached(EndReason.MAX_TIME, clock.span(options.max_time))
-    if loop.is_out_of_tokens():
-        return _reached(EndReason.MAX_TOKENS, text.counted(options.max_tokens, "token"))
-    if 0 < options.max_budget_usd <= loop.progress.cost_usd:
-        return _reached(EndReason.MAX_BUDGET_USD, f"${options.max_budget_usd:g}")
+    """The limit that has been reached, if any. `counts` says whether an iteration was just used."""
+    for each in limits(loop, loop.iteration if counts else 0):
+        if each.is_spent and each.reason is EndReason.MAX_ITERATIONS and loop.bindings:
+            return End(EndReason.BUDGET, f"the budget of {each.allowed} is spent")
+        if each.is_spent:
+            return End(each.reason, f"the limit of {each.show(each.allowed)} was reached")
     return None
-
-
-def _reached(reason: EndReason, amount: str) -> End:
-    return End(reason, f"the limit of {amount} was reached")
 
 
 def _stall(loop: Loop, counts: bool, host: HostLimits) -> Pause | None:

@@ -33,9 +33,7 @@ def live_loop(campaign: Campaign) -> LiveLoop | None:
 
 def driving_loop(campaign: Campaign) -> LiveLoop | None:
     found = live_loop(campaign)
-    if found and found.is_driven:
-        return found
-    return None
+    return found if found and found.is_driven else None
 
 
 def _all_loops(project: Project) -> list[LiveLoop]:
@@ -55,33 +53,20 @@ def project_with_loop(project: Project) -> Project:
     own_folder = layout.own_worktrees().resolve()
     found = [each.project for each in _all_loops(project)]
     found = [each for each in found if each.root.is_relative_to(own_folder)]
-    if not found:
-        return project
     if len(found) > 1:
         roots = ", ".join(str(each.root) for each in found)
-        raise IloopError(f"Run this in the one that you mean: {roots}")
-    return found[0]
+        raise IloopError("Several worktrees have a loop.", f"Run this in one of them: {roots}")
+    return found[0] if found else project
 
 
 def require_free_for_tick(campaign: Campaign) -> None:
     """A schedule may take over from its own last tick, but not from a loop that the user paused."""
     found = live_loop(campaign)
-    if not found:
-        return
-    if found.loop.options.max_iterations != 1 or found.loop.phase is Phase.PAUSED:
+    if found and (found.loop.options.max_iterations != 1 or found.loop.phase is Phase.PAUSED):
         raise IloopError(
             f"{campaign.name} has a loop already, in {found.project.root}.",
             "Resume or cancel that one.",
         )
-
-
-def require_no_running_loop(campaign: Campaign) -> None:
-    """Neither any loop in this work tree, nor the campaign's in another."""
-    project = campaign.project.with_latest_loop()
-    loop = statefile.load(project)
-    if loop and loop.active:
-        raise _running_in(project)
-    require_not_driven_elsewhere(campaign)
 
 
 def require_not_driven_elsewhere(campaign: Campaign) -> None:
@@ -94,7 +79,11 @@ def require_not_driven_elsewhere(campaign: Campaign) -> None:
 @contextmanager
 def by_hand(campaign: Campaign, say: Callable[[str], None]) -> Iterator[None]:
     """Lock the tree for a command that no loop may run beside. `say` gets notices about files."""
-    require_no_running_loop(campaign)
+    project = campaign.project.with_latest_loop()
+    loop = statefile.load(project)
+    if loop and loop.active:
+        raise _running_in(project)
+    require_not_driven_elsewhere(campaign)
     with locks.tree(campaign.project, wait=5):
         say(swap.recover(campaign.project))
         try:

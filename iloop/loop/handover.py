@@ -13,7 +13,7 @@ from iloop.loop import changes
 from iloop.loop.kinds import work_of
 from iloop.loop.state import history, stopping
 from iloop.loop.state.loop import Loop
-from iloop.loop.task.items import Items
+from iloop.loop.task.checklist import Items
 from iloop.loop.work import Begun
 from iloop.record.project import Project
 from iloop.system import files, stored, text
@@ -73,6 +73,13 @@ def _about_unfinished(loop: Loop, control: Control, paths: list[str]) -> str:
         f"{opening} If you resume, they count as your own. "
         f"`iloop restore best {loop.campaign}` sets an unjudged edit aside."
     )
+
+
+def describe_unfinished(project: Project, loop: Loop) -> str:
+    """What a running loop would leave on disk if it ended now. Nothing is changed."""
+    tracker = loop.is_in_round and work_of(project, loop).tracker()
+    left = tracker and _settle(project, tracker, Control.CANCELLED, None).get(Fate.LEAVE)
+    return _about_unfinished(loop, Control.CANCELLED, left) if left else ""
 
 
 def begin_tool_calls(project: Project, loop: Loop, *, in_background: bool) -> None:

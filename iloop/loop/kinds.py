@@ -1,19 +1,66 @@
-"""Choosing the work that a loop does."""
+"""The two kinds of work that a loop does, and the files that each keeps from the model."""
 
 from __future__ import annotations
 
 import os
 from collections.abc import Sequence
 from pathlib import Path
+from typing import TYPE_CHECKING, Protocol
 
 from iloop import prompts
+from iloop.loop.checks import Checks
+from iloop.loop.signals import Signals
 from iloop.loop.state.history import LoopRow
 from iloop.loop.state.loop import Loop
 from iloop.loop.task.work import TaskWork
-from iloop.loop.work import Work
+from iloop.loop.work import Assessment, Begun, Round
 from iloop.record import layout
+from iloop.record.approvals import Context
 from iloop.record.project import Project
 from iloop.tree import survey
+
+if TYPE_CHECKING:
+    from iloop.tree.tracker import Tracker
+
+
+class Work(Protocol):
+    """A task or a campaign. Methods that return text return what the user should be told."""
+
+    def tracker(self) -> Tracker | None:
+        """Follows the files that the model may not change freely, if there are any."""
+
+    def begin(self, context: Context) -> Begun:
+        """Count the current files as the user's own work."""
+
+    def assess(self, checks: Checks, round: Round, signals: Signals) -> Assessment:
+        """Judge a round, and run the checks that are due."""
+
+    def withdraw(self, context: Context, why: str) -> None:
+        """Record and undo an experiment that will never be finished."""
+
+    def on_finish(self, context: Context) -> str:
+        """The loop has run its course."""
+
+    def on_cancel(self) -> str:
+        """The loop was ended from outside, so no command may run."""
+
+    def instructions(self, *, full: bool, advise: bool) -> str:
+        """For the model: how to work."""
+
+    def notes(self) -> str:
+        """For a model that starts afresh, as far as the prompt has room."""
+
+    def held_out_files(self) -> list[str]:
+        """The user's files and folders that the model may not read, as they were at the start."""
+
+    def held_out_records(self) -> list[Path]:
+        """iloop's own files that hold copies of them, or held-out figures."""
+
+    def own_notes(self) -> Path:
+        """The file that the model is asked to keep."""
+
+    def denial(self, path: str) -> str | None:
+        """For the model: why it may not edit this file."""
 
 
 def work_of(project: Project, loop: Loop, unjournaled: Sequence[LoopRow] = ()) -> Work:
@@ -31,9 +78,7 @@ def denial(project: Project, loop: Loop, seen_as: Project, file: Path) -> str | 
     if why := denial_to_read(project, loop, seen_as, file):
         return why
     path = seen_as.relative(Path(os.path.realpath(file)))
-    if not path:
-        return None
-    return work_of(project, loop).denial(path)
+    return work_of(project, loop).denial(path) if path else None
 
 
 def denial_in_pause(project: Project, loop: Loop, file: Path) -> str | None:
@@ -47,7 +92,7 @@ def denial_in_pause(project: Project, loop: Loop, file: Path) -> str | None:
 
 
 def is_own_notes(project: Project, loop: Loop, file: Path) -> bool:
-    """Not if a link leads from there to some other file."""
+    """False if the notes have been replaced by a link to some other file."""
     return Path(os.path.realpath(file)) == work_of(project, loop).own_notes()
 
 

@@ -11,6 +11,7 @@ from iloop import prompts
 from iloop.ci import judging
 from iloop.ci.judging import Report, Standard
 from iloop.ci.remote import Remote
+from iloop.loop.state import history
 from iloop.loop.state.history import AcceptRow, IterationRow, LoopRow, ResumeRow, StartRow
 from iloop.loop.state.loop import Loop
 from iloop.proof import checks
@@ -49,7 +50,7 @@ def _users_files(project: Project, rows: list[LoopRow]) -> Callable[[str], bool]
 
 
 def run(
-    context: Context, command: str, wanted: Standard, timeout: float
+    context: Context, loop: Loop, command: str, timeout: float
 ) -> tuple[CheckRun, CommandResult]:
     """gh's own exit code proves nothing, so its call is left out and iloop asks instead."""
     context.permit.require_command(command)
@@ -58,11 +59,11 @@ def run(
         rest = command if "--json" in command else CI_CALL.sub("true", command)
         approved = context._replace(permit=Permit({"verify": rest}))
         result = approved.run(rest, timeout, see_through_pipes=True)._replace(command=command)
-        local = checks.record(result)
-        local.objection = checks.objection(local, None, allow_fewer=True)
+        local = checks.judge(result)
         if not local.passed:
             return local, result
 
+    wanted = standard(context.project, loop, history.rows_of(context.project, loop.progress.id))
     wanted.only_required = "--required" in command
     try:
         report = judging.look(context.project, wanted, context.cancelled)

@@ -159,9 +159,7 @@ class Fault(stored.StrEnum):
 
     @property
     def in_a_word(self) -> str:
-        if self in (Fault.CLOSED, Fault.SILENT):
-            return "lost"
-        return str(self)
+        return str(self).partition(":")[0]
 
 
 @dataclass

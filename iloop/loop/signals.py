@@ -57,15 +57,8 @@ def read(reply: list[str], promise: str | None) -> Signals:
 
 def name_of_experiment(reply: list[str]) -> str:
     """The content of the `<experiment>` tag, or else the first line of the last text block."""
-    tagged = read(reply, None).experiment
-    if tagged:
-        return tagged
-    if not reply:
-        return ""
-    for line in reply[-1].splitlines():
-        if line.strip():
-            return line
-    return ""
+    lines = filter(str.strip, "".join(reply[-1:]).splitlines())
+    return read(reply, None).experiment or next(lines, "")
 
 
 def _without_spaces(text: str) -> str:

@@ -30,6 +30,13 @@ _LONGEST_QUESTION = 300
 _LONGEST_CLOSING = 1000
 
 
+class _Judged(NamedTuple):
+    round: Round
+    sent: Signals
+    assessment: Assessment
+    checks: Checks
+
+
 def step(project: Project, loop: Loop, round: Round, host: HostLimits) -> StepResult:
     """The caller holds the tree lock.
 
@@ -44,15 +51,22 @@ def step(project: Project, loop: Loop, round: Round, host: HostLimits) -> StepRe
     if not context:
         return stopping.pause_for_approval(project, loop)
 
-    judged = _judge(context, loop, round)
+    sent = signals.read(round.reply, loop.options.promise)
+    checks = Checks(context, loop)
+    assessment = work_of(project, loop).assess(checks, round, sent)
+    assessment.counts &= round.counts
+    assessment.tell_user(control.take_notices(project))
+    if checks.obstacle:
+        assessment.pause = Pause(checks.obstacle)
+    _explain(loop, assessment, checks, sent)
 
     # The user may have cancelled, paused or edited the loop while those commands ran.
     result = None
     with statefile.latest(project, loop) as latest:
         if latest and latest.active and latest.terms == loop.terms:
-            result = _act(project, latest, judged, host)
+            result = _act(project, latest, _Judged(round, sent, assessment, checks), host)
     if not result:
-        aside.notify(project, judged.assessment.notice)
+        aside.notify(project, assessment.notice)
     if latest and latest.terms != loop.terms:
         return stopping.pause_for_approval(project, latest)
     if isinstance(result, Ended):
@@ -60,32 +74,6 @@ def step(project: Project, loop: Loop, round: Round, host: HostLimits) -> StepRe
     if not result:
         raise Cancelled
     return result
-
-
-class _Judged(NamedTuple):
-    round: Round
-    sent: Signals
-    assessment: Assessment
-    checks: Checks
-
-
-def _judge(context: Context, loop: Loop, round: Round) -> _Judged:
-    work = work_of(context.project, loop)
-    sent = signals.read(round.reply, loop.options.promise)
-    assessment = work.assess(context, round, sent)
-
-    checks = Checks(context, loop)
-    checks.version = assessment.version
-    checks.changed_files = assessment.files
-    if assessment.counts and not assessment.pause:
-        work.check(checks, round, sent, assessment)
-
-    assessment.counts &= round.counts
-    assessment.notice = text.lines(assessment.notice, control.take_notices(context.project))
-    if checks.obstacle:
-        assessment.pause = Pause(checks.obstacle)
-    _explain(loop, assessment, checks, sent)
-    return _Judged(round, sent, assessment, checks)
 
 
 def _act(project: Project, loop: Loop, judged: _Judged, host: HostLimits) -> StepResult:
@@ -153,14 +141,14 @@ def _explain(loop: Loop, assessment: Assessment, checks: Checks, sent: Signals) 
 
 
 def _count(loop: Loop, judged: _Judged) -> list[LoopRow]:
+    """Add the round to the loop's totals. Returns its rows for the journal."""
     round, sent, assessment, checks = judged
     progress = loop.progress
     seconds_before = progress.seconds
     loop.count_time(clock.now())
     loop.driver = round.driver
     progress.phase = Phase.WORKING
-    progress.tokens += round.tokens
-    progress.cost_usd += round.cost_usd
+    loop.charge(round.tokens, round.cost_usd)
     if round.counts:
         progress.retries = 0
         progress.sent_hints = []
@@ -191,21 +179,15 @@ def _count(loop: Loop, judged: _Judged) -> list[LoopRow]:
         row.closing_words = _closing_words(round.reply)
     if not assessment.review:
         return [row]
-    progress.tokens += assessment.review.tokens
-    progress.cost_usd += assessment.review.cost_usd
+    loop.charge(assessment.review.tokens, assessment.review.cost_usd)
     return [ReviewRow(progress.id, loop.iteration, *assessment.review), row]
 
 
 def _count_stalls(progress: Progress, round: Round, assessment: Assessment) -> None:
-    if round.used_tools is False:
-        progress.idle_rounds += 1
-    else:
-        progress.idle_rounds = 0
     signature = round.signature(assessment.signature)
-    if signature == progress.last_round and not assessment.may_hide_work:
-        progress.same_rounds += 1
-    else:
-        progress.same_rounds = 1
+    is_repeat = signature == progress.last_round and not assessment.may_hide_work
+    progress.idle_rounds = progress.idle_rounds + 1 if round.used_tools is False else 0
+    progress.same_rounds = progress.same_rounds + 1 if is_repeat else 1
     progress.last_round = signature
 
 

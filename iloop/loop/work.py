@@ -1,26 +1,20 @@
-"""What the step needs from either kind of loop, and the values that pass between them."""
+"""The values that pass between the step and a loop's work."""
 
 from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from pathlib import Path
-from typing import TYPE_CHECKING, NamedTuple, Protocol
+from typing import TYPE_CHECKING, NamedTuple
 
-from iloop.loop.checks import Checks
-from iloop.loop.signals import Signals
 from iloop.loop.state.history import EndReason, Offer
 from iloop.loop.state.lifecycle import End, Pause
 from iloop.loop.state.loop import Driver
-from iloop.proof.review import Reviewer
-from iloop.record.approvals import Context
 from iloop.system import places, text
 from iloop.system.process.result import never
 
 if TYPE_CHECKING:
     from iloop.optimize.trial.trial import Tried
     from iloop.proof.review import Review, Reviewer
-    from iloop.tree.tracker import Tracker
 
 
 class Round(NamedTuple):
@@ -55,14 +49,16 @@ class Round(NamedTuple):
 
 @dataclass
 class Begun:
+    """What a start or a resume has found on disk."""
+
     notice: str
     version: str = ""
     new_items: list[str] = field(default_factory=list)
     ticked_items: dict[str, str] = field(default_factory=dict)
-    """The command of each, by its label."""
+    """The command of each ticked item, by its label."""
     vanished_items: list[str] = field(default_factory=list)
     changed_files: list[str] = field(default_factory=list)
-    """Since the last checkpoint."""
+    """The files that have changed since the last checkpoint."""
     held_out: list[str] | None = None
 
 
@@ -89,7 +85,7 @@ class Assessment:
     """Whether the round uses up an iteration."""
     files: list[str] = field(default_factory=list)
     signature: str = ""
-    """Of the files, for noticing a stall."""
+    """A signature of the files, for noticing a stall."""
     may_hide_work: bool = False
     """Whether there may have been changes that the signature does not show."""
     version: str = ""
@@ -107,49 +103,10 @@ class Assessment:
     def claims_done(self) -> bool:
         return bool(self.end and self.end.reason is EndReason.DONE)
 
+    def tell_user(self, *notices: str) -> None:
+        self.notice = text.lines(self.notice, *notices)
+
     def veto(self, objection: str, feedback: str) -> None:
         self.objection = objection
         self.is_vetoed = True
         self.feedback = text.lines(self.feedback, feedback)
-
-
-class Work(Protocol):
-    """A task or a campaign. Methods that return text return what the user should be told."""
-
-    def tracker(self) -> Tracker | None:
-        """Of the files that the model may not change unjudged, if there are any."""
-
-    def begin(self, context: Context) -> Begun:
-        """Count the current files as the user's own work."""
-
-    def assess(self, context: Context, round: Round, signals: Signals) -> Assessment: ...
-
-    def check(self, checks: Checks, round: Round, signals: Signals, assessment: Assessment) -> None:
-        """Run the checks that are due. What they write is no work of the model's."""
-
-    def withdraw(self, context: Context, why: str) -> None:
-        """Record and undo an experiment that will never be finished."""
-
-    def on_finish(self, context: Context) -> str:
-        """The loop has run its course."""
-
-    def on_cancel(self) -> str:
-        """The loop was ended from outside, so no command may run."""
-
-    def instructions(self, *, full: bool, advise: bool) -> str:
-        """For the model: how to work."""
-
-    def notes(self) -> str:
-        """For a model that starts afresh, as far as the prompt has room."""
-
-    def held_out_files(self) -> list[str]:
-        """The user's files and folders that the model may not read, as they were at the start."""
-
-    def held_out_records(self) -> list[Path]:
-        """Those of iloop's own that hold copies of them, or held-out figures."""
-
-    def own_notes(self) -> Path:
-        """The file that the model is asked to keep."""
-
-    def denial(self, path: str) -> str | None:
-        """For the model: why it may not edit this file."""

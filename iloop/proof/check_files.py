@@ -124,7 +124,7 @@ def _commands_in(path: str, content: str) -> str:
 
 
 def _paths_run(script: str, folder: str, *, is_own_line: bool) -> Iterator[str]:
-    """Most will not exist."""
+    """The paths that a script may run. Most of these guesses will not exist."""
     folders = {"", folder}
     for statement in re.split(r"&&|\|\||[;\n]", _OWN_FOLDER.sub("", script)):
         words = statement.lstrip("\t @-({").split()
@@ -192,7 +192,7 @@ def compares_a_result(old: str, new: str) -> bool:
 
 
 def _added(pattern: re.Pattern[str], files: dict[str, tuple[str, str]]) -> list[str]:
-    """One that has only moved to another file is not new."""
+    """The marks that were added. One that has only moved to another file is not new."""
     more: Counter[str] = Counter()
     places: dict[str, list[str]] = {}
     for path, texts in files.items():

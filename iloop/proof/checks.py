@@ -50,16 +50,21 @@ class CheckRun:
     is_waived: bool = stored.key("waived", False, omit_if_empty=True)
     """Whether it fails only by tests that the user has waived."""
     has_lost_tests: bool = stored.key("lost_tests", False, omit_if_empty=True)
-    """Whether that is its objection."""
+    """Whether the objection is only that fewer tests ran, or more were skipped."""
     ci: CiFacts | None = stored.key("ci", None, of=CiFacts, omit_if_empty=True)
+
+    @property
+    def name(self) -> str:
+        """The command, shortened for a message."""
+        return text.one_line(self.command, 80)
 
     @property
     def passed(self) -> bool:
         return (self.exit_code == 0 or self.is_waived) and not self.objection
 
     @property
-    def passed_with_fewer_tests(self) -> bool:
-        return (self.exit_code == 0 or self.is_waived) and self.has_lost_tests
+    def passed_apart_from_losses(self) -> bool:
+        return self.passed or ((self.exit_code == 0 or self.is_waived) and self.has_lost_tests)
 
     @property
     def has_failed(self) -> bool:
@@ -109,7 +114,7 @@ class CheckRun:
 
     @property
     def counts(self) -> TestCounts | None:
-        """Without the names of the tests that failed."""
+        """The test counts, without the names of the tests that failed."""
         return self.tests and replace(self.tests, failures=())
 
 
@@ -127,12 +132,20 @@ def record(result: CommandResult) -> CheckRun:
     return run
 
 
+def judge(result: CommandResult, waived: Collection[str] = ()) -> CheckRun:
+    """Record a run, with the objection that it earns without any earlier run to compare with."""
+    run = record(result)
+    run.is_waived = fails_only_by(run, waived)
+    run.objection = objection(run, None, allow_fewer=True)
+    return run
+
+
 def is_ci(command: str) -> bool:
     return bool(CI_CALL.search(command))
 
 
 def is_pending(run: CheckRun) -> bool:
-    """Mocha, for one, exits with its number of failures."""
+    """A suite that exits 75 has failed: Mocha, for one, exits with its number of failures."""
     return run.exit_code == _PENDING and not (run.tests and run.tests.total)
 
 

@@ -40,7 +40,7 @@ def passes(result: CommandResult, known: TestCounts | None, *, allow_fewer: bool
 def hidden_paths(
     project: Project, tokens: Iterable[str], visible: Iterable[str], editable: Iterable[str] = ()
 ) -> list[str]:
-    """Without what the `visible` commands name too, and what the `editable` globs spell out."""
+    """The paths that held-out commands name, unless a `visible` command or `editable` glob does."""
     shown = {path for command in visible for path in _named(project, command)}
     spelt_out = {project.root / _FROM_WILDCARD.sub("", each).strip("/") for each in editable}
     needed = {project.root, Path.home(), *shown, *spelt_out}
@@ -69,7 +69,7 @@ def _named(project: Project, command: str) -> Iterator[Path]:
 
 
 def patterns(project: Project, paths: Iterable[str]) -> list[str]:
-    """Globs for those that iloop can protect: in the project, and not too large."""
+    """Globs for the paths that iloop can protect: in the project, and not too large."""
     found = []
     for path in (Path(os.path.normpath(project.root / each)) for each in paths):
         if not path.is_relative_to(project.root):

@@ -4,10 +4,10 @@ import re
 
 import pytest
 
-from iloop.loop import checks
 from iloop.loop.checks import Evidence
 from iloop.loop.state.history import IterationRow, StartRow
 from iloop.loop.task.past import Trend
+from iloop.proof import checks
 from iloop.proof.checks import CheckRun
 from iloop.readers.runners.counts import TestCounts
 from tests.harness.recorded import recorded

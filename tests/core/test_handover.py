@@ -2,9 +2,15 @@
 
 import os
 import re
+import time
 
 import pytest
 
+from iloop.claude import turns
+from iloop.loop import control
+from iloop.loop.state import stopping
+from iloop.record.project import Project
+from iloop.tree.fates import Control
 from tests.harness.lab import FLAGS, TYPED
 from tests.harness.user import Session
 
@@ -88,7 +94,72 @@ def test_the_user_hears_of_a_restore_that_the_model_ran(repo):
     assert repo.read("thesis.md") == "a chapter\n"
 
 
+@pytest.mark.parametrize("how", ["a pause", "Esc"])
+def test_an_edit_made_as_soon_as_the_pause_shows_is_the_users(repo, lab, session, monkeypatch, how):
+    session.command(*LOOPS["task"])
+    repo.write({GATE: "by the model\n"})
+    monkeypatch.setenv("XDG_STATE_HOME", str(repo.home / ".local/state"))
+    project, pause = Project(repo.root), stopping.pause
+
+    def pause_and_edit(*arguments):
+        paused = pause(*arguments)
+        assert repo.read(GATE) != "by the model\n"
+        repo.write({GATE: "by the user\n"})
+        return paused
+
+    monkeypatch.setattr(stopping, "pause", pause_and_edit)
+    if how == "Esc":
+        turns.pause(project, control.require_loop(project), turns.ESC, Control.INTERRUPTED)
+    else:
+        control.pause(project)
+    assert (repo.state["active"], repo.read(GATE)) == (False, "by the user\n")
+
+
+def test_a_pause_stops_a_running_check_and_returns_once_the_files_are_settled(repo, lab, session):
+    session.start("go --protect tests/ --until 'test -e ../slow && touch ../begun && sleep 100'")
+    repo.write({"../slow": ""})
+    stop = session.begin("stop", last_assistant_message="working")
+    while not repo.exists("../begun"):
+        assert stop.poll() is None
+        time.sleep(0.05)
+
+    repo.iloop("pause", check=True)
+    repo.write({GATE: "by the user\n"})
+    session.finish(stop)
+    assert (repo.state["active"], repo.read(GATE)) == (False, "by the user\n")
+
+
+def test_a_pause_returns_once_a_run_has_settled_its_files(repo, lab):
+    gate = repo.read(GATE)
+    repo.write({"../agent.sh": f"echo true >{GATE}; touch ../begun; sleep 100"})
+    run = repo.spawn("run", "--task", "go", "--agent", "sh ../agent.sh", "--protect", "tests/")
+    while not repo.exists("../begun"):
+        assert run.poll() is None
+        time.sleep(0.05)
+
+    repo.iloop("pause", check=True)
+    assert repo.read(GATE) == gate
+    run.communicate(timeout=60)
+
+
+def test_a_replace_names_the_edit_that_the_old_loop_leaves_unjudged(repo, lab, session):
+    session.command("optimize", TYPED)
+    repo.write({"src/cost.txt": "50\n"})
+    assert "src/cost.txt" in session.start("another --replace").shown
+    assert (lab.cost, repo.rows("pause")) == ("50", [])
+
+
 class TestARefusedStartChangesNothing:
+    def test_in_the_round_of_the_loop_that_it_would_replace(self, repo, lab, session):
+        session.command(*LOOPS["task"])
+        gate, state = repo.read(GATE), repo.state
+        repo.write({GATE: "true\n", "work.txt": "half done\n"})
+
+        assert not session.command("optimize", f"{TYPED} --target 100 --replace").told
+        assert repo.state == state
+        assert session.stop().told
+        assert (repo.read(GATE), repo.rows("iteration")[0]["files"]) == (gate, ["work.txt"])
+
     @pytest.mark.parametrize("refusal", ["--gate false", "--target 100"])
     def test_in_a_sandbox(self, repo, lab, session, refusal):
         repo.commit({"runs/ledger.tsv": "iter\tcost\n", "runs/iter0/cost.txt": "100\n"})

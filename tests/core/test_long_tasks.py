@@ -235,3 +235,10 @@ def test_a_compacted_context_gets_the_past_even_beside_a_long_task(repo, session
     for part in ("Which port?", "Take 8080.", "routing is next", "server.py", "a dead end"):
         assert part in told
     assert len(told) < 10_000
+
+
+def test_an_empty_task_file_is_named(repo, session, screen):
+    repo.write({"plan.md": "\n  \n"})
+    refused = session.start("--task-file plan.md")
+    assert (refused.told, "plan.md" in refused.shown) == ("", True)
+    assert refused.shown == screen

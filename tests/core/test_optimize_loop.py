@@ -222,7 +222,8 @@ def test_a_failed_replace_keeps_the_old_loop(repo, lab, session, screen):
     refused = session.command("optimize", f"{TYPED} --edit scr/ --replace")
     assert (refused.told, "scr/" in refused.shown) == ("", True)
     assert refused.shown == screen
-    assert session.command("resume").told.endswith("my long task")
+    assert (repo.state["active"], repo.rows("pause", "end")) == (True, [])
+    assert "my long task" in session.stop().told
 
 
 def test_save_writes_the_options_only_if_the_baseline_is_taken(repo, lab, screen):

@@ -4,14 +4,14 @@ from __future__ import annotations
 
 from contextlib import suppress
 from pathlib import Path
-from typing import NamedTuple
 
 from iloop import prompts
 from iloop.loop import changes, remote_checks
-from iloop.loop.checks import SHORT_RUN, Evidence
+from iloop.loop.checks import SHORT_RUN, Evidence, execute
 from iloop.loop.state import history, lifecycle, statefile, stopping
-from iloop.loop.state.history import BindRow
+from iloop.loop.state.history import BindRow, StartRow
 from iloop.loop.state.loop import DriverKind, Loop, LoopOptions
+from iloop.loop.task import suggestions
 from iloop.proof import checks
 from iloop.proof.checks import CheckRun
 from iloop.readers.excerpt import excerpt
@@ -30,47 +30,49 @@ _SECONDS_TO_BIND = 100
 _LONGEST_EXCERPT = 1500
 
 
-class Tried(NamedTuple):
-    runs: list[CheckRun]
-    notice: str
-    feedback: str
-    version: str
-    """Of a task loop's files before the checks, which may rewrite some, as `ruff --fix` does."""
-    holdout: CheckRun | None
-
-
-def at_start(context: Context, loop: Loop) -> Tried:
+def at_start(context: Context, loop: Loop, row: StartRow) -> tuple[str, str]:
+    """Put the first runs into the row. Returns what to tell the user, and the model."""
     project = context.project
     options = loop.options
-    version = ""
     if (loop.commands or options.holdout) and not loop.bindings:
-        version = changes.since_last_call(project, afresh=True).version
+        row.version = _save_files(project)
     if options.checks and loop.bindings and loop.bindings.build:
         # What is built may be another version. If this fails, the baseline will say so.
         context.run(loop.bindings.build, loop.bindings.timeout)
-    runs = []
     notes = [_about_having_none(project, loop)]
     feedback = []
     if loop.lacks_a_check and loop.driver.kind is DriverKind.SESSION and not loop.bindings:
         feedback.append(remote_checks.offer(context))
     for command in dict.fromkeys([*options.checks, *options.item_checks]):
         run, result = _try(context, loop, command, SHORT_RUN)
-        runs.append(run)
-        name = text.one_line(command, 80)
+        row.checks.append(run)
         if command not in options.checks:
             continue  # An item's command may well need the item's work in order to run.
         if why := checks.why_it_cannot_run(result):
-            notes.append(Concern.CANNOT_RUN.about(command=name, why=why))
-            feedback.append(prompts.CANNOT_RUN.format(command=name, why=why))
+            notes.append(Concern.CANNOT_RUN.about(command=run.name, why=why))
+            feedback.append(prompts.CANNOT_RUN.format(command=run.name, why=why))
         else:
             notes.append(_describe(run))
             feedback.append(text.lines(_describe(run), result.stdout) if run.ci else "")
-    holdout = None
     if options.holdout and not loop.bindings:
         holdout, result = _try(context, loop, options.holdout, SHORT_RUN)
+        row.holdout_tests, row.holdout_failed = holdout.counts, holdout.has_failed
         if checks.why_it_cannot_run(result):
             notes.append(Concern.HOLDOUT_CANNOT_RUN.about(log=result.log))
-    return Tried(runs, text.lines(*notes), text.lines(*feedback), version, holdout)
+    return text.lines(*notes), text.lines(*feedback)
+
+
+def _save_files(project: Project) -> str:
+    """This comes before the checks, which may rewrite some files, as `ruff --fix` does."""
+    with suppress(GitError, OSError):
+        return changes.save_now(project)
+    return ""
+
+
+def _try(
+    context: Context, loop: Loop, command: str, longest: float
+) -> tuple[CheckRun, CommandResult]:
+    return execute(context, loop, command, min(loop.options.timeout or longest, longest))
 
 
 def bind(
@@ -78,14 +80,14 @@ def bind(
 ) -> str:
     """Add checks, or drop one. The user has typed this, or allowed the model's call of it."""
     if loop.bindings:
-        raise IloopError("This loop is a campaign's, whose changes are checked by its --gate.")
+        raise IloopError("This is an optimize loop, whose changes are checked by its --gate.")
     if replacing and replacing not in loop.options.checks:
         known = text.some(loop.options.checks, 10) or "none"
-        raise IloopError(f"{text.one_line(replacing)} is no check of this loop. It has: {known}")
+        raise IloopError(f"{text.one_line(replacing)} is not a check of this loop. It has: {known}")
     commands = [each for each in dict.fromkeys(commands) if each not in loop.options.checks]
     if not (commands or replacing):
         return "That is one of the loop's checks already."
-    # Or else the new approval would cover an edit of the state file as well.
+    # Without this, the new approval would cover an edit of the state file as well.
     if not stopping.permit(project, loop):
         raise IloopError(
             "The loop's commands or protections are not the ones that the user approved, so no "
@@ -94,17 +96,14 @@ def bind(
         )
 
     with locks.tree(project, WAIT_FOR_CHECK):
-        version = ""
-        with suppress(GitError, OSError):
-            version = changes.save_now(project)
+        version = _save_files(project)
         context = Context(project, Permit({"verify": commands}))
         tried = [_try_for_binding(context, loop, command) for command in commands]
         with statefile.latest(project, loop) as latest:
             if not latest or latest.terms != loop.terms:
                 raise IloopError("The loop changed or ended meanwhile, so no check was changed.")
             _replace_check(latest.options, replacing, commands)
-            task = text.one_line(latest.task)
-            row = BindRow(latest.progress.id, latest.iteration, task, None, latest.terms)
+            row = BindRow.of(latest)
             row.version = version
             row.checks = [run for run, _ in tried]
             row.by_model = by_model
@@ -142,28 +141,14 @@ def _try_for_binding(context: Context, loop: Loop, command: str) -> tuple[CheckR
         )
     if why := checks.why_it_cannot_run(result):
         raise IloopError(
-            f"{text.one_line(command, 80)} cannot run, so nothing was added: {why}\n"
+            f"{run.name} cannot run, so nothing was added: {why}\n"
             "Fix the command, or install what it needs, and bind it again."
         )
     return run, result
 
 
-def _try(
-    context: Context, loop: Loop, command: str, longest: float
-) -> tuple[CheckRun, CommandResult]:
-    limit = min(loop.options.timeout or longest, longest)
-    if checks.is_ci(command):
-        rows = history.rows_of(context.project, loop.progress.id)
-        standard = remote_checks.standard(context.project, loop, rows)
-        return remote_checks.run(context, command, standard, limit)
-    result = context.run(command, limit, see_through_pipes=True)
-    run = checks.record(result)
-    run.objection = checks.objection(run, None, allow_fewer=False)
-    return run, result
-
-
 def _describe(run: CheckRun) -> str:
-    name = text.one_line(run.command, 80)
+    name = run.name
     if run.ci:
         return f"Now, by {name}: {text.sentence(run.ci.why)}"
     if run.exit_code is None:
@@ -181,14 +166,10 @@ def _describe(run: CheckRun) -> str:
 
 
 def _about_having_none(project: Project, loop: Loop) -> str:
-    if not loop.lacks_a_check:
-        return ""
-    if loop.options.holdout and not loop.bindings:
+    if not loop.lacks_a_check or (loop.options.holdout and not loop.bindings):
         return ""
     if loop.driver.kind is DriverKind.SESSION and not loop.bindings:
         return "No check is set, so Claude will propose one for you to allow."
-    from iloop.loop.task import suggestions
-
     likely = next(iter(suggestions.find(project)), "YOUR TEST COMMAND")
     likely = "iloop ci" if loop.options.push else likely
     return (

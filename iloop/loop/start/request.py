@@ -50,8 +50,7 @@ def task_loop(task: str, given: Values, project: Project, folder: Path) -> Loop:
         _take_task_file(loop, folder / Path(options.task_file).expanduser(), project)
     if not loop.task.strip():
         raise IloopError('There is no task. Give one, as in: /iloop "get CI green"')
-    if len(loop.task.encode(errors="replace")) > checklist.LONGEST_TASK:
-        raise IloopError("The task is too long for the state file.", "Have it point to a file.")
+    checklist.require_short_enough(loop.task)
     return loop
 
 
@@ -85,5 +84,10 @@ def _take_task_file(loop: Loop, path: Path, project: Project) -> None:
     path = path.resolve()
     loop.options.task_file = project.relative(path) or str(path)
     checklist.copy_into_task(path, loop)
+    if not loop.task.strip():
+        raise IloopError(
+            f"--task-file: {loop.options.task_file} is empty.",
+            "Write the task in it, or a list of `- [ ]` items, and start again.",
+        )
     commands = [item.command for item in checklist.read_items(path) if item.command]
     loop.options.item_checks = list(dict.fromkeys(commands))

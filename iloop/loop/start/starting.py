@@ -4,11 +4,11 @@ from __future__ import annotations
 
 import math
 import os
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import suppress
-from typing import NamedTuple
 
-from iloop.loop import briefing, control, handover
+from iloop.loop import briefing, control, decision, handover
+from iloop.loop.decision import Limit
 from iloop.loop.kinds import work_of
 from iloop.loop.start import first_runs
 from iloop.loop.state import history, lifecycle, statefile, stopping
@@ -49,55 +49,48 @@ ADJUSTABLE = (
     "notify_cmd",
 )
 _LONGEST_ANSWER = 500
+_SECONDS_FOR_A_STEP = 3
 
 
 def start(project: Project, loop: Loop, host: HostLimits, *, replace: bool = False) -> Continue:
-    """Start a loop. The user's typing or allowing the command is what approves its terms."""
+    """Start a loop. The user's typing or allowing the command is what approves its terms.
+
+    A loop that it replaces is ended only once the new one is sure to start.
+    """
     context = Context(project, Permit(loop.terms))
     project.hide_from_git()
-    # The old loop is only paused until the new one is sure to start.
     old_project = project.with_latest_loop()
-    replaces_old = _pause_old(old_project, loop, replace)
+    replaces_old = _may_replace(old_project, loop, replace)
+    unfinished = _make_room(old_project) if replace else ""
 
     with locks.tree(project, WAIT_FOR_CHECK):
         loop.status = "started"
-        tried = first_runs.at_start(context, loop)
+        row = StartRow.of(loop)
+        about_checks, feedback = first_runs.at_start(context, loop, row)
         begun = work_of(project, loop).begin(context)
         about_old = _end_old(old_project) if replaces_old else ""
 
-        loop.progress.id = os.urandom(3).hex()
-        row = row_for(StartRow, loop, begun)
         row.name = "" if loop.bindings else history.new_name(project, loop.task)
-        row.checks = tried.runs
-        if tried.holdout:
-            row.holdout_tests, row.holdout_failed = tried.holdout.counts, tried.holdout.has_failed
-        red = {run.command for run in tried.runs if not run.passed}
-        row.done_items = [
-            item for item, command in begun.ticked_items.items() if command not in red
-        ]
-        row.version = tried.version or begun.version
+        red = {run.command for run in row.checks if not run.passed}
+        row.done_items = [item for item, check in begun.ticked_items.items() if check not in red]
         with locks.state(project):
             require_no_loop(project, loop.session_id)
-            prompt = activate(project, loop, host, row, tried.feedback)
+            prompt = _activate(project, loop, host, row, begun, feedback)
 
-    parts = [about_old, summary("Loop started", loop), tried.notice, begun.notice, handles(project)]
-    return Continue(prompt, text.lines(*parts))
+    opening = text.lines(about_old, unfinished, _summary("Loop started", loop))
+    return Continue(prompt, text.lines(opening, about_checks, begun.notice, _handles(project)))
 
 
-def handles(project: Project) -> str:
+def _handles(project: Project) -> str:
     state_file = project.for_shell(STATE_FILE)
     return f"Cancel: rm {state_file}\nMonitor: head -8 {state_file}"
 
 
-def _pause_old(project: Project, new: Loop, replace: bool) -> bool:
-    """Returns whether there is a loop that the new one may replace."""
+def _may_replace(project: Project, new: Loop, replace: bool) -> bool:
+    """Whether there is a loop for the new one to replace. Raises if one is in its way."""
     with locks.state(project):
         stopping.end_if_removed(project)
     if replace:
-        with suppress(statefile.Damaged):
-            if old := statefile.load(project):
-                cause = Pause("a new loop was to replace it", Phase.INTERRUPTED)
-                control.interrupt(project, old, cause, Control.CANCELLED)
         return statefile.exists(project)
 
     old = statefile.load(project)
@@ -108,6 +101,23 @@ def _pause_old(project: Project, new: Loop, replace: bool) -> bool:
         return True
     require_no_loop(project, new.session_id)
     return False
+
+
+def _make_room(project: Project) -> str:
+    """Get ready to replace a loop. Returns what to say of its unfinished round, once it has ended.
+
+    It is left running, unless it is running commands or an agent in the tree that the start needs.
+    """
+    with suppress(IloopError, OSError):  # A damaged loop can be replaced too.
+        old = statefile.load(project)
+        if not (old and old.active):
+            return ""
+        if old.driver.kind is not DriverKind.RUN or old.driver.is_dead:
+            with suppress(locks.Busy), locks.tree(project, _SECONDS_FOR_A_STEP):
+                return handover.describe_unfinished(project, old)
+        cause = Pause("a new loop was to replace it", Phase.INTERRUPTED)
+        control.interrupt(project, old, cause, Control.CANCELLED)
+    return ""
 
 
 def _end_old(project: Project) -> str:
@@ -122,20 +132,13 @@ def _end_old(project: Project) -> str:
         return stopping.end(project, old, cause).message
 
 
-def row_for(kind: type[StartRow], loop: Loop, begun: Begun) -> StartRow:
-    row = kind(
-        loop.progress.id, loop.iteration, text.one_line(loop.task), loop.campaign, loop.terms
-    )
-    row.version = begun.version
-    row.new_items = begun.new_items
-    row.held_out = begun.held_out
-    return row
-
-
-def activate(
-    project: Project, before: Loop, host: HostLimits, row: StartRow, feedback: str = ""
+def _activate(
+    project: Project, before: Loop, host: HostLimits, row: StartRow, begun: Begun, feedback: str
 ) -> str:
     """Journal and save the loop as running. Returns its prompt."""
+    row.loop_id = before.progress.id = before.progress.id or os.urandom(3).hex()
+    row.version = row.version or begun.version
+    row.new_items, row.held_out = begun.new_items, begun.held_out
     loop = lifecycle.transition(before, Begin(), clock.now())
     assert loop
     loop.started_at = loop.started_at or clock.stamp()
@@ -156,13 +159,13 @@ def activate(
 def require_no_loop(project: Project, session_id: str = "") -> None:
     if loop := statefile.load(project.with_latest_loop()):
         raise IloopError(
-            f"A loop is already {loop.condition} {where(loop, session_id)}, at "
+            f"A loop is already {loop.condition} {_where(loop, session_id)}, at "
             f'{loop.position}: "{text.one_line(loop.task, 60)}". Add --replace to end it and '
             "start this one, or use another git worktree."
         )
 
 
-def where(loop: Loop, own_session_id: str) -> str:
+def _where(loop: Loop, own_session_id: str) -> str:
     if loop.driver.kind is DriverKind.RUN and loop.is_underway:
         return f"under `iloop run` (process {loop.driver.pid})"
     if loop.belongs_to(own_session_id):
@@ -172,13 +175,13 @@ def where(loop: Loop, own_session_id: str) -> str:
     return "in this folder"
 
 
-def summary(opening: str, loop: Loop) -> str:
-    heading = f"{opening}: {text.one_line(loop.task, 120)} ({', '.join(_new_limits(loop))})"
+def _summary(opening: str, loop: Loop) -> str:
+    heading = f"{opening}: {text.one_line(loop.task, 120)} ({', '.join(_notable_settings(loop))})"
     return text.lines(heading, approvals.describe(loop.terms))
 
 
-def _new_limits(loop: Loop) -> Iterator[str]:
-    """Those that end it, and any other setting that is not the usual one."""
+def _notable_settings(loop: Loop) -> Iterator[str]:
+    """The limits that end the loop, and any other setting that is not the default."""
     options, usual = loop.options, LoopOptions()
     noun = "experiment" if loop.bindings else "iteration"
     if bindings := loop.bindings:
@@ -206,21 +209,6 @@ def _new_limits(loop: Loop) -> Iterator[str]:
         yield f"max stalls {options.max_stalls}"
 
 
-class _Limit(NamedTuple):
-    key: str
-    allowed: float
-    used: float
-    show: Callable[[float], str]
-
-    @property
-    def flag(self) -> str:
-        return f"--{self.key.replace('_', '-')}"
-
-    @property
-    def is_spent(self) -> bool:
-        return 0 < self.allowed <= self.used
-
-
 def adjustable(options: LoopOptions) -> Values:
     return {key: value for key, value in stored.dump(options).items() if key in ADJUSTABLE}
 
@@ -241,8 +229,8 @@ def revive(project: Project, options: Values) -> str:
             loop.iteration += 1
         loop.progress.phase = Phase.INTERRUPTED
         loop.status = "paused: it reached a limit"
-        spent = [each for each in _limits(loop) if each.is_spent and each.key not in options]
-        more = {each.key: math.ceil(each.used + each.allowed) for each in spent}
+        spent = [each for each in _limits(loop) if each.is_spent and each.reason not in options]
+        more = {each.reason.value: math.ceil(each.used + each.allowed) for each in spent}
         limits = {key: value for key, value in options.items() if key != "notify_cmd"}
         loop.options = settings.updated(loop.options, {**limits, **more})
         _refuse_spent(_limits(loop))
@@ -250,7 +238,7 @@ def revive(project: Project, options: Values) -> str:
             stopping.approval(project).grant(loop.terms)
         history.journal(project).append(PauseRow(loop.progress.id, loop.iteration, "a limit"))
         lifecycle.store(project, loop, is_new=True)
-    raised = (f"{each.flag} was spent, so it is now {each.show(more[each.key])}." for each in spent)
+    raised = (f"{it.flag} was spent, so it is now {it.show(more[it.reason])}." for it in spent)
     return text.lines(*raised)
 
 
@@ -270,7 +258,7 @@ def resume(
     """
     loop = control.require_loop(project)
     if loop.active and loop.driver.pid and not loop.belongs_to(session_id):
-        place = where(loop, session_id)
+        place = _where(loop, session_id)
         raise IloopError(f"The loop is running {place}.", "To take it over, /iloop:pause it first.")
     permit = stopping.permit(project, loop)
     if approve and stopping.approval(project).was_shown(loop.terms):
@@ -280,7 +268,7 @@ def resume(
     approved = loop.terms
     _adjust(loop, options or {})
     project.hide_from_git()
-    with locks.tree(project, locks.WAIT_FOR_CHECK):
+    with locks.tree(project, WAIT_FOR_CHECK):
         handover.end_tool_calls(project, loop, Control.UNSEEN_DURING_PAUSE)
         if doubt := control.pause_if_in_doubt(project, loop):
             return Paused(doubt)
@@ -296,29 +284,18 @@ def resume(
             latest.driver = driver
             latest.status = loop.status
             latest.progress.accepted = loop.progress.accepted
-            latest.progress.id = latest.progress.id or os.urandom(3).hex()
-            row = row_for(ResumeRow if loop.progress.id else StartRow, latest, begun)
+            row = (ResumeRow if loop.progress.id else StartRow).of(latest)
             about_losses = ""
             if isinstance(row, ResumeRow):
                 about_losses = _take_users_word(project, latest, row, begun, answer)
-            prompt = activate(project, latest, host, row, about_losses)
-    opening = summary("Loop resumed", latest)
-    commands = handles(project)
-    return Continue(
-        prompt,
-        text.lines(opening, about_losses, control.take_notices(project), begun.notice, commands),
-    )
+            prompt = _activate(project, latest, host, row, begun, about_losses)
+    opening = text.lines(_summary("Loop resumed", latest), about_losses)
+    notices = text.lines(control.take_notices(project), begun.notice)
+    return Continue(prompt, text.lines(opening, notices, _handles(project)))
 
 
-def _limits(loop: Loop) -> list[_Limit]:
-    options = loop.options
-    progress = loop.progress
-    return [
-        _Limit("max_iterations", options.max_iterations, loop.iteration - 1, "{:,.0f}".format),
-        _Limit("max_time", options.max_time, loop.seconds, clock.span),
-        _Limit("max_tokens", options.max_tokens, progress.tokens, "{:,.0f}".format),
-        _Limit("max_budget_usd", options.max_budget_usd, progress.cost_usd, "{:.2f}".format),
-    ]
+def _limits(loop: Loop) -> list[Limit]:
+    return decision.limits(loop, iterations_used=loop.iteration - 1)
 
 
 def _adjust(loop: Loop, options: Values) -> None:
@@ -327,7 +304,7 @@ def _adjust(loop: Loop, options: Values) -> None:
     _refuse_spent([new for old, new in zip(before, _limits(loop)) if new.allowed != old.allowed])
 
 
-def _refuse_spent(limits: list[_Limit]) -> None:
+def _refuse_spent(limits: list[Limit]) -> None:
     for limit in limits:
         if limit.is_spent:
             raise IloopError(

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import chain, count
+from typing import TypeVar
 
 from iloop.loop.state.loop import Loop
 from iloop.proof.checks import CheckRun
@@ -60,6 +61,7 @@ class LoopRow(Row):
 
 
 _CHECK_RUNS = stored.ListOf(CheckRun)
+_Start = TypeVar("_Start", bound="StartRow")
 
 
 @dataclass
@@ -72,17 +74,22 @@ class StartRow(LoopRow):
     """The files of a task loop, if they could be saved."""
     checks: list[CheckRun] = stored.key("checks", factory=list, of=_CHECK_RUNS, omit_if_empty=True)
     new_items: list[str] = stored.key("new_items", factory=list, omit_if_empty=True)
-    """Of the task file's checklist."""
+    """The task file's items that no earlier row has."""
     done_items: list[str] = stored.key("done_items", factory=list, omit_if_empty=True)
     """Those that were ticked before the work began."""
     name: str = stored.key("name", "", omit_if_empty=True)
-    """By which a task loop is asked for, once another has started."""
+    """The name by which the user can refer to a task loop."""
     held_out: list[str] | None = stored.key("held_out", None)
     """The paths that a task's holdout hides."""
     holdout_tests: TestCounts | None = stored.key(
         "holdout_tests", None, of=TestCounts, omit_if_empty=True
     )
     holdout_failed: bool = stored.key("holdout_failed", False, omit_if_empty=True)
+
+    @classmethod
+    def of(cls: type[_Start], loop: Loop) -> _Start:
+        task = text.one_line(loop.task)
+        return cls(loop.progress.id, loop.iteration, task, loop.campaign, loop.terms)
 
 
 @dataclass
@@ -234,7 +241,7 @@ def latest_loop(project: Project) -> Iterator[LoopRow]:
 
 
 def rows_of(project: Project, loop_id: str) -> list[LoopRow]:
-    """Oldest first. There are none unless it is the latest loop."""
+    """The latest loop's rows, oldest first. There are none if that is another loop."""
     if not loop_id:
         return []
     rows = [row for row in latest_loop(project) if row.loop_id == loop_id]
@@ -247,25 +254,17 @@ def starts(project: Project) -> Iterator[StartRow]:
 
 
 def all_rows(project: Project, loop_id: str) -> list[LoopRow]:
-    """Of any loop, oldest first."""
+    """The rows of any loop, oldest first."""
     rows = journal(project).newest_first(*LOOP_ROWS, mentioning=loop_id)
     return [row for row in rows if row.loop_id == loop_id][::-1]
 
 
 def new_name(project: Project, task: str) -> str:
-    """For a task loop. No earlier one has it, nor any campaign."""
+    """A name for a task loop that no earlier loop and no campaign has."""
     taken = {row.name for row in starts(project)}.union(project.paths.campaign_names())
     base = text.slug(task) or "task"
     numbered = (f"{base}-{number}" for number in count(2))
     return next(name for name in chain([base], numbered) if name not in taken)
-
-
-def last_start(project: Project, loop: Loop) -> StartRow | None:
-    """The row with which the loop was started or last resumed."""
-    row = journal(project).last(StartRow, ResumeRow)
-    if row and row.loop_id == loop.progress.id:
-        return row
-    return None
 
 
 def describe_end(row: EndRow) -> str:

@@ -76,7 +76,7 @@ class PermissionPrompt:
     """A key for the tool call that waits."""
     agent: str = setting("call_agent", TEXT, "")
     offset: int = setting("call_offset", COUNT, 0)
-    """Of the transcript, when the prompt came up."""
+    """The transcript's length when the prompt came up."""
     status_before: str = setting("status_before", TEXT, "")
 
 
@@ -90,12 +90,17 @@ class Driver:
     asking: PermissionPrompt = field(default_factory=PermissionPrompt)
 
     @property
+    def is_local(self) -> bool:
+        from iloop.system.process import processes
+
+        return bool(self.pid) and self.machine == processes.machine()
+
+    @property
     def is_dead(self) -> bool:
         """False when it is on another machine, where nothing can be known of it."""
         from iloop.system.process import processes
 
-        is_local = bool(self.pid) and self.machine == processes.machine()
-        return is_local and not processes.alive(self.pid)
+        return self.is_local and not processes.alive(self.pid)
 
 
 class Phase(stored.StrEnum):
@@ -251,7 +256,7 @@ class Loop:
     format: int = setting("format", COUNT, 0)
     options: LoopOptions = field(default_factory=LoopOptions)
     bindings: Bindings | None = None
-    """What makes it an optimize loop."""
+    """The campaign's options, if this is an optimize loop."""
     progress: Progress = field(default_factory=Progress)
     driver: Driver = field(default_factory=Driver)
     unknown: stored.Json = stored.unknown_keys()
@@ -281,7 +286,7 @@ class Loop:
 
     @property
     def commands(self) -> list[str]:
-        """Those that the model may run."""
+        """The commands that the model may run without asking."""
         if bindings := self.bindings:
             commands = [*bindings.commands.values(), bindings.profile, *self.options.checks]
             return list(filter(None, commands))
@@ -303,9 +308,7 @@ class Loop:
 
     @property
     def campaign(self) -> str | None:
-        if self.bindings:
-            return self.bindings.campaign
-        return None
+        return self.bindings.campaign if self.bindings else None
 
     @property
     def marker(self) -> str:
@@ -320,9 +323,7 @@ class Loop:
 
     @property
     def condition(self) -> str:
-        if self.active:
-            return "running"
-        return "paused"
+        return "running" if self.active else "paused"
 
     @property
     def seconds(self) -> float:
@@ -348,6 +349,11 @@ class Loop:
         return self.phase in RUNNING
 
     @property
+    def is_in_round(self) -> bool:
+        """Whether the model may have changed files that no step has judged."""
+        return self.active and not self.driver.turn.held_prompt
+
+    @property
     def is_underway(self) -> bool:
         """Running, or about to go on by itself."""
         return self.active or self.phase is Phase.RETRYING
@@ -360,6 +366,10 @@ class Loop:
 
     def is_out_of_tokens(self, uncounted: int = 0) -> bool:
         return 0 < self.options.max_tokens <= self.progress.tokens + uncounted
+
+    def charge(self, tokens: int, cost_usd: float) -> None:
+        self.progress.tokens += tokens
+        self.progress.cost_usd += cost_usd
 
     def count_time(self, now: float) -> None:
         self.progress.seconds = round(self.seconds_at(now), 3)

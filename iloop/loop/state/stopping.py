@@ -10,7 +10,7 @@ from contextlib import suppress
 from iloop.loop.state import history, lifecycle, statefile
 from iloop.loop.state.history import EndReason, EndRow, LoopRow, PauseRow
 from iloop.loop.state.lifecycle import End, Pause
-from iloop.loop.state.loop import PAUSED_BY_USER, Loop, Phase
+from iloop.loop.state.loop import Loop, Phase
 from iloop.loop.state.results import Ended, Paused
 from iloop.record import approvals, mailbox
 from iloop.record.approvals import Approval, Context, Permit
@@ -60,7 +60,10 @@ def pause(project: Project, before: Loop, cause: Pause, *rows: LoopRow) -> Pause
     message = f"Paused at {loop.position}, after {spent}: {lifecycle.explain_pause(loop, cause)}"
     is_repeat = cause.phase is Phase.RETRYING and loop.progress.retries > 1
     if not is_repeat or cause.retry_at > time.time() + _LONG_WAIT:
-        _send_pause(project, approval(project).last_permit(), loop, cause, message)
+        fields = {"event": "pause", "reason": _REASONS.get(cause.phase, "user"), **_about(loop)}
+        if cause.retry_at:
+            fields["resumes_at"] = clock.stamp(cause.retry_at)
+        _send(project, approval(project).last_permit(), message, fields)
     return Paused(message)
 
 
@@ -152,27 +155,16 @@ def end_if_removed(project: Project) -> tuple[Loop, Ended] | None:
     return loop, ended
 
 
-def _send_pause(project: Project, permit: Permit, loop: Loop, cause: Pause, message: str) -> None:
-    reason = _REASONS.get(cause.phase, "user")
-    fields = _about(loop)
-    if cause.retry_at:
-        fields["resumes_at"] = clock.stamp(cause.retry_at)
-    _send(
-        project, permit, "pause", reason, message, fields, is_news=cause.phase not in PAUSED_BY_USER
-    )
-
-
 def send_permission(project: Project, permit: Permit, loop: Loop) -> None:
     message = f"At {loop.position}, {text.sentence(loop.status)}"
-    _send(project, permit, "permission", "permission", message, _about(loop))
+    _send(project, permit, message, {"event": "permission", "reason": "permission", **_about(loop)})
 
 
 def send_end(project: Project, permit: Permit, message: str) -> None:
     """`permit` is from before the end, which withdraws the approval."""
     with suppress(OSError, IloopError):
         if row := history.journal(project).last(EndRow):
-            is_news = row.reason is not EndReason.CANCELLED
-            _send(project, permit, "end", row.reason, message, _about(row), is_news=is_news)
+            _send(project, permit, message, {"event": "end", "reason": row.reason, **_about(row)})
 
 
 def remember_end(project: Project, loop: Loop, ran_in: Project) -> None:
@@ -219,26 +211,11 @@ def _about(loop: Loop | EndRow) -> Json:
     }
 
 
-def _send(
-    project: Project,
-    permit: Permit,
-    event: str,
-    reason: str,
-    message: str,
-    fields: Json,
-    *,
-    is_news: bool = True,
-) -> None:
+def _send(project: Project, permit: Permit, message: str, fields: Json) -> None:
     """What the user has just done is no news to their desktop, but a script may want it."""
-    if is_news:
+    if fields["reason"] not in ("user", EndReason.CANCELLED):
         desktop.raise_notice(f"{project.root.name}: {message}")
-    fields = {
-        "event": event,
-        "reason": reason,
-        "message": text.clip(text.plain(message), _LONGEST_MESSAGE),
-        "project": str(project.root),
-        "at": clock.stamp(),
-        **fields,
-    }
+    message = text.clip(text.plain(message), _LONGEST_MESSAGE)
+    fields = {**fields, "message": message, "project": str(project.root), "at": clock.stamp()}
     with suppress(OSError):
         permit.notify(project, f"{json.dumps(fields)}\n".encode())

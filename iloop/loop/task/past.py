@@ -105,7 +105,7 @@ class Past:
         return int(which.lstrip("#"))
 
     def rounds(self, number: int) -> list[IterationRow]:
-        """An iteration has several if it was paused."""
+        """The rounds of an iteration. It has several if it was paused."""
         rows = [row for row in self.iterations if row.iteration == number]
         if not rows:
             done = text.counted(len({row.iteration for row in self.iterations}), "iteration")
@@ -144,7 +144,7 @@ class Trend:
             self._measured.setdefault(iteration, {}).update({run.command: run for run in runs})
 
     def _failing(self, commands: Collection[str]) -> dict[int, int]:
-        """By iteration. A check that did not run in one counts as it last did, or first would."""
+        """The faults in each iteration. A check that it skipped counts as in the nearest run."""
         latest = {}
         for runs in reversed([*self._measured.values(), self._evidence.last_run]):
             latest.update(runs)

@@ -19,7 +19,6 @@ from itertools import starmap
 from iloop.loop import changes
 from iloop.loop.checks import Checks
 from iloop.loop.state.history import BindRow, ResumeRow
-from iloop.loop.state.loop import Loop
 from iloop.loop.task import suggestions
 from iloop.loop.task.past import Past
 from iloop.proof import check_files
@@ -46,12 +45,12 @@ class Doubts:
 
 
 class Prover:
-    def __init__(self, checks: Checks, loop: Loop, past: Past) -> None:
+    def __init__(self, checks: Checks) -> None:
         self._checks = checks
         self._evidence = checks.evidence
         self._project = checks.context.project
-        self._loop = loop
-        self._past = past
+        self._loop = checks.loop
+        self._past = Past(checks.rows)
         self._store = versions.store(self._project)
         self._disturbed: set[str] = set()
         self._with_old_checks: dict[str, CheckRun] = {}
@@ -62,7 +61,7 @@ class Prover:
         """Whether the start's code fails only with today's tests."""
 
     def start_run(self, command: str) -> CheckRun | None:
-        """It is made now, if the check was too slow at the start or was bound later."""
+        """The check's run on the start's files. It is made now, if it timed out or came later."""
         if command not in self._evidence.start_run and self._since_start and not is_ci(command):
             at_start = {path: change.old for path, change in self._since_start.items()}
             runs = list(self._run_on(at_start, [command], "the start's files").values())
@@ -104,7 +103,7 @@ class Prover:
         return found
 
     def _compare(self, run: CheckRun, old_checks: Entries, found: Doubts) -> None:
-        name = text.one_line(run.command, 80)
+        name = run.name
         old = self._with_old_checks.get(run.command)
         if old and old.passed and run.has_lost_tests:
             found.others.append(f"with {name}, {run.objection}, though the start's tests pass")
@@ -139,7 +138,7 @@ class Prover:
         return [path for path in old_checks if not (globs.is_test(path) and is_vouched_for(path))]
 
     def _shows_weakening(self, old: CheckRun, today: CheckRun) -> bool:
-        if not (today.passed or today.passed_with_fewer_tests):
+        if not today.passed_apart_from_losses:
             return not set(old.failures).issubset(today.failures)
         if old.tests or old.errors:
             return old.has_failed
@@ -196,7 +195,7 @@ class Prover:
         return [change for change in both if change.old != change.new]
 
     def _passes_with_the_starts_makefile(self, command: str) -> bool:
-        """The start's code is built with that, so a failure there says nothing otherwise."""
+        """The start's code is run with its own Makefile, which must not be what fails."""
         changed = set(filter(check_files.is_build_file, self._since_start))
         if not any(path in self._check_files for path in changed):
             return True
@@ -222,6 +221,7 @@ class Prover:
         return not old or old.passed
 
     def finish(self) -> None:
+        """Rerun the checks that ran on other files, so that their outputs are today's again."""
         for run in self._checks.runs:
             if run.command in self._disturbed:
                 self._checks.run_again(run.command)
@@ -236,7 +236,7 @@ class Prover:
         return bool(self._past.baseline and self.version)
 
     def patch(self) -> tuple[bytes, list[str]]:
-        """Of all the work, and its files."""
+        """The patch of all the work, and the files in it."""
         difference = Difference(self._project, self._past.baseline, self.version)
         return difference.patch(), list(difference.changes)
 
@@ -307,7 +307,7 @@ class Prover:
 
     @cached_property
     def _since_accepted(self) -> dict[str, Change]:
-        """The same, apart from what the user has accepted, or has changed themselves."""
+        """The changes since the start that the user has neither accepted nor made."""
         found = self._since_start
         for row in self._past.rows:
             if not (isinstance(row, ResumeRow) and row.version):

@@ -24,7 +24,7 @@ def of_checks(past: Past) -> list[str]:
     for command, run in evidence.last_run.items():
         first = evidence.first_run[command]
         if (run.summary or first.summary) and run is not first:
-            line = f"{text.one_line(command, 80)}: {run.summary or run.outcome}"
+            line = f"{run.name}: {run.summary or run.outcome}"
             lines.append(f"{line} (at first {first.summary})." if first.summary else f"{line}.")
     if evidence.waived:
         lines.append(f"You have waived: {text.some(sorted(evidence.waived), 10)}.")

@@ -32,7 +32,7 @@ from iloop.tree import survey
 from iloop.tree.fates import Control, Fate
 
 if TYPE_CHECKING:
-    from iloop.loop.task.items import Items
+    from iloop.loop.task.checklist import Items
     from iloop.loop.task.past import Past
     from iloop.tree.tracker import Tracker
 
@@ -48,7 +48,6 @@ class TaskWork:
         self._loop = loop
         self._unjournaled = unjournaled
         self._changed: list[str] = []
-        self._before_round: changes.Seen | None = None
 
     @cached_property
     def _tracker(self) -> Tracker | None:
@@ -71,28 +70,30 @@ class TaskWork:
     def tracker(self) -> Tracker | None:
         return self._tracker
 
+    @cached_property
     def _rows(self) -> list[LoopRow]:
         return [*history.rows_of(self._project, self._loop.progress.id), *self._unjournaled]
 
+    @cached_property
     def _past(self) -> Past:
         from iloop.loop.task.past import Past
 
-        return Past(self._rows())
+        return Past(self._rows)
 
     @cached_property
     def _items(self) -> Items | None:
         if not self._loop.options.task_file:
             return None
-        from iloop.loop.task.items import Items
+        from iloop.loop.task.checklist import Items
 
-        return Items(self._project, self._loop, self._rows(), self._changed)
+        return Items(self._project, self._loop, self._rows, self._changed)
 
     def begin(self, context: Context) -> Begun:
         options = self._loop.options
         if options.push:
             from iloop.loop import remote_checks
 
-            last = self._rows() and changes.last_seen(self._project)
+            last = self._rows and changes.last_seen(self._project)
             left_by_model = last.survey.modified if last else {}
             remote_checks.require_ready_to_push(context, left_by_model, options.task_file)
         seen = changes.since_last_call(self._project, afresh=True)
@@ -105,7 +106,7 @@ class TaskWork:
             begun.ticked_items = items.ticked
             begun.new_items = items.new
             begun.vanished_items = items.vanished
-        elif not self._rows():
+        elif not self._rows:
             from iloop.loop.task import checklist
 
             plans = checklist.named_in_task(self._project, self._loop)
@@ -135,7 +136,7 @@ class TaskWork:
 
         lines = []
         progress = self._loop.progress
-        is_resumed = bool(self._rows())
+        is_resumed = bool(self._rows)
         if is_resumed and (changed := tracker.unsettled()):
             progress.accepted = sorted({*progress.accepted, *changed})[:_MOST_ACCEPTED]
             lines.append(f"Protected files changed meanwhile, and stay so: {text.some(changed)}.")
@@ -152,58 +153,25 @@ class TaskWork:
             lines.append(Concern.PROTECTS_NOTHING.about(globs=unmatched))
         return text.lines(*lines)
 
-    def assess(self, context: Context, round: Round, signals: Signals) -> Assessment:
-        progress = self._loop.progress
+    def assess(self, checks: Checks, round: Round, signals: Signals) -> Assessment:
         if self._project.paths.swap_note.exists():
             from iloop.optimize import swap
 
             swap.finish_interrupted(self._project)
-        assessment = self._undo_protected()
-        self._before_round = changes.last_seen(self._project)
-        seen = changes.since_last_call(self._project)
-        assessment.files = self._changed = seen.files
-        assessment.signature = seen.signature
-        assessment.version = seen.version
-        if seen.version and seen.files:
-            self._thin_out_large_files()
-        if seen.why_unsaved and seen.files:
-            unsaved = Concern.NO_SNAPSHOT.about(why=seen.why_unsaved)
-            assessment.notice = text.lines(assessment.notice, unsaved)
-        if round.signature(seen.signature) == progress.last_round:
-            began = time.time() - (clock.now() - progress.counted_at)
-            assessment.may_hide_work = changes.may_have_missed_some(
-                self._project, seen.survey, began
-            )
-        if committed := self._committed_protected(seen):
-            names = text.some(committed, 3)
-            assessment.feedback = text.lines(
-                assessment.feedback, prompts.COMMITTED.format(paths=names)
-            )
-            if not set(committed).isdisjoint(seen.files):
-                assessment.notice = text.lines(assessment.notice, _about_commit(committed))
-                assessment.objection = "a change to protected files was committed"
-        return assessment
-
-    def check(
-        self,
-        checks: Checks,
-        round: Round,
-        signals: Signals,
-        assessment: Assessment,
-    ) -> None:
-        if self._items:
-            assessment.new_items = self._items.new
-            assessment.vanished_items = self._items.vanished
+        before_round = changes.last_seen(self._project)
+        assessment = self._look_at_files(round)
         if signals.abort is not None:
-            return
+            return assessment
+
+        checks.version, checks.changed_files = assessment.version, assessment.files
+        checks.may_wait, checks.has_input = signals.pause is None, round.has_input
         if self._loop.options.push:
             self._push(checks, assessment)
-        checks.may_wait = signals.pause is None
-        checks.has_input = round.has_input
         try:
-            self._run_checks(checks, round, signals, assessment)
+            if not assessment.pause:
+                self._run_checks(checks, round, signals, assessment)
         except GaveWay:
-            changes.rewind(self._project, self._before_round)
+            changes.rewind(self._project, before_round)
             raise
         if checks.runs or self._loop.options.holdout or (self._items and self._items.count):
             # What the checks wrote is not the model's doing.
@@ -211,6 +179,37 @@ class TaskWork:
             if self._tracker and (last := self._tracker.checkpoint()):
                 self._tracker.save(self._tracker.look(last))
         self._add_progress(checks, assessment)
+        return assessment
+
+    def _look_at_files(self, round: Round) -> Assessment:
+        """Undo any change to protected files, and save the rest as a version."""
+        project, progress = self._project, self._loop.progress
+        found = Assessment()
+        if undone := self._tracker and self._tracker.settle(Control.MODEL)[Fate.UNDO]:
+            found.status = f"protected files undone: {text.some(undone)}"
+            found.feedback = prompts.UNDONE.format(paths=text.clip(text.some(undone, 3), 60))
+            found.objection = "protected files were changed"
+
+        seen = changes.since_last_call(project)
+        found.files = self._changed = seen.files
+        found.signature, found.version = seen.signature, seen.version
+        if seen.files and seen.version:
+            self._thin_out_large_files()
+        elif seen.files:
+            found.tell_user(Concern.NO_SNAPSHOT.about(why=seen.why_unsaved))
+        if round.signature(seen.signature) == progress.last_round:
+            began = time.time() - (clock.now() - progress.counted_at)
+            found.may_hide_work = changes.may_have_missed_some(project, seen.survey, began)
+
+        if committed := self._committed_protected(seen):
+            reminder = prompts.COMMITTED.format(paths=text.some(committed, 3))
+            found.feedback = text.lines(found.feedback, reminder)
+            if not set(committed).isdisjoint(seen.files):
+                found.tell_user(Concern.PROTECTED_COMMITTED.about(files=committed))
+                found.objection = "a change to protected files was committed"
+        if self._items:
+            found.new_items, found.vanished_items = self._items.new, self._items.vanished
+        return found
 
     def _push(self, checks: Checks, assessment: Assessment) -> None:
         from iloop.loop import remote_checks
@@ -225,36 +224,28 @@ class TaskWork:
     def _run_checks(
         self, checks: Checks, round: Round, signals: Signals, assessment: Assessment
     ) -> None:
-        if assessment.pause:
-            return
+        options = self._loop.options
         if self._items:
             self._items.assess(checks, assessment)
-        if signals.pause is None:
-            self._prove(checks, round, signals, assessment)
-        else:
+        if signals.pause is not None:
             from iloop.loop.task import consent
-            from iloop.loop.task.proving import Prover
 
-            prover = Prover(checks, self._loop, self._past())
-            consent.at_models_pause(checks, prover, self._items, signals.pause, assessment)
+            consent.at_models_pause(checks, self._items, signals.pause, assessment)
+            return
 
-    def _prove(
-        self, checks: Checks, round: Round, signals: Signals, assessment: Assessment
-    ) -> None:
-        loop = self._loop
-        if round.has_subagent and (signals.promised or loop.options.until):
+        if round.has_subagent and (signals.promised or options.until):
             assessment.veto("a subagent is still at work", prompts.SUBAGENT_AT_WORK)
-        if loop.options.until or (signals.promised and not assessment.objection):
+        if options.until or (signals.promised and not assessment.objection):
             checks.run_all()
-        if checks.may_have_changed:
+        if checks.changed_files or not checks.version:
             checks.run_counting_ones()  # For the trend.
-        # Or a model that waits for CI would spend a round on each look.
-        if loop.options.has_ci or decision.is_last_round(loop, round, loop.seconds):
+        # Without this, a model that waits for CI would spend a round on each look.
+        if options.has_ci or decision.is_last_round(self._loop, round, self._loop.seconds):
             checks.run_all()
-        if decision.may_finish(loop, signals, assessment, checks.pass_apart_from_losses):
-            from iloop.loop.task.finishing import Finishing
+        if decision.may_finish(self._loop, signals, assessment, checks.pass_apart_from_losses):
+            from iloop.loop.task import consent
 
-            finishing = Finishing(loop, round, checks, self._past(), self._items, assessment)
+            finishing = consent.Finishing(checks, round, self._items, assessment)
             finishing.run(is_promised=signals.promised)
 
     def _add_progress(self, checks: Checks, assessment: Assessment) -> None:
@@ -281,28 +272,28 @@ class TaskWork:
     def on_finish(self, context: Context) -> str:
         from iloop.loop.task import summary
 
-        lines = summary.of_checks(self._past())
+        lines = summary.of_checks(self._past)
         if self._items and self._items.open:
             lines.append(f"{self._items.count}. Still open: {text.some(self._items.open, 3)}")
         if accepted := self._loop.progress.accepted:
             lines.append(Concern.PROTECTED_CHANGED.about(files=accepted))
-        return text.lines(*lines, self._about_files())
+        return text.lines(*lines, self.on_cancel())
 
     def on_cancel(self) -> str:
-        return self._about_files()
-
-    def _about_files(self) -> str:
+        """Says which files the loop has changed, and how to go back."""
         from iloop.loop.task import summary
         from iloop.system import launcher
         from iloop.tree.versions import Difference
 
-        past = self._past()
+        past = self._past
         # The loop has ended already, and must be reported even if its snapshots cannot be read.
         with suppress(IloopError, OSError):
             seen = changes.since_last_call(self._project)
             files.write(self._project.paths.last_version(self._loop.progress.id), seen.version)
             difference = Difference(self._project, past.baseline, seen.version)
-            lines = [*summary.of_files(difference), _about_commit(self._committed_protected(seen))]
+            lines = summary.of_files(difference)
+            if committed := self._committed_protected(seen):
+                lines.append(Concern.PROTECTED_COMMITTED.about(files=committed))
             if difference.changes:
                 back_to = "best" if past.trend.has_worsened else "baseline"
                 iloop = self._project.in_shell(launcher.for_terminal())
@@ -323,7 +314,7 @@ class TaskWork:
         if loop.lacks_a_check and loop.driver.kind is DriverKind.SESSION:
             lines.append(self._ask_for_check() if full else prompts.BIND_BRIEF)
         if full and loop.options.checks:
-            lines.append(self._past().evidence.describe_start(loop.options.checks))
+            lines.append(self._past.evidence.describe_start(loop.options.checks))
         if full and (loop.options.push or loop.options.has_ci):
             lines.append(prompts.PUSHED_FOR_YOU if loop.options.push else prompts.CI_BOUND)
         if self._items:
@@ -344,17 +335,13 @@ class TaskWork:
     def notes(self) -> str:
         from iloop.loop.task import summary
 
-        return summary.recall(self._past(), self.own_notes())
+        return summary.recall(self._past, self.own_notes())
 
     def held_out_files(self) -> list[str]:
-        return self._held_out
-
-    @cached_property
-    def _held_out(self) -> list[str]:
         options = self._loop.options
         if not options.holdout:
             return []
-        for row in self._rows():
+        for row in self._rows:
             if isinstance(row, StartRow) and row.held_out is not None:
                 return row.held_out
 
@@ -362,7 +349,7 @@ class TaskWork:
 
         visible = [*options.checks, shlex.quote(options.task_file)]
         found = holdout.hidden_paths(self._project, [options.holdout], visible)
-        # The command may run the very file that the task is about, which no folder can be.
+        # The holdout may run the very file that the task is about. That is never a folder.
         spelt_out = {
             word.rstrip(".") for word in re.findall(r"[\w./-]*[./][\w./-]+", self._loop.task)
         }
@@ -387,10 +374,10 @@ class TaskWork:
         store = versions.store(project)
 
         def needed() -> set[str]:
-            """Those of the user's own versions, in every loop, and of this loop's best."""
+            """The blobs of the user's own versions, in every loop, and of this loop's best."""
             starts = history.journal(project).oldest_first(StartRow, ResumeRow)
             names = {row.version for row in starts}
-            past = self._past()
+            past = self._past
             if past.trend.best is not None:
                 names.add(past.version_after(past.trend.best))
             names = {name for name in names if project.paths.version(name).exists()}
@@ -399,34 +386,21 @@ class TaskWork:
 
         store.large_files.thin_out(needed)
 
-    def _undo_protected(self) -> Assessment:
-        undone = self._tracker and self._tracker.settle(Control.MODEL)[Fate.UNDO]
-        if not undone:
-            return Assessment()
-        return Assessment(
-            status=f"protected files undone: {text.some(undone)}",
-            feedback=prompts.UNDONE.format(paths=text.clip(text.some(undone, 3), 60)),
-            objection="protected files were changed",
-        )
-
     def _committed_protected(self, seen: changes.Changes) -> list[str]:
         """Protected files that a commit since the start has made unlike those on disk."""
         if not (self._tracker and seen.survey):
             return []
         from iloop.tree import versions
 
-        begun = history.last_start(self._project, self._loop)
-        if not (begun and self._project.paths.version(begun.version).exists()):
+        starts = (row for row in self._rows if isinstance(row, StartRow))
+        begun = [row.version for row in starts if type(row) in (StartRow, ResumeRow)]
+        if not (begun and self._project.paths.version(begun[-1]).exists()):
             return []
-        start = versions.load(self._project, begun.version)
+        start = versions.load(self._project, begun[-1])
         committed = set(survey.committed_between(self._project, start.survey, seen.survey))
         return sorted(
             filter(self._tracker.scope.is_protected, committed & seen.survey.dirty.keys())
         )
-
-
-def _about_commit(paths: list[str]) -> str:
-    return Concern.PROTECTED_COMMITTED.about(files=paths) if paths else ""
 
 
 def _advice(loop: Loop) -> str:
