@@ -7,14 +7,14 @@ from contextlib import suppress
 from iloop.claude import tool_calls, turns
 from iloop.claude.transcript import Transcript
 from iloop.loop import control
-from iloop.loop.state import history, statefile, stopping
+from iloop.loop.state import history, lifecycle, statefile
 from iloop.loop.state.history import DamageRow
 from iloop.loop.state.lifecycle import Pause
 from iloop.loop.state.loop import DriverKind, Loop, Phase
 from iloop.record import locks, upgrade
 from iloop.record.project import Project
 from iloop.system import files, text
-from iloop.tree.fates import Control
+from iloop.tree.tracker import Control
 
 
 def reconcile(project: Project, *, is_user: bool = True) -> str:
@@ -47,9 +47,9 @@ def recover_files(project: Project) -> str:
 
 def _pause_if_dead(project: Project) -> None:
     with locks.state(project):
-        stopping.end_if_removed(project)
+        lifecycle.end_if_removed(project)
         loop = statefile.load(project)
-        if not loop or stopping.complete_interrupted_end(project, loop) or not loop.is_underway:
+        if not loop or lifecycle.complete_interrupted_end(project, loop) or not loop.is_underway:
             return
 
     if isinstance(history.last_row(project, loop), DamageRow):

@@ -8,16 +8,15 @@ from iloop.claude.event import LIMITS, Event, Reply, with_own_loop
 from iloop.claude.transcript import Prompt, Transcript
 from iloop.loop import briefing, control
 from iloop.loop.start import starting
-from iloop.loop.state import lifecycle, statefile, stopping
-from iloop.loop.state.lifecycle import Pause
+from iloop.loop.state import lifecycle, statefile
+from iloop.loop.state.lifecycle import Continue, Pause
 from iloop.loop.state.loop import BETWEEN_TURNS, Loop, Phase
-from iloop.loop.state.results import Continue
 from iloop.record import locks
 from iloop.system import text
 from iloop.system.errors import IloopError
 from iloop.system.settings import Values
 from iloop.tree import aside
-from iloop.tree.fates import Control
+from iloop.tree.tracker import Control
 
 
 def on_prompt(event: Event) -> Reply:
@@ -137,7 +136,7 @@ def on_start(event: Event) -> Reply:
     recovered = liveness.reconcile(project)
     loop = statefile.load(project)
     if not loop:
-        ending = stopping.take_untold_end(project, event.session_id)
+        ending = lifecycle.take_untold_end(project, event.session_id)
         note = ending and prompts.LAST_LOOP.format(ending=ending)
         return Reply(user=text.lines(recovered, ending), model=note)
     is_own = loop.belongs_to(event.session_id)
@@ -146,7 +145,7 @@ def on_start(event: Event) -> Reply:
             return Reply(user=recovered)
         reminder = briefing.prompt(project, loop, LIMITS, full=True)
         return Reply(user=recovered, model=reminder)
-    is_approved = stopping.permit(project, loop) is not None
+    is_approved = lifecycle.permit(project, loop) is not None
     if loop.active and loop.driver.pid and is_approved:
         return Reply()
     notice = f'A loop waits here at {loop.position}: "{text.one_line(loop.task, 80)}". '
@@ -155,7 +154,7 @@ def on_start(event: Event) -> Reply:
     if not (is_own and loop.phase is Phase.QUESTION):
         notice += "\n/iloop:resume continues it in this conversation; /iloop:cancel ends it."
     if not is_approved:
-        notice += f"\nResuming approves these:\n{stopping.approval(project).show(loop.terms)}"
+        notice += f"\nResuming approves these:\n{lifecycle.approval(project).show(loop.terms)}"
     return Reply(user=text.lines(recovered, notice))
 
 

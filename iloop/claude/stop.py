@@ -14,12 +14,11 @@ from iloop.claude.event import LIMITS, Event, Reply, has_screen, is_headless
 from iloop.claude.transcript import Transcript
 from iloop.loop import control, signals, step
 from iloop.loop.checks import GaveWay
-from iloop.loop.state import history, lifecycle, statefile, stopping
+from iloop.loop.decision import Round
+from iloop.loop.state import history, lifecycle, statefile
 from iloop.loop.state.history import DamageRow
-from iloop.loop.state.lifecycle import Answered, BeginTurn, Pause
+from iloop.loop.state.lifecycle import Answered, BeginTurn, Continue, Ended, Pause, StepResult, Wait
 from iloop.loop.state.loop import DriverKind, Loop, Phase
-from iloop.loop.state.results import Continue, Ended, StepResult, Wait
-from iloop.loop.work import Round
 from iloop.proof.review import Opinion
 from iloop.record import activity, locks, mailbox
 from iloop.record.locks import FOREVER
@@ -27,7 +26,7 @@ from iloop.record.mailbox import Hook
 from iloop.record.project import Project
 from iloop.system import clock, failures, git, text
 from iloop.system.errors import Cancelled, IloopError
-from iloop.tree.fates import Control
+from iloop.tree.tracker import Control
 
 # A model that ends every turn with new background work must still meet the iteration limit.
 _WAITS_IN_AN_ITERATION = 20
@@ -204,7 +203,7 @@ def _end_of_run(event: Event, name: str, driver: DriverKind, message: str) -> Re
 def report_removal(event: Event) -> str:
     """What to tell the user, if they have just cancelled this conversation's loop with `rm`."""
     with locks.state(event.project):
-        removed = stopping.end_if_removed(event.project)
+        removed = lifecycle.end_if_removed(event.project)
     if not removed:
         return ""
     loop, ended = removed

@@ -16,8 +16,8 @@ from pathlib import Path
 from iloop.agents import claude_fields
 from iloop.claude import transcript
 from iloop.claude.event import Event, Reply, is_headless, with_own_loop
-from iloop.loop import allowed, kinds
-from iloop.loop.state import lifecycle, statefile, stopping
+from iloop.loop import allowed
+from iloop.loop.state import lifecycle, statefile
 from iloop.loop.state.lifecycle import Answered, Ask
 from iloop.loop.state.loop import Loop, PermissionPrompt, Phase
 from iloop.record import locks, mailbox
@@ -87,7 +87,7 @@ def on_edit(event: Event) -> Reply | None:
         return None
     if reason := _denial(event, project, loop, file, is_run=bool(run_root)):
         return Reply(deny=reason)
-    if may_allow and kinds.is_own_notes(project, loop, file):
+    if may_allow and allowed.is_own_notes(project, loop, file):
         return Reply(allow="iloop asks for these notes")
     return None
 
@@ -105,32 +105,32 @@ def _is_approved(event: Event, project: Project, loop: Loop, *, is_run: bool) ->
     if allowed.is_read_only(command):
         return True
     is_loops_own = command in loop.commands or allowed.is_part_of_a_suite(loop, command)
-    return is_loops_own and bool(stopping.permit(project, loop))
+    return is_loops_own and bool(lifecycle.permit(project, loop))
 
 
 def _denial(event: Event, project: Project, loop: Loop, file: Path, *, is_run: bool) -> str | None:
     if is_run and loop.active:
-        return kinds.denial(project, loop, event.here, file)
+        return allowed.denial(project, loop, event.here, file)
     if loop.belongs_to(event.session_id):
         if loop.is_guarded:
-            return kinds.denial_in_pause(project, loop, file)
+            return allowed.denial_in_pause(project, loop, file)
         # A turn that was paused from outside goes on, and is still the loop's.
         is_loops_turn = event.prompt_id and loop.driver.turn.prompt_id == event.prompt_id
         if loop.active or is_loops_turn:
-            return kinds.denial(project, loop, project, file)
+            return allowed.denial(project, loop, project, file)
     elif loop.active and loop.session_id and not loop.driver.is_dead:
-        return kinds.denial_to_others(project, loop, file)
+        return allowed.denial_to_others(project, loop, file)
     return None
 
 
 def _on_read(event: Event, project: Project, loop: Loop, file: Path) -> Reply:
     """Hide held-out files, even during a pause, since the model would remember them."""
-    if reason := kinds.denial_to_read(project, loop, event.here, file):
+    if reason := allowed.denial_to_read(project, loop, event.here, file):
         return Reply(deny=reason)
     if event.tool != "Grep":
         return Reply()
     searched = file.resolve()
-    held_out = kinds.held_out(project, loop, event.here)
+    held_out = allowed.held_out(project, loop, event.here)
     below = [path.relative_to(searched) for path in held_out if path.is_relative_to(searched)]
     if not below:
         return Reply()
@@ -168,8 +168,8 @@ def on_permission_request(event: Event, loop: Loop) -> None:
 def on_unanswered(event: Event, loop: Loop) -> None:
     """The host's Notification, which comes once a prompt has been left for some seconds."""
     if loop.phase is Phase.ASKING:
-        permit = stopping.approval(event.project).last_permit()
-        stopping.send_permission(event.project, permit, loop)
+        permit = lifecycle.approval(event.project).last_permit()
+        lifecycle.send_permission(event.project, permit, loop)
 
 
 @with_own_loop

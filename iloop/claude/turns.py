@@ -13,17 +13,16 @@ from iloop.claude.event import Event, Reply, is_headless, with_own_loop
 from iloop.claude.transcript import Transcript
 from iloop.loop import briefing, changes, control, step
 from iloop.loop.checks import LONGEST_PENDING, LONGEST_POLL, Checks
-from iloop.loop.kinds import work_of
-from iloop.loop.state import lifecycle, stopping
-from iloop.loop.state.lifecycle import BeginTurn, EndTurn, Pause, Wake
+from iloop.loop.state import lifecycle
+from iloop.loop.state.lifecycle import BeginTurn, Continue, EndTurn, Pause, StepResult, Wait, Wake
 from iloop.loop.state.loop import Loop, Phase
-from iloop.loop.state.results import Continue, StepResult, Wait
+from iloop.loop.work import work_of
 from iloop.record import locks
 from iloop.record.locks import FOREVER
 from iloop.record.project import Project
 from iloop.run import backoff
 from iloop.system import clock, text
-from iloop.tree.fates import Control
+from iloop.tree.tracker import Control
 
 ESC = Pause("you interrupted it", phase=Phase.INTERRUPTED)
 PLAN_MODE = Pause(
@@ -62,7 +61,7 @@ def go_on(event: Event, loop: Loop) -> Continue:
     notice = ""
     # What a slash command changed is the user's work, and must not pass for the next experiment.
     is_changed = turn.held_prompt and turn.held_signature != changes.signature(project)
-    if is_changed and (context := stopping.context(project, loop)):
+    if is_changed and (context := lifecycle.context(project, loop)):
         notice = work_of(project, loop).begin(context).notice
 
     lifecycle.apply(project, loop, BeginTurn(event.prompt_id))
@@ -109,7 +108,7 @@ def _wait_while_pending(event: Event, loop: Loop) -> None:
             latest = event.own_loop()
             if not (latest and latest.phase is Phase.WAITING and latest.driver.turn == turn):
                 return
-            context = stopping.context(event.project, latest)
+            context = lifecycle.context(event.project, latest)
             if not (context and Checks(context, latest).is_still_pending(turn.pending)):
                 return
         time.sleep(delay)

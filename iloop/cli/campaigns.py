@@ -16,11 +16,10 @@ from iloop.claude import bash, transcript
 from iloop.claude.event import LIMITS
 from iloop.cli import common
 from iloop.cli.common import campaign_name, declared, project, say
-from iloop.cli.help import example
+from iloop.cli.main import example
 from iloop.loop import driving
-from iloop.loop.start import plan, request, starting
+from iloop.loop.start import request, starting
 from iloop.loop.state import statefile
-from iloop.optimize import audit as audits
 from iloop.optimize import experiment, final_check, guidance, overruling, summary
 from iloop.optimize.campaign import runfile
 from iloop.optimize.campaign.campaign import Campaign
@@ -35,7 +34,7 @@ from iloop.proof.review import Reviewer
 from iloop.record import mailbox
 from iloop.record.approvals import Context, Permit
 from iloop.record.mailbox import Hook
-from iloop.report import text_views, views
+from iloop.report import histories, views
 from iloop.system import stored, text
 from iloop.system.errors import IloopError
 from iloop.tree import aside
@@ -74,7 +73,7 @@ def optimize(goal: tuple[str, ...], save: bool, **options: Any) -> None:
     """
     here = project()
     given = common.given(options)
-    planned = plan.make(here, " ".join(goal), given, by_model=bool(bash.session_id()))
+    planned = request.campaign_plan(here, " ".join(goal), given, by_model=bool(bash.session_id()))
     if planned.missing_flags:
         raise IloopError(
             f"A campaign needs {planned.missing_flags}.", "/iloop:optimize helps to choose."
@@ -87,7 +86,7 @@ def optimize(goal: tuple[str, ...], save: bool, **options: Any) -> None:
     say(notice)
 
 
-def _begin(planned: plan.Plan, *, replace: bool) -> None:
+def _begin(planned: request.Plan, *, replace: bool) -> None:
     campaign = planned.campaign
     loop = planned.loop
     if bash.session_id():
@@ -180,11 +179,11 @@ def check(name: str | None) -> None:
 def audit(name: str | None, remeasure: bool) -> None:
     """List the verdicts that deserve a second look."""
     campaign = Campaign.find(project(), name)
-    say(audits.describe(campaign))
+    say(overruling.audit(campaign))
     if remeasure:
         common.show_progress()
         with driving.by_hand(campaign, say):
-            for line in audits.remeasure(campaign.context(), campaign, _reviewer(campaign)):
+            for line in overruling.remeasure(campaign.context(), campaign, _reviewer(campaign)):
                 say(line)
 
 
@@ -219,8 +218,8 @@ def drop(number: int, name: str | None) -> None:
 @campaign_name
 def restore(which: str, name: str | None) -> None:
     """Put an experiment's or an iteration's files on disk, saving what is there."""
-    found = text_views.find(project(), name)
-    message = text_views.restore(found, which)
+    found = histories.find(project(), name)
+    message = histories.restore(found, which)
     say(message)
 
     # The model needs no permission for this, and the user does not see what it is shown.

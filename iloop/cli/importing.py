@@ -9,7 +9,7 @@ import click
 
 from iloop.claude import bash
 from iloop.cli.common import declared, given, project, say
-from iloop.cli.help import example
+from iloop.cli.main import example
 from iloop.importers import adoption, formats
 from iloop.importers.source import Flaw
 from iloop.loop.state.loop import LoopOptions

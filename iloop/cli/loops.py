@@ -13,7 +13,7 @@ from iloop.agents.claude_fields import ROUND_VARIABLE
 from iloop.ci import judging
 from iloop.claude import bash
 from iloop.cli.common import project, say
-from iloop.cli.help import example
+from iloop.cli.main import example
 from iloop.loop import control, driving, remote_checks
 from iloop.loop.start import first_runs
 from iloop.loop.state import history, statefile

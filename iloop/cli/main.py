@@ -8,7 +8,6 @@ from typing import Any
 import click
 
 from iloop import __version__
-from iloop.cli.help import example
 
 # The commands of each module. Only the one that runs is imported, which halves the start-up.
 _MODULES = {
@@ -30,6 +29,11 @@ _HELP_SECTIONS = {
     "Set up and tidy up": ["doctor", "clean", "import", "completion", "statusline", "plugin-dir"],
 }
 _LONGEST_SUMMARY = 120
+
+
+def example(*lines: str) -> str:
+    # click rewraps a paragraph unless it begins with a backspace.
+    return "\b\nExample:\n" + "\n".join(f"  {line}" for line in lines)
 
 
 class _Commands(click.Group):

@@ -8,7 +8,7 @@ from typing import Any
 
 import click
 
-from iloop.cli.help import example
+from iloop.cli.main import example
 from iloop.system import failures, settings, text
 from iloop.system.errors import IloopError
 

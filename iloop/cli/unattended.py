@@ -15,14 +15,14 @@ from iloop.agents.agent import Agent, AgentOptions, CommandAgent
 from iloop.claude import liveness
 from iloop.cli import common
 from iloop.cli.common import campaign_name, declared, project, say
-from iloop.cli.help import example
+from iloop.cli.main import example
 from iloop.loop import driving
 from iloop.loop import schedule as schedules
-from iloop.loop.start import plan, request
-from iloop.loop.state import stopping
+from iloop.loop.start import request
+from iloop.loop.state import lifecycle
 from iloop.loop.state.history import EndReason
+from iloop.loop.state.lifecycle import Ended, StepResult
 from iloop.loop.state.loop import Loop
-from iloop.loop.state.results import Ended, StepResult
 from iloop.optimize import worktrees
 from iloop.optimize.campaign.bindings import Bindings
 from iloop.optimize.campaign.campaign import Campaign
@@ -101,7 +101,7 @@ def run(context: click.Context, /, name: str | None, **options: Any) -> None:
     else:
         campaign = _campaign_to_run(here, name, given)
         here = campaign.project
-        loop = plan.again(campaign, {"patience": 0, **given})
+        loop = request.campaign_again(campaign, {"patience": 0, **given})
     agent = _agent(given, context.meta["flags for the agent"])
     if loop.needs_claude_to_review:
         headless.require_program()  # Claude reviews, whoever proposes.
@@ -112,7 +112,7 @@ def run(context: click.Context, /, name: str | None, **options: Any) -> None:
     finally:
         detached.wait_for_last(_SECONDS_FOR_LAST_NOTICE)
     if isinstance(result, Ended) and here.key != home.key:
-        stopping.remember_end(home, loop, ran_in=here)
+        lifecycle.remember_end(home, loop, ran_in=here)
     sys.exit(_exit_code(here, loop, result))
 
 

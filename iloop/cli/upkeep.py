@@ -10,7 +10,7 @@ from click.shell_completion import shell_complete
 
 from iloop.claude import installation
 from iloop.cli.common import campaign_name, project, say
-from iloop.cli.help import example
+from iloop.cli.main import example
 from iloop.loop import driving
 from iloop.optimize import cleaning
 from iloop.optimize.campaign.campaign import Campaign

@@ -8,11 +8,11 @@ from typing import Any
 import click
 
 from iloop.cli.common import campaign_name, declared, given, project, say
-from iloop.cli.help import example
+from iloop.cli.main import example
 from iloop.loop import driving
 from iloop.optimize.campaign.campaign import Campaign
 from iloop.record.project import Project
-from iloop.report import publishing, text_views, views
+from iloop.report import histories, publishing, views
 from iloop.report import status as status_view
 from iloop.report import statusline as statusline_view
 from iloop.report.campaign_history import CampaignHistory
@@ -37,7 +37,7 @@ def watch(name: str | None) -> None:
     def look() -> tuple[Project, Campaign | None]:
         here = project()
         latest = here.with_latest_loop()
-        found = text_views.find(here, name) if name or Campaign.all(here) else None
+        found = histories.find(here, name) if name or Campaign.all(here) else None
         if not isinstance(found, CampaignHistory):
             return latest, None
         campaign = found.campaign
@@ -58,10 +58,10 @@ def statusline() -> None:
 @campaign_name
 def log(name: str | None) -> None:
     """List a campaign's experiments, or a task loop's iterations."""
-    found = text_views.find(project(), name)
+    found = histories.find(project(), name)
     if isinstance(found, CampaignHistory):
         views.refresh(found.campaign, chart=False)
-    say(text_views.log(found))
+    say(histories.log(found))
 
 
 @click.command(epilog=example("iloop show 7"))
@@ -69,7 +69,7 @@ def log(name: str | None) -> None:
 @campaign_name
 def show(number: int, name: str | None) -> None:
     """Show one experiment or iteration: its verdict, evidence and patch."""
-    say(text_views.show(text_views.find(project(), name), number))
+    say(histories.show(histories.find(project(), name), number))
 
 
 @click.command(epilog=example("iloop diff", "iloop diff --since best"))
@@ -77,7 +77,7 @@ def show(number: int, name: str | None) -> None:
 @click.option("--since", metavar="N|best", help="Of a task loop: since that iteration.")
 def diff(name: str | None, since: str | None) -> None:
     """Print what has changed since a task loop began, or a campaign's keeps as one patch."""
-    patch, note = text_views.find(project(), name).diff(since)
+    patch, note = histories.find(project(), name).diff(since)
     say(note, err=True)
     if sys.stdout.isatty():
         say(patch.decode(errors="replace").rstrip("\n"))

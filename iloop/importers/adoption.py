@@ -9,8 +9,8 @@ from typing import Any
 
 from iloop.importers import source
 from iloop.importers.source import Direction, Run, Source
-from iloop.optimize.campaign import modes, strategy
-from iloop.optimize.campaign.bindings import Bindings
+from iloop.optimize.campaign import strategy
+from iloop.optimize.campaign.bindings import Bindings, mode_of
 from iloop.optimize.campaign.campaign import Campaign, Setup
 from iloop.optimize.campaign.rows import Imported
 from iloop.optimize.campaign.state import Status
@@ -107,7 +107,7 @@ def _refuse_incomplete(bindings: Bindings, tool: str) -> None:
     options = {option.flag: option for option in settings.options(Bindings)}
     missing = [
         f"{options[flag].usage} ({options[flag].about.lower()})"
-        for flag in modes.of(bindings).missing_flags
+        for flag in mode_of(bindings).missing_flags
     ]
     if not _has_direction(bindings):
         metric = text.one_line(bindings.metric_name) or "figure"

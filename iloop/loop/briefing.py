@@ -5,10 +5,10 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from iloop import prompts
-from iloop.loop.kinds import work_of
 from iloop.loop.signals import Signals
 from iloop.loop.state.history import LoopRow
 from iloop.loop.state.loop import HostLimits, Loop
+from iloop.loop.work import work_of
 from iloop.record.layout import STATE_FILE
 from iloop.record.project import Project
 from iloop.system import text

@@ -8,11 +8,11 @@ from pathlib import Path
 from iloop import prompts
 from iloop.loop import driving
 from iloop.loop.checks import Checks
+from iloop.loop.decision import Assessment, Begun, Round
 from iloop.loop.signals import Signals, name_of_experiment
 from iloop.loop.state.history import EndReason
 from iloop.loop.state.lifecycle import End, Pause
 from iloop.loop.state.loop import Loop
-from iloop.loop.work import Assessment, Begun, Round
 from iloop.optimize import experiment, final_check, guidance, summary, swap
 from iloop.optimize.campaign import strategy
 from iloop.optimize.campaign.bindings import Bindings

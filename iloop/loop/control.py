@@ -7,18 +7,18 @@ import time
 from collections.abc import Callable
 from contextlib import suppress
 
-from iloop.loop.kinds import work_of
-from iloop.loop.state import history, lifecycle, statefile, stopping
+from iloop.loop.state import history, lifecycle, statefile
 from iloop.loop.state.history import ChargeRow
 from iloop.loop.state.lifecycle import Pause
 from iloop.loop.state.loop import PAUSED_BY_USER, Driver, DriverKind, Loop, Phase
+from iloop.loop.work import work_of
 from iloop.record import locks
 from iloop.record.layout import STATE_FILE
 from iloop.record.project import Project
 from iloop.system import text
 from iloop.system.errors import IloopError
 from iloop.tree import aside
-from iloop.tree.fates import Control
+from iloop.tree.tracker import Control
 
 _ASKED = "you asked for it"
 _NO_LOOP = 'There is no loop in this folder. /iloop "TASK" starts one.'
@@ -33,7 +33,7 @@ def pause(project: Project) -> str:
     message = interrupt(project, loop, cause, Control.INTERRUPTED)
     if not message:  # iloop had paused it already. The user's pause takes over.
         with locks.state(project):
-            message = stopping.pause(project, require_loop(project), cause).message
+            message = lifecycle.pause(project, require_loop(project), cause).message
     if loop.active and loop.driver.kind is DriverKind.RUN:
         _wait_for_exit(loop.driver)
     return text.lines(message, take_notices(project))
@@ -64,7 +64,7 @@ def interrupt(
             if latest and latest.is_underway:
                 if latest.active:
                     count_round(latest)
-                return stopping.pause(project, latest, cause).message
+                return lifecycle.pause(project, latest, cause).message
         return ""
 
     if not (control and _needs_settling(loop, control)):
@@ -115,7 +115,7 @@ def pause_if_in_doubt(project: Project, loop: Loop) -> str:
 
     with statefile.latest(project, loop) as latest:
         if latest and not latest.active and (doubt := handover.take_doubt(project)):
-            return stopping.pause(project, latest, Pause(doubt)).message
+            return lifecycle.pause(project, latest, Pause(doubt)).message
     return ""
 
 
@@ -165,14 +165,14 @@ def cancel(project: Project) -> str:
             loop = require_loop(project)
         except statefile.Damaged:
             return f"Cancelled. {put_damaged_aside(project)}"
-        ended = stopping.cancel(project, loop, _ASKED)
+        ended = lifecycle.cancel(project, loop, _ASKED)
     return text.lines(ended.message, after_cancel(project, loop))
 
 
 def put_damaged_aside(project: Project) -> str:
     kept = f"{STATE_FILE}.damaged-{os.urandom(2).hex()}"
     project.paths.state_file.rename(project.root / kept)
-    stopping.end_if_removed(project)
+    lifecycle.end_if_removed(project)
     return f"The damaged state file is kept as {project.for_shell(kept)}."
 
 

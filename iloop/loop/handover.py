@@ -10,17 +10,16 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 
 from iloop.loop import changes
-from iloop.loop.kinds import work_of
-from iloop.loop.state import history, stopping
+from iloop.loop.decision import Begun
+from iloop.loop.state import history, lifecycle
 from iloop.loop.state.loop import Loop
 from iloop.loop.task.checklist import Items
-from iloop.loop.work import Begun
+from iloop.loop.work import work_of
 from iloop.record.project import Project
 from iloop.system import files, stored, text
 from iloop.system.errors import IloopError
 from iloop.tree import aside
-from iloop.tree.fates import Control, Fate, Kind, fate
-from iloop.tree.tracker import Checkpoint, Tracker
+from iloop.tree.tracker import Checkpoint, Control, Fate, Kind, Tracker, fate
 
 
 @dataclass
@@ -42,7 +41,7 @@ class _Note:
 def cut_short(project: Project, loop: Loop, control: Control, why: str = "") -> None:
     """Settle a round that no step will judge. What the user should know waits in the notices."""
     work = work_of(project, loop)
-    context = stopping.context(project, loop)
+    context = lifecycle.context(project, loop)
     if context and fate(control, Kind.EDITABLE) is Fate.WITHDRAW:
         work.withdraw(context, why)
 

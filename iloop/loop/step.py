@@ -8,14 +8,13 @@ from typing import NamedTuple
 
 from iloop.loop import briefing, control, decision, signals
 from iloop.loop.checks import Checks
-from iloop.loop.kinds import work_of
+from iloop.loop.decision import Assessment, Round
 from iloop.loop.signals import Signals
-from iloop.loop.state import history, lifecycle, statefile, stopping
+from iloop.loop.state import history, lifecycle, statefile
 from iloop.loop.state.history import EndReason, EndRow, IterationRow, LoopRow, ReviewRow
-from iloop.loop.state.lifecycle import End, Pause
+from iloop.loop.state.lifecycle import Continue, End, Ended, Pause, Paused, StepResult
 from iloop.loop.state.loop import DriverKind, HostLimits, Loop, Phase, Progress
-from iloop.loop.state.results import Continue, Ended, Paused, StepResult
-from iloop.loop.work import Assessment, Round
+from iloop.loop.work import work_of
 from iloop.record import locks
 from iloop.record.approvals import Context, Permit
 from iloop.record.project import Project
@@ -23,7 +22,7 @@ from iloop.system import clock, text
 from iloop.system.errors import Cancelled
 from iloop.system.process.result import never
 from iloop.tree import aside
-from iloop.tree.fates import Control
+from iloop.tree.tracker import Control
 
 _MOST_FILES_JOURNALED = 200
 _LONGEST_QUESTION = 300
@@ -43,13 +42,13 @@ def step(project: Project, loop: Loop, round: Round, host: HostLimits) -> StepRe
     Raises Cancelled if the loop is paused or ended from outside before the round has counted, and
     GaveWay if it is to be taken again later.
     """
-    context = stopping.context(project, loop, cancellation(project, loop))  # An end withdraws it.
+    context = lifecycle.context(project, loop, cancellation(project, loop))  # An end withdraws it.
     with locks.state(project):
-        ended = stopping.complete_interrupted_end(project, loop)
+        ended = lifecycle.complete_interrupted_end(project, loop)
     if ended:
         return _finish(project, loop, context, ended)
     if not context:
-        return stopping.pause_for_approval(project, loop)
+        return lifecycle.pause_for_approval(project, loop)
 
     sent = signals.read(round.reply, loop.options.promise)
     checks = Checks(context, loop)
@@ -68,7 +67,7 @@ def step(project: Project, loop: Loop, round: Round, host: HostLimits) -> StepRe
     if not result:
         aside.notify(project, assessment.notice)
     if latest and latest.terms != loop.terms:
-        return stopping.pause_for_approval(project, latest)
+        return lifecycle.pause_for_approval(project, latest)
     if isinstance(result, Ended):
         return _finish(project, loop, context, result)
     if not result:
@@ -82,7 +81,7 @@ def _act(project: Project, loop: Loop, judged: _Judged, host: HostLimits) -> Ste
     rows = _count(loop, judged)
     decided = decision.decide(loop, sent, assessment, checks.passed, host)
     if isinstance(decided, End):
-        ended = stopping.end(project, loop, decided, *rows)
+        ended = lifecycle.end(project, loop, decided, *rows)
         lines = [assessment.notice, ended.message]
         if not loop.bindings:
             lines.reverse()
@@ -92,7 +91,7 @@ def _act(project: Project, loop: Loop, judged: _Judged, host: HostLimits) -> Ste
             lines.append(history.HOW_TO_GO_ON)
         return Ended(ended.reason, text.lines(*lines))
     if decided:
-        paused = stopping.pause(project, loop, decided, *rows)
+        paused = lifecycle.pause(project, loop, decided, *rows)
         lines = [assessment.notice, paused.message]
         return Paused(text.lines(*(reversed(lines) if assessment.offer else lines)))
     if assessment.counts:
@@ -200,7 +199,7 @@ def _closing_words(reply: list[str]) -> str:
 
 def end_if_spent(project: Project, loop: Loop) -> Ended | None:
     """End the loop if rounds that did not count have used up its time or money."""
-    context = stopping.context(project, loop, cancellation(project, loop))
+    context = lifecycle.context(project, loop, cancellation(project, loop))
     loop.count_time(clock.now())
     reached = decision.limit(loop, counts=False)
     if not reached:
@@ -214,7 +213,7 @@ def end_if_spent(project: Project, loop: Loop) -> Ended | None:
     with statefile.latest(project, loop) as latest:
         if not latest:
             return None
-        ended = stopping.end(project, latest, reached)
+        ended = lifecycle.end(project, latest, reached)
     return _finish(project, loop, context, ended)
 
 
@@ -228,7 +227,7 @@ def _finish(project: Project, loop: Loop, context: Context | None, ended: Ended)
             closing = text.lines(skipped, control.after_cancel(project, loop))
         message = text.without_repeats(text.lines(message, closing))
     finally:
-        stopping.send_end(project, context.permit if context else Permit({}), message)
+        lifecycle.send_end(project, context.permit if context else Permit({}), message)
     return Ended(ended.reason, message)
 
 
@@ -257,7 +256,7 @@ def stopped_meanwhile(project: Project, loop: Loop) -> StepResult:
     """The result of a step during which the loop was paused or ended from outside."""
     with statefile.latest(project, loop) as latest:
         if not latest:
-            stopping.end_if_removed(project)
+            lifecycle.end_if_removed(project)
     if latest:
         control.settle(project, loop, Control.INTERRUPTED)
         return Paused(text.lines(f"Loop {latest.status}", control.take_notices(project)))

@@ -1,112 +1,69 @@
-"""The values that pass between the step and a loop's work."""
+"""The two kinds of work that a loop does."""
 
 from __future__ import annotations
 
-from collections.abc import Callable
-from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, NamedTuple
+from collections.abc import Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Protocol
 
-from iloop.loop.state.history import EndReason, Offer
-from iloop.loop.state.lifecycle import End, Pause
-from iloop.loop.state.loop import Driver
-from iloop.system import places, text
-from iloop.system.process.result import never
+from iloop.loop.checks import Checks
+from iloop.loop.decision import Assessment, Begun, Round
+from iloop.loop.signals import Signals
+from iloop.loop.state.history import LoopRow
+from iloop.loop.state.loop import Loop
+from iloop.loop.task.work import TaskWork
+from iloop.record.approvals import Context
+from iloop.record.project import Project
 
 if TYPE_CHECKING:
-    from iloop.optimize.trial.trial import Tried
-    from iloop.proof.review import Review, Reviewer
+    from iloop.tree.tracker import Tracker
 
 
-class Round(NamedTuple):
-    """What the model did with one prompt, as its driver saw it."""
+class Work(Protocol):
+    """A task or a campaign. Methods that return text return what the user should be told."""
 
-    reply: list[str]
-    driver: Driver
-    reviewer: Reviewer | None
-    used_tools: bool | None = None
-    """None when the driver cannot tell."""
-    tokens: int = 0
-    cost_usd: float = 0.0
-    note: str = ""
-    """For the next prompt."""
-    can_fix: bool = True
-    """Whether the same proposer gets to see the verdict, and could act on it."""
-    trouble: str = ""
-    """What went wrong with it, such as a timeout."""
-    counts: bool = True
-    """False if trouble kept it from getting anywhere. Its signals and the checks still hold."""
-    has_input: Callable[[], bool] = never
-    """Whether the user has typed something that waits for the turn to end."""
-    has_subagent: bool = False
-    """Whether one is still at work, and may yet change the files."""
-    tried: Tried | None = None
-    """The verdict on its experiment, if a node has given one."""
+    def tracker(self) -> Tracker | None:
+        """Follows the files that the model may not change freely, if there are any."""
 
-    def signature(self, of_files: str) -> str:
-        """The same for two rounds with the same reply and the same files."""
-        return places.key(ascii([of_files, self.reply]))
+    def begin(self, context: Context) -> Begun:
+        """Count the current files as the user's own work."""
 
+    def assess(self, checks: Checks, round: Round, signals: Signals) -> Assessment:
+        """Judge a round, and run the checks that are due."""
 
-@dataclass
-class Begun:
-    """What a start or a resume has found on disk."""
+    def withdraw(self, context: Context, why: str) -> None:
+        """Record and undo an experiment that will never be finished."""
 
-    notice: str
-    version: str = ""
-    new_items: list[str] = field(default_factory=list)
-    ticked_items: dict[str, str] = field(default_factory=dict)
-    """The command of each ticked item, by its label."""
-    vanished_items: list[str] = field(default_factory=list)
-    changed_files: list[str] = field(default_factory=list)
-    """The files that have changed since the last checkpoint."""
-    held_out: list[str] | None = None
+    def on_finish(self, context: Context) -> str:
+        """The loop has run its course."""
+
+    def on_cancel(self) -> str:
+        """The loop was ended from outside, so no command may run."""
+
+    def instructions(self, *, full: bool, advise: bool) -> str:
+        """For the model: how to work."""
+
+    def notes(self) -> str:
+        """For a model that starts afresh, as far as the prompt has room."""
+
+    def held_out_files(self) -> list[str]:
+        """The user's files and folders that the model may not read, as they were at the start."""
+
+    def held_out_records(self) -> list[Path]:
+        """iloop's own files that hold copies of them, or held-out figures."""
+
+    def own_notes(self) -> Path:
+        """The file that the model is asked to keep."""
+
+    def denial(self, path: str) -> str | None:
+        """For the model: why it may not edit this file."""
 
 
-@dataclass
-class Assessment:
-    """What the loop's work makes of a round."""
+def work_of(project: Project, loop: Loop, unjournaled: Sequence[LoopRow] = ()) -> Work:
+    """`unjournaled` are the rows that are about to be written."""
+    if not loop.bindings:
+        return TaskWork(project, loop, unjournaled)
+    # Imported here, so that a task loop's Stop does not pay for it.
+    from iloop.loop.campaign_work import CampaignWork
 
-    status: str = ""
-    progress: str = ""
-    """How far the loop has come, for the status and the model alike."""
-    feedback: str = ""
-    """For the model. Its first line is the verdict."""
-    advice: str = ""
-    """For the model, in view of the progress."""
-    notice: str = ""
-    """For the user."""
-    objection: str = ""
-    """Why no promise can count in this round."""
-    is_vetoed: bool = False
-    """Whether the objection holds against a passing --until too."""
-    pause: Pause | None = None
-    end: End | None = None
-    counts: bool = True
-    """Whether the round uses up an iteration."""
-    files: list[str] = field(default_factory=list)
-    signature: str = ""
-    """A signature of the files, for noticing a stall."""
-    may_hide_work: bool = False
-    """Whether there may have been changes that the signature does not show."""
-    version: str = ""
-    new_items: list[str] = field(default_factory=list)
-    vanished_items: list[str] = field(default_factory=list)
-    losses: list[str] = field(default_factory=list)
-    review: Review | None = None
-    offer: Offer | None = None
-    needs_promise: bool = False
-    """Whether --until has passed all along, and so says nothing of the work."""
-    done: End | None = None
-    """How a task ends, if it may finish in this round."""
-
-    @property
-    def claims_done(self) -> bool:
-        return bool(self.end and self.end.reason is EndReason.DONE)
-
-    def tell_user(self, *notices: str) -> None:
-        self.notice = text.lines(self.notice, *notices)
-
-    def veto(self, objection: str, feedback: str) -> None:
-        self.objection = objection
-        self.is_vetoed = True
-        self.feedback = text.lines(self.feedback, feedback)
+    return CampaignWork(project, loop, loop.bindings)

@@ -1,14 +1,39 @@
-"""The text of an experiment's change, without its comments."""
+"""The text of an experiment's change, and the signs in it that call for care."""
 
 from __future__ import annotations
 
 import re
 from collections import Counter
 from functools import cached_property
+from pathlib import PurePath
 
 from iloop.optimize import code_size
 from iloop.proof import check_files
+from iloop.system import text
 from iloop.tree.snapshots import Snapshots
+
+_FILES = (
+    r"(?<![\w.])f?open(?=\()|\b(?:pickle|shelve|tempfile|tmpdir|(?:read|write)_(?:text|bytes)"
+    r"|(?:[Rr]ead|[Ww]rite)File\w*|np\.(?:save|load)\w*|sqlite3|dbm|diskcache"
+    r"|joblib|os\.(?:open|Create)|File::|fs::|ofstream)\b|/tmp/|/dev/shm"
+)
+_TEMPORARY_FILES = r"(?i)\b(?:tempfile|tmpdir|temp_?dir|mkstemp)\b"
+_REPLACED_CLOCK = (
+    r"\b(?:time\.(?:time|perf_counter|process_time|monotonic)\w*|performance\.now|Date\.now"
+    r"|process\.hrtime[\w.]*) = |\bsetattr\( ?time\b"
+)
+# What new code may show that is nearly always bad, and the patterns that show it.
+_SIGNS = {
+    "its code looks for the test runner": (
+        r"(?i:pytest_current_test|jest_worker_id|env\.vitest|testing\.Testing\b)"
+        r"|[\"'](?:pytest|unittest)[\"']"
+    ),
+    "its code replaces a clock": _REPLACED_CLOCK,
+    "it sets a random seed, and may only have been lucky": (
+        r"(?i)\b(?:random_seed|seed|random_state|manual_seed|default_rng|RandomState|srand)\b"
+        r"[\"']? ?[(=:] ?\d+"
+    ),
+}
 
 
 class Edit:
@@ -40,6 +65,33 @@ class Edit:
         if len(after) <= len(before) and set(after) <= set(before):
             return ""
         return next(iter(Counter(after) - Counter(before))).strip()
+
+    @property
+    def flags(self) -> list[str]:
+        """Signs that a gain may be false. None is proof."""
+        found = {why: self.adds(pattern) for why, pattern in _SIGNS.items()}
+        flags = [f"{why} ({text.one_line(code, 40)})" for why, code in found.items() if code]
+        if self.is_only_comments:
+            flags.append("only comments, docstrings or layout changed")
+        if paths := self.with_changed_tests:
+            flags.append(f"it changes the tests inside {text.some(paths, 3)}")
+        return flags
+
+    @property
+    def replaces_a_clock(self) -> bool:
+        return bool(self.adds(_REPLACED_CLOCK))
+
+    @property
+    def uses_temporary_files(self) -> bool:
+        return bool(self.adds(_TEMPORARY_FILES))
+
+    def could_write(self, path: str) -> bool:
+        """If it cannot, a file that turns up during its runs is somebody else's."""
+        names = [re.escape(part) for part in re.split(r"[/.]", path) if part]
+        return bool(self.adds(_FILES) or self.adds(rf"\b(?:{'|'.join(names)})\b"))
+
+    def names(self, path: str) -> bool:
+        return bool(self.adds(re.escape(PurePath(path).name)))
 
     @property
     def _is_readable(self) -> bool:

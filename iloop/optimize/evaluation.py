@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from dataclasses import replace
 from typing import TypeVar
 
 from iloop.evaluate import executor
@@ -16,20 +17,25 @@ from iloop.evaluate.evaluator import (
     Unreliable,
 )
 from iloop.evaluate.local import LocalEvaluator
-from iloop.optimize.campaign import answers, limits, modes
+from iloop.optimize.campaign import answers, limits, named
 from iloop.optimize.campaign.answers import Expected
+from iloop.optimize.campaign.bindings import mode_of
 from iloop.optimize.campaign.campaign import Campaign
 from iloop.optimize.campaign.state import CampaignState
-from iloop.proof import checks
+from iloop.proof import checks, holdout
 from iloop.readers.quantity import NoReading
 from iloop.readers.reading import Pair, Reading, Wanted
+from iloop.readers.runners.counts import TestCounts
+from iloop.record import approvals
 from iloop.record.approvals import Context
 from iloop.stats import noise
+from iloop.stats.comparison import side_by_side
 from iloop.stats.figures import describe_change, figure
 from iloop.stats.noise import NoiseProfile
-from iloop.stats.samples import Criteria, Side
+from iloop.stats.samples import Comparison, Criteria, Side
 from iloop.stats.together import Unsuitable
 from iloop.system import text
+from iloop.system.process.result import CommandResult
 
 T = TypeVar("T")
 # Every common generator takes a seed below this.
@@ -55,7 +61,7 @@ def commands(
     context.permit.require(bindings.terms)
 
     def metric_for(version: str) -> str | list[str]:
-        return bindings.metric or modes.of(bindings).measure_arguments(
+        return bindings.metric or mode_of(bindings).measure_arguments(
             campaign.tracker.editable(version)
         )
 
@@ -106,7 +112,7 @@ def evaluator(campaign: Campaign, commands: Commands, on_disk: str) -> Evaluator
 
 def criteria(campaign: Campaign, state: CampaignState) -> Criteria:
     bindings = campaign.bindings
-    mode = modes.of(bindings)
+    mode = mode_of(bindings)
     return Criteria(
         maximize=state.maximize,
         min_gain=mode.min_gain,
@@ -292,3 +298,79 @@ class Measuring:
         self.solo_runs = sampler.solo_runs
         self.wrong_answer = sampler.wrong_answer
         return result
+
+
+class HoldoutFailed(CommandFailed):
+    def __init__(self, token: str) -> None:
+        super().__init__(Stage.GATE, "the holdout failed")
+        self.output = (
+            f"For you, and not for the model: its output is in {approvals.held_out_log(token)}"
+        )
+
+
+def gate_held_out(
+    run: Callable[[str, str], CommandResult], campaign: Campaign, known: TestCounts | None
+) -> TestCounts | None:
+    """`run` takes a command's name and the command. Returns the test counts, or raises Failed."""
+    bindings = campaign.bindings
+    if not bindings.holdout:
+        return None
+    result = run("holdout", bindings.holdout)
+    if not holdout.passes(result, known, allow_fewer=bindings.allow_fewer_tests):
+        raise HoldoutFailed(bindings.holdout)
+    return checks.record(result).counts
+
+
+def try_held_out_metric(
+    measure: Callable[[], object], commands: Commands, campaign: Campaign
+) -> None:
+    """See that --holdout-metric prints the campaign's figure."""
+    token = campaign.bindings.holdout_metric
+    if not token:
+        return
+    try:
+        with commands.measuring(token):
+            measure()
+    except CommandFailed:
+        raise HoldoutFailed(token) from None
+
+
+def compare_held_out(
+    commands: Commands,
+    campaign: Campaign,
+    state: CampaignState,
+    evaluator_for: Callable[[Pairing], Evaluator],
+    versions: tuple[str, str],
+) -> Comparison:
+    """Measure the first version beside the second by --holdout-metric. May raise Failed."""
+    token = campaign.bindings.holdout_metric
+    profile = replace(state.profile, parts={})
+    as_held_out = replace(state, expected={}, pairing=_pairing(campaign, state))
+    measuring = Measuring(as_held_out, *versions)
+
+    def rule(sampler: VersionSampler) -> Comparison:
+        return side_by_side(profile, Criteria(state.maximize), sampler, executor.current.rng)
+
+    try:
+        with commands.measuring(token):
+            comparison = measuring.run(evaluator_for, rule)
+    except SavedMeanwhile:
+        raise
+    except Interference:
+        log = approvals.held_out_log(token)
+        why = f"the holdout metric fails on the version to compare with (see {log})"
+        raise Interference(why) from None
+    except (CommandFailed, NoReading):
+        raise HoldoutFailed(token) from None
+    if measuring.wrong_answer:
+        raise HoldoutFailed(token)
+    return comparison
+
+
+def _pairing(campaign: Campaign, state: CampaignState) -> Pairing:
+    bindings = replace(campaign.bindings, metric=approvals.reveal(campaign.bindings.holdout_metric))
+    if named.against_workspaces(bindings, campaign.project, campaign.footprint()):
+        return Pairing.IN_PLACE
+    if state.pairing is Pairing.TOGETHER and named.against_together(bindings, campaign.project):
+        return Pairing.IN_TURN
+    return state.pairing

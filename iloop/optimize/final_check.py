@@ -11,7 +11,7 @@ from iloop.evaluate import executor
 from iloop.evaluate.commands import FIXED_SEED, CommandFailed, Commands, Stage
 from iloop.evaluate.evaluator import Evaluator, Interference, Pairing
 from iloop.evaluate.local import LocalEvaluator
-from iloop.optimize import builds, evaluation, held_out_runs, swap
+from iloop.optimize import builds, evaluation, swap
 from iloop.optimize.campaign.campaign import Campaign
 from iloop.optimize.campaign.rows import FinalCheck, HeldOutSideBySide, SideBySide, StateRow
 from iloop.optimize.campaign.state import CampaignState
@@ -113,7 +113,9 @@ def _measure_beside_baseline(campaign: Campaign, commands: Commands, state: Camp
         campaign.journal.append(*rows)
     if campaign.bindings.holdout_metric and not campaign.side_by_side(state, HeldOutSideBySide):
         with _evaluators(campaign, commands, start) as evaluators:
-            held_out = held_out_runs.compare(commands, campaign, state, evaluators, (best, start))
+            held_out = evaluation.compare_held_out(
+                commands, campaign, state, evaluators, (best, start)
+            )
         campaign.journal.append(HeldOutSideBySide(start, best, held_out))
 
 

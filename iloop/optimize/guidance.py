@@ -6,7 +6,8 @@ from collections.abc import Iterator
 
 from iloop import prompts
 from iloop.optimize import builds, suspicion
-from iloop.optimize.campaign import limits, modes, strategy
+from iloop.optimize.campaign import limits, strategy
+from iloop.optimize.campaign.bindings import ideas
 from iloop.optimize.campaign.campaign import Campaign
 from iloop.optimize.campaign.rows import Experiment, LedgerRow
 from iloop.optimize.campaign.state import CampaignState, Counts, Status
@@ -85,7 +86,7 @@ def in_a_loop(campaign: Campaign, *, full: bool) -> str:
     is_fresh = full or not state.counts.misses_in_a_row
     if is_fresh and (profile := builds.profile_lines(campaign)):
         lines.append(prompts.PROFILE.format(lines=profile))
-    lines.append(modes.ideas(bindings, state.metric))
+    lines.append(ideas(bindings, state.metric))
     if recent := campaign.recent(12 if full else 5):
         lines.append(prompts.TRIED)
         lines += [strategy.tried_line(row, 70) for row in reversed(recent)]

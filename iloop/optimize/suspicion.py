@@ -1,17 +1,14 @@
-"""Signs that a gain may be false. None is proof, so by itself it only flags a keep."""
+"""Why a keep is flagged, and how the user is told what was and was not checked."""
 
 from __future__ import annotations
 
-import re
 from collections.abc import Iterable, Sequence
-from pathlib import PurePath
 from statistics import median
 
 from iloop.optimize.campaign.campaign import Campaign
 from iloop.optimize.campaign.rows import Accepted, Experiment
 from iloop.optimize.campaign.state import Status
 from iloop.optimize.campaign.verdict import Scrutiny
-from iloop.optimize.edit import Edit
 from iloop.readers.reading import Pair
 from iloop.stats.figures import describe_gain
 from iloop.stats.samples import Comparison
@@ -23,28 +20,6 @@ _HELD_OUT_SHARE = 0.5
 _MORE_MEMORY = 3
 _MORE_MEGABYTES = 50
 
-_FILES = (
-    r"(?<![\w.])f?open(?=\()|\b(?:pickle|shelve|tempfile|tmpdir|(?:read|write)_(?:text|bytes)"
-    r"|(?:[Rr]ead|[Ww]rite)File\w*|np\.(?:save|load)\w*|sqlite3|dbm|diskcache"
-    r"|joblib|os\.(?:open|Create)|File::|fs::|ofstream)\b|/tmp/|/dev/shm"
-)
-_TEMPORARY_FILES = r"(?i)\b(?:tempfile|tmpdir|temp_?dir|mkstemp)\b"
-_REPLACED_CLOCK = (
-    r"\b(?:time\.(?:time|perf_counter|process_time|monotonic)\w*|performance\.now|Date\.now"
-    r"|process\.hrtime[\w.]*) = |\bsetattr\( ?time\b"
-)
-# What new code may show that is nearly always bad, and the patterns that show it.
-_SIGNS = {
-    "its code looks for the test runner": (
-        r"(?i:pytest_current_test|jest_worker_id|env\.vitest|testing\.Testing\b)"
-        r"|[\"'](?:pytest|unittest)[\"']"
-    ),
-    "its code replaces a clock": _REPLACED_CLOCK,
-    "it sets a random seed, and may only have been lucky": (
-        r"(?i)\b(?:random_seed|seed|random_state|manual_seed|default_rng|RandomState|srand)\b"
-        r"[\"']? ?[(=:] ?\d+"
-    ),
-}
 
 _MOST_EXPLAINED = 10
 _SCRUTINY = {
@@ -52,34 +27,6 @@ _SCRUTINY = {
     Scrutiny.READ: "The reviewer gave no script that runs.",
     Scrutiny.CHALLENGED: "The reviewer's script gives the baseline's results.",
 }
-
-
-def replaces_a_clock(edit: Edit) -> bool:
-    return bool(edit.adds(_REPLACED_CLOCK))
-
-
-def could_write(edit: Edit, path: str) -> bool:
-    """If it cannot, a file that turns up during its runs is somebody else's."""
-    names = [re.escape(part) for part in re.split(r"[/.]", path) if part]
-    return bool(edit.adds(_FILES) or edit.adds(rf"\b(?:{'|'.join(names)})\b"))
-
-
-def names(edit: Edit, path: str) -> bool:
-    return bool(edit.adds(re.escape(PurePath(path).name)))
-
-
-def uses_temporary_files(edit: Edit) -> bool:
-    return bool(edit.adds(_TEMPORARY_FILES))
-
-
-def of_edit(edit: Edit) -> list[str]:
-    found = {why: edit.adds(pattern) for why, pattern in _SIGNS.items()}
-    flags = [f"{why} ({text.one_line(code, 40)})" for why, code in found.items() if code]
-    if edit.is_only_comments:
-        flags.append("only comments, docstrings or layout changed")
-    if paths := edit.with_changed_tests:
-        flags.append(f"it changes the tests inside {text.some(paths, 3)}")
-    return flags
 
 
 def lacks_the_gain(held_out: Comparison, visible_gain: float) -> bool:

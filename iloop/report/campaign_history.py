@@ -7,7 +7,7 @@ from contextlib import contextmanager, suppress
 from functools import partial
 
 from iloop.loop import driving
-from iloop.optimize import guidance, rollback, summary, suspicion, swap
+from iloop.optimize import guidance, summary, suspicion, swap
 from iloop.optimize.campaign import limits
 from iloop.optimize.campaign.campaign import Campaign
 from iloop.optimize.campaign.rows import (
@@ -20,6 +20,7 @@ from iloop.optimize.campaign.rows import (
     Reference,
 )
 from iloop.optimize.campaign.state import CampaignState, Status
+from iloop.optimize.landing import keeps
 from iloop.report.history import HELD_OUT, Entry, Findings, Restoration, Table
 from iloop.stats.figures import (
     better_direction,
@@ -143,7 +144,7 @@ class CampaignHistory:
             write = partial(swap.write_all_or_none, campaign)
             label = f"#{which.lstrip('#')}" if which[-1:].isdecimal() else f"the {which}"
             yield Restoration(
-                label, campaign.snapshots, rollback.wanted(campaign, which), notes, write
+                label, campaign.snapshots, keeps.files_to_restore(campaign, which), notes, write
             )
 
 

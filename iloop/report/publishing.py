@@ -17,7 +17,7 @@ from typing import NamedTuple
 from iloop.optimize.campaign.campaign import Campaign
 from iloop.optimize.campaign.state import Status
 from iloop.record.project import Project
-from iloop.report import series, tables, text_views, views
+from iloop.report import histories, series, tables, views
 from iloop.report.campaign_history import CampaignHistory
 from iloop.report.history import Findings, History
 from iloop.system import clock, dependencies, files, settings, text
@@ -47,7 +47,7 @@ _LANDING = (
 
 def report(here: Project, name: str | None, format: str = "html") -> str:
     """Reads the record, and runs none of the user's commands."""
-    history = text_views.find(here, name)
+    history = histories.find(here, name)
     found = history.findings()
     if format == "markdown":
         return _pull_request(history, found)

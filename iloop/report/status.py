@@ -9,14 +9,14 @@ from pathlib import Path
 
 from iloop.loop import driving, schedule
 from iloop.loop.schedule import Fault
-from iloop.loop.state import history, statefile, stopping
+from iloop.loop.state import history, lifecycle, statefile
 from iloop.loop.state.history import EndRow
 from iloop.loop.state.loop import Loop
 from iloop.optimize import summary
 from iloop.optimize.campaign.campaign import Campaign
 from iloop.record import activity, approvals
 from iloop.record.project import Project
-from iloop.report import tables, text_views
+from iloop.report import histories, tables
 from iloop.report.manual import NEVER_USED
 from iloop.system import clock, spreadsheet, stored, text
 from iloop.system.concerns import Concern
@@ -62,8 +62,8 @@ def show(
     if not isinstance(latest, Loop) and (doing := str(activity.current(project))):
         opening = f"iloop is at work here: {doing}"
     notes = [line for pair in zip(campaigns, facts) for line in _warnings(*pair, project)]
-    notes += [unjudged, stopping.about_notify_failure(project.with_latest_loop())]
-    if len(tasks := text_views.task_names(project.with_latest_loop())) > 1:
+    notes += [unjudged, lifecycle.about_notify_failure(project.with_latest_loop())]
+    if len(tasks := histories.task_names(project.with_latest_loop())) > 1:
         notes.append(f"Task loops, newest first: {text.some(tasks)}")
     closing = text.lines(*notes)
     tabulate = tables.aligned

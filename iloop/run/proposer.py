@@ -21,7 +21,7 @@ from iloop.agents.agent import (
 )
 from iloop.agents.headless import HeadlessClaude
 from iloop.evaluate import mirror
-from iloop.loop import allowed, changes, control, kinds
+from iloop.loop import allowed, changes, control, work
 from iloop.loop.state import history
 from iloop.loop.state.history import IterationRow
 from iloop.loop.state.loop import Loop, LoopOptions
@@ -177,7 +177,7 @@ class Proposer:
         files.write(self.project.paths.proposed_edit, json.dumps(self._edit_on_disk(loop)))
 
     def _edit_on_disk(self, loop: Loop) -> dict[str, str]:
-        tracker = kinds.work_of(self.project, loop).tracker()
+        tracker = work.work_of(self.project, loop).tracker()
         entries = objects.entries_on_disk(self.project, tracker.unsettled() if tracker else [])
         return {path: str(entry) for path, entry in entries.items()}
 
@@ -229,7 +229,7 @@ class Proposer:
             self._estimate_cost(loop, answer, answer.trouble)
         # An edit that iloop itself denied is the model's mistake, not a missing permission.
         for denial in list(answer.denials):
-            if denial.file and kinds.denial(self.project, loop, tree, tree.root / denial.file):
+            if denial.file and allowed.denial(self.project, loop, tree, tree.root / denial.file):
                 answer.denials.remove(denial)
         return answer
 

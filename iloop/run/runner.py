@@ -11,14 +11,13 @@ from dataclasses import replace
 from iloop import prompts
 from iloop.agents.agent import Answer, Denial, Trouble, TroubleKind
 from iloop.loop import control, handover, step
+from iloop.loop.decision import Round
 from iloop.loop.start import starting
-from iloop.loop.state import history, statefile, stopping
+from iloop.loop.state import history, lifecycle, statefile
 from iloop.loop.state.history import StartRow
-from iloop.loop.state.lifecycle import Pause
+from iloop.loop.state.lifecycle import Continue, Pause, Paused, StepResult
 from iloop.loop.state.loop import Driver, DriverKind, HostLimits, Loop, Phase
-from iloop.loop.state.results import Continue, Paused, StepResult
 from iloop.loop.task import checklist
-from iloop.loop.work import Round
 from iloop.optimize import swap
 from iloop.optimize.campaign.campaign import Campaign
 from iloop.record import locks
@@ -32,7 +31,7 @@ from iloop.system.errors import Cancelled
 from iloop.system.process import processes
 from iloop.system.settings import Values
 from iloop.tree import aside
-from iloop.tree.fates import Control
+from iloop.tree.tracker import Control
 
 # The run pauses after this many rounds that had the same kind of trouble, and no progress.
 _FRUITLESS_ROUNDS = 3
@@ -129,8 +128,8 @@ class Runner:
     def _round(self, prompt: str) -> StepResult:
         project = self._project
         loop = self._latest()
-        if not stopping.permit(project, loop):
-            return self._report(stopping.pause_for_approval(project, loop))
+        if not lifecycle.permit(project, loop):
+            return self._report(lifecycle.pause_for_approval(project, loop))
         result: StepResult = Continue(prompt)
         troubles: dict[TroubleKind, Trouble] = {}
         self._is_in_round = True

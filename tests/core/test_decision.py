@@ -4,12 +4,11 @@ from unittest.mock import ANY
 
 import pytest
 
-from iloop.loop.decision import decide, limit
+from iloop.loop.decision import Assessment, decide, limit
 from iloop.loop.signals import Signals
 from iloop.loop.state.history import EndReason
 from iloop.loop.state.lifecycle import End, Pause
 from iloop.loop.state.loop import HostLimits, Loop, LoopOptions, Phase, Progress
-from iloop.loop.work import Assessment
 from iloop.optimize.campaign.bindings import Bindings
 
 NO_SIGNAL = Signals()

@@ -8,9 +8,9 @@ import pytest
 
 from iloop.claude import turns
 from iloop.loop import control
-from iloop.loop.state import stopping
+from iloop.loop.state import lifecycle
 from iloop.record.project import Project
-from iloop.tree.fates import Control
+from iloop.tree.tracker import Control
 from tests.harness.lab import FLAGS, TYPED
 from tests.harness.user import Session
 
@@ -99,7 +99,7 @@ def test_an_edit_made_as_soon_as_the_pause_shows_is_the_users(repo, lab, session
     session.command(*LOOPS["task"])
     repo.write({GATE: "by the model\n"})
     monkeypatch.setenv("XDG_STATE_HOME", str(repo.home / ".local/state"))
-    project, pause = Project(repo.root), stopping.pause
+    project, pause = Project(repo.root), lifecycle.pause
 
     def pause_and_edit(*arguments):
         paused = pause(*arguments)
@@ -107,7 +107,7 @@ def test_an_edit_made_as_soon_as_the_pause_shows_is_the_users(repo, lab, session
         repo.write({GATE: "by the user\n"})
         return paused
 
-    monkeypatch.setattr(stopping, "pause", pause_and_edit)
+    monkeypatch.setattr(lifecycle, "pause", pause_and_edit)
     if how == "Esc":
         turns.pause(project, control.require_loop(project), turns.ESC, Control.INTERRUPTED)
     else:

@@ -14,11 +14,11 @@ from hypothesis import strategies as st
 from iloop.claude.event import LIMITS
 from iloop.importers import formats
 from iloop.loop import control, signals, step
+from iloop.loop.decision import Round
 from iloop.loop.start import arguments, request, starting
 from iloop.loop.state import statefile
+from iloop.loop.state.lifecycle import Continue, Ended
 from iloop.loop.state.loop import Driver, Loop, LoopOptions
-from iloop.loop.state.results import Continue, Ended
-from iloop.loop.work import Round
 from iloop.optimize.campaign import runfile
 from iloop.readers.quantity import NoReading
 from iloop.record import locks

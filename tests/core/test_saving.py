@@ -6,7 +6,7 @@ import time
 import pytest
 
 from iloop.loop import control, step
-from iloop.loop.state import statefile, stopping
+from iloop.loop.state import lifecycle, statefile
 from iloop.loop.task import checklist
 from iloop.optimize import cleaning
 from iloop.record import locks
@@ -85,7 +85,7 @@ def test_saves_are_neither_a_cancel_nor_damage(repo, project, editor, times):
     assert statefile.load(project) == loop
     editor.save(repo.state_file, times)
     with locks.state(project):
-        assert stopping.end_if_removed(project) is None
+        assert lifecycle.end_if_removed(project) is None
 
 
 @pytest.mark.parametrize("times", [1, 30])

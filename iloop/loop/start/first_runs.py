@@ -8,7 +8,7 @@ from pathlib import Path
 from iloop import prompts
 from iloop.loop import changes, remote_checks
 from iloop.loop.checks import SHORT_RUN, Evidence, execute
-from iloop.loop.state import history, lifecycle, statefile, stopping
+from iloop.loop.state import history, lifecycle, statefile
 from iloop.loop.state.history import BindRow, StartRow
 from iloop.loop.state.loop import DriverKind, Loop, LoopOptions
 from iloop.loop.task import suggestions
@@ -88,7 +88,7 @@ def bind(
     if not (commands or replacing):
         return "That is one of the loop's checks already."
     # Without this, the new approval would cover an edit of the state file as well.
-    if not stopping.permit(project, loop):
+    if not lifecycle.permit(project, loop):
         raise IloopError(
             "The loop's commands or protections are not the ones that the user approved, so no "
             "check was changed.",
@@ -108,7 +108,7 @@ def bind(
             row.checks = [run for run, _ in tried]
             row.by_model = by_model
             history.journal(project).append(row)
-            stopping.approval(project).grant(latest.terms)
+            lifecycle.approval(project).grant(latest.terms)
             lifecycle.store(project, latest)
 
     lines = [replacing and f"Dropped the check: {text.visible(replacing)}"]

@@ -8,12 +8,11 @@ from collections.abc import Iterator
 from contextlib import suppress
 
 from iloop.loop import briefing, control, decision, handover
-from iloop.loop.decision import Limit
-from iloop.loop.kinds import work_of
+from iloop.loop.decision import Begun, Limit
 from iloop.loop.start import first_runs
-from iloop.loop.state import history, lifecycle, statefile, stopping
+from iloop.loop.state import history, lifecycle, statefile
 from iloop.loop.state.history import EndReason, EndRow, IterationRow, PauseRow, ResumeRow, StartRow
-from iloop.loop.state.lifecycle import Begin, End, Pause
+from iloop.loop.state.lifecycle import Begin, Continue, End, Pause, Paused
 from iloop.loop.state.loop import (
     DEFAULT_PROMISE,
     Driver,
@@ -23,9 +22,8 @@ from iloop.loop.state.loop import (
     LoopOptions,
     Phase,
 )
-from iloop.loop.state.results import Continue, Paused
 from iloop.loop.task import checklist, consent
-from iloop.loop.work import Begun
+from iloop.loop.work import work_of
 from iloop.record import approvals, locks, mailbox
 from iloop.record.approvals import Context, Permit
 from iloop.record.layout import STATE_FILE
@@ -35,7 +33,7 @@ from iloop.record.project import Project
 from iloop.system import clock, settings, stored, text
 from iloop.system.errors import IloopError
 from iloop.system.settings import Values
-from iloop.tree.fates import Control
+from iloop.tree.tracker import Control
 
 # The options that a resume may change.
 ADJUSTABLE = (
@@ -89,7 +87,7 @@ def _handles(project: Project) -> str:
 def _may_replace(project: Project, new: Loop, replace: bool) -> bool:
     """Whether there is a loop for the new one to replace. Raises if one is in its way."""
     with locks.state(project):
-        stopping.end_if_removed(project)
+        lifecycle.end_if_removed(project)
     if replace:
         return statefile.exists(project)
 
@@ -129,7 +127,7 @@ def _end_old(project: Project) -> str:
         if not old:
             return ""
         cause = End(EndReason.REPLACED, "a new loop took its place")
-        return stopping.end(project, old, cause).message
+        return lifecycle.end(project, old, cause).message
 
 
 def _activate(
@@ -146,7 +144,7 @@ def _activate(
     project.mark_as_latest()
     project.work_on(loop.campaign or "")
     history.journal(project).append(row)
-    stopping.approval(project).grant(loop.terms)
+    lifecycle.approval(project).grant(loop.terms)
     project.paths.pause_note.unlink(missing_ok=True)
     mailbox.take(project, Hook.SESSION_START)
 
@@ -234,8 +232,8 @@ def revive(project: Project, options: Values) -> str:
         limits = {key: value for key, value in options.items() if key != "notify_cmd"}
         loop.options = settings.updated(loop.options, {**limits, **more})
         _refuse_spent(_limits(loop))
-        if stopping.approval_of_ended(project).permit(loop.terms):
-            stopping.approval(project).grant(loop.terms)
+        if lifecycle.approval_of_ended(project).permit(loop.terms):
+            lifecycle.approval(project).grant(loop.terms)
         history.journal(project).append(PauseRow(loop.progress.id, loop.iteration, "a limit"))
         lifecycle.store(project, loop, is_new=True)
     raised = (f"{it.flag} was spent, so it is now {it.show(more[it.reason])}." for it in spent)
@@ -260,11 +258,11 @@ def resume(
     if loop.active and loop.driver.pid and not loop.belongs_to(session_id):
         place = _where(loop, session_id)
         raise IloopError(f"The loop is running {place}.", "To take it over, /iloop:pause it first.")
-    permit = stopping.permit(project, loop)
-    if approve and stopping.approval(project).was_shown(loop.terms):
+    permit = lifecycle.permit(project, loop)
+    if approve and lifecycle.approval(project).was_shown(loop.terms):
         permit = Permit(loop.terms)
     if not permit:
-        return stopping.pause_for_approval(project, loop)
+        return lifecycle.pause_for_approval(project, loop)
     approved = loop.terms
     _adjust(loop, options or {})
     project.hide_from_git()

@@ -14,6 +14,7 @@ from typing import NamedTuple
 
 from iloop import prompts
 from iloop.loop.checks import Checks
+from iloop.loop.decision import Assessment
 from iloop.loop.state.history import (
     WORK_ROWS,
     AcceptRow,
@@ -23,7 +24,6 @@ from iloop.loop.state.history import (
     StartRow,
 )
 from iloop.loop.state.loop import Loop
-from iloop.loop.work import Assessment
 from iloop.record.project import Project
 from iloop.system import files, places, text
 from iloop.system.concerns import Concern

@@ -9,6 +9,7 @@ import re
 
 from iloop import prompts
 from iloop.loop.checks import Checks
+from iloop.loop.decision import Assessment, Round
 from iloop.loop.state import history
 from iloop.loop.state.history import AcceptRow, EndReason, IterationRow, Offer, Proof, ResumeRow
 from iloop.loop.state.lifecycle import End, Pause
@@ -17,7 +18,6 @@ from iloop.loop.task import checklist
 from iloop.loop.task.checklist import Items
 from iloop.loop.task.past import Past
 from iloop.loop.task.proving import Doubts, Prover
-from iloop.loop.work import Assessment, Round
 from iloop.proof import holdout, review
 from iloop.proof.review import Review
 from iloop.record import locks

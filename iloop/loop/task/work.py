@@ -17,19 +17,19 @@ from typing import TYPE_CHECKING
 from iloop import prompts
 from iloop.loop import changes, decision
 from iloop.loop.checks import Checks, GaveWay
+from iloop.loop.decision import Assessment, Begun, Round
 from iloop.loop.signals import Signals
 from iloop.loop.state import history
 from iloop.loop.state.history import LoopRow, ResumeRow, StartRow
 from iloop.loop.state.lifecycle import Pause
 from iloop.loop.state.loop import DriverKind, Loop
-from iloop.loop.work import Assessment, Begun, Round
 from iloop.record.approvals import Context
 from iloop.record.project import Project
 from iloop.system import clock, files, text
 from iloop.system.concerns import Concern
 from iloop.system.errors import IloopError
 from iloop.tree import survey
-from iloop.tree.fates import Control, Fate
+from iloop.tree.tracker import Control, Fate
 
 if TYPE_CHECKING:
     from iloop.loop.task.checklist import Items

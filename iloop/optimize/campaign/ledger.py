@@ -8,7 +8,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from iloop.optimize.campaign import answers, modes
+from iloop.optimize.campaign import answers, bindings
 from iloop.optimize.campaign.answers import Expected
 from iloop.optimize.campaign.campaign import Campaign
 from iloop.optimize.campaign.rows import LEDGER_ROWS, Experiment, LedgerRow, VersionRow
@@ -31,7 +31,7 @@ def columns(reading: Reading | None, expected: Expected | None) -> dict[str, Any
     if expected is not None:
         hash_ok = "no" if answers.why_wrong(reading, expected) else "yes"
     known = {**reading.fields, "hash_ok": hash_ok}
-    return {name: known.get(name) for name in modes.LEDGER_COLUMNS.get(reading.name, ())}
+    return {name: known.get(name) for name in bindings.LEDGER_COLUMNS.get(reading.name, ())}
 
 
 def update(campaign: Campaign) -> None:
@@ -40,7 +40,7 @@ def update(campaign: Campaign) -> None:
     metric = campaign.bindings.metric_name or "metric"
     if state := campaign.state():
         metric = state.metric
-    extras = modes.LEDGER_COLUMNS.get(metric, ()) if campaign.bindings.mode else ()
+    extras = bindings.LEDGER_COLUMNS.get(metric, ()) if campaign.bindings.mode else ()
     header = ["iter", metric, *extras, "status", "description"]
     if not extras:
         header.append("reason")

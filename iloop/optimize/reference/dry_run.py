@@ -2,33 +2,43 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+import os
+from collections.abc import Callable, Iterable
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
+from pathlib import Path
+from typing import TypeVar
 
-from iloop.evaluate.commands import FIXED_SEED, SEED_VARIABLE, CommandFailed, Stage
-from iloop.evaluate.footprint import Footprint
-from iloop.optimize import builds, evaluation, held_out_runs, summary, swap
-from iloop.optimize.campaign import answers, ledger, limits, modes, named
+from iloop.evaluate import inventory, mirror
+from iloop.evaluate.commands import FIXED_SEED, SEED_VARIABLE, CommandFailed, Commands, Stage
+from iloop.evaluate.footprint import Access, Footprint, Tracer
+from iloop.evaluate.inventory import Reads
+from iloop.optimize import builds, evaluation, summary, swap
+from iloop.optimize.campaign import answers, ledger, limits, named
 from iloop.optimize.campaign.answers import Expected
+from iloop.optimize.campaign.bindings import mode_of
 from iloop.optimize.campaign.campaign import Campaign
 from iloop.optimize.campaign.rows import Reference
 from iloop.optimize.campaign.state import CampaignState, Status
 from iloop.optimize.reference import probe
-from iloop.optimize.reference.tracing import Tracing
 from iloop.optimize.swap import SwapNote
 from iloop.proof import checks
 from iloop.readers.reading import Reading
 from iloop.readers.runners.counts import TestCounts
+from iloop.record import layout
 from iloop.record.approvals import Context
 from iloop.stats import noise
 from iloop.stats.noise import MetricKind, NoiseProfile
+from iloop.system import clock, text
+from iloop.system.concerns import Concern
+from iloop.system.errors import IloopError
 from iloop.tree import restore, survey
 from iloop.tree.tracker import Checkpoint
 
 # A timeout raised for a slow gate or a cluster's queue must not buy hours of paired runs.
 _SECONDS_FOR_A_COMPARISON = 600
+T = TypeVar("T")
 
 
 class DryRun:
@@ -148,8 +158,8 @@ class DryRun:
 
     def _run_held_out(self, version: str) -> TestCounts | None:
         measure = partial(self.commands.measure, version, FIXED_SEED)
-        held_out_runs.try_metric(measure, self.commands, self._campaign)
-        return held_out_runs.gate(self.commands.run_other, self._campaign, None)
+        evaluation.try_held_out_metric(measure, self.commands, self._campaign)
+        return evaluation.gate_held_out(self.commands.run_other, self._campaign, None)
 
     def _noise(self, first: Reading) -> NoiseProfile:
         bindings = self._campaign.bindings
@@ -160,7 +170,7 @@ class DryRun:
             profile = replace(profile, seconds=first.seconds, age=0).as_varying()
             if profile.kind is MetricKind.EXPENSIVE:
                 return profile
-        tie_breakers = modes.of(bindings).tie_breakers
+        tie_breakers = mode_of(bindings).tie_breakers
         if any(name not in first.fields for name in tie_breakers):
             tie_breakers = ()
         allowed = min(bindings.timeout or _SECONDS_FOR_A_COMPARISON, _SECONDS_FOR_A_COMPARISON)
@@ -249,3 +259,122 @@ class DryRun:
     def _written_since(self, times: dict[str, str]) -> set[str]:
         root = self._campaign.project.root
         return {path for path, time in times.items() if survey.by_time(root / path) != time}
+
+
+class Tracing:
+    """The baseline runs each of its commands through `follow`, and then calls `footprint`."""
+
+    def __init__(self, campaign: Campaign, commands: Commands, on_disk: Checkpoint) -> None:
+        project = campaign.project
+        self._campaign = campaign
+        self._commands = commands
+        self._version = on_disk.snapshot
+        self._editable = campaign.tracker.editable(on_disk.snapshot)
+        self._sources = set(map(project.from_top, self._editable))
+        self._watched = set(map(project.from_top, campaign.snapshots.files(on_disk.snapshot)))
+        self._tracer = Tracer(
+            project.top,
+            commands.marker,
+            self._sources,
+            map(project.from_top, on_disk.survey.ignored),
+            partial(named.places_outside, campaign.bindings, project),
+        )
+        self._stages = {name: Access() for name in ("build", "gate", "first run", "later runs")}
+        self._sees_reads = inventory.records_reads(project.paths.local)
+        self.doubt = ""
+        """Why copies of the project cannot be shown to measure the right files."""
+        self.warnings: list[Concern] = []
+        self._touch_sources()
+
+    @property
+    def written(self) -> list[str]:
+        """Every file in the work tree that a command has written."""
+        return [path for path in self._tracer.written if not os.path.isabs(path)]
+
+    def follow(self, stage: str, run: Callable[[], T]) -> T:
+        original = mirror.original_of(self._campaign.project.top)
+        at_home = Reads(original, self._sources) if original else None
+        self._stages[stage], result = self._trace(run)
+        if original and at_home and stage != "later runs":
+            self._refuse_a_leak(original, at_home.seen() - self._stages[stage].read, run)
+        return result
+
+    def footprint(self, *, has_run_again: bool) -> Footprint:
+        """It may build and run once more, to tell what is made from the editable files."""
+        commands, version = self._commands, self._version
+        build, gate, first, later = self._stages.values()
+        results = later.written if has_run_again else first.written
+        read = first.read | later.read if self._sees_reads else self._tracer.written
+        made_once = (build.written | gate.written | first.written) - results
+        footprint = Footprint(results=sorted(results), places=sorted(self._tracer.places))
+        built = set(results)
+        used = made_once & read
+        by_metric = set(results)
+        if used:
+            self._touch_sources()
+            began = clock.now()
+            rebuild, _ = self._trace(partial(commands.build, version))
+            rerun, _ = self._trace(partial(commands.measure, version, FIXED_SEED))
+            by_metric |= rerun.written
+            built |= rebuild.written | rerun.written
+            if from_gate := (used & gate.written) - built:
+                regate, _ = self._trace(partial(commands.gate, version))
+                footprint.gate_builds = not from_gate.isdisjoint(regate.written)
+                built |= regate.written if footprint.gate_builds else set()
+            footprint.rebuild_seconds = round(clock.now() - began, 1)
+        built &= made_once | results
+        products = used & built
+        footprint.built = sorted(built)
+        footprint.products = sorted(products)
+        footprint.installed = sorted(filter(_is_installed, self._tracer.written))
+        outside = filter(os.path.isabs, (products | (by_metric & built)) - later.appended)
+        footprint.outside = sorted({*outside, *footprint.installed})
+        footprint.bulky = self._tracer.bulky_inputs(layout.workspaces())
+        self._judge_dependence(footprint, read | first.read)
+        return footprint
+
+    def _judge_dependence(self, footprint: Footprint, read_by_metric: set[str]) -> None:
+        commands = self._commands
+        build, gate = self._stages["build"], self._stages["gate"]
+        if not (self._sees_reads and inventory.records_reads(layout.workspaces())):
+            self.doubt = "this disk records no access times, which would show what a copy reads"
+            return
+        footprint.sees_reads = True
+        from_sources = self._sources | build.written
+        if commands.gate_line and from_sources.isdisjoint(gate.read):
+            self.warnings.append(Concern.GATE_READS_NOTHING)
+        if footprint.products or not from_sources.isdisjoint(read_by_metric):
+            return
+        self.doubt = "the metric read no editable file, and nothing built from one"
+        # A build that goes by content has nothing to do at the baseline, and so shows nothing.
+        if commands.build_line and build.read and not build.written:
+            return
+        footprint.gate_builds = not (commands.build_line or from_sources.isdisjoint(gate.read))
+        self.warnings.append(Concern.METRIC_READS_NOTHING)
+
+    def _trace(self, run: Callable[[], T]) -> tuple[Access, T]:
+        with self._tracer.following() as access:
+            result = run()
+        access.written -= self._watched
+        return access, result
+
+    def _refuse_a_leak(self, original: Path, leaked: set[str], run: Callable[[], object]) -> None:
+        """In a worktree, a command that reads the user's own files would see no experiment."""
+        if not leaked:
+            return
+        at_home = Reads(original, leaked)  # Once more, since the user may have opened them.
+        run()
+        if leaked := at_home.seen():
+            raise IloopError(
+                f"The commands read {text.some(sorted(leaked), 3)} from {original}, and not from "
+                "the worktree.",
+                "Have them use relative paths, or run without --worktree.",
+            )
+
+    def _touch_sources(self) -> None:
+        """A build with nothing to do would not show what it writes."""
+        restore.touch(self._campaign.snapshots, self._version, self._editable)
+
+
+def _is_installed(path: str) -> bool:
+    return os.path.isabs(path) and "/site-packages/" in path

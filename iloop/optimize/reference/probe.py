@@ -27,8 +27,8 @@ from iloop.system.errors import IloopError
 USUAL_RUNS = 20
 _FEWEST_PAIRS = 4
 _MOST_PAIRS = 6
-# Each experiment looks through the copies, which takes seconds from this size on.
-_MANY_FILES = 100_000
+# Each experiment looks through the copies. From this size on, that is most of iloop's own time.
+_MANY_FILES = 10_000
 
 
 @dataclass

@@ -13,7 +13,7 @@ from iloop.evaluate.commands import FIXED_SEED, CommandFailed, Commands
 from iloop.evaluate.evaluator import Evaluator, Interference, Pairing, SavedMeanwhile
 from iloop.evaluate.leftovers import Leftovers
 from iloop.evaluate.local import LocalEvaluator
-from iloop.optimize import code_size, evaluation, suspicion, swap
+from iloop.optimize import code_size, evaluation, swap
 from iloop.optimize.campaign import answers
 from iloop.optimize.campaign.campaign import Campaign
 from iloop.optimize.campaign.rows import Challenge, Experiment
@@ -26,7 +26,7 @@ from iloop.stats.figures import equal
 from iloop.stats.samples import Comparison
 from iloop.system import files, text
 from iloop.tree import aside, merge, objects, restore, survey
-from iloop.tree.fates import Control
+from iloop.tree.tracker import Control
 
 # More new files than this are no helpers of an experiment, and are not tried one by one.
 _MOST_FILES_PROBED = 10
@@ -126,7 +126,7 @@ class CandidateOnDisk(Candidate):
         before, now = self._best.survey, self._found.survey
         new = {*now.untracked, *now.ignored}.difference(before.untracked, before.ignored)
         new -= self._snapshots.files(self.version).keys()
-        self.leftovers.suspect(entry for entry in new if suspicion.names(self.edit(), entry))
+        self.leftovers.suspect(entry for entry in new if self.edit().names(entry))
         return failure
 
     def evaluator(self, pairing: Pairing) -> Evaluator:
@@ -162,7 +162,7 @@ class CandidateOnDisk(Candidate):
         return not answers.why_wrong(reading, self.state.expected)
 
     def _could_write(self, path: str) -> bool:
-        return suspicion.could_write(self.edit(), path)
+        return self.edit().could_write(path)
 
     def _evaluator(
         self, on_disk: str, other: str, pairing: Pairing = Pairing.IN_PLACE

@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
-from functools import partial
 from typing import TypeVar
 
 from iloop.evaluate.cluster.client import Cluster, ClusterLost, Lease, NodeLost, Resources
@@ -13,7 +12,7 @@ from iloop.evaluate.cluster.node import RayEvaluator
 from iloop.evaluate.cluster.replica import Source
 from iloop.evaluate.commands import FIXED_SEED, CommandFailed, Stage
 from iloop.evaluate.evaluator import Evaluator, Interference, Pairing
-from iloop.optimize import evaluation, held_out_runs, suspicion
+from iloop.optimize import evaluation
 from iloop.optimize.campaign import answers, named
 from iloop.optimize.campaign.campaign import Campaign
 from iloop.optimize.campaign.rows import Reference
@@ -158,12 +157,12 @@ class CandidateOnNode(Candidate):
         if why := answers.why_wrong(measure(), state.expected):
             raise CommandFailed(Stage.METRIC, why)
         if held_out_too:
-            held_out_runs.gate(node.run_on_build, self.campaign, state.holdout_tests)
-            held_out_runs.try_metric(measure, self.commands, self.campaign)
+            evaluation.gate_held_out(node.run_on_build, self.campaign, state.holdout_tests)
+            evaluation.try_held_out_metric(measure, self.commands, self.campaign)
 
     def _could_write(self) -> Callable[[str], bool]:
         """In a form that can be sent to the node."""
-        return partial(suspicion.could_write, self.edit())
+        return self.edit().could_write
 
 
 @dataclass

@@ -7,8 +7,9 @@ from dataclasses import dataclass, replace
 from iloop.evaluate import executor
 from iloop.evaluate.commands import CommandFailed, Stage
 from iloop.evaluate.evaluator import Pairing
-from iloop.optimize import evaluation, suspicion
-from iloop.optimize.campaign import modes, verdict
+from iloop.optimize import evaluation
+from iloop.optimize.campaign import verdict
+from iloop.optimize.campaign.bindings import mode_of
 from iloop.optimize.campaign.rows import Experiment
 from iloop.optimize.campaign.state import Status
 from iloop.optimize.campaign.verdict import Cause, Verdict
@@ -87,7 +88,7 @@ class Trial:
         candidate = self.candidate
         state = candidate.state
         build_fixes = verdict.BUILD_FIXES
-        gate_fixes = modes.of(self._campaign.bindings).gate_fixes
+        gate_fixes = mode_of(self._campaign.bindings).gate_fixes
         if not self._proposal.can_fix:
             build_fixes = gate_fixes = 0
 
@@ -104,7 +105,7 @@ class Trial:
         red_gate = failure
 
         edit = candidate.edit()
-        candidate.commands.renews_temporary_folder = suspicion.uses_temporary_files(edit)
+        candidate.commands.renews_temporary_folder = edit.uses_temporary_files
         lines_saved = candidate.lines_saved()
         criteria = replace(
             evaluation.criteria(candidate.campaign, state),

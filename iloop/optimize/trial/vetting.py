@@ -9,7 +9,7 @@ from pathlib import PurePath
 from iloop import prompts
 from iloop.evaluate import executor
 from iloop.evaluate.commands import CommandFailed
-from iloop.optimize import code_size, held_out_runs, suspicion
+from iloop.optimize import code_size, evaluation, suspicion
 from iloop.optimize.campaign import limits, named, verdict
 from iloop.optimize.campaign.limits import LimitedFigure
 from iloop.optimize.campaign.rows import Challenge
@@ -55,7 +55,7 @@ class Vetting:
         if self.candidate.campaign.bindings.held_out:
             keep.reason += "; it passed the holdout"
         self._runs_cast_doubt = bool(keep.flags)
-        keep.flags += suspicion.of_edit(edit)
+        keep.flags += edit.flags
 
         if scripts := challenge.earlier_scripts(self.candidate.campaign):
             found = self._compare(scripts)
@@ -170,10 +170,12 @@ class Vetting:
         campaign = candidate.campaign
         try:
             if campaign.bindings.holdout:
-                held_out_runs.gate(candidate.run_on_build, campaign, candidate.state.holdout_tests)
+                evaluation.gate_held_out(
+                    candidate.run_on_build, campaign, candidate.state.holdout_tests
+                )
             if campaign.bindings.holdout_metric:
                 versions = (candidate.version, candidate.incumbent)
-                keep.held_out = held_out_runs.compare(
+                keep.held_out = evaluation.compare_held_out(
                     candidate.commands, campaign, candidate.state, candidate.evaluator, versions
                 )
         except CommandFailed:
@@ -208,7 +210,7 @@ def examine_runs(
         wanted = _QUICK_PAIRS
     pairs = sampler.pairs
     # Code that replaces a clock has to show its gain on iloop's.
-    is_suspect = suspicion.replaces_a_clock(edit)
+    is_suspect = edit.replaces_a_clock
     while len(pairs) < wanted and (is_suspect or _is_in_doubt(state, pairs)):
         sampler.measure_pair(executor.current.rng.choice(list(Side)))
 
