@@ -9,11 +9,11 @@ from functools import cached_property
 from types import SimpleNamespace
 
 from iloop import prompts
+from iloop.ci import actions_log
 from iloop.ci.github import GitHub, Job, State, Unavailable
 from iloop.ci.remote import Remote
 from iloop.proof import checks
 from iloop.proof.checks import CheckRun
-from iloop.readers import actions_log
 from iloop.readers.excerpt import excerpt
 from iloop.readers.runners import registry
 from iloop.record.project import Project

@@ -9,7 +9,7 @@ from iloop import prompts
 from iloop.claude import scheduling, session, tool_calls, transcript
 from iloop.claude.event import LIMITS, Event, Reply
 from iloop.loop import control, driving
-from iloop.loop.start import arguments, first_runs, request, starting
+from iloop.loop.start import arguments, first_runs, plan, request, starting
 from iloop.loop.start.arguments import Arguments
 from iloop.loop.state import statefile
 from iloop.loop.state.loop import Loop, Phase
@@ -55,14 +55,14 @@ def start(event: Event, project: Project, loop: Loop, typed: Arguments, preface:
 
 def _optimize(event: Event, line: str) -> Reply:
     typed = arguments.parse(line, request.OPTIMIZE_OPTIONS)
-    planned = request.campaign_plan(event.here, typed.text, typed.values)
+    planned = plan.make(event.here, typed.text, typed.values)
     if not planned.missing_flags:
         return start(event, planned.campaign.project, planned.loop, typed, planned.loaded)
     event.here.hide_from_git()
     if not typed.values.get("replace"):
         starting.require_no_loop(event.project, event.session_id)
     missing = planned.missing_flags
-    given = text.clip(f"{typed.text} {request.as_flags(typed.values)}".strip(), 4000) or "nothing"
+    given = text.clip(f"{typed.text} {plan.as_flags(typed.values)}".strip(), 4000) or "nothing"
     told = prompts.WIZARD.format(missing=missing, given=given)
     return Reply(user=f"No {missing} yet, so Claude will help to set it up.", model=told)
 
@@ -74,9 +74,7 @@ def _resume(event: Event, line: str) -> Reply:
         campaign = Campaign.find(event.here, typed.text)
         live = statefile.load(project)
         if not (live and live.campaign == campaign.name):
-            planned = request.campaign_plan(
-                campaign.project, "", {**typed.values, "campaign": campaign.name}
-            )
+            planned = plan.make(campaign.project, "", {**typed.values, "campaign": campaign.name})
             history = summary.describe(campaign) if campaign.state() else ""
             preface = text.lines(history, planned.loaded)
             return start(event, planned.campaign.project, planned.loop, typed, preface)
@@ -85,7 +83,7 @@ def _resume(event: Event, line: str) -> Reply:
         options["max_iterations"] = options.pop("budget")
     if fixed := {key: options[key] for key in options if key not in starting.ADJUSTABLE}:
         raise IloopError(
-            f"Resuming takes new limits and --notify, but not {request.as_flags(fixed)}.",
+            f"Resuming takes new limits and --notify, but not {plan.as_flags(fixed)}.",
             f"Edit {project.for_shell(STATE_FILE)}, or start a new loop.",
         )
     raised = starting.revive(project, options)

@@ -12,7 +12,7 @@ from iloop.claude import liveness, transcript
 from iloop.claude.event import LIMITS, Event, Reply
 from iloop.loop import driving, schedule
 from iloop.loop.schedule import INTERVALS, Schedule
-from iloop.loop.start import arguments, request, starting
+from iloop.loop.start import arguments, plan, starting
 from iloop.loop.state.loop import DriverKind
 from iloop.optimize.campaign.campaign import Campaign
 from iloop.optimize.campaign.state import CRASH_LIMIT
@@ -140,7 +140,7 @@ def _start_experiment(event: Event, campaign: Campaign, token: str) -> Reply:
     job.pid = driver.pid
     schedule.save(campaign.paths.schedule, job)
     recovered = liveness.reconcile(event.project)
-    loop = request.campaign_again(campaign, {"budget": 1, "patience": 0})
+    loop = plan.again(campaign, {"budget": 1, "patience": 0})
     driving.require_free_for_tick(campaign)
     loop.session_id = event.session_id
     loop.driver = driver

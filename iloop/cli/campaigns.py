@@ -18,7 +18,7 @@ from iloop.cli import common
 from iloop.cli.common import campaign_name, declared, project, say
 from iloop.cli.main import example
 from iloop.loop import driving
-from iloop.loop.start import request, starting
+from iloop.loop.start import plan, request, starting
 from iloop.loop.state import statefile
 from iloop.optimize import experiment, final_check, guidance, overruling, summary
 from iloop.optimize.campaign import runfile
@@ -73,7 +73,7 @@ def optimize(goal: tuple[str, ...], save: bool, **options: Any) -> None:
     """
     here = project()
     given = common.given(options)
-    planned = request.campaign_plan(here, " ".join(goal), given, by_model=bool(bash.session_id()))
+    planned = plan.make(here, " ".join(goal), given, by_model=bool(bash.session_id()))
     if planned.missing_flags:
         raise IloopError(
             f"A campaign needs {planned.missing_flags}.", "/iloop:optimize helps to choose."
@@ -86,7 +86,7 @@ def optimize(goal: tuple[str, ...], save: bool, **options: Any) -> None:
     say(notice)
 
 
-def _begin(planned: request.Plan, *, replace: bool) -> None:
+def _begin(planned: plan.Plan, *, replace: bool) -> None:
     campaign = planned.campaign
     loop = planned.loop
     if bash.session_id():

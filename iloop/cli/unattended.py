@@ -18,7 +18,7 @@ from iloop.cli.common import campaign_name, declared, project, say
 from iloop.cli.main import example
 from iloop.loop import driving
 from iloop.loop import schedule as schedules
-from iloop.loop.start import request
+from iloop.loop.start import plan, request
 from iloop.loop.state import lifecycle
 from iloop.loop.state.history import EndReason
 from iloop.loop.state.lifecycle import Ended, StepResult
@@ -101,7 +101,7 @@ def run(context: click.Context, /, name: str | None, **options: Any) -> None:
     else:
         campaign = _campaign_to_run(here, name, given)
         here = campaign.project
-        loop = request.campaign_again(campaign, {"patience": 0, **given})
+        loop = plan.again(campaign, {"patience": 0, **given})
     agent = _agent(given, context.meta["flags for the agent"])
     if loop.needs_claude_to_review:
         headless.require_program()  # Claude reviews, whoever proposes.

@@ -13,7 +13,7 @@ from iloop.loop.signals import Signals, name_of_experiment
 from iloop.loop.state.history import EndReason
 from iloop.loop.state.lifecycle import End, Pause
 from iloop.loop.state.loop import Loop
-from iloop.optimize import experiment, final_check, guidance, summary, swap
+from iloop.optimize import builds, experiment, final_check, guidance, summary, swap
 from iloop.optimize.campaign import strategy
 from iloop.optimize.campaign.bindings import Bindings
 from iloop.optimize.campaign.campaign import Campaign
@@ -26,7 +26,7 @@ from iloop.record.approvals import Context
 from iloop.record.project import Project
 from iloop.stats.figures import figure
 from iloop.system import text
-from iloop.tree.tracker import Checkpoint, Tracker
+from iloop.tree.tracker import Tracker
 
 
 class CampaignWork:
@@ -121,7 +121,7 @@ class CampaignWork:
         campaign = self._campaign
         before = campaign.require_checkpoint()
         after = campaign.tracker.look(before)
-        campaign.tracker.save(Checkpoint(before.snapshot, after.survey))
+        builds.accept_outputs(campaign, before, after)
         if not campaign.tracker.changed(before.snapshot, after.snapshot):
             return ""
         return baseline.adopt_changes(context, campaign)

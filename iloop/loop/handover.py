@@ -13,7 +13,7 @@ from iloop.loop import changes
 from iloop.loop.decision import Begun
 from iloop.loop.state import history, lifecycle
 from iloop.loop.state.loop import Loop
-from iloop.loop.task.checklist import Items
+from iloop.loop.task.items import Items
 from iloop.loop.work import work_of
 from iloop.record.project import Project
 from iloop.system import files, stored, text

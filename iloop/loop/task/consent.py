@@ -15,7 +15,7 @@ from iloop.loop.state.history import AcceptRow, EndReason, IterationRow, Offer, 
 from iloop.loop.state.lifecycle import End, Pause
 from iloop.loop.state.loop import Loop, Phase
 from iloop.loop.task import checklist
-from iloop.loop.task.checklist import Items
+from iloop.loop.task.items import Items
 from iloop.loop.task.past import Past
 from iloop.loop.task.proving import Doubts, Prover
 from iloop.proof import holdout, review

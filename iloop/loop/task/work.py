@@ -32,7 +32,7 @@ from iloop.tree import survey
 from iloop.tree.tracker import Control, Fate
 
 if TYPE_CHECKING:
-    from iloop.loop.task.checklist import Items
+    from iloop.loop.task.items import Items
     from iloop.loop.task.past import Past
     from iloop.tree.tracker import Tracker
 
@@ -84,7 +84,7 @@ class TaskWork:
     def _items(self) -> Items | None:
         if not self._loop.options.task_file:
             return None
-        from iloop.loop.task.checklist import Items
+        from iloop.loop.task.items import Items
 
         return Items(self._project, self._loop, self._rows, self._changed)
 
