@@ -199,7 +199,7 @@ def _describe_unwatched(campaign: Campaign, version: str) -> list[str]:
     lines.append(scope.describe_unwatched(sorted(outside)))
     unseen = [path for path in campaign.setup.named if path not in watched]
     unseen = [
-        path for path in objects.modes_on_disk(project, unseen) if campaign.scope.is_protected(path)
+        path for path in objects.stats_on_disk(project, unseen) if campaign.scope.is_protected(path)
     ]
     if unseen:
         lines.append(Concern.UNWATCHED.about(files=unseen))

@@ -118,7 +118,7 @@ def update_index(git: Git, entries: Entries) -> None:
     git.raw("update-index", "-z", "--index-info", feed=nul_joined(records))
 
 
-def modes_on_disk(project: Project, paths: Iterable[str]) -> dict[str, os.stat_result]:
+def stats_on_disk(project: Project, paths: Iterable[str]) -> dict[str, os.stat_result]:
     """Those of the paths that are files or links and lie behind no link, spelt as on disk."""
     root = project.root
 
@@ -144,7 +144,7 @@ def modes_on_disk(project: Project, paths: Iterable[str]) -> dict[str, os.stat_r
 def entries_on_disk(project: Project, paths: Iterable[str]) -> Entries:
     """Nothing is saved, so this needs no lock."""
     paths = list(paths)
-    found = modes_on_disk(project, paths)
+    found = stats_on_disk(project, paths)
     return {path: entry_on_disk(project.root / path) if path in found else None for path in paths}
 
 

@@ -44,7 +44,7 @@ def write(store: Snapshots, entries: Entries) -> None:
     locks.require_tree(project)
     gone = [path for path, entry in entries.items() if not entry]
     # Only what is really there: not `Util.py` for `util.py`, nor a file behind a link.
-    for path in objects.modes_on_disk(project, gone).keys() & gone:
+    for path in objects.stats_on_disk(project, gone).keys() & gone:
         files.delete(project.root, path)
     for path, entry in entries.items():
         if entry:

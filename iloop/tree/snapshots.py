@@ -105,7 +105,7 @@ class Snapshots(ObjectStore):
         """Make the index list exactly those of the files that exist, as they are on disk."""
         self.open()
         project = self.project
-        on_disk = objects.modes_on_disk(project, paths)
+        on_disk = objects.stats_on_disk(project, paths)
         wanted = {project.from_top(path): path for path in on_disk}
         large = {name for name, path in wanted.items() if on_disk[path].st_size > LARGEST_IN_MEMORY}
         git.raw(*_ADD, feed=nul_joined(name for name in wanted if name not in large))
