@@ -192,7 +192,7 @@ class GitHub:
 
 
 def _error(result: CommandResult) -> Exception:
-    said = text.one_line(text.without_passwords(result.stderr), 300).rstrip(".")
+    said = text.one_line(text.masked(result.stderr), 300).rstrip(".")
     found = re.search(r"HTTP (\d{3})", result.stderr)
     status = int(found[1]) if found else 0
     if result.exit_code == _GH_NOT_LOGGED_IN or status == 401:

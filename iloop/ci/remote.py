@@ -95,5 +95,5 @@ class Remote:
 
 
 def _said(result: CommandResult) -> str:
-    output = text.without_passwords(f"{result.stdout}\n{result.stderr}".strip())
+    output = text.masked(f"{result.stdout}\n{result.stderr}".strip())
     return text.one_line(output[-600:], 600) or "it gave no answer in time"

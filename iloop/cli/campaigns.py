@@ -152,7 +152,8 @@ def _show_verdict(campaign: Campaign, row: Experiment) -> None:
     if bash.session_id():  # A model is driving the campaign by hand.
         say(text.lines(guidance.feedback(row), guidance.aftermath(row)))
     else:
-        say(text.lines(guidance.verdict_line(row), row.output, guidance.aftermath(row)))
+        verdict = text.lines(guidance.verdict_line(row), guidance.benchmarks_line(row))
+        say(text.lines(verdict, row.output, guidance.aftermath(row)))
     if row.status is Status.REWORK:
         say("The edit is still on disk. Fix it and step again, or undo it.")
     if row.state.has_reached(campaign.bindings.target):

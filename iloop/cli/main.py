@@ -12,6 +12,7 @@ from iloop import __version__
 # The commands of each module. Only the one that runs is imported, which halves the start-up.
 _MODULES = {
     "campaigns": ["optimize", "step", "check", "keep", "drop", "restore", "land", "audit"],
+    "compare": ["compare"],
     "importing": ["import"],
     "loops": ["pause", "cancel", "hint", "verify", "accept", "ci"],
     "measure": ["measure"],
@@ -24,7 +25,7 @@ _HELP_SECTIONS = {
     "Follow and steer a loop": ["status", "watch", "pause", "cancel", "hint"],
     "Set a task's checks": ["verify", "accept", "ci"],
     "See and take the result": ["log", "show", "diff", "report", "restore", "land"],
-    "Run from the terminal": ["run", "optimize", "step", "check", "schedule", "measure"],
+    "Run from the terminal": ["run", "compare", "optimize", "step", "check", "schedule", "measure"],
     "Review a campaign's verdicts": ["audit", "keep", "drop"],
     "Set up and tidy up": ["doctor", "clean", "import", "completion", "statusline", "plugin-dir"],
 }

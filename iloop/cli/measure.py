@@ -37,7 +37,7 @@ class _Measurers(click.Group):
                 message = f"{error.format_message()} See --help."
             else:
                 message = failures.explain(error)
-            click.echo(json.dumps({"error": text.without_passwords(text.plain(message))}))
+            click.echo(json.dumps({"error": text.masked(text.plain(message))}))
             ctx.exit(1)
 
 

@@ -11,14 +11,15 @@ from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
-from iloop.evaluate import executor, inventory, leftovers
+from iloop.evaluate import executor, inventory, leftovers, mirror
 from iloop.evaluate.footprint import Footprint
 from iloop.readers import metric
 from iloop.readers.excerpt import excerpt
 from iloop.readers.quantity import NoReading
-from iloop.readers.reading import Reading, Unclear, Wanted
+from iloop.readers.reading import CLOCK, Reading, Unclear, Wanted
 from iloop.record import activity
 from iloop.record.approvals import Context, Permit
+from iloop.record.project import Project
 from iloop.system import clock, stored, text
 from iloop.system.files import MEGABYTE
 from iloop.system.process import cores, processes
@@ -30,6 +31,23 @@ _SHELL_EXIT_CODES = 126
 # For every command but the metric, since a checksum must come out the same each time.
 FIXED_SEED = 0
 SEED_VARIABLE = "ILOOP_SEED"
+# Where one of these is set, tools such as Vitest leave out their tables.
+_SIGNS_OF_AGENTS = {
+    "AGENT",
+    "AI_AGENT",
+    "AUGMENT_AGENT",
+    "CLAUDECODE",
+    "CLAUDE_CODE",
+    "CODEX_SANDBOX",
+    "CODEX_THREAD_ID",
+    "COPILOT_AGENT",
+    "COPILOT_CLI",
+    "CURSOR_AGENT",
+    "GEMINI_CLI",
+    "GOOSE_PROVIDER",
+    "OPENCODE",
+    "REPL_ID",
+}
 # A file that is touched after each run of the metric in the user's tree.
 _MEASURED = ".measured"
 _SECONDS_FOR_A_SCRIPT = 60
@@ -70,6 +88,12 @@ class Place(NamedTuple):
     top: Path
     root: Path
     variables: dict[str, str]
+    original: Path
+    """The top of the user's tree."""
+
+    @classmethod
+    def of_copy(cls, project: Project, top: Path) -> Place:
+        return cls(top, top / project.prefix, mirror.variables(project.top, top), project.top)
 
 
 @dataclass
@@ -151,6 +175,11 @@ class Commands:
             seconds += self._run("gate-as-build", self.gate_line).seconds
         self.build_seconds = max(self.build_seconds, seconds)
         self.is_tree_built = True
+
+    def build_copy(self, version: str, place: Place) -> None:
+        if self.build_line:
+            self.announce("build")
+            self._require(version, Stage.BUILD, "build", self.build_line, place)
 
     def gate(self, version: str) -> CommandResult | None:
         if not self.gate_line:
@@ -269,7 +298,9 @@ class Commands:
         if result.exit_code is None:
             raise CommandFailed(Stage.METRIC, why, result, version)
         try:
-            found = metric.read(result, self.wanted)
+            found = Reading(1000 * result.seconds, "time", unit="ms", reader=CLOCK)
+            if self.wanted.reader != CLOCK:
+                found = metric.read(result, self.wanted)
         except NoReading as error:
             raise self._unreadable(error, result, version) from None
         if result.has_match:
@@ -302,8 +333,10 @@ class Commands:
             failure.output = text.lines(failure.output, f"No reading: {error}", choices)
         return failure
 
-    def _require(self, version: str, stage: Stage, name: str, command: str) -> CommandResult:
-        result = self._run(name, command)
+    def _require(
+        self, version: str, stage: Stage, name: str, command: str, place: Place | None = None
+    ) -> CommandResult:
+        result = self._run(name, command, place)
         if not result.passed:
             raise CommandFailed(stage, f"the {name} failed: {result.summary}", result, version)
         return result
@@ -319,7 +352,9 @@ class Commands:
         log = self.log_folder / f"{self.label.replace(' ', '-')}-{name}.log"
         is_metric = name.startswith("metric")
         self._begin()
-        variables = dict(place.variables) if place else {}
+        variables = {**processes.user_environment(), **(place.variables if place else {})}
+        if is_metric:
+            variables = {name: it for name, it in variables.items() if name not in _SIGNS_OF_AGENTS}
         variables[SEED_VARIABLE] = str(seed)
         if self.test_total:
             variables["ILOOP_TEST_TOTAL"] = str(self.test_total)
@@ -334,7 +369,7 @@ class Commands:
                 timeout=2 * self.timeout if core else self.timeout,
                 log=log,
                 look_for=metric.WRONG_ANSWER if is_metric else None,
-                env={**processes.user_environment(), **variables},
+                env=variables,
                 see_through_pipes=name in ("build", "gate", "holdout"),
                 folder=place.root if place else None,
                 core=core,
@@ -346,7 +381,7 @@ class Commands:
                 (self.log_folder / _MEASURED).touch()
             return result
         # Whoever reads of an error must look for the file in the user's tree.
-        tops = (str(place.top), str(self.context.project.top))
+        tops = (str(place.top), str(place.original))
         return result._replace(
             stdout=result.stdout.replace(*tops), stderr=result.stderr.replace(*tops)
         )

@@ -18,6 +18,7 @@ from operator import attrgetter
 from pathlib import Path
 from typing import NamedTuple
 
+from iloop.record.project import Project
 from iloop.system import git
 from iloop.tree import survey
 
@@ -129,6 +130,14 @@ def is_environment(folder: str | Path) -> bool:
     if os.path.basename(folder) in (".venv", ".tox", "node_modules"):
         return True
     return any(os.path.exists(f"{folder}/{mark}") for mark in ("pyvenv.cfg", "conda-meta"))
+
+
+def ignored(project: Project) -> set[str]:
+    """Files and folders, with the environments that nobody has told git to ignore."""
+    listed = ("ls-files", "-zo", "--directory", "--exclude-standard")
+    records = git.Git(project.top).records
+    untracked = [path for path in records(*listed) if is_environment(project.top / path)]
+    return {path.rstrip("/") for path in (*records(*listed, "--ignored"), *untracked)}
 
 
 def is_under(path: str, entries: Collection[str]) -> bool:

@@ -99,10 +99,7 @@ class Workspace:
 
     @property
     def place(self) -> Place:
-        project = self._original.project
-        return Place(
-            self._top, self._top / project.prefix, mirror.variables(project.top, self._top)
-        )
+        return Place.of_copy(self._original.project, self._top)
 
     def copy_the_tree(self) -> None:
         """For the version that the user's tree holds."""

@@ -90,7 +90,12 @@ class CampaignWork:
         assessment = Assessment(
             status=f"{row.state.describe()}; #{row.number} {row.status}",
             feedback=guidance.feedback(row),
-            notice=text.lines(guidance.verdict_line(row), guidance.way_back(row), row.notice),
+            notice=text.lines(
+                guidance.verdict_line(row),
+                guidance.benchmarks_line(row),
+                guidance.way_back(row),
+                row.notice,
+            ),
             counts=row.status is not Status.REWORK,
             files=row.files,
             signature=row.version,

@@ -256,6 +256,7 @@ class Measuring:
         self.has_changed_nature = False
         """Whether the candidate is no longer the kind of work that can run together."""
         self.solo_runs: list[Reading] = []
+        self.pairs: list[Pair] = []
         self.wrong_answer = ""
 
     def run(
@@ -296,6 +297,7 @@ class Measuring:
             raise
         evaluator.finish()
         self.solo_runs = sampler.solo_runs
+        self.pairs = sampler.pairs
         self.wrong_answer = sampler.wrong_answer
         return result
 

@@ -11,7 +11,7 @@ from iloop.evaluate.evaluator import Interference, Pairing, SavedMeanwhile
 from iloop.optimize import builds, evaluation, guidance, swap
 from iloop.optimize.campaign import ledger, limits, verdict
 from iloop.optimize.campaign.campaign import Campaign
-from iloop.optimize.campaign.rows import Attempt, Experiment
+from iloop.optimize.campaign.rows import Attempt, Experiment, Reference
 from iloop.optimize.campaign.state import Status
 from iloop.optimize.campaign.verdict import Cause, Verdict
 from iloop.optimize.landing import branch
@@ -225,7 +225,7 @@ class _Judging:
             id=os.urandom(8).hex(),
             state=state,
             comparison=result.comparison,
-            figures=limits.other_figures(trial.runs, trial.findings.limited),
+            figures=self._other_figures(),
             flags=result.flags,
             differences=result.differences[:_MOST_DIFFERENCES],
             scrutiny=result.scrutiny,
@@ -236,3 +236,13 @@ class _Judging:
         if result.status is Status.KEEP:
             branch.commit(campaign, row)
         return row
+
+    def _other_figures(self) -> limits.Figures:
+        trial = self._trial
+        found = limits.other_figures(trial.runs, trial.findings.limited)
+        if found:
+            journal = self._campaign.journal
+            rows = [journal.last(Reference), next(self._campaign.keeps(), None)]
+            best = max(filter(None, rows), key=lambda row: (row.number, isinstance(row, Reference)))
+            found = limits.chained_figures(found, best.figures, trial.pairs)
+        return {**found, **limits.other_figures([], trial.findings.limited)}

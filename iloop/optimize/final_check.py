@@ -25,7 +25,7 @@ from iloop.record.approvals import Context
 from iloop.record.journal import Row
 from iloop.stats.comparison import side_by_side
 from iloop.stats.noise import MetricKind
-from iloop.stats.samples import Comparison
+from iloop.stats.samples import Comparison, Side
 from iloop.system import text
 from iloop.system.concerns import Concern
 from iloop.tree import aside
@@ -124,7 +124,9 @@ def _compare(
 ) -> Comparison:
     """`on_record` is the other version's figure, if it has been measured before."""
     state = campaign.require_state()
-    criteria = replace(evaluation.criteria(campaign, state), on_record=on_record)
+    criteria = replace(
+        evaluation.criteria(campaign, state), on_record=on_record, profile_is_of=Side.CANDIDATE
+    )
 
     def rule(sampler: VersionSampler) -> Comparison:
         comparison = side_by_side(state.profile, criteria, sampler, executor.current.rng)

@@ -18,6 +18,7 @@ from iloop.system.concerns import Concern
 
 _REVISE_EVERY = 10
 _STUCK_AFTER = 5
+_MOST_BENCHMARKS = 12
 _CONSEQUENCES = {
     Status.KEEP: prompts.KEPT,
     Status.DISCARD: prompts.REVERTED,
@@ -44,6 +45,17 @@ def verdict_line(row: LedgerRow) -> str:
     return line
 
 
+def benchmarks_line(row: Experiment) -> str:
+    """Those that are clearly worse come first, and are never left out."""
+    changes = row.comparison.changes if row.comparison else []
+    changes = sorted(changes, key=lambda each: (not each.is_worse, -abs(each.gain)))
+    shown = max(_MOST_BENCHMARKS, sum(each.is_worse for each in changes))
+    listed = [text.one_line(str(each)) for each in changes[:shown]]
+    if len(changes) > shown:
+        listed.append(f"and {len(changes) - shown:,} that changed less")
+    return f"Benchmarks: {', '.join(listed)}" if listed else ""
+
+
 def way_back(row: Experiment) -> str:
     """What was undone may hold a save of the user's, so they are always told."""
     if not (row.files and row.status.undoes_the_edit):
@@ -67,7 +79,8 @@ def feedback(row: Experiment) -> str:
     if row.status is Status.DISCARD:
         lesson = _LESSONS.get(row.cause, "")
         lesson = prompts.WORTH_FIXING if row.improved_but_failed_gate else lesson
-    return text.lines(opening, lesson, limits.figures_line(row.figures, 300), row.output)
+    figures = limits.figures_line(row.figures, 300)
+    return text.lines(opening, benchmarks_line(row), lesson, figures, row.output)
 
 
 def in_a_loop(campaign: Campaign, *, full: bool) -> str:

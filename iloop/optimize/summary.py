@@ -7,6 +7,7 @@ from iloop.optimize.campaign import limits, named
 from iloop.optimize.campaign.campaign import Campaign
 from iloop.optimize.campaign.rows import Experiment, HeldOutSideBySide, Reference, SideBySide
 from iloop.optimize.campaign.state import CampaignState, Status
+from iloop.readers import quantity
 from iloop.readers.reading import GENERAL, REGEX, Reading
 from iloop.stats import noise
 from iloop.stats.figures import (
@@ -15,14 +16,16 @@ from iloop.stats.figures import (
     describe_gain,
     describe_interval,
     figure,
+    percent,
 )
-from iloop.stats.noise import NoiseProfile
+from iloop.stats.noise import MetricKind, NoiseProfile
 from iloop.system import clock, launcher, text
 from iloop.system.concerns import Concern
 from iloop.tree import objects, scope
 from iloop.tree.globs import Globs
 
 _KEEPS_SHOWN = 8
+_HUGE_GAIN = 10  # In percent.
 
 
 def describe(campaign: Campaign) -> str:
@@ -58,7 +61,7 @@ def headline(campaign: Campaign, state: CampaignState) -> str:
     if state.reference_at:
         start = f"the baseline after #{state.reference_at}"
     return (
-        f"{state.metric} {figure(old)} → {state.with_unit(new)}, "
+        f"{state.label} {figure(old)} → {state.with_unit(new)}, "
         f"{start} against the best, side by side: {gain}"
     )
 
@@ -135,6 +138,19 @@ def describe_noise(profile: NoiseProfile) -> str:
     )
 
 
+def advice_on_precision(profile: NoiseProfile, first: Reading) -> str:
+    last_place = noise.rounding(profile.samples)
+    step = percent(last_place, profile.value)
+    is_count = last_place == 1 and not quantity.is_time(first.name, first.unit)
+    if step > noise.NOISY_MIN_GAIN and not is_count:
+        return Concern.ROUNDED.about(step=figure(step, 2))
+    if profile.uses_seed or noise.detectable_gain(profile) <= _HUGE_GAIN:
+        return ""
+    if profile.kind is MetricKind.EXPENSIVE:
+        return Concern.TOO_SLOW_TO_PAIR.about()
+    return Concern.TOO_NOISY.about()
+
+
 def describe_source(reading: Reading, maximize: bool) -> str:
     """The line that was read, so that the user can see at once if it is the wrong one."""
     is_tool = reading.reader not in (GENERAL, REGEX)
@@ -170,7 +186,7 @@ def describe_start(campaign: Campaign) -> str:
     editable = campaign.tracker.editable(state.best_version) + [f"{it} (new)" for it in to_be_made]
     direction = better_direction(state.maximize)
     lines = [
-        f"{opening}: {state.metric} {state.with_unit(state.best_value)} ({direction} is better); "
+        f"{opening}: {state.label} {state.with_unit(state.best_value)} ({direction} is better); "
         f"{describe_noise(state.profile)}.",
         *details,
         f"Editable: {text.some(editable, 8)}",

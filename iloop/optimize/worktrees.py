@@ -103,7 +103,7 @@ def copy_the_tree(campaign: Campaign, name: str) -> Project:
         repository.git.raw(
             "worktree", "add", "-q", "-f", "--detach", "--no-checkout", str(top), head
         )
-    copy = _mirror(campaign, top, _ignored(campaign), _watched(campaign))
+    copy = _mirror(campaign, top, inventory.ignored(campaign.project), _watched(campaign))
     copy.update(_files(campaign), own=lambda path: path == ".git")
     Repository(Project(top)).git.raw("reset", "-q", head)
     return Project(top / source.prefix)
@@ -113,7 +113,7 @@ def _bring_ignored_inputs(campaign: Campaign, top: Path) -> None:
     """Whatever has been changed in the worktree stays, and so do its files that git sees."""
     if top == campaign.project.top:
         return
-    ignored = _ignored(campaign)
+    ignored = inventory.ignored(campaign.project)
     built = set(campaign.footprint().built)
     watched = _watched(campaign)
 
@@ -137,15 +137,6 @@ def _notes(top: Path) -> Path:
 
 def _files(campaign: Campaign) -> inventory.Inventory:
     return dict(inventory.walk(campaign.project.top, set(campaign.footprint().bulky)))
-
-
-def _ignored(campaign: Campaign) -> set[str]:
-    """With the environments that nobody has told git to ignore."""
-    top = campaign.project.top
-    listed = ("ls-files", "-zo", "--directory", "--exclude-standard")
-    git = Repository(campaign.project).git
-    untracked = [path for path in git.records(*listed) if inventory.is_environment(top / path)]
-    return {path.rstrip("/") for path in (*git.records(*listed, "--ignored"), *untracked)}
 
 
 def _watched(campaign: Campaign) -> set[str]:

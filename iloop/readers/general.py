@@ -4,9 +4,10 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterable, Iterator
+from dataclasses import replace
 from enum import IntEnum
 from functools import cached_property
-from itertools import chain
+from itertools import chain, groupby
 from typing import Any, NamedTuple
 
 from iloop.readers import by_regex, quantity, reading
@@ -16,6 +17,7 @@ from iloop.readers.reading import UNNAMED, Choice, Reading, Unclear, key
 from iloop.system import text
 
 _LONGEST_PATH = 300
+_LINES_TO_A_HEADING = 10
 
 # A name of up to six words, an optional unit, and a colon or equals sign: `wall time (ms): `.
 _NAME = re.compile(
@@ -35,6 +37,12 @@ _NUMBER_START = re.compile(r"(?<![^\s(])[-+]?\d")
 _WC_LINE = re.compile(r"\d+\s+(total|\S*[./]\w\S*)")
 
 _PART = "bench_"
+_TOTAL = "total"
+# A line that counts its way through a run is a log's, and only the last one counts.
+_PROGRESS = re.compile(
+    r"(?i)(?<![a-z])(?:epoch|step|iter|iteration|run|round|batch|trial|pass|attempt|warm.?up)"
+    r"(?![a-z])|\d[.:/]\d"
+)
 # The first keys of what `iloop measure` prints.
 _HEADLINES = (
     "complexity",
@@ -239,11 +247,15 @@ class Scanned:
     def read(self, name: str) -> Reading:
         """The figure of that name. With none, the one number that has no name."""
         self._refuse_reported_error()
+        if name == _TOTAL and self._has_only_parts:
+            return self._sum_of_parts()
         return self._reading(self._called(name) if name else self._unnamed())
 
     def read_obvious(self, elsewhere: Iterable[Entry] = ()) -> Reading:
         """The only figure that the output can mean. `elsewhere` are those of the other stream."""
         self._refuse_reported_error()
+        if self._has_only_parts:
+            return self._sum_of_parts()
         return self._reading(self._obvious(elsewhere))
 
     def _refuse_reported_error(self) -> None:
@@ -256,7 +268,12 @@ class Scanned:
         parts, scaled = self._parts(unit)
         source = chosen.source
         times = sum(entry.name == chosen.name for entry in self._entries)
-        if times > 1:
+        benchmarks = {} if parts or times == 1 else self._sharing_a_name(chosen)
+        if benchmarks:
+            parts, scaled = benchmarks, tuple(benchmarks)
+            value = reading.added_up(parts.values(), are_rates=quantity.is_rate(chosen.name, unit))
+            source += f" (and {len(parts) - 1:,} more, taken together)"
+        elif times > 1:
             source += f" (the last of {times:,})"
         return Reading(
             value,
@@ -269,7 +286,61 @@ class Scanned:
             scaled_parts=scaled,
             source=source,
             higher_is_better=key(chosen.name) == "pass_rate" or None,
+            is_sum=bool(benchmarks),
+            allocations={name: it for name, it in self.figures.items() if "alloc" in name},
         )
+
+    @property
+    def _has_only_parts(self) -> bool:
+        names = [key(entry.name) for entry in self._numbers if not _is_incidental(entry)]
+        return len(names) > 1 and all(name.startswith(_PART) for name in names)
+
+    def _sum_of_parts(self) -> Reading:
+        entries = [entry for entry in self._numbers if key(entry.name).startswith(_PART)]
+        found = self._reading(entries[0])
+        if any(entry.unit for entry in entries) and len(found.scaled_parts) < len(entries):
+            why = "the metric's benchmarks have different units. Print a total, or choose one."
+            raise Unclear(why, self.choices())
+        are_rates = quantity.is_rate("", found.unit)
+        return replace(
+            found,
+            name=_TOTAL,
+            value=reading.added_up(found.parts.values(), are_rates=are_rates),
+            source=f"{found.source} (and {len(entries) - 1:,} more, taken together)",
+            is_sum=True,
+        )
+
+    def _sharing_a_name(self, chosen: Entry) -> dict[str, float]:
+        """The benchmarks that print their figures under one name. Empty for a log, or repeats."""
+        entries = [each for each in self._entries if each.name == chosen.name and each.number]
+        labels = list(map(self._label, entries))
+        if not all(labels) or len(set(labels)) == 1 or any(map(_PROGRESS.search, labels)):
+            return {}
+        values = (_number(entry) for entry in entries)
+        converted = (quantity.convert(each.value, each.unit, chosen.unit) for each in values)
+        return dict(zip(labels, converted))
+
+    def _label(self, entry: Entry) -> str:
+        """What tells a figure from its namesakes: the rest of its record, or else its heading."""
+        if entry.form is Form.JSON:
+            beside = [each for each in self._by_line[entry.line] if each is not entry]
+            if any(_PROGRESS.search(each.name) for each in beside):
+                return ""
+            return " ".join(e.raw for e in beside if isinstance(e.raw, str) and not e.number)
+        before = entry.source.removeprefix("METRIC ").partition(entry.name)[0]
+        if entry.name != UNNAMED and (label := before.strip(" \t:|,-*[]")):
+            return " ".join(label.split())
+        for line in reversed(range(max(entry.line - _LINES_TO_A_HEADING, 0), entry.line)):
+            beside = self._by_line.get(line, [])
+            if any(each.name == entry.name for each in beside):
+                break
+            if self._output.lines[line] and not any(each.number for each in beside):
+                return " ".join(self._output.lines[line].strip(" \t:=#-*[]").split())
+        return ""
+
+    @cached_property
+    def _by_line(self) -> dict[int, list[Entry]]:
+        return {line: list(group) for line, group in groupby(self._entries, lambda e: e.line)}
 
     def find(self, name: str) -> Entry | None:
         if key(name) in self._latest:

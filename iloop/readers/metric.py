@@ -8,14 +8,14 @@ from contextlib import suppress
 from dataclasses import replace
 from functools import cached_property
 from itertools import chain
-from statistics import harmonic_mean, median
+from statistics import median
 from typing import Protocol
 
 from iloop.readers import by_regex, printed, quantity, reading
 from iloop.readers.general import Scanned
 from iloop.readers.printed import Place, Printed
 from iloop.readers.quantity import NoReading, Quantity
-from iloop.readers.reading import GENERAL, UNNAMED, Choice, Reading, Unclear, Wanted, key
+from iloop.readers.reading import GENERAL, UNNAMED, Choice, Reading, Unclear, Wanted, added_up, key
 from iloop.readers.tools.common import Figure, Report, Tool
 from iloop.system import text
 
@@ -25,6 +25,8 @@ WRONG_ANSWER = re.compile(
     rb"(?i)correctness%b[:=]%b[^\w\n]{0,8}(?:fail|false|wrong|error|mismatch|no\b)"
     % (_DECORATION, _DECORATION)
 )
+_ALLOCATION = re.compile(r"B/op|allocs/op|gc\.alloc\.rate\.norm")
+_RUNS_BENCHMARKS = re.compile(r"\b(?:vitest|cargo) bench\b|\|bench\||\s-bench\b|\s--benchmark-")
 # How npm and yarn echo the script that they run.
 _ECHO = ("> ", "$ ")
 
@@ -57,9 +59,23 @@ def read(output: Output, wanted: Wanted) -> Reading:
         reading = run.again(wanted.name)
     else:
         reading = run.again_by_tool(wanted)
+    _require_time_above_zero(reading)
     if wanted.unit is None:
         return reading
     return reading.in_unit(wanted.unit)
+
+
+def _require_time_above_zero(reading: Reading) -> None:
+    """Scripts print 0 for a benchmark that has died, and no real gain could beat that."""
+    if not quantity.is_time(reading.name, reading.unit):
+        return
+    parts = {name: reading.parts[name] for name in reading.scaled_parts}
+    for name, value in {reading.name: reading.value, **parts}.items():
+        if value <= 0:
+            raise NoReading(
+                f"the metric gave a time of {value:g} for {name}. Either that run failed, or it "
+                "is too quick for its clock and needs more work to do."
+            )
 
 
 def times_printed(output: Output, wanted: Wanted, other_names: Iterable[str]) -> dict[str, int]:
@@ -121,6 +137,7 @@ class _Run:
         meant = [report for report in reports if _select(report, name)]
         offers = [choice for report in reports for choice in _offer(report)]
         if not meant or self._is_wrapped(reports, name):
+            self._require_no_silent_benchmark(name)
             try:
                 return self._general(name)
             except Unclear as unclear:
@@ -155,6 +172,16 @@ class _Run:
             if tool.zero_when_silent and (has_succeeded or self._is_silent):
                 return replace(self._by_tool(_no_findings(tool, -1), ""), name=wanted.name)
         raise NoReading(f"the metric printed no figures of {wanted.reader}, as it did at first.")
+
+    def _require_no_silent_benchmark(self, name: str) -> None:
+        """The runner's own duration would otherwise pass for the benchmark's figure."""
+        output = self._output
+        runner = _RUNS_BENCHMARKS.search(text.lines(output.command, printed.clean(output.stdout)))
+        if runner and not (name or self.stdout.clear_figures()):
+            raise NoReading(
+                f"`{runner[0].strip()}` printed no benchmark's figure, only perhaps its own "
+                "duration. Have it run at least one benchmark, with its usual reporter."
+            )
 
     def _general(self, name: str) -> Reading:
         if name:
@@ -258,7 +285,7 @@ def _tools_reading(report: Report, name: str) -> Reading:
         parts = values
         source += f" (and {len(values) - 1:,} more, taken together)"
     return Reading(
-        _together(list(values.values()), first),
+        added_up(values.values(), are_rates=first.higher_is_better),
         name or first.name,
         parts,
         fields={figure.name: figure.value for figure in report.figures if not parts},
@@ -268,6 +295,12 @@ def _tools_reading(report: Report, name: str) -> Reading:
         source=source,
         higher_is_better=first.higher_is_better,
         explains_failure=report.explains_failure,
+        is_sum=bool(parts),
+        allocations={
+            f"{each.benchmark} {each.name}".strip(): Quantity(each.value, each.unit)
+            for each in report.figures
+            if each.benchmark in values and _ALLOCATION.search(each.name)
+        },
     )
 
 
@@ -278,7 +311,8 @@ def _all_figures(report: Report) -> dict[str, Quantity]:
     found = {}
     for name, figures in by_name.items():
         with suppress(NoReading):
-            value = _together(list(_by_benchmark(figures).values()), figures[0])
+            values = _by_benchmark(figures).values()
+            value = added_up(values, are_rates=figures[0].higher_is_better)
             found[name] = Quantity(value, figures[0].unit)
     return found
 
@@ -298,12 +332,3 @@ def _by_benchmark(figures: list[Figure]) -> dict[str, float]:
         value = quantity.convert(figure.value, figure.unit, figures[0].unit)
         runs.setdefault(figure.benchmark, []).append(value)
     return {benchmark: median(values) for benchmark, values in runs.items()}
-
-
-def _together(values: list[float], like: Figure) -> float:
-    """What it costs to run each benchmark once, or how often that can be done."""
-    if len(values) == 1 or not like.higher_is_better:
-        return sum(values)
-    if min(values) < 0:
-        raise NoReading(f"{like.name} is negative, so it is no rate. Choose one benchmark.")
-    return float(harmonic_mean(values)) / len(values)

@@ -65,6 +65,14 @@ _AMBIGUOUS_COMMA = r"[1-9]\d{0,2},\d{3}"
 _COMMA_GROUPED = r"[1-9]\d{0,2}(?:,\d{2,3})*,\d{3}(\.\d+)?"
 # `1,5`, `1.234,5` or `1.234.567`.
 _EUROPEAN = r"(\d+|[1-9]\d{0,2}(\.\d{3})+),\d+|[1-9]\d{0,2}(\.\d{3})+"
+_TIME_NAME = re.compile(
+    r"(?i)(?:time|latency|duration|elapsed)(?![a-z])"
+    r"|(?<![a-z])(?:[mnuµ]?s|[mnu]?secs?|seconds|millis|wall|real)(?![a-z])"
+)
+_RATE = re.compile(
+    r"(?i)throughput|bandwidth|(?:per[_ ]|/)(?:[mnu]?s|sec|second|min|minute)(?![a-z])"
+    r"|(?<![a-z])(?:ops|[fqrt]ps|hz|[kmg]?flops)(?![a-z])"
+)
 _LONGEST_TEXT = 200
 _NO_SCALE = ("", 1)
 _LONGEST_ABBREVIATION = 3  # Only longer names are read as plurals: `secs`, but not `kbs`.
@@ -150,6 +158,17 @@ def is_unit(word: str) -> bool:
 def base_unit(unit: str) -> str:
     """`ms` for a unit of time, `B` for a unit of size, and an empty string for any other."""
     return _scale(unit)[0]
+
+
+def is_time(name: str, unit: str) -> bool:
+    """By its unit, such as `ms` or `ns/op`. Without one, by its name."""
+    if unit:
+        return base_unit(unit.partition("/")[0]) == "ms"
+    return bool(_TIME_NAME.search(name)) and not is_rate(name, unit)
+
+
+def is_rate(name: str, unit: str) -> bool:
+    return bool(_RATE.search(unit or name))
 
 
 def convert(value: float, unit: str, wanted: str) -> float:

@@ -4,9 +4,10 @@ from __future__ import annotations
 
 import re
 import shlex
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass, field, replace
 from itertools import islice
+from statistics import harmonic_mean
 from typing import Any, NamedTuple
 
 from iloop.readers import quantity
@@ -17,6 +18,8 @@ UNNAMED = "metric"
 # The readers that are no tool's.
 GENERAL = "general"
 REGEX = "regex"
+CLOCK = "clock"
+"""Nothing is read: the figure is the time that the command took."""
 
 _MOST_SHOWN = 30
 
@@ -45,6 +48,10 @@ class Reading:
     times_printed: dict[str, int] = field(default_factory=dict)
     """Of the figures that a verdict rests on."""
     peak_mb: float = 0.0
+    is_sum: bool = False
+    """Whether iloop has added the parts up to make the value."""
+    allocations: dict[str, quantity.Quantity] = field(default_factory=dict)
+    """What each benchmark allocates, where the tool says."""
 
     @property
     def cores(self) -> float:
@@ -91,6 +98,24 @@ class Wanted:
 def key(name: str) -> str:
     """A name as it is compared. `^val_bpb:` is how another tool's users write one."""
     return re.sub(r"\s+", "_", name.strip(" ^:=").lower())
+
+
+def added_up(values: Collection[float], *, are_rates: bool) -> float:
+    """What it costs to run each benchmark once, or how often that can be done."""
+    if len(values) == 1 or not are_rates:
+        return sum(values)
+    if min(values) < 0:
+        raise NoReading("a benchmark's rate is negative. Choose one benchmark.")
+    return float(harmonic_mean(values)) / len(values)
+
+
+def describe_sum(name: str, unit: str, benchmarks: int) -> str:
+    """What to call a figure that was added up from so many benchmarks, which may be none."""
+    if not benchmarks:
+        return name
+    if quantity.is_rate(name, unit):
+        return f"{name} (of {benchmarks:,} benchmarks run once each)"
+    return f"{name} (the sum of {benchmarks:,} benchmarks)"
 
 
 class Choice(NamedTuple):

@@ -33,8 +33,6 @@ from iloop.stats.samples import Comparison, Outcome
 from iloop.system import clock, text
 from iloop.system.errors import IloopError
 
-MOST_KEEPS = 50  # GitHub refuses a description of over 65,536 characters.
-
 
 class CampaignHistory:
     noun = "experiment"
@@ -85,13 +83,17 @@ class CampaignHistory:
             return file.read(most_bytes)
         return b""
 
+    def held_keeps(self) -> list[Experiment]:
+        """Oldest first, without those that the user has taken out."""
+        dropped = self.campaign.dropped()
+        return [keep for keep in self.campaign.keeps() if keep.number not in dropped][::-1]
+
     def findings(self) -> Findings:
         campaign = self.campaign
-        keeps = []
+        keeps = self.held_keeps()
         seconds = 0.0
         check = None
         is_check_current = False
-        dropped = campaign.dropped()
         for row in self.journal.oldest_first(Reference, Experiment, Attempt, FinalCheck):
             if isinstance(row, FinalCheck):
                 check = row
@@ -99,8 +101,6 @@ class CampaignHistory:
                 seconds += row.seconds
                 if row.status is not Status.KEEP:
                     continue  # The best version is the same as before.
-                if row.number not in dropped:
-                    keeps.append(row)
             is_check_current = row is check
 
         found = _method(campaign, seconds)
@@ -108,7 +108,8 @@ class CampaignHistory:
             _add_result(found, campaign, state, keeps)
             found.caveats += _caveats(campaign, state)
             found.caveats += suspicion.describe_flags(campaign, keeps)
-            _add_changes(found, campaign, keeps)
+            if any(keep.commit or keep.why_uncommitted for keep in keeps):
+                found.landing = summary.landing_command(campaign)
             if bounds := limits.describe(campaign.bindings.limits, state.limited):
                 found.commands["limits"] = bounds
         else:
@@ -177,7 +178,7 @@ def _measurements(comparison: Comparison) -> dict[str, str]:
         "with the change": _listed(comparison.candidate_samples),
         "without it": before,
         "95% interval": describe_interval(comparison.interval) if comparison.interval else "",
-        "parts": _parts(comparison.parts),
+        "parts": ", ".join(map(str, comparison.changes)) or _parts(comparison.parts),
     }
 
 
@@ -204,30 +205,15 @@ def _method(campaign: Campaign, seconds: float) -> Findings:
     spent = describe_spending(counts.tokens, counts.cost_usd)[::-1] or ["no tokens recorded"]
     found.cost = ", ".join([*spent, f"{clock.span(seconds)} of checking and measuring"])
     for role, command in campaign.bindings.commands.items():
-        found.commands[role] = text.without_passwords(command)  # Reports get passed around.
+        found.commands[role] = text.masked(command)  # Reports get passed around.
     return found
-
-
-def _add_changes(found: Findings, campaign: Campaign, keeps: list[Experiment]) -> None:
-    largest = sorted(keeps, key=lambda keep: -keep.gain)[:MOST_KEEPS]
-    rows = [
-        (row.number, row.description, row.value, describe_gain(row.gain), text.some(row.files, 2))
-        for row in sorted(largest, key=lambda keep: keep.number)
-    ]
-    found.changes = Table(["Experiment", "Change", "Result", "Gain", "Files"], rows)
-    if left_out := len(keeps) - len(rows):
-        found.caveats.append(
-            f"The table of changes leaves out {text.counted(left_out, 'smaller keep')}."
-        )
-    if any(keep.commit or keep.why_uncommitted for keep in keeps):
-        found.landing = summary.landing_command(campaign)
 
 
 def _add_result(
     found: Findings, campaign: Campaign, state: CampaignState, keeps: list[Experiment]
 ) -> None:
     start = f"baseline after #{state.reference_at}" if state.reference_at else "baseline"
-    found.metric = f"{state.metric}, {better_direction(state.maximize)} is better"
+    found.metric = f"{state.label}, {better_direction(state.maximize)} is better"
     found.figures = f"{figure(state.reference_value)} → {figure(state.best_value)}"
     if row := campaign.side_by_side(state):
         _add_side_by_side(found, state, row.comparison, start)

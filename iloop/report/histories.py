@@ -8,10 +8,10 @@ from iloop.loop.state import history, statefile
 from iloop.loop.state.history import LOOP_ROWS
 from iloop.optimize.campaign.campaign import Campaign
 from iloop.record.project import Project
-from iloop.report import tables
 from iloop.report.campaign_history import CampaignHistory
 from iloop.report.history import HELD_OUT, Entry, History
 from iloop.report.task_history import TaskHistory
+from iloop.stats import tables
 from iloop.system import text
 from iloop.system.errors import IloopError
 from iloop.tree import aside, objects

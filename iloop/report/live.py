@@ -19,7 +19,8 @@ from iloop.optimize.campaign.campaign import Campaign
 from iloop.optimize.campaign.state import Status
 from iloop.record import activity, locks
 from iloop.record.project import Project
-from iloop.report import status, tables, task_history
+from iloop.report import status, task_history
+from iloop.stats import tables
 from iloop.system import clock, text
 from iloop.system.errors import IloopError
 

@@ -17,7 +17,7 @@ from typing import NamedTuple
 from iloop.optimize.campaign.campaign import Campaign
 from iloop.optimize.campaign.state import Status
 from iloop.record.project import Project
-from iloop.report import histories, series, tables, views
+from iloop.report import histories, pull_request, series, views
 from iloop.report.campaign_history import CampaignHistory
 from iloop.report.history import Findings, History
 from iloop.system import clock, dependencies, files, settings, text
@@ -48,10 +48,10 @@ _LANDING = (
 def report(here: Project, name: str | None, format: str = "html") -> str:
     """Reads the record, and runs none of the user's commands."""
     history = histories.find(here, name)
-    found = history.findings()
     if format == "markdown":
-        return _pull_request(history, found)
+        return pull_request.description(history)
 
+    found = history.findings()
     charts = _charts(history.campaign) if isinstance(history, CampaignHistory) else None
     files.write(history.page, render_page(history, found, charts), durable=False)
     lines = [
@@ -65,35 +65,6 @@ def report(here: Project, name: str | None, format: str = "html") -> str:
             f"Chart: {charts.file}" if charts.file else f"There is no chart: {charts.why_missing}"
         )
     return text.lines(*lines)
-
-
-def _pull_request(history: History, found: Findings) -> str:
-    blocks = [f"## {_words(history.goal or history.name, 200)}"]
-    if found.alarm:
-        blocks.append(f"> [!CAUTION]\n> {_words(found.alarm)}")
-    blocks.append(" · ".join(filter(None, [f"**{_words(found.result)}**", _words(found.metric)])))
-    blocks.append(_words(found.evidence))
-    blocks += [f"> [!NOTE]\n> {_words(caveat)}" for caveat in found.caveats]
-    if found.changes and found.changes.rows:
-        blocks += ["### Changes", tables.markdown(*found.changes)]
-
-    cost = found.cost and f" Cost: {_words(found.cost)}."
-    blocks += ["### Method", f"{found.counts}.{cost}", _code_block(found.commands)]
-    return "\n\n".join(filter(None, blocks))
-
-
-def _code_block(commands: dict[str, str]) -> str:
-    listed = text.lines(
-        *(f"{role}: {text.clip(text.plain(commands[role]), 1000)}" for role in commands)
-    )
-    fence = "```"
-    while fence in listed:
-        fence += "`"
-    return listed and f"{fence}text\n{listed}\n{fence}"
-
-
-def _words(words: str, limit: int = 1000) -> str:
-    return tables.escape(text.one_line(words, limit))
 
 
 def _charts(campaign: Campaign) -> Charts:

@@ -16,8 +16,9 @@ from iloop.optimize import summary
 from iloop.optimize.campaign.campaign import Campaign
 from iloop.record import activity, approvals
 from iloop.record.project import Project
-from iloop.report import histories, tables
+from iloop.report import histories
 from iloop.report.manual import NEVER_USED
+from iloop.stats import tables
 from iloop.system import clock, spreadsheet, stored, text
 from iloop.system.concerns import Concern
 from iloop.system.errors import IloopError

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import random
 from dataclasses import replace
 from statistics import fmean, median
@@ -15,6 +16,9 @@ SIDE_BY_SIDE_PAIRS = 8
 # A varying incumbent is said to have drifted only beyond this many percent and deviations.
 DRIFT_PERCENT = 3.0
 DRIFT_DEVIATIONS = 3
+
+# In percent. Versions that are shown to be this close are not measured further.
+_NEGLIGIBLE = 0.5
 
 FEWEST_PAIRS = 3
 MOST_PAIRS = 6
@@ -101,6 +105,42 @@ def side_by_side(
     if low == high:
         return samples.conclude(Outcome.SAME, evidence)
     return samples.conclude(Outcome.UNPROVEN, evidence)
+
+
+def is_settled(samples: Samples, threshold: float | None) -> bool:
+    """Whether more pairs would tell nothing new of any benchmark.
+
+    A loss is settled only once it is known to be over or under the `threshold`, in percent.
+    """
+    for part in (None, *samples.profile.parts):
+        low, high = samples.interval(part) or (-math.inf, math.inf)
+        is_narrow = high - low <= 2 * _NEGLIGIBLE
+        may_cross = threshold is not None and low < -threshold < high
+        if low <= 0 <= high and max(-low, high) > _NEGLIGIBLE:
+            return False
+        if may_cross and not is_narrow:
+            return False
+    return True
+
+
+def without_least_gain(samples: Samples, resolution: float) -> Comparison:
+    """What the pairs show of two versions. Rounding hides up to `resolution` percent."""
+    gain = samples.median_gain()
+    bounds = [gain, gain] if samples.profile.is_deterministic else samples.interval()
+    low, high = bounds or (-math.inf, math.inf)
+    if low <= 0 <= high:
+        low, high = min(low, -resolution), max(high, resolution)
+    outcome = Outcome.UNPROVEN
+    if low > 0:
+        outcome = Outcome.BETTER
+    elif high < 0:
+        outcome = Outcome.WORSE
+    elif max(-low, high) <= TOLERANCE:
+        outcome = Outcome.SAME
+    comparison = samples.conclude(outcome, "")
+    if bounds:
+        comparison.interval = [min(low, comparison.gain), max(high, comparison.gain)]
+    return comparison
 
 
 def _can_be_paired(samples: Samples) -> bool:

@@ -6,7 +6,7 @@ import math
 from collections.abc import Sequence
 from functools import cache
 from itertools import accumulate, combinations_with_replacement
-from statistics import fmean, stdev
+from statistics import NormalDist, fmean, stdev
 
 _LARGEST_PERCENT = 1e12
 
@@ -15,6 +15,10 @@ FEWEST_PAIRS = 6
 # Student's t, by the number of values.
 _T_95 = {2: 12.71, 3: 4.30, 4: 3.18, 5: 2.78, 6: 2.57}
 _T_99 = {2: 63.66, 3: 9.92, 4: 5.84, 5: 4.60, 6: 4.03}
+_T_99_9 = {3: 31.6, 4: 12.92, 5: 8.61, 6: 6.87, 7: 5.96, 8: 5.41, 9: 5.04, 10: 4.78, 11: 4.59}
+FEWEST_TO_LOOK = min(_T_99_9)
+# From this many values on, a sum of ranks follows a bell curve closely enough.
+_MANY_VALUES = 60
 
 
 def equal(one: float, other: float) -> bool:
@@ -46,6 +50,10 @@ def figure(value: float, digits: int = 4) -> str:
     if abs(value) >= 10**digits - 0.5:  # It would round up into an exponent.
         digits += 1
     return f"{value + 0.0:.{digits}g}"  # Adding zero turns -0.0 into 0.0.
+
+
+def with_unit(value: float, unit: str) -> str:
+    return f"{figure(value)} {unit}".strip().replace(" %", "%")
 
 
 def describe_change(old: float, new: float) -> str:
@@ -88,23 +96,34 @@ def better_direction(maximize: bool) -> str:
     return "lower"
 
 
-def of_differences(differences: list[float]) -> list[float]:
-    """Wilcoxon's signed-rank interval: 95%, with no assumption of a bell curve."""
+def of_differences(differences: list[float], level: float = 0.95) -> list[float]:
+    """Wilcoxon's signed-rank interval, which does not assume a bell curve."""
     means = sorted((a + b) / 2 for a, b in combinations_with_replacement(differences, 2))
-    cut = _critical_rank_sum(len(differences))
+    cut = _critical_rank_sum(len(differences), (1 - level) / 2)
     return [means[cut], means[-1 - cut]]
 
 
+def for_many_looks(differences: list[float]) -> list[float]:
+    """A 99.9% interval. Of the twenty or so that one comparison looks at, all hold at 99%."""
+    if len(differences) not in _T_99_9:
+        return of_differences(differences, 0.999)
+    reach = _T_99_9[len(differences)] * stdev(differences) / math.sqrt(len(differences))
+    return [fmean(differences) - reach, fmean(differences) + reach]
+
+
 @cache
-def _critical_rank_sum(count: int) -> int:
-    """The largest sum of ranks that chance stays at or under at most 2.5% of the time."""
+def _critical_rank_sum(count: int, tail: float) -> int:
+    """The largest sum of ranks that chance stays at or under in at most this share of tries."""
+    if count > _MANY_VALUES:
+        mean = count * (count + 1) / 4
+        return int(NormalDist(mean, math.sqrt(mean * (2 * count + 1) / 6)).inv_cdf(tail))
     # How many subsets of the ranks have each sum.
     ways = [1]
     for rank in range(1, count + 1):
         without_rank = ways + [0] * rank
         with_rank = [0] * rank + ways
         ways = [a + b for a, b in zip(without_rank, with_rank)]
-    rare_sums = [total for total in accumulate(ways) if total <= 0.025 * 2**count]
+    rare_sums = [total for total in accumulate(ways) if total <= tail * 2**count]
     return len(rare_sums) - 1
 
 

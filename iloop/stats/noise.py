@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from decimal import Decimal
 from statistics import median, stdev
 
 from iloop.readers.quantity import NoReading
@@ -155,6 +156,12 @@ def detectable_gain(profile: NoiseProfile) -> float:
         return NOISY_MIN_GAIN + profile.spread_together
     noise = _DETECTABLE_DEVIATIONS[profile.kind] * profile.deviation
     return NOISY_MIN_GAIN + percent(noise, profile.value)
+
+
+def rounding(figures: Sequence[float]) -> float:
+    """The last decimal place that any of them has, such as 0.01. At most 1."""
+    places = (Decimal(f"{value:.12g}").as_tuple().exponent for value in figures)
+    return float(10 ** min(0, *map(int, places)))
 
 
 def values(runs: Sequence[Reading], part: str | None = None) -> list[float]:

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 from iloop.stats import together
 from iloop.stats.figures import describe_gain
-from iloop.stats.noise import values
+from iloop.stats.noise import NOISY_MIN_GAIN, values
 from iloop.stats.samples import PART_GAIN, TOLERANCE, Comparison, Outcome, Samples, Side
 from iloop.stats.together import SequentialTest
 
@@ -38,6 +38,8 @@ class Effort:
 
 
 USUAL = Effort(bar=9, floor=-4, most_pairs=30, landslide_pairs=3, limits=together.USUAL)
+# For a minimum gain below the usual one.
+FINE = Effort(bar=9, floor=-4, most_pairs=120, landslide_pairs=3, limits=together.FINE)
 THOROUGH = Effort(bar=14, floor=-10, most_pairs=60, landslide_pairs=6, limits=together.THOROUGH)
 
 
@@ -104,6 +106,8 @@ def describe_wins(samples: Samples, part: str | None = None) -> str:
 def _test_of_total(samples: Samples, effort: Effort) -> Score | SequentialTest:
     """Single runs in turn have such wild outliers that only wins and losses can be counted."""
     margin = samples.min_gain * MARGIN
+    if samples.sampler.is_together:
+        margin = max(margin, together.FOLDER_BIAS)
     has_steady_blocks = samples.runs_a_side > 1 and not samples.profile.uses_seed
     if samples.sampler.is_together or has_steady_blocks:
         return SequentialTest(samples.expected_spread, samples.min_gain, margin, effort.limits)
@@ -113,6 +117,8 @@ def _test_of_total(samples: Samples, effort: Effort) -> Score | SequentialTest:
 class _PairedRule:
     def __init__(self, samples: Samples) -> None:
         effort = THOROUGH if samples.criteria.thorough else USUAL
+        if samples.min_gain < NOISY_MIN_GAIN and samples.sampler.is_together:
+            effort = FINE
         self._samples = samples
         self._effort = effort
         affordable = min(effort.most_pairs, samples.affordable_pairs)

@@ -14,7 +14,7 @@ from iloop.readers.reading import Reading
 from iloop.stats import figures
 from iloop.stats.figures import chained, describe_change, describe_gain, equal, percent
 from iloop.stats.noise import NOISY_MIN_GAIN, MetricKind, NoiseProfile, require_parts, values
-from iloop.system import stored
+from iloop.system import stored, text
 
 # The percent that one part must gain to carry a change.
 PART_GAIN = 5.0
@@ -26,6 +26,8 @@ _LARGEST_EXPONENT = 700
 # Where changing sides takes a build, each side of a pair is the median of this many runs.
 FEWEST_RUNS_A_BUILD = 3
 MOST_RUNS_A_BUILD = 9
+# With too few pairs for an interval, a part is clearly worse by this many deviations.
+_CLEAR_DEVIATIONS = 4
 # Student's t at 95%, for a deviation that comes from the baseline's seven runs.
 _T_OF_BASELINE = 2.45
 
@@ -65,6 +67,9 @@ class Criteria:
     """The incumbent's figure as the user knows it, to which the result is chained."""
     is_elsewhere: bool = False
     """Whether the runs are on another machine than the one that gave the profile."""
+    looks_often: bool = False
+    """Whether intervals are looked at as pairs come in, and so are 99% ones over all the looks."""
+    profile_is_of: Side = Side.INCUMBENT
 
 
 class Outcome(stored.StrEnum):
@@ -74,6 +79,26 @@ class Outcome(stored.StrEnum):
     SAME = "same"
     WORSE = "worse"
     UNPROVEN = "unproven"
+
+
+@dataclass
+class Change:
+    """Of one benchmark among several, or of what it allocates."""
+
+    name: str = stored.key("name")
+    unit: str = stored.key("unit")
+    old: float = stored.key("old")
+    new: float = stored.key("new")
+    gain: float = stored.key("gain")
+    interval: list[float] | None = stored.key("interval", None)
+    is_worse: bool = stored.key("worse", False)
+    """Whether that is clear."""
+
+    def __str__(self) -> str:
+        return f"{self.name} {describe_change(self.old, self.new)} ({describe_gain(self.gain)})"
+
+
+_CHANGES = stored.ListOf(Change)
 
 
 @dataclass
@@ -90,6 +115,10 @@ class Comparison:
     parts: dict[str, float] = stored.key("parts")
     better_parts: list[str] = stored.key("better_parts")
     together: bool = stored.key("together", False, omit_if_empty=True)
+    changes: list[Change] = stored.key("changes", factory=list, of=_CHANGES, omit_if_empty=True)
+    allocations: list[Change] = stored.key(
+        "allocations", factory=list, of=_CHANGES, omit_if_empty=True
+    )
     reason: str = ""
     """In words. A journal holds it as part of the verdict's reason."""
 
@@ -158,8 +187,8 @@ class Samples:
         candidate, incumbent = self.sampler.measure_pair(first)
         if self.sampler.is_together:
             self.shared_runs.append((candidate, incumbent))
-            candidate = self._as_if_solo(candidate, incumbent)
-            incumbent = self._as_if_solo(incumbent, incumbent)
+            known = incumbent if self.criteria.profile_is_of is Side.INCUMBENT else candidate
+            candidate, incumbent = (self._as_if_solo(run, known) for run in (candidate, incumbent))
         self._add(Side.CANDIDATE, candidate)
         self._add(Side.INCUMBENT, incumbent)
 
@@ -174,20 +203,20 @@ class Samples:
             self._add(side, replace(runs[-1], value=median(values(runs)), parts=parts))
         self._last_side = other
 
-    def _as_if_solo(self, run: Reading, incumbent: Reading) -> Reading:
-        """Only the ratio of two runs on one core means anything."""
+    def _as_if_solo(self, run: Reading, known: Reading) -> Reading:
+        """Only the ratio of two runs on one core means anything. `known` is the profile's."""
         profile = self.profile
         require_parts(run, profile.parts)
-        require_parts(incumbent, profile.parts)
+        require_parts(known, profile.parts)
         parts = {
-            name: chained(solo, incumbent.parts[name], run.parts[name])
+            name: chained(solo, known.parts[name], run.parts[name])
             for name, solo in profile.parts.items()
         }
         return replace(
             run,
-            value=chained(profile.value, incumbent.value, run.value),
+            value=chained(profile.value, known.value, run.value),
             parts=parts,
-            seconds=chained(profile.seconds, incumbent.seconds, run.seconds),
+            seconds=chained(profile.seconds, known.seconds, run.seconds),
         )
 
     def _add(self, side: Side, reading: Reading) -> None:
@@ -232,15 +261,18 @@ class Samples:
         return gain > 0 and gain >= self.min_gain - ROUNDING
 
     def interval(self, part: str | None = None) -> list[float] | None:
-        """The 95% interval of the gain: from ratios, or differences if a figure isn't positive."""
+        """Of the gain: from ratios, or from differences if a figure isn't positive."""
         pairs = self.pairs(part)
-        if len(pairs) < figures.FEWEST_PAIRS:
+        around = figures.for_many_looks if self.criteria.looks_often else figures.of_differences
+        if len(pairs) < (
+            figures.FEWEST_TO_LOOK if self.criteria.looks_often else figures.FEWEST_PAIRS
+        ):
             return None
         if all(min(pair) > 0 for pair in pairs):
-            logs = figures.of_differences([math.log(new) - math.log(old) for new, old in pairs])
+            logs = around([math.log(new) - math.log(old) for new, old in pairs])
             ratios = [math.exp(min(log, _LARGEST_EXPONENT)) for log in logs]
             return sorted(self.gain(ratio, 1.0) for ratio in ratios)
-        leads = figures.of_differences([self.lead(new, old) for new, old in pairs])
+        leads = around([self.lead(new, old) for new, old in pairs])
         typical = median(old for _, old in pairs)
         return sorted(percent(lead, typical) for lead in leads)
 
@@ -254,9 +286,11 @@ class Samples:
         if bounds:
             # The gain is a ratio of medians, which can fall outside the interval of the pairs.
             bounds = [min(bounds[0], gain), max(bounds[1], gain)]
-        parts = {name: median(values(self.candidates, name)) for name in self.profile.parts}
-        if min(candidate, measured) > 0:
-            parts = {name: value * (candidate / measured) for name, value in parts.items()}
+        scale = candidate / measured if min(candidate, measured) > 0 else 1.0
+        changes = [self._change_of(part, scale) for part in self.profile.parts]
+        worse = [change.name for change in changes if change.is_worse]
+        if worse and outcome in (Outcome.BETTER, Outcome.NO_WORSE):
+            evidence += f"; but worse in {text.some(worse)}"
         return Comparison(
             outcome=outcome,
             candidate=candidate,
@@ -265,11 +299,40 @@ class Samples:
             interval=bounds,
             candidate_samples=values(self.candidates),
             incumbent_samples=values(self.incumbents),
-            parts=parts,
+            parts={change.name: change.new for change in changes},
             better_parts=list(better_parts),
             together=bool(self.shared_runs),
+            changes=changes,
+            allocations=self._allocations(),
             reason=f"{describe_change(incumbent, candidate)} ({describe_gain(gain)}; {evidence})",
         )
+
+    def _change_of(self, part: str, scale: float) -> Change:
+        """`scale` takes the machine's drift out of the figures."""
+        new = median(values(self.candidates, part))
+        old = median(values(self.incumbents, part) or [self.profile.parts[part]])
+        if len(self.incumbents) == len(self.candidates) and not self.profile.is_deterministic:
+            old = median(chained(new, ours, theirs) for ours, theirs in self.pairs(part))
+        gain = self.gain(new, old)
+        bounds = None if self.profile.is_deterministic else self.interval(part)
+        if bounds:
+            bounds = [min(bounds[0], gain), max(bounds[1], gain)]
+            is_worse = bounds[1] < 0
+        else:
+            is_worse = self.lead(new, old) < -_CLEAR_DEVIATIONS * self.profile.deviation_of(part)
+        run = self.candidates[-1]
+        unit = run.unit if part in run.scaled_parts else ""
+        return Change(part, unit, scale * old, scale * new, gain, bounds, is_worse)
+
+    def _allocations(self) -> list[Change]:
+        found = []
+        runs = [*self.candidates, *self.incumbents]
+        for name, printed in runs[0].allocations.items() if self.incumbents else ():
+            if all(name in run.allocations for run in runs):
+                sides = (self.candidates, self.incumbents)
+                new, old = (median(run.allocations[name].value for run in side) for side in sides)
+                found.append(Change(name, printed.unit, old, new, percent(old - new, old)))
+        return found
 
     def _on_the_records_scale(self, candidate: float) -> tuple[float, float]:
         """The candidate's figure and the incumbent's, without the machine's drift."""
@@ -296,7 +359,7 @@ class Samples:
         gains = [self.gain(*pair) for pair in self.pairs()]
         if self.profile.uses_seed and len(gains) > 1:
             return list(figures.of_mean(gains))
-        if self.profile.kind is not MetricKind.NOISY or len(gains) < 2:
+        if self.profile.kind is not MetricKind.NOISY or len(gains) < 2 or self.criteria.looks_often:
             return None
         spread = max(self.expected_spread, stdev(gains))
         reach = _T_OF_BASELINE * spread / math.sqrt(len(gains))

@@ -6,13 +6,12 @@ That is fair only to work that keeps one core busy, and that leaves its neighbou
 from __future__ import annotations
 
 import math
-import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from statistics import fmean, median
 
 from iloop.readers import quantity
-from iloop.readers.reading import Reading
+from iloop.readers.reading import UNNAMED, Reading
 from iloop.stats.noise import NoiseProfile
 from iloop.stats.samples import Samples, Side
 
@@ -29,15 +28,13 @@ WAITING_SHARE = 0.05
 WAITING_SECONDS = 0.015
 WAITING_PAIRS = 3
 MOST_SOLO_PAIRS = 5
-_TIME_OR_RATE = re.compile(
-    r"(?i)time|latency|duration|elapsed|throughput|speed|(?:per[_ ]|/)(?:s|sec|second|op)\b"
-    r"|(?<![a-z])(?:[mnuµ]?s|[mnu]?secs?|seconds|wall|real|ops|[fqrt]ps|hz)(?![a-z])"
-)
 
 # The spread that was expected counts as much as this many pairs.
 PRIOR_PAIRS = 4
 # In percent. No pairs are trusted to agree more closely than this.
 LEAST_SPREAD = 0.5
+# In percent. The same files may be this much faster in one folder than in another.
+FOLDER_BIAS = 0.15
 # A pair that lies further from the median, in spreads, counts as if it lay just that far.
 CLIP = 2.5
 # The test gives up on finding a gain of this many spreads, or of the minimum gain if that is more.
@@ -54,16 +51,23 @@ class Unsuitable(Exception):
 
 
 def names_time_or_rate(name: str, unit: str) -> bool:
-    return quantity.base_unit(unit) == "ms" or bool(_TIME_OR_RATE.search(f"{name} {unit}"))
+    return quantity.is_time(name, unit) or quantity.is_rate(name, unit) or "speed" in name.lower()
 
 
 def is_time_or_rate(solo: Reading, shared: Reading) -> bool:
-    """By its unit or name, or else because it doubles or halves on half a core."""
+    """By its unit or name, or else because it behaves like one.
+
+    Elapsed time doubles on half a core. CPU time does not, but fills much of the run's own.
+    """
     if min(solo.value, shared.value) <= 0:
         return False
     if names_time_or_rate(solo.name, solo.unit):
         return True
-    return max(solo.value, shared.value) > 1.5 * min(solo.value, shared.value)
+    if max(solo.value, shared.value) > 1.5 * min(solo.value, shared.value):
+        return True
+    times = (solo.value / 1000**power for power in range(4))
+    fills_the_run = any(0.05 * solo.cpu_seconds <= it <= 1.05 * solo.cpu_seconds for it in times)
+    return solo.name == UNNAMED and not solo.unit and fills_the_run
 
 
 def why_not_one_core(profile: NoiseProfile, available_share: float) -> str:
@@ -142,9 +146,12 @@ class Limits:
     floor: float
     """The log of the odds of the sought gain against none, at which it fails."""
     fewest_pairs: int
+    largest_sought: float = math.inf
+    """In percent. However wide the spread, it goes on looking for a gain of this size."""
 
 
 USUAL = Limits(bar=3.4, floor=-1.8, fewest_pairs=6)
+FINE = Limits(bar=3.2, floor=-3.5, fewest_pairs=8, largest_sought=0.8)
 THOROUGH = Limits(bar=3.8, floor=-5.0, fewest_pairs=10)
 
 
@@ -167,7 +174,7 @@ class SequentialTest:
         self.gains.append(gain)
         count = len(self.gains)
         mean, spread = self._estimate()
-        sought = max(self.min_gain, SOUGHT_SPREADS * spread)
+        sought = max(self.min_gain, min(SOUGHT_SPREADS * spread, self.limits.largest_sought))
         log_odds = count * sought * (mean - sought / 2) / spread**2
         t = (mean - self.margin) * math.sqrt(count) / spread
         self.passed = count >= self.limits.fewest_pairs and t >= self.limits.bar

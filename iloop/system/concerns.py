@@ -96,6 +96,22 @@ class Concern(Enum):
         "the metric may not depend on the editable files on disk.",
         "If it measures a commit, have it use the files. If it needs a build, give --build.",
     )
+    ROUNDED = (
+        _WARNING,
+        "the figure is rounded to steps of {step}%, which hides smaller gains.",
+        "Print more digits, or give the benchmark more work.",
+    )
+    TOO_NOISY = (
+        _WARNING,
+        "only a large gain can be seen through this noise.",
+        "Time only the work itself, for 0.1 s or more on one core, on input made from ILOOP_SEED.",
+    )
+    TOO_SLOW_TO_PAIR = (
+        _WARNING,
+        "only a large gain can be seen in so few runs.",
+        "Make a run take under 20 s, take its randomness from ILOOP_SEED, or count instructions "
+        "with `iloop measure instructions`.",
+    )
     UNUSUAL_DIRECTION = (_WARNING, "a {usual} {metric} is usually better.")
     BEYOND_LIMIT = (_WARNING, "{breach} already, so only a change that fixes that can be kept.")
     NO_PROFILE = (_WARNING, "there is no profile, because {why}.", "Its output is in {log}")
@@ -122,6 +138,12 @@ class Concern(Enum):
         "{crashes} experiments in a row crashed, so the schedule of {name} is stopped.",
         "`iloop log {name}` shows why.",
     )
+
+    # Comparing two revisions
+    LENT = (_NOTE, "{version} failed without {files}, so it was given those from your tree.")
+    IN_TURN = (_NOTE, "the versions ran in turn, which is less precise, since {why}.")
+    SAME_FILES = (_NOTE, "the two versions have the same files.")
+    OWN_BENCHMARK = (_NOTE, "{files} differs between the versions, and each ran its own.")
 
     # Working unattended
     HOOKS_OFF = (

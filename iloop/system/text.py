@@ -34,7 +34,7 @@ def quoted_for_shell(text: str) -> str:
     return f"$'{visible(escaped)}'"
 
 
-def without_passwords(text: str) -> str:
+def masked(text: str) -> str:
     return _PASSWORD.sub(r"\1\2***", text)
 
 

@@ -12,6 +12,9 @@ commands:
   ci: --required --since= --wait
   clean: >-
     [ARGUMENT] --yes -y
+  compare: >-
+    [ARGUMENT] [ARGUMENT] --build= --fail-if-worse= --format= --json --max-time= --maximize
+    --metric-name= --metric-regex= --metric= --minimize --pairing= --timeout=
   completion: ARGUMENT
   diff: >-
     [ARGUMENT] --since=

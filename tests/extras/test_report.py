@@ -221,10 +221,9 @@ def test_the_description_keeps_text_as_text_and_hides_passwords(repo, lab):
     lab.costs(50, message=HOSTILE)
     lab.costs(60, message="a discard")
     written = report(repo, "lab", "--format", "markdown")
-    (row,) = [line for line in written.splitlines() if line.startswith("| 1 |")]
-    assert len(re.findall(r"(?<!\\)\|", row)) == 6 and not re.search(r"(?<!\\)<|@ann|#12", row)
-    commands = re.search(r"(?ms)^````text$(.*)^````$", written)[1]
-    assert "true '```' postgres://ann:***@db/x\n" in commands and "secret" not in written
+    (row,) = [line for line in written.splitlines() if "src/cost.txt" in line]
+    assert len(re.findall(r"(?<!\\)\|", row)) == 5 and not re.search(r"(?<!\\)<|@ann|#12", row)
+    assert r"true '\`\`\`' postgres://ann:" in written and "secret" not in written
     assert "a discard" not in written and str(repo.home) not in written
     assert not repo.exists(PAGE)
 

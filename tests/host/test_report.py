@@ -17,5 +17,8 @@ def test_a_report_costs_no_model_call(claude, model, repo, lab):
     assert re.search(r"\blab\b.*\b100\b.*\b50\b", shown)
     assert ".iloop/lab/report.html" in shown
     assert "halve it" in repo.read(".iloop/lab/report.html")
-    assert "| 1 | halve it | 50 |" in claude.ask("/iloop:report lab --format markdown").shown
+    assert (
+        "| halve it | src/cost.txt | 50 |"
+        in claude.ask("/iloop:report lab --format markdown").shown
+    )
     assert not model.requests

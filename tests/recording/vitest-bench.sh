@@ -35,3 +35,22 @@ record unloadable 'NO_COLOR=1 vitest bench --run fold unloadable 2>&1'
 npm_install vitest@1
 record old 'NO_COLOR=1 vitest bench --run fold'
 record old-failed 'NO_COLOR=1 vitest bench --run broken'
+conda_install 'nodejs>=22'
+npm_install vitest@5
+cat >five.bench.js <<'EOF'
+import { test } from "vitest";
+const fold = (size) => Array.from({ length: size }, (_, i) => i).reduce((a, b) => a + b);
+const briefly = { time: 20, warmupTime: 5, iterations: 3, warmupIterations: 1 };
+test("fold", async ({ bench }) => {
+  await bench.compare(bench("small", () => fold(10)), bench("large 2", () => fold(300000)), briefly);
+});
+test("again", async ({ bench }) => {
+  await bench("small", () => fold(20)).run(briefly);
+});
+test("broken", async ({ bench }) => {
+  await bench("bad", () => JSON.parse("{")).run(briefly);
+});
+EOF
+record five 'NO_COLOR=1 vitest bench --run five -t "fold|again"'
+record five-failed 'NO_COLOR=1 vitest bench --run five'
+record five-for-an-agent 'AI_AGENT=1 vitest bench --run five -t again'

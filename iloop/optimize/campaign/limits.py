@@ -5,14 +5,16 @@ from __future__ import annotations
 import operator
 import re
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from statistics import median
 from typing import Any, NamedTuple
 
 from iloop.readers import quantity
 from iloop.readers.quantity import NoReading, Quantity
-from iloop.readers.reading import Pair, Reading, key
-from iloop.stats.figures import chained, equal, figure
+from iloop.readers.reading import GENERAL, REGEX, Pair, Reading, key
+from iloop.stats.figures import chained, equal, with_unit
+from iloop.stats.together import names_time_or_rate
 from iloop.system import stored, text
 from iloop.system.settings import Kind
 
@@ -27,6 +29,9 @@ _WHOLE = {"": 1.0, "%": 100.0}
 # For each name, its `value` and its `unit`.
 Figures = dict[str, dict[str, Any]]
 _MOST_FIGURES = 50
+_STATISTIC = re.compile(
+    r"(?<![a-z])(?:min|max|mean|median|avg|average|p50|best|std(?:dev)?)(?![a-z])"
+)
 
 
 class Limit(NamedTuple):
@@ -55,7 +60,7 @@ class LimitedFigure:
         return quantity.convert(printed.value, printed.unit, self.unit)
 
     def shown(self, value: float) -> str:
-        return f"{figure(value)} {self.unit}".strip().replace(" %", "%")
+        return with_unit(value, self.unit)
 
 
 def parse(written: str) -> Limit:
@@ -181,12 +186,8 @@ def _bound(limit: Limit, bounded: LimitedFigure) -> float:
 def other_figures(runs: Sequence[Reading], limited: Sequence[LimitedFigure] = ()) -> Figures:
     """The medians of these runs. Those with a limit come first, as the limit saw them."""
     found = {each.name: {"value": each.best, "unit": each.unit} for each in limited}
-    if not runs:
-        return found
-    last = runs[-1]
-    shown_elsewhere = {key(last.name), *(key(f"bench_{part}") for part in last.parts)}
-    for name, printed in last.figures.items():
-        if name in shown_elsewhere or name in found or len(found) >= _MOST_FIGURES:
+    for name, printed in runs[-1].figures.items() if runs else ():
+        if name in found or len(found) >= _MOST_FIGURES or _repeats_the_metric(name, runs[-1]):
             continue
         alike = [run.figures[name] for run in runs if name in run.figures]
         values = [each.value for each in alike if each.unit == printed.unit]
@@ -194,9 +195,32 @@ def other_figures(runs: Sequence[Reading], limited: Sequence[LimitedFigure] = ()
     return found
 
 
+def _repeats_the_metric(name: str, run: Reading) -> bool:
+    """As a part does, or the same time given as its minimum, its mean or a rate."""
+    if name == key(run.name) or name.removeprefix("bench_") in map(key, run.parts):
+        return True
+    printed = run.figures[name]
+    if not names_time_or_rate(run.name, run.unit):
+        return False
+    is_speed = names_time_or_rate(name, printed.unit)
+    is_tools = run.reader not in (GENERAL, REGEX)
+    is_restated = is_tools or _STATISTIC.search(name) or quantity.is_rate(name, printed.unit)
+    return is_speed and bool(is_restated)
+
+
+def chained_figures(found: Figures, best: Figures, pairs: Sequence[Pair]) -> Figures:
+    """Like the metric, each figure that varies is the best's, moved by what the pairs show."""
+    moved = {}
+    for name in found.keys() & best.keys():
+        known = LimitedFigure(name, best[name]["unit"], False, 0.0, best[name]["value"])
+        with suppress(NoReading):
+            for each in of_candidate([known] if pairs else [], pairs):
+                moved[name] = {"value": each.best, "unit": each.unit}
+    return {**found, **moved}
+
+
 def describe_figures(figures: Figures) -> str:
-    parts = [f"{name} {figure(each['value'])} {each['unit']}" for name, each in figures.items()]
-    return ", ".join(part.strip().replace(" %", "%") for part in parts)
+    return ", ".join(f"{name} {with_unit(it['value'], it['unit'])}" for name, it in figures.items())
 
 
 def figures_line(figures: Figures, length: int) -> str:

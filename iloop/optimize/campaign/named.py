@@ -13,6 +13,7 @@ from typing import NamedTuple
 
 from iloop.evaluate.footprint import Footprint
 from iloop.optimize.campaign.bindings import Bindings
+from iloop.record import layout
 from iloop.record.project import Project
 from iloop.system import text
 from iloop.system.process import shell_lines
@@ -25,6 +26,10 @@ _LARGEST = 5_000_000
 _INSTALLS = re.compile(
     r"\b(?:pip3?|uv|poetry|pdm|npm|pnpm|yarn|cargo|go|gem|make|cmake|mvn|maturin|setup\.py)\b"
     r"[^;&|\n]*[ ](?:--)?(?:install|develop|sync|ci)(?![\w./-])"
+)
+_INSTALLS_IN_PROJECT = re.compile(
+    r"\b(?:npm|pnpm|yarn) (?:ci|install)\b(?![^;&|\n]*(?: -g|--global))|\buv sync\b"
+    r"|(?<![\w/.-])\.?venv/bin/(?:python3? -m )?pip3? install\b"
 )
 _ELSEWHERE = re.compile(r"(?<![\w./-])(?:docker(?:-compose)?|podman|kubectl|ssh|sbatch|srun)\s")
 _SHARED = re.compile(
@@ -74,6 +79,12 @@ def metric_scripts(bindings: Bindings, project: Project) -> dict[str, str]:
     return {path: (project.root / path).read_text(errors="replace") for path in paths}
 
 
+def shell_texts(bindings: Bindings, project: Project) -> list[str]:
+    """The build, the metric, and the shell scripts that they name."""
+    texts = _texts(bindings, project, "build", "metric")
+    return [content for _, content, is_shell in texts if is_shell]
+
+
 def any_mentions(project: Project, paths: Iterable[str], word: str) -> bool:
     files = (project.root / path for path in paths)
     return any(_is_small_text(file) and word.encode() in file.read_bytes() for file in files)
@@ -95,6 +106,14 @@ def against_workspaces(bindings: Bindings, project: Project, footprint: Footprin
 
 def against_gate_in_workspace(bindings: Bindings, project: Project) -> str:
     return _reaches_out(_texts(bindings, project, "gate"), project)
+
+
+def against_building_in_copies(bindings: Bindings, project: Project) -> str:
+    """The same where the build runs in a copy too, and so may install into that copy."""
+    texts = _texts(bindings, project)
+    return _reaches_out(
+        [(it[0], _INSTALLS_IN_PROJECT.sub("uv run", it[1]), it[2]) for it in texts], project
+    )
 
 
 def against_worktrees(bindings: Bindings, project: Project, footprint: Footprint) -> str:
@@ -121,6 +140,7 @@ def places_outside(bindings: Bindings, project: Project) -> set[Path]:
     for pattern in ("*.pth", "*.egg-link", "*.dist-info/RECORD"):
         for environment in environments:
             places.update(environment.resolve().glob(f"lib/*/site-packages/{pattern}"))
+    places -= {*project.top.parents, *layout.workspaces().parents}
     return {place for place in places if not place.is_relative_to(project.top)}
 
 

@@ -51,6 +51,9 @@ class Reference(VersionRow):
     """Where the figure was read, and why higher or lower is better."""
     method: str = stored.key("method", "", omit_if_empty=True)
     """How versions are measured and why, with the probe's warnings."""
+    measured_on: str = stored.key("measured_on", "", omit_if_empty=True)
+    """The machine, and the versions of the tools."""
+    commit: str = stored.key("head", "", omit_if_empty=True)
     figures: Figures = stored.key("figures", factory=dict, omit_if_empty=True)
 
 

@@ -7,9 +7,9 @@ from dataclasses import dataclass, replace
 from iloop.evaluate.evaluator import Pairing
 from iloop.optimize.campaign.answers import Expected
 from iloop.optimize.campaign.limits import LimitedFigure
-from iloop.readers.reading import GENERAL
+from iloop.readers.reading import GENERAL, describe_sum
 from iloop.readers.runners.counts import TestCounts
-from iloop.stats.figures import figure
+from iloop.stats.figures import with_unit
 from iloop.stats.noise import NoiseProfile
 from iloop.system import stored, text
 
@@ -91,6 +91,7 @@ class CampaignState:
     """Untracked files outside --edit that came with experiments since the last keep."""
     reader: str = stored.key("reader", GENERAL)
     """What read the baseline, and so reads every run."""
+    is_sum: bool = stored.key("sum", False, omit_if_empty=True)
     test_total: int = stored.key("test_total", 0, omit_if_empty=True)
     """How many tests the baseline had, if the metric is a pass rate."""
     pairing: Pairing = stored.key("pairing", Pairing.IN_PLACE, of=Pairing)
@@ -118,10 +119,12 @@ class CampaignState:
         return self.best_value <= target
 
     def with_unit(self, value: float) -> str:
-        """A figure of this metric, as messages show it."""
-        if self.unit in ("", "%"):
-            return figure(value) + self.unit
-        return f"{figure(value)} {self.unit}"
+        return with_unit(value, self.unit)
+
+    @property
+    def label(self) -> str:
+        """What to call the figure. It says so if it is a sum."""
+        return describe_sum(self.metric, self.unit, len(self.profile.parts) if self.is_sum else 0)
 
     @property
     def fixes(self) -> int:
@@ -137,7 +140,7 @@ class CampaignState:
 
     def describe(self) -> str:
         best = self.with_unit(self.best_value)
-        line = f"{self.metric} best {best}, baseline {self.with_unit(self.reference_value)}"
+        line = f"{self.label} best {best}, baseline {self.with_unit(self.reference_value)}"
         if self.ratio == 1:
             return line
         if self.earlier_ratio != 1:

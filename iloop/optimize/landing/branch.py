@@ -10,11 +10,11 @@ import os
 from contextlib import suppress
 from pathlib import PurePosixPath
 
+from iloop.optimize import results
 from iloop.optimize.campaign.campaign import Campaign
 from iloop.optimize.campaign.rows import Experiment
 from iloop.optimize.landing import keeps
 from iloop.optimize.landing.keeps import Keep, KeepConflict, SnapshotsGone, Step
-from iloop.stats.figures import describe_gain
 from iloop.system import text
 from iloop.system.git import GitError
 from iloop.tree.merge import Conflict
@@ -206,12 +206,9 @@ class Series:
 
 
 def _message(campaign: Campaign, rows: list[Experiment]) -> str:
-    trailers = []
-    for row in rows:
-        trailers += [f"Iloop-Experiment: {campaign.name} #{row.number}", f"{_ID_TRAILER}: {row.id}"]
+    trailers = [f"{_ID_TRAILER}: {row.id}" for row in rows]
     subject = rows[0].description
-    body = rows[0].reason
     if len(rows) > 1:
         subject = text.one_line(campaign.setup.goal, 72)
-        body = "\n".join(f"- {row.description} ({describe_gain(row.gain)})" for row in rows)
-    return "\n\n".join([subject, body, "\n".join(trailers)])
+    body = results.commit_body(campaign, rows)
+    return "\n\n".join([text.masked(subject), body, "\n".join(trailers)])

@@ -24,13 +24,14 @@ from iloop.optimize.campaign.state import CampaignState, Status
 from iloop.optimize.reference import probe
 from iloop.optimize.swap import SwapNote
 from iloop.proof import checks
+from iloop.readers import direction
 from iloop.readers.reading import Reading
 from iloop.readers.runners.counts import TestCounts
 from iloop.record import layout
 from iloop.record.approvals import Context
 from iloop.stats import noise
 from iloop.stats.noise import MetricKind, NoiseProfile
-from iloop.system import clock, text
+from iloop.system import clock, machine, text
 from iloop.system.concerns import Concern
 from iloop.system.errors import IloopError
 from iloop.tree import restore, survey
@@ -85,6 +86,7 @@ class DryRun:
             maximize=self._is_higher_better(first),
             reader=earlier.reader if earlier else first.reader,
             test_total=first.test_total,
+            is_sum=first.is_sum,
             profile=profile,
             reference_value=profile.value,
             best_value=profile.value,
@@ -107,15 +109,20 @@ class DryRun:
             version=state.best_version,
             state=state,
             source=summary.describe_source(first, state.maximize),
-            method=choice.describe(),
+            method=text.lines(choice.describe(), summary.advice_on_precision(profile, first)),
+            measured_on=machine.describe(
+                campaign.project.root, named.shell_texts(campaign.bindings, campaign.project)
+            ),
+            commit=self.checkpoint.survey.head,
             figures=limits.other_figures(self._runs, limited),
         )
 
     def _is_higher_better(self, first: Reading) -> bool:
-        bindings = self._campaign.bindings
         if self._earlier:
             return self._earlier.maximize
-        return bindings.maximize or bool(first.higher_is_better and not bindings.minimize)
+        setup = self._campaign.setup
+        given = {"maximize": setup.bindings.maximize, "minimize": setup.bindings.minimize}
+        return direction.is_higher_better(first, setup.goal, **given)
 
     def _build_and_gate(self) -> TestCounts | None:
         bindings, evaluator, version = self._campaign.bindings, self._evaluator, self._version
@@ -140,6 +147,7 @@ class DryRun:
     def _calibrate(self) -> NoiseProfile:
         """Learn how much the metric varies, and which answers every later run must repeat."""
         first = self._tracing.follow("first run", self._measure)
+        self._is_higher_better(first)  # If that is in doubt, there is no point in more runs.
         self._expected.update(answers.of_query(first))
         profile = self._tracing.follow("later runs", partial(self._noise, first))
         self.commands.footprint = self._tracing.footprint(has_run_again=len(self._runs) > 1)

@@ -21,7 +21,7 @@ from iloop.optimize.trial.challenge import Differences
 from iloop.optimize.trial.vetting import Findings, Vetting
 from iloop.proof.review import Reviewer
 from iloop.readers.quantity import NoReading
-from iloop.readers.reading import Reading
+from iloop.readers.reading import Pair, Reading
 from iloop.stats.comparison import compare
 from iloop.stats.noise import NoiseProfile
 from iloop.stats.samples import Comparison
@@ -60,6 +60,7 @@ class Trial:
         self.candidate = candidate
         self.vetting = Vetting(candidate, proposal.reviewer)
         self.runs: list[Reading] = []
+        self.pairs: list[Pair] = []
         self.findings = Findings()
         self._proposal = proposal
         self._campaign = candidate.campaign
@@ -134,7 +135,7 @@ class Trial:
                 error = CommandFailed(Stage.METRIC, str(error))
             return verdict.command_failed(error, red_gate, state.build_fixes, fixes_allowed=0)
         comparison.reason += measuring.remark
-        self.runs = measuring.solo_runs
+        self.runs, self.pairs = measuring.solo_runs, measuring.pairs
         if measuring.wrong_answer and not red_gate:
             red_gate = CommandFailed(Stage.GATE, f"the gate failed: {measuring.wrong_answer}")
         if red_gate:

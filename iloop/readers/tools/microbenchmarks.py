@@ -103,7 +103,7 @@ def _read_criterion(printed: Printed) -> Iterator[Figure]:
 
 # test fold ... bench:     202,262.14 ns/iter (+/- 238,911.30) = 3955 MB/s
 _LIBTEST_RESULT = (
-    r"test (?P<name>\S(?:.*?\S)?) +\.\.\. bench: +(?P<time>\S+) ns/iter"
+    r"test (?P<name>\S(?:.*?\S)?) +\.\.\. bench: +(?P<time>\S+) (?P<unit>\S+/iter)"
     r"(?: \(\+/- [\d,.]+\))?(?: = (?P<rate>\d+) MB/s)?"
 )
 # test fold ... FAILED
@@ -112,8 +112,8 @@ _LIBTEST_FAILURE = r"test .* \.\.\. FAILED|test result: FAILED|error: bench fail
 
 def _read_libtest(printed: Printed) -> Iterator[Figure]:
     for place, result in printed.matches(_LIBTEST_RESULT):
-        name = result["name"]
-        yield Figure("ns/iter", number(result["time"]), "ns/iter", place, name)
+        name, unit = result["name"], result["unit"]
+        yield Figure(unit, number(result["time"]), unit, place, name)
         if result["rate"]:
             yield Figure("MB/s", number(result["rate"]), "MB/s", place, name, higher_is_better=True)
 
@@ -258,9 +258,10 @@ _VITEST_SUITE = r" *\S (?P<name>.+?)(?: \(\d+\))?(?: \d+ms)?$"
 #      name         hz     min     max    mean     p75     p99    p995    p999      rme  samples
 _VITEST_HEADER = r" +name +hz +min +max +mean +p75 "
 #    · small  6,629.0  128.37  184.14  150.85  184.14  184.14  184.14  184.14  ±48.44%        3
-# The rows of --compare's saved run lack the dot.
+# Vitest 5 prints no dot. The rows of --compare's saved run end in `(baseline)`.
 _VITEST_ROW = (
-    r" +· (?P<name>\S(?:.*?\S)?)(?P<cells>(?: +(?:[\d,.]+|NaN|∞)){8}) +±\S+% +(?P<samples>\d+)"
+    r" +(?:· )?(?P<name>\S(?:.*?\S)?)(?P<cells>(?: +(?:[\d,.]+|NaN|∞)){8})"
+    r" +±\S+% +(?P<samples>\d+)\b(?! +\(baseline\))"
 )
 #     9239.57x faster than large
 _VITEST_TRAILER = r" *BENCH +Summary| +[\d.]+x faster than |  \S.* - \S+\.bench(?:mark)?\."

@@ -31,7 +31,8 @@ _RANGE = r" *Range \(min \S+ max\): +(\S+) (\w+) \S+ +(\S+) (\w+)"
 #     1.57 ± 0.73 times faster than ./old
 _COMPARISON = r" +[\d.]+ (?:± +[\d.]+ )?times (?:faster|slower) than "
 # Error: Command terminated with non-zero exit code 1 in the first benchmark run.
-_HYPERFINE_FAILURE = r"Error: Command terminated with non-zero exit code"
+#   Warning: Ignoring non-zero exit code.
+_HYPERFINE_FAILURE = r"Error: Command terminated| *Warning: Ignoring non-zero exit code"
 
 
 def _read_hyperfine(printed: Printed) -> list[Figure]:
@@ -45,6 +46,8 @@ def _read_json(printed: Printed) -> Iterator[Figure]:
         seen: Counter[str] = Counter()
         for result in document.at("results").objects_with("command", "mean"):
             command = numbered(str(result.value["command"]), seen)
+            if any(code.value != 0 for code in result.at("exit_codes").members()):
+                raise failed_benchmark("hyperfine", f"{command} exited with an error")
             for name in ("mean", "median", "min", "max", "user", "system"):
                 yield Figure(name, result.at(name).number, "s", result.at(name).place, command)
 

@@ -79,10 +79,13 @@ def supervised(
     env: dict[str, str],
     stdin: IO[bytes] | None = None,
     death_marker: Path | None = None,
+    *,
+    in_our_group: bool = False,
 ) -> Iterator[subprocess.Popen[bytes]]:
     """Start a process, and on leaving end it with all that it started.
 
-    If iloop is killed meanwhile, `death_marker` is created at that moment.
+    If iloop is killed meanwhile, `death_marker` is created at that moment. A process
+    `in_our_group` is stopped and ended with this one, by the iloop that supervises both.
     """
     tag = os.urandom(8).hex()
     watchdog = subprocess.Popen(
@@ -104,7 +107,7 @@ def supervised(
             stdin=stdin or subprocess.DEVNULL,
             stdout=subprocess.PIPE,
             stderr=subprocess.PIPE,
-            start_new_session=True,
+            start_new_session=not in_our_group,
         )
         watchdog.stdin.write(b"%d\n" % process.pid)
         yield process
@@ -125,6 +128,7 @@ def _end(process: subprocess.Popen[bytes], tag: str, seconds: float) -> None:
     for pid in _daemons(process.pid, tag, seconds):
         with suppress(OSError):
             os.kill(pid, signal.SIGKILL)
+    process.kill()
     process.wait()
 
 

@@ -145,6 +145,7 @@ def run(
     core: SharedCore | None = None,
     see_through_pipes: bool = False,
     exact_memory: bool = False,
+    in_our_group: bool = False,
 ) -> CommandResult:
     """Run a shell line or a list of arguments. A timeout of 0 is none.
 
@@ -167,7 +168,9 @@ def run(
             arguments = _with_memory_probe(arguments, report.name, env)
         core.before_start()
         started = clock.now()
-        with processes.supervised(arguments, folder, env, stdin, death_marker) as process:
+        with processes.supervised(
+            arguments, folder, env, stdin, death_marker, in_our_group=in_our_group
+        ) as process:
             core.after_start(process.pid)
             stdout = _Capture(process.stdout, output, look_for)
             stderr = _Capture(process.stderr, output, look_for)

@@ -1,0 +1,416 @@
+"""`iloop compare`: two revisions measured side by side, with no campaign."""
+
+from __future__ import annotations
+
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from statistics import median
+from typing import NamedTuple
+
+from iloop.evaluate import executor, inventory, leftovers
+from iloop.evaluate.checkout import Checkout, Checkouts
+from iloop.evaluate.commands import FIXED_SEED, CommandFailed, Commands
+from iloop.evaluate.footprint import Footprint
+from iloop.evaluate.inventory import Reads
+from iloop.optimize.campaign import named
+from iloop.optimize.campaign.bindings import AUTOMATIC, Bindings
+from iloop.optimize.evaluation import fresh_seed
+from iloop.readers import direction, quantity
+from iloop.readers.reading import CLOCK, Pair, Reading, Wanted
+from iloop.record import copies, layout, locks
+from iloop.record.approvals import Context, Permit
+from iloop.record.project import Project
+from iloop.stats import comparison, noise, together
+from iloop.stats.figures import percent
+from iloop.stats.noise import MetricKind, NoiseProfile
+from iloop.stats.samples import Comparison, Criteria, Samples, Side
+from iloop.stats.together import Unsuitable
+from iloop.system import clock, files, machine, text
+from iloop.system.concerns import Concern
+from iloop.system.errors import IloopError
+from iloop.system.git import Git
+
+_SUBMODULE = "160000"
+# Before the pairs, each version runs alone this often, if that takes a small share of the time.
+_SOLO_PAIRS = 3
+_SHARE_FOR_SOLO_RUNS = 0.1
+# The versions trade folders after at least this many pairs, and rarely enough to cost this share.
+_FEWEST_PAIRS_IN_A_FOLDER = 4
+_SHARE_FOR_TRADING = 0.2
+# Each look at the figures needs this many times the pairs of the last one.
+_BETWEEN_LOOKS = 1.2
+_FEWEST_PAIRS = 12
+_MOST_PAIRS = 600
+# In percent. Runs alone could not show a smaller gain, and so cannot confirm it.
+_GAIN_TO_CONFIRM = 5
+
+
+class Version(NamedTuple):
+    name: str
+    commit: str = ""
+    """Empty for the files on disk."""
+
+    def __str__(self) -> str:
+        if not self.commit or self.commit.startswith(self.name):
+            return self.name
+        return f"{self.name} ({self.commit[:10]})"
+
+
+@dataclass
+class Request:
+    old: Version
+    new: Version
+    options: Bindings
+    is_timed: bool
+    """Whether the figure is how long the command takes, and not one that it prints."""
+    max_time: float
+    threshold: float | None
+
+
+@dataclass
+class Result:
+    comparison: Comparison
+    first: Reading
+    maximize: bool
+    is_exact: bool
+    seconds: float
+    measured_on: str
+    notes: list[str] = field(default_factory=list)
+
+
+def versions(project: Project, old: str | None, new: str | None) -> tuple[Version, Version]:
+    if not project.git_dir:
+        raise IloopError("iloop compare needs a git repository.", "Run it inside one.")
+    git = Git(project.top)
+
+    def resolved(name: str) -> Version:
+        if name.startswith("-") or not (commit := git.resolve(f"{name}^{{commit}}")):
+            hint = "Give a branch, a tag or a commit. A command to time goes after --."
+            raise IloopError(f"There is no revision {text.one_line(name, 80)}.", hint)
+        return Version(name, commit)
+
+    both = resolved(old or "HEAD"), resolved(new) if new else Version("the files on disk")
+    changes = git.records("diff-tree", "-r", "-z", both[0].commit, both[1].commit or "HEAD")
+    for modes, path in zip(changes[::2], changes[1::2]):
+        if _SUBMODULE in modes.lstrip(":").split()[:2]:
+            why = f"The submodule {path} differs between the versions, and cannot be switched."
+            raise IloopError(why, "Compare revisions that agree on it.")
+    return both
+
+
+def run(project: Project, request: Request) -> Result:
+    options = request.options
+    if why := named.against_building_in_copies(options, project):
+        raise IloopError(
+            f"The versions cannot be measured in copies of the project, since {why}.",
+            "Use relative paths, and install only into the project's own folder.",
+        )
+    with _scratch_project() as scratch:
+        commands = Commands(
+            context=Context(scratch, Permit(options.terms)),
+            build_line=options.build,
+            gate_line="",
+            checksum_line="",
+            metric_for=lambda _: options.metric,
+            wanted=Wanted(options.metric_name, options.metric_regex),
+            test_total=0,
+            timeout=options.timeout,
+            label="compare",
+            log_folder=scratch.root / "logs",
+        )
+        if request.is_timed:
+            commands.wanted = Wanted(reader=CLOCK)
+        try:
+            return _Comparing(project, request, commands).run()
+        except CommandFailed as failure:
+            version = request.old if failure.version == Side.INCUMBENT.value else request.new
+            why = f"On {version}, {text.sentence(failure.why)}"
+            raise IloopError(text.lines(why, failure.output)) from None
+
+
+@contextmanager
+def _scratch_project() -> Iterator[Project]:
+    """It holds the copies, the logs and the lock, so a live loop is not disturbed."""
+    layout.workspaces().mkdir(parents=True, exist_ok=True)
+    folder = Path(tempfile.mkdtemp(prefix="compare-", dir=layout.workspaces())).resolve()
+    try:
+        copies.claim(folder, owner=folder)
+        Git(folder).raw("init", "-q")
+        scratch = Project(folder)
+        with locks.holding(folder / layout.LOCK, wait=0), locks.tree(scratch):
+            yield scratch
+    finally:
+        files.delete_folder(folder)
+
+
+class _Sampler:
+    """Runs the metric in the two checkouts. The new version is the candidate."""
+
+    swap_seconds = 0.0
+
+    def __init__(self, commands: Commands, checkouts: Checkouts) -> None:
+        self._commands = commands
+        self.checkouts = checkouts
+        self.is_together = False
+        self.seconds_to_prepare = 0.0
+
+    def checkout(self, side: Side) -> Checkout:
+        return self.checkouts.new if side is Side.CANDIDATE else self.checkouts.old
+
+    def prepare(self, side: Side) -> Reading:
+        """Build it, and run it once to fill the caches."""
+        self._commands.build_copy(side.value, self.checkout(side).place)
+        return self.measure(side)
+
+    def trade_folders(self) -> None:
+        self.checkouts.trade_folders()
+        began = clock.now()
+        for side in Side:
+            self.prepare(side)
+        self.seconds_to_prepare = clock.now() - began
+
+    def measure(self, side: Side, seed: int = FIXED_SEED) -> Reading:
+        return _correct(self._commands.measure(side.value, seed, self.checkout(side).place))
+
+    def measure_pair(self, first: Side) -> Pair:
+        seed = fresh_seed()
+        sides = sorted(Side, key=lambda side: side is not first)
+        if not self.is_together:
+            runs = {side: self.measure(side, seed) for side in sides}
+            return runs[Side.CANDIDATE], runs[Side.INCUMBENT]
+        try:
+            places = [(side.value, self.checkout(side).place) for side in sides]
+            runs = dict(zip(sides, self._commands.measure_together(seed, *places)))
+        except CommandFailed:
+            raise Unsuitable("a run failed while both versions were running") from None
+        return _correct(runs[Side.CANDIDATE]), _correct(runs[Side.INCUMBENT])
+
+
+def _correct(reading: Reading) -> Reading:
+    if reading.correct is False:
+        raise IloopError("The metric printed `correctness: FAIL`.", "Fix that, then compare.")
+    return reading
+
+
+class _Comparing:
+    def __init__(self, project: Project, request: Request, commands: Commands) -> None:
+        self._project = project
+        self._request = request
+        self._commands = commands
+        self._notes: list[str] = []
+        self._ignored = inventory.ignored(project)
+        self._solo: dict[Side, list[Reading]] = {side: [] for side in Side}
+        self._deadline = 0.0
+        self._pair_seconds = 0.0
+        try:
+            self._prepare()
+        except CommandFailed as failure:
+            self._prepare(lacking=failure)
+
+    def _prepare(self, lacking: CommandFailed | None = None) -> None:
+        """`lacking` is how a version has failed, perhaps for want of a file that is newer."""
+        self._commands.announce("copying the project")
+        copied = {side: self._check_out(side) for side in Side}
+        if lacking:
+            side = Side(lacking.version)
+            if not (missing := copied[side].take_missing_files()):
+                raise lacking
+            self._notes.append(Concern.LENT.about(version=self._version(side), files=missing))
+        checkouts = Checkouts(copied[Side.INCUMBENT], copied[Side.CANDIDATE])
+        self._sampler = _Sampler(self._commands, checkouts)
+        began = clock.now()
+        self._solo = {side: [self._prepare_and_watch(side)] for side in reversed(Side)}
+        self._sampler.seconds_to_prepare = clock.now() - began
+
+    def _version(self, side: Side) -> Version:
+        return self._request.new if side is Side.CANDIDATE else self._request.old
+
+    def _check_out(self, side: Side) -> Checkout:
+        project = self._project
+        folder = self._commands.context.project.root / ("a" if side is Side.INCUMBENT else "b")
+        if folder.exists():
+            files.delete_folder(folder)
+        checkout = Checkout(project, folder, inventory.take(project.top), self._ignored)
+        if commit := self._version(side).commit:
+            listed = Git(project.top).records("ls-files", "-zo", "--exclude-standard")
+            paths = (path.rstrip("/") for path in listed)
+            checkout.switch_to(
+                commit, (it for it in paths if not inventory.is_under(it, self._ignored))
+            )
+        return checkout
+
+    def _prepare_and_watch(self, side: Side) -> Reading:
+        """The figure counts only if it comes from this version's own files."""
+        project, options, sampler = self._project, self._request.options, self._sampler
+        differing = sampler.checkouts.differing
+        top = sampler.checkout(side).top
+        places = Footprint(places=list(map(str, named.places_outside(options, project))))
+        since = inventory.now(self._commands.marker)
+        binaries = [] if options.build else self._binaries(top)
+        here, at_home = Reads(top, [*differing, *binaries]), Reads(project.top, differing)
+
+        self._commands.build_copy(side.value, sampler.checkout(side).place)
+        if shared := sorted(places.written_outside(since)):
+            why = f"The build writes {text.some(shared, 2)}, which both versions would share."
+            raise IloopError(why, "Have it write inside the project.")
+        reading = sampler.measure(side)
+
+        if leaked := at_home.seen():
+            at_home = Reads(project.top, leaked)  # Once more, since the user may have opened them.
+            sampler.prepare(side)
+        if leaked := at_home.seen():
+            why = f"Even in a copy, the commands read {text.some(sorted(leaked), 3)} from {project.top}."
+            raise IloopError(why, "Have them use relative paths.")
+        read = here.seen()
+        used = read.intersection(binaries)
+        old = [path for path in used if inventory.stamp(top / path).modified_at < since]
+        if old and differing and read.isdisjoint(differing):
+            why = f"The metric uses {text.some(old, 3)}, which is not built from either version."
+            raise IloopError(why, "Give the command that builds it to --build.")
+        return reading
+
+    def _binaries(self, top: Path) -> list[str]:
+        """The ignored files that look built."""
+        folders = [it for it in self._ignored if not inventory.is_environment(top / it)]
+        inside = [path for it in folders for path, _ in inventory.walk(top, start=it)]
+        return [
+            path
+            for path in (*folders, *inside)
+            if inventory.stamp(top / path).mode & 0o100 or leftovers.is_build(path, set())
+            if not inventory.is_cache(path)
+        ]
+
+    def run(self) -> Result:
+        request, options = self._request, self._request.options
+        began = clock.now()
+        self._deadline = began + request.max_time
+        first = self._solo[Side.INCUMBENT][0]
+        maximize = direction.is_higher_better(
+            first, "", maximize=options.maximize, minimize=options.minimize
+        )
+        criteria = Criteria(maximize, looks_often=True)
+        profile = self._run_alone()
+        samples = Samples(profile, criteria, self._sampler)
+        samples.candidates, samples.incumbents = (self._solo[side][1:] for side in Side)
+        if not profile.is_deterministic:
+            try:
+                samples = self._run_together(Samples(profile, criteria, self._sampler))
+            except Unsuitable as why:
+                self._sampler.is_together = False
+                if options.pairing == AUTOMATIC:
+                    self._notes.append(Concern.IN_TURN.about(why=why))
+                self._run_pairs(samples)
+
+        runs = [run.value for side in Side for run in self._solo[side]]
+        step = 0.0 if profile.is_deterministic else percent(noise.rounding(runs), profile.value)
+        if step > noise.NOISY_MIN_GAIN:
+            self._notes.append(Concern.ROUNDED.about(step=f"{step:.2g}"))
+        return Result(
+            comparison.without_least_gain(samples, step),
+            first,
+            maximize,
+            profile.is_deterministic,
+            clock.now() - began,
+            machine.describe(self._project.root, named.shell_texts(options, self._project)),
+            self._notes + self._about_the_files(),
+        )
+
+    def _run_alone(self) -> NoiseProfile:
+        """Returns the old version's profile."""
+        until = clock.now() + _SHARE_FOR_SOLO_RUNS * self._request.max_time
+        for first in (list(Side) * _SOLO_PAIRS)[:_SOLO_PAIRS]:
+            began = clock.now()
+            for side, run in zip(Side, self._sampler.measure_pair(first)):
+                self._solo[side].append(run)
+            self._pair_seconds = clock.now() - began
+            if clock.now() > until:
+                break
+        new, old = (self._solo[side] for side in Side)
+        if lone := sorted(old[0].parts.keys() ^ new[0].parts.keys()):
+            raise IloopError(
+                f"Only one of the versions has the benchmark {text.some(lone, 3)}.",
+                "Have the command run those that both have, or choose one with --metric-name.",
+            )
+        # A time that comes out the same is only rounded.
+        is_time = quantity.is_time(old[0].name, old[0].unit)
+        is_exact = noise.agree(old) and noise.agree(new) and not is_time
+        kind = MetricKind.DETERMINISTIC if is_exact else MetricKind.NOISY
+        profile = NoiseProfile(kind, 0, parts=old[0].parts).with_figures(old[1:], ())
+        return replace(profile.with_deviation(old[1:]), cores=median(run.cores for run in old[1:]))
+
+    def _run_together(self, samples: Samples) -> Samples:
+        options = self._request.options
+        why = "" if options.pairing in (AUTOMATIC, "together") else "it was asked for"
+        if options.pairing == AUTOMATIC:
+            share = executor.current.available_share()
+            cores = median(run.cores for run in self._solo[Side.CANDIDATE][1:])
+            both = (samples.profile, replace(samples.profile, cores=cores))
+            why = named.against_together(options, self._project)
+            why = why or max(together.why_not_one_core(each, share) for each in both)
+        if why:
+            raise Unsuitable(why)
+        self._sampler.is_together = True
+        self._add_pairs(samples, 1)
+        if not together.is_time_or_rate(self._solo[Side.INCUMBENT][-1], samples.shared_runs[0][1]):
+            raise Unsuitable("the metric is neither a time nor a rate")
+        self._run_pairs(samples)
+        if (
+            samples.median_gain() > _GAIN_TO_CONFIRM
+            and clock.now() + 2 * self._pair_seconds < self._deadline
+        ):
+            together.require_solo_agreement(samples, samples.median_gain())
+        return samples
+
+    def _run_pairs(self, samples: Samples) -> None:
+        """In rounds, which favour neither folder, until the figures are settled or time is up."""
+        next_look: float = _FEWEST_PAIRS
+        has_traded = False
+        while len(samples.candidates) < _MOST_PAIRS and (count := self._pairs_in_a_folder()):
+            self._add_pairs(samples, count)
+            self._sampler.trade_folders()
+            self._add_pairs(samples, count)
+            has_traded = True
+            if len(samples.candidates) >= next_look:
+                if comparison.is_settled(samples, self._request.threshold):
+                    return
+                next_look = _BETWEEN_LOOKS * len(samples.candidates)
+
+        # Slow builds or runs leave no time for trading.
+        while not has_traded and clock.now() + self._pair_seconds < self._deadline:
+            self._add_pairs(samples, max(int((_BETWEEN_LOOKS - 1) * len(samples.candidates)), 1))
+            is_settled = comparison.is_settled(samples, self._request.threshold)
+            if is_settled or len(samples.candidates) >= _MOST_PAIRS:
+                return
+
+    def _pairs_in_a_folder(self) -> int:
+        """For the next round. 0 if there is no time for one."""
+        trading = self._sampler.seconds_to_prepare
+        wanted = max(
+            _FEWEST_PAIRS_IN_A_FOLDER, trading / _SHARE_FOR_TRADING / self._pair_seconds / 2
+        )
+        affordable = (self._deadline - clock.now() - trading) / self._pair_seconds / 2
+        if affordable < _FEWEST_PAIRS_IN_A_FOLDER:
+            return 0
+        return int(min(wanted, affordable, _MOST_PAIRS / 10))
+
+    def _add_pairs(self, samples: Samples, count: int) -> None:
+        began = clock.now()
+        for done in range(1, count + 1):
+            samples.run_pair(executor.current.rng)
+            together.require_equal_shares(samples.shared_runs)
+            self._pair_seconds = (clock.now() - began) / done
+            if clock.now() > self._deadline:
+                return
+
+    def _about_the_files(self) -> list[str]:
+        differing = self._sampler.checkouts.differing
+        if not differing:
+            return [Concern.SAME_FILES.about()]
+        if self._request.is_timed:
+            return []
+        scripts = named.find([self._request.options.metric], self._project).inside
+        changed = [path for path in scripts if self._project.from_top(path) in differing]
+        return [Concern.OWN_BENCHMARK.about(files=changed)] if changed else []
