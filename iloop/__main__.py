@@ -7,6 +7,8 @@ import sys
 
 
 def main() -> None:
+    if sys.platform == "win32":
+        sys.exit("iloop: native Windows is not supported. Run Claude Code and iloop inside WSL.")
     from iloop import __version__
     from iloop.system import clock
 

@@ -10,7 +10,7 @@ from enum import Enum, auto
 from pathlib import Path
 from typing import NamedTuple, Protocol
 
-from iloop.system import launcher, text
+from iloop.system import launcher, secrets, text
 from iloop.system.concerns import Concern
 from iloop.system.process import processes, shell
 from iloop.system.process.result import CommandResult
@@ -140,7 +140,7 @@ def run_program(
     path = os.pathsep.join([str(launcher.stable().parent), path])
     # A file, not a pipe or an argument: it has an end, no size limit, and stays out of `ps`.
     with tempfile.TemporaryFile() as stdin:
-        stdin.write(request.prompt.encode(errors="replace"))
+        stdin.write(secrets.masked(request.prompt).encode(errors="replace"))
         stdin.seek(0)
         return shell.run(
             command,
@@ -169,7 +169,7 @@ class CommandAgent:
         answer = Answer(trouble=_trouble(result))
         # Some programs repeat the prompt, whose task or feedback may hold a signal.
         printed = text.plain(result.stdout.replace("\r\n", "\n"))
-        if reply := printed.replace(text.plain(request.prompt), "").strip():
+        if reply := printed.replace(text.plain(secrets.masked(request.prompt)), "").strip():
             answer.reply = [reply]
         if request.has_held_out_files:
             answer.warning = Concern.AGENT_READS_HOLDOUT.about()

@@ -19,7 +19,7 @@ from iloop.proof.review import Opinion
 from iloop.system import clock, files, places, text
 from iloop.system.concerns import Concern
 from iloop.system.errors import Cancelled, IloopError
-from iloop.system.process import processes
+from iloop.system.process import processes, shell
 from iloop.system.process.result import CommandResult
 from iloop.system.stored import Json
 
@@ -38,6 +38,7 @@ _PARENT_VARIABLES = (
 _PERMISSION_FLAGS = ("--permission-mode", "--dangerously-skip-permissions")
 _HOOKED_TOOLS = "^(Edit|MultiEdit|Write|NotebookEdit|Bash|Read|Grep)$"
 _MOST_FLAGS_OFFERED = 5
+_SECONDS_TO_ASK = 30
 
 # The round's work is whole, as far as it goes, after these errors.
 _CUT_SHORT = ("error_max_turns", "error_max_budget_usd")
@@ -133,6 +134,21 @@ def require_program() -> str:
     if found := shutil.which("claude"):
         return found
     raise IloopError("There is no `claude` on PATH.", "Install Claude Code, or add it to PATH.")
+
+
+def describe_billing() -> str:
+    """Headless, a key in the environment is used even by somebody who has a subscription."""
+    status: Json = {"apiKeySource": "ANTHROPIC_API_KEY"}
+    if not os.environ.get("ANTHROPIC_API_KEY"):
+        asked = shell.run([require_program(), "auth", "status"], Path.cwd(), _SECONDS_TO_ASK)
+        status = json.loads(asked.stdout) if asked.stdout.startswith("{") else {}
+    if status.get("apiProvider", "firstParty") != "firstParty":
+        return f"Your {status['apiProvider']} account pays for this run."
+    if source := status.get("apiKeySource"):
+        return f"An API key ({source}) pays for this run, and no subscription."
+    if status.get("loggedIn"):
+        return "Your Claude subscription pays for this run."
+    return ""
 
 
 def _guard_plugin() -> Path:

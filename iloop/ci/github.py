@@ -15,7 +15,7 @@ from typing import Any, NamedTuple
 from urllib.parse import quote, urlencode
 
 from iloop.record.project import Project
-from iloop.system import files, text
+from iloop.system import files, secrets, text
 from iloop.system.errors import IloopError
 from iloop.system.process import processes, shell
 from iloop.system.process.result import CommandResult
@@ -192,7 +192,7 @@ class GitHub:
 
 
 def _error(result: CommandResult) -> Exception:
-    said = text.one_line(text.masked(result.stderr), 300).rstrip(".")
+    said = text.one_line(secrets.masked(result.stderr), 300).rstrip(".")
     found = re.search(r"HTTP (\d{3})", result.stderr)
     status = int(found[1]) if found else 0
     if result.exit_code == _GH_NOT_LOGGED_IN or status == 401:

@@ -8,7 +8,7 @@ import tempfile
 from collections.abc import Callable
 
 from iloop.record.project import Project
-from iloop.system import text
+from iloop.system import secrets, text
 from iloop.system.errors import IloopError
 from iloop.system.git import Git, nul_joined
 from iloop.system.process import processes, shell
@@ -95,5 +95,5 @@ class Remote:
 
 
 def _said(result: CommandResult) -> str:
-    output = text.masked(f"{result.stdout}\n{result.stderr}".strip())
+    output = secrets.masked(f"{result.stdout}\n{result.stderr}".strip())
     return text.one_line(output[-600:], 600) or "it gave no answer in time"

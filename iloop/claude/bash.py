@@ -2,8 +2,11 @@
 
 from __future__ import annotations
 
+import glob
 import json
 import os
+import shutil
+import subprocess
 from contextlib import suppress
 from itertools import islice
 from pathlib import Path
@@ -17,6 +20,20 @@ def session_id() -> str:
 
 def config_folder() -> Path:
     return Path(os.environ.get("CLAUDE_CONFIG_DIR") or Path.home() / ".claude")
+
+
+def adopt_environment(session: str) -> None:
+    """Give a hook what SessionStart hooks wrote to CLAUDE_ENV_FILE, as the Bash tool has it."""
+    scripts = sorted(config_folder().glob(f"session-env/{glob.escape(session)}/*.sh"))
+    if not any(script.stat().st_size for script in scripts):
+        return
+    line = 'for script; do . "$script" >&2; done; env -0'
+    command = [shutil.which("bash") or "sh", "-c", line, "iloop", *map(str, scripts)]
+    printed = subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True).stdout
+    for entry in os.fsdecode(printed).split("\0"):
+        name, _, value = entry.partition("=")
+        if name and not name.startswith("XDG_"):  # Those say where iloop's approvals are.
+            os.environ[name] = value
 
 
 def transcript() -> str:

@@ -11,7 +11,7 @@ from typing import NamedTuple
 from iloop.loop.state.loop import HostLimits, Loop
 from iloop.record import upgrade
 from iloop.record.project import Project
-from iloop.system import desktop, text
+from iloop.system import desktop, secrets, text
 from iloop.system.stored import Json
 
 LIMITS = HostLimits(
@@ -59,6 +59,11 @@ def is_headless() -> bool:
     return os.environ.get("CLAUDE_CODE_ENTRYPOINT", "").startswith("sdk-")
 
 
+def is_in_a_panel() -> bool:
+    """In an editor or the desktop app, which do not show what a hook tells the user."""
+    return os.environ.get("CLAUDE_CODE_ENTRYPOINT") in ("claude-vscode", "claude-desktop")
+
+
 class Reply(NamedTuple):
     """A hook's reply. The empty one lets the host go on as it would have."""
 
@@ -87,7 +92,7 @@ class Reply(NamedTuple):
     def send(self, hook_event_name: str = "") -> int:
         """Write the reply and return the hook's exit code."""
         if self.wake:
-            os.write(2, self.wake.encode())
+            os.write(2, secrets.masked(self.wake).encode())
             return 2
 
         fields: Json = {}
@@ -112,7 +117,7 @@ class Reply(NamedTuple):
             return {"permissionDecision": decision, "permissionDecisionReason": reason}
         if self.tool_input:
             return {"updatedInput": self.tool_input}
-        return {"additionalContext": self.model} if self.model else {}
+        return {"additionalContext": secrets.masked(self.model)} if self.model else {}
 
 
 def with_own_loop(handler: Callable[[Event, Loop], Reply | None]) -> Callable[[Event], Reply]:

@@ -9,6 +9,7 @@ import json
 import sys
 from importlib import import_module
 
+from iloop.claude import bash
 from iloop.claude.event import Event, Reply
 from iloop.system import dependencies, failures
 from iloop.system.errors import IloopError
@@ -32,6 +33,7 @@ _HANDLERS = {
     "unanswered": ("tool_calls", "on_unanswered"),
     "wake": ("turns", "wake_after_stop"),
 }
+_RUN_COMMANDS = ("command", "prompt", "stop", "tool")
 _NEEDS_HISTORY = ("status", "pause", "cancel", "hint", "land", "accept", "verify")
 
 
@@ -39,6 +41,8 @@ def handle(name: str, launched: float) -> int:
     failures.treat_as_interrupt()
     try:
         event = Event(json.loads(sys.stdin.buffer.read()), launched)
+        if name in _RUN_COMMANDS:
+            bash.adopt_environment(event.session_id)
         reply = _on_command(event) if name == "command" else _on_event(event, name)
     except KeyboardInterrupt:
         return 0
@@ -49,7 +53,7 @@ def handle(name: str, launched: float) -> int:
         if name in ("wake", "retry"):  # The hook beside it reports the same error.
             return Reply().send()
         return Reply(user=" ".join(cause.split())).send()
-    return reply.send(event.text("hook_event_name"))
+    return reply.with_notice(" ".join(dependencies.fetched)).send(event.text("hook_event_name"))
 
 
 def _on_event(event: Event, name: str) -> Reply:

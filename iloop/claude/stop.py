@@ -65,7 +65,7 @@ def on_stop(event: Event) -> Reply:
         return _send_prompt(project, result)
     if isinstance(result, Ended) and loop.campaign:
         return _end_of_run(event, loop.campaign, loop.driver.kind, result.message)
-    return Reply(user=result.message)
+    return turns.last_words(event, result)
 
 
 def _send_prompt(project: Project, result: Continue) -> Reply:
@@ -216,6 +216,10 @@ def _background_tasks(event: Event, only: str = "") -> list[str]:
     """The ids of the unfinished tasks, of one type if `only` names it."""
     tasks = event.fields.get("background_tasks") or []
     unfinished = [task for task in tasks if task.get("status") in (None, "running", "pending")]
+    # The host lists a teammate as running for as long as it could be given more work.
+    has_teammate = any(task.get("type") == "teammate" for task in unfinished)
+    if has_teammate and not transcript.has_agent_at_work(event.transcript):
+        unfinished = [task for task in unfinished if task.get("type") != "teammate"]
     return [str(task.get("id")) for task in unfinished if only in ("", task.get("type"))]
 
 

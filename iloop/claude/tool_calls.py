@@ -13,6 +13,7 @@ import time
 from contextlib import suppress
 from pathlib import Path
 
+from iloop import prompts
 from iloop.agents import claude_fields
 from iloop.claude import transcript
 from iloop.claude.event import Event, Reply, is_headless, with_own_loop
@@ -42,11 +43,15 @@ _ASKS_ABOUT = {
 
 
 def on_any_tool(event: Event) -> Reply | None:
-    """PreToolUse, while the round's prompt has yet to be sent, or iloop has paused the loop."""
+    """PreToolUse, while a prompt has yet to be sent, a limit may run out, or iloop has paused."""
     project = event.project
     with suppress(statefile.Damaged):
         loop = statefile.load(project)
         is_own = loop and loop.belongs_to(event.session_id)
+        if loop and is_own and loop.active and _is_spent(event, loop):
+            from iloop.claude import turns
+
+            return turns.end_spent_turn(event)
         if loop and loop.active and mailbox.peek(project, Hook.TOOL).startswith(f"[{loop.marker} "):
             is_for_caller = is_own and not event.text("agent_id")  # Never for a subagent.
             return Reply(model=mailbox.take(project, Hook.TOOL)) if is_for_caller else None
@@ -61,6 +66,16 @@ def on_any_tool(event: Event) -> Reply | None:
     return None
 
 
+def _is_spent(event: Event, loop: Loop) -> bool:
+    """Whether the time or the tokens are used up, counting the turn that is under way."""
+    if loop.seconds_left <= 0:
+        return True
+    if not loop.options.max_tokens:
+        return False
+    _, tokens = transcript.Transcript(loop, event.transcript).consume()
+    return loop.is_out_of_tokens(uncounted=tokens)
+
+
 def on_edit(event: Event) -> Reply | None:
     """PreToolUse, for the tools that edit or read a file, and for Bash."""
     run_root = os.environ.get(claude_fields.ROUND_VARIABLE)
@@ -73,6 +88,8 @@ def on_edit(event: Event) -> Reply | None:
         return None
 
     is_loops_model = bool(run_root) or loop.belongs_to(event.session_id)
+    if run_root and loop.active and _is_spent(event, loop):
+        return Reply(answer="iloop: a limit was reached.", deny=prompts.LIMIT_REACHED)
     may_allow = is_loops_model and loop.active and not event.is_in_plan_mode
     if event.tool == "Bash":
         if may_allow and _is_approved(event, project, loop, is_run=bool(run_root)):
@@ -95,15 +112,20 @@ def on_edit(event: Event) -> Reply | None:
 def _is_approved(event: Event, project: Project, loop: Loop, *, is_run: bool) -> bool:
     """iloop allows commands itself: no rule of the host's can name one with quotes or globs."""
     command = event.tool_input.get("command", "").strip()
-    is_in_tree = Path(event.text("cwd")).resolve().is_relative_to(event.here.top)
-    if event.tool_input.get("dangerouslyDisableSandbox") or not is_in_tree:
+    folder = Path(event.text("cwd")).resolve()
+    if event.tool_input.get("dangerouslyDisableSandbox") or not folder.is_relative_to(
+        event.here.top
+    ):
+        return False
+    if allowed.is_read_only(command):
+        return True
+    # In another folder, the same words would run on other files. A proposer has its own copy.
+    if folder != (event.here if is_run else project).root:
         return False
     if is_run:
         by_user = json.loads(os.environ.get(claude_fields.ALLOWED_VARIABLE, "[]"))
         if command in by_user or allowed.is_way_back(loop, command):
             return True
-    if allowed.is_read_only(command):
-        return True
     is_loops_own = command in loop.commands or allowed.is_part_of_a_suite(loop, command)
     return is_loops_own and bool(lifecycle.permit(project, loop))
 

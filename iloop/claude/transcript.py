@@ -164,6 +164,20 @@ def size(path: str | Path) -> int:
     return os.path.getsize(path) if os.path.isfile(path) else 0
 
 
+def has_agent_at_work(path: str) -> bool:
+    """Whether the last message of any subagent or teammate is not one that ends its turn."""
+    for file in _subagent_files(path):
+        is_idle = False
+        for line in whole_lines(file, max(size(file) - _LOOK_BACK, 0)):
+            with suppress(*_UNREADABLE_ROW):
+                message = json.loads(line)["message"]
+                is_answer = message["role"] == "assistant"
+                is_idle = is_answer and message["content"][-1]["type"] == "text"
+        if not is_idle:
+            return True
+    return False
+
+
 def _subagent_files(path: str) -> list[Path]:
     folder = Path(path.removesuffix(".jsonl"), "subagents")
     return sorted(folder.glob("*.jsonl")) if path and folder.is_dir() else []

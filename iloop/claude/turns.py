@@ -9,19 +9,35 @@ from __future__ import annotations
 import time
 
 from iloop import prompts
-from iloop.claude.event import Event, Reply, is_headless, with_own_loop
+from iloop.claude.event import (
+    Event,
+    Reply,
+    is_headless,
+    is_in_a_panel,
+    with_own_loop,
+)
 from iloop.claude.transcript import Transcript
 from iloop.loop import briefing, changes, control, step
 from iloop.loop.checks import LONGEST_PENDING, LONGEST_POLL, Checks
-from iloop.loop.state import lifecycle
-from iloop.loop.state.lifecycle import BeginTurn, Continue, EndTurn, Pause, StepResult, Wait, Wake
+from iloop.loop.state import history, lifecycle, statefile
+from iloop.loop.state.history import EndRow, Proof
+from iloop.loop.state.lifecycle import (
+    BeginTurn,
+    Continue,
+    Ended,
+    EndTurn,
+    Pause,
+    StepResult,
+    Wait,
+    Wake,
+)
 from iloop.loop.state.loop import Loop, Phase
 from iloop.loop.work import work_of
 from iloop.record import locks
 from iloop.record.locks import FOREVER
 from iloop.record.project import Project
 from iloop.run import backoff
-from iloop.system import clock, text
+from iloop.system import clock, files, text
 from iloop.tree.tracker import Control
 
 ESC = Pause("you interrupted it", phase=Phase.INTERRUPTED)
@@ -189,3 +205,39 @@ def wake_after_error(event: Event) -> Reply:
     if loop and loop.phase is Phase.RETRYING and backoff.sleep(event.project, loop):
         return Reply(wake=prompts.WAKE)
     return Reply()
+
+
+def last_words(event: Event, result: StepResult) -> Reply:
+    """Some hosts show only the model's reply, which may well say that all is done."""
+    project = event.project
+    loop = statefile.load(project) if isinstance(result, Wait) and result.message else None
+    has_stopped = not isinstance(result, Wait) or (loop and not loop.active)
+    end = history.journal(project).last(EndRow) if isinstance(result, Ended) else None
+    if not has_stopped or (end and end.proof in (Proof.VERIFIED, Proof.REVIEWED)):
+        return Reply(user=result.message)
+    if is_headless():  # `hooks/guard` prints this file when the host exits.
+        files.write(project.paths.last_words(), text.plain(f"iloop: {result.message}\n"))
+    relay = prompts.RELAY.format(ending=f"iloop: {result.message}") if is_in_a_panel() else ""
+    return Reply(user=result.message, model=relay)
+
+
+def end_spent_turn(event: Event) -> Reply:
+    """For a turn that has run past the limit of time or tokens. No Stop follows this reply."""
+    from iloop.loop import handover
+
+    project = event.project
+    with locks.tree(project, FOREVER):
+        loop = event.own_loop()  # Several tool calls may have waited for the lock.
+        if loop and loop.active:
+            with lifecycle.amending(project, loop) as latest:
+                if latest:
+                    _count_tokens(latest)
+            handover.cut_short(project, latest or loop, Control.BROKEN_OFF, "a limit was reached")
+            if ended := step.end_if_spent(project, latest or loop):
+                ended = ended._replace(
+                    message=text.lines(ended.message, control.take_notices(project))
+                )
+                return Reply(
+                    answer=f"iloop: {last_words(event, ended).user}", deny=prompts.LIMIT_REACHED
+                )
+    return Reply(deny=prompts.LIMIT_REACHED)

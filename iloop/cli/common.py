@@ -15,7 +15,8 @@ from iloop.optimize.campaign.campaign import Campaign
 from iloop.record import activity
 from iloop.record.activity import Activity
 from iloop.record.project import Project
-from iloop.system import clock, text
+from iloop.system import clock, secrets, text
+from iloop.system.process import processes
 from iloop.system.settings import Option, Values
 
 Command = TypeVar("Command", bound=Callable[..., Any])
@@ -33,6 +34,8 @@ def project() -> Project:
 def say(message: str, *, err: bool = False) -> None:
     if activity.listeners and sys.stderr.isatty():
         click.echo(_ERASE, err=True, nl=False, color=True)
+    if bash.session_id() or processes.is_supervised():  # A model reads it.
+        message = secrets.masked(message)
     if message:
         click.echo(text.plain(message), err=err)
 

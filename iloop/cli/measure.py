@@ -9,7 +9,7 @@ from typing import Any
 import click
 
 from iloop.cli.main import example
-from iloop.system import failures, settings, text
+from iloop.system import failures, secrets, settings, text
 from iloop.system.errors import IloopError
 
 _repeat_option = click.option(
@@ -37,7 +37,7 @@ class _Measurers(click.Group):
                 message = f"{error.format_message()} See --help."
             else:
                 message = failures.explain(error)
-            click.echo(json.dumps({"error": text.masked(text.plain(message))}))
+            click.echo(json.dumps({"error": secrets.masked(text.plain(message))}))
             ctx.exit(1)
 
 

@@ -105,6 +105,8 @@ def run(context: click.Context, /, name: str | None, **options: Any) -> None:
     agent = _agent(given, context.meta["flags for the agent"])
     if loop.needs_claude_to_review:
         headless.require_program()  # Claude reviews, whoever proposes.
+    if loop.needs_claude_to_review or isinstance(agent, headless.HeadlessClaude):
+        say(headless.describe_billing())
     common.show_progress()
     try:
         with _proposer(here, loop, agent, settings.pick(RunOptions, given)) as proposer:

@@ -207,7 +207,8 @@ def execute(
         from iloop.loop import remote_checks
 
         return remote_checks.run(context, loop, command, timeout)
-    result = context.run(command, timeout, log=log, see_through_pipes=True)
+    env = lifecycle.approval(context.project).environment(loop.progress.id, command)
+    result = context.run(command, timeout, env=env, log=log, see_through_pipes=True)
     return checks.judge(result, waived), result
 
 

@@ -19,10 +19,10 @@ from iloop.proof.checks import CI_CALL, CheckRun, CiFacts
 from iloop.record import activity
 from iloop.record.approvals import Context, Permit
 from iloop.record.project import Project
-from iloop.system import clock, text
+from iloop.system import clock, secrets, text
 from iloop.system.errors import IloopError
 from iloop.system.process.result import CommandResult
-from iloop.tree import survey, versions
+from iloop.tree import objects, survey, versions
 
 
 def standard(project: Project, loop: Loop, rows: list[LoopRow]) -> Standard:
@@ -106,8 +106,10 @@ def push(context: Context, loop: Loop, rows: list[LoopRow], changed: list[str]) 
     now = survey.take(project)
     earlier = [path for row in rows if isinstance(row, IterationRow) for path in row.files]
     new = filterfalse(_users_files(project, rows), now.untracked.keys() & {*earlier, *changed})
-    paths = sorted({*now.modified, *new} - {loop.options.task_file})
-    message = f"{text.one_line(loop.task, 50)} (iloop, iteration {loop.iteration})"
+    modes = {path: status.st_mode for path, status in objects.stats_on_disk(project, new).items()}
+    public = [path for path, mode in modes.items() if not secrets.looks_private(path, mode)]
+    paths = sorted({*now.modified, *public} - {loop.options.task_file})
+    message = f"{text.one_line(secrets.masked(loop.task), 50)} (iloop, iteration {loop.iteration})"
     activity.announce(project, f"{loop.position}: pushing")
     remote = Remote(project, context.cancelled)
     remote.require_own_branch()

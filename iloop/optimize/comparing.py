@@ -262,7 +262,8 @@ class _Comparing:
             at_home = Reads(project.top, leaked)  # Once more, since the user may have opened them.
             sampler.prepare(side)
         if leaked := at_home.seen():
-            why = f"Even in a copy, the commands read {text.some(sorted(leaked), 3)} from {project.top}."
+            names = text.some(sorted(leaked), 3)
+            why = f"Even in a copy, the commands read {names} from {project.top}."
             raise IloopError(why, "Have them use relative paths.")
         read = here.seen()
         used = read.intersection(binaries)

@@ -15,7 +15,7 @@ from iloop.optimize.campaign.verdict import Scrutiny
 from iloop.stats import tables
 from iloop.stats.figures import describe_gain, with_unit
 from iloop.stats.samples import Change, Comparison
-from iloop.system import text
+from iloop.system import secrets, text
 
 _MOST_ROWS = 100
 _MOST_DIFFERENCES = 10
@@ -106,7 +106,7 @@ def behaviour(campaign: Campaign, keeps: Sequence[Experiment]) -> list[str]:
             said.append(sentence.format(about(some)))
     differences = dict.fromkeys(line for keep in keeps for line in keep.differences)
     said += [f"This differs: {line}" for line in list(differences)[:_MOST_DIFFERENCES]]
-    return [text.one_line(text.masked(sentence), 600) for sentence in said]
+    return [text.one_line(secrets.masked(sentence), 600) for sentence in said]
 
 
 def measured_on(campaign: Campaign) -> str:
@@ -129,7 +129,9 @@ def command_to_reproduce(campaign: Campaign, state: CampaignState, *revisions: s
         "--metric-name": options.metric_name,
         "--metric-regex": options.metric_regex,
     }
-    words = [word for flag, value in given.items() if value for word in (flag, text.masked(value))]
+    words = [
+        word for flag, value in given.items() if value for word in (flag, secrets.masked(value))
+    ]
     if state.maximize or options.minimize:
         words.append("--maximize" if state.maximize else "--minimize")
     line = " ".join(map(text.quoted_for_shell, ["iloop", "compare", *revisions, *words]))
@@ -152,7 +154,7 @@ def commit_body(campaign: Campaign, keeps: Sequence[Experiment]) -> str:
         runs = describe_runs(comparison, is_exact=state.profile.is_deterministic)
         paragraphs.append(_wrapped(f"{headline(state, comparison)} {runs}"))
         paragraphs.append(textwrap.indent(tables.aligned(*with_header(table, 95)), "    "))
-    doubts = [f"Worth a close look: {text.masked(flag)}." for keep in keeps for flag in keep.flags]
+    doubts = [f"Worth a close look: {flag}." for keep in keeps for flag in keep.flags]
     paragraphs.append(text.lines(*map(_wrapped, [*behaviour(campaign, keeps), *doubts])))
     paragraphs.append(_wrapped(f"{measured_on(campaign)} To reproduce it on this commit:".strip()))
     paragraphs.append(f"    {command_to_reproduce(campaign, state, 'HEAD~', 'HEAD')}")

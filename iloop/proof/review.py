@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from iloop import prompts
 from iloop.record.approvals import Context
-from iloop.system import text
+from iloop.system import secrets, text
 
 _LONGEST_MATERIAL = 50_000
 _LONGEST_DIFF = 200_000
@@ -56,7 +56,7 @@ def prompt(template: str, patch: bytes, files: Iterable[str], **material: str) -
 
 
 def ask(context: Context, reviewer: Reviewer, prompt: str) -> Review:
-    opinion = reviewer(prompt, context.cancelled)
+    opinion = reviewer(secrets.masked(prompt), context.cancelled)
     review = Review(tokens=opinion.tokens, cost_usd=opinion.cost_usd)
     reply = opinion.reply.strip()
     found = re.search(_VERDICT, reply[-200:])

@@ -7,6 +7,7 @@ command's digest, so approving it approves that very command.
 from __future__ import annotations
 
 import json
+import re
 import shlex
 from collections.abc import Callable
 from pathlib import Path
@@ -14,9 +15,9 @@ from typing import Any, NamedTuple
 
 from iloop.record import layout, locks
 from iloop.record.project import Project
-from iloop.system import files, text
+from iloop.system import files, secrets, text
 from iloop.system.errors import IloopError
-from iloop.system.process import detached
+from iloop.system.process import detached, processes
 from iloop.system.process.result import CommandResult, never
 from iloop.system.settings import Values
 
@@ -35,6 +36,8 @@ _FLAGS = {
 
 HELD_OUT_KEYS = ("holdout_cmd", "holdout_metric_cmd")
 _TOKEN_PREFIX = "held-out-"
+# Variables that belong to one process or one session.
+_PASSING = re.compile(r"CLAUDE|ILOOP_|SSH_|(?:_|PWD|OLDPWD|SHLVL|TMPDIR)$")
 
 
 class NotApproved(IloopError):
@@ -124,6 +127,22 @@ class Approval:
 
     def was_shown(self, terms: Terms) -> bool:
         return self._shown.exists() and self._read(self._shown) == terms
+
+    def note_environment(self, loop_id: str, commands: list[str]) -> None:
+        """This process's, in which the commands were bound. Secrets stay off the disk."""
+        ours = processes.user_environment().items()
+        kept = {
+            name: it for name, it in ours if not _PASSING.match(name) and not secrets.is_name(name)
+        }
+        noted = {**self._environments(loop_id), **dict.fromkeys(commands, kept)}
+        self._write(self._approved.with_suffix(".env"), {loop_id: noted})
+        self._approved.with_suffix(".env").chmod(0o600)
+
+    def environment(self, loop_id: str, command: str) -> dict[str, str]:
+        return {**processes.user_environment(), **self._environments(loop_id).get(command, {})}
+
+    def _environments(self, loop_id: str) -> dict[str, dict[str, str]]:
+        return dict(self._read(self._approved.with_suffix(".env")).get(loop_id, {}))
 
     def _write(self, path: Path, terms: Terms) -> None:
         files.write(path, json.dumps({"for": self._owner, "terms": terms}))

@@ -90,6 +90,10 @@ class ProjectPaths:
 
         self._views = root / VIEWS_FOLDER
 
+    def last_words(self) -> Path:
+        """How this process of the host's has seen its loop stop, until it exits."""
+        return self.local / f"last-words-{os.environ.get('CLAUDE_PID')}"
+
     def loop_journal_of(self, key: str) -> Path:
         """The journal of any project that shares this record, as in another work tree."""
         return self.loops.parent / key / "journal.jsonl"

@@ -204,8 +204,7 @@ def _method(campaign: Campaign, seconds: float) -> Findings:
     found = Findings(counts=counts.describe())
     spent = describe_spending(counts.tokens, counts.cost_usd)[::-1] or ["no tokens recorded"]
     found.cost = ", ".join([*spent, f"{clock.span(seconds)} of checking and measuring"])
-    for role, command in campaign.bindings.commands.items():
-        found.commands[role] = text.masked(command)  # Reports get passed around.
+    found.commands = campaign.bindings.commands
     return found
 
 

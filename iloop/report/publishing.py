@@ -20,7 +20,7 @@ from iloop.record.project import Project
 from iloop.report import histories, pull_request, series, views
 from iloop.report.campaign_history import CampaignHistory
 from iloop.report.history import Findings, History
-from iloop.system import clock, dependencies, files, settings, text
+from iloop.system import clock, dependencies, files, secrets, settings, text
 from iloop.system.concerns import Concern
 from iloop.system.errors import IloopError
 from iloop.system.stored import Json
@@ -135,7 +135,11 @@ def _digest(source: str) -> str:
 
 
 def escape(words: str) -> str:
-    return html.escape(text.plain(words))
+    return html.escape(_shown(words))
+
+
+def _shown(words: str) -> str:
+    return secrets.masked(text.plain(words))
 
 
 def _chart(charts: Charts) -> str:
@@ -158,17 +162,17 @@ def _rows(history: History) -> Iterator[bytes]:
         row: Json = {
             "n": entry.number,
             "status": entry.status,
-            "description": text.plain(entry.description),
-            "reason": text.plain(entry.reason),
+            "description": _shown(entry.description),
+            "reason": _shown(entry.reason),
             "value": entry.value,
             "gain": entry.gain,
-            "facts": {label: text.plain(fact) for label, fact in entry.facts.items() if fact},
+            "facts": {label: _shown(fact) for label, fact in entry.facts.items() if fact},
             "cut": bool(entry.patch),
         }
         if room[is_keep] > 0:
             diff = entry.patch(LONGEST_DIFF + 1) if entry.patch else b""
-            row["diff"] = text.plain(diff[:LONGEST_DIFF].decode(errors="replace"))
-            row["output"] = text.plain(entry.output)
+            row["diff"] = _shown(diff[:LONGEST_DIFF].decode(errors="replace"))
+            row["output"] = _shown(entry.output)
             row["cut"] = len(diff) > LONGEST_DIFF
 
         # No "<" is left to close the script element, or to open a comment in it.

@@ -11,7 +11,7 @@ from iloop.report.history import Findings, History
 from iloop.stats import tables
 from iloop.stats.figures import describe_gain
 from iloop.stats.samples import Outcome
-from iloop.system import text
+from iloop.system import secrets, text
 
 _MOST_KEEPS = 50  # GitHub refuses a description of over 65,536 characters.
 
@@ -31,7 +31,7 @@ def description(history: History) -> str:
 def _of_findings(found: Findings) -> list[str]:
     blocks = [f"**{words(found.result)}**", words(found.evidence), *map(note, found.caveats)]
     if found.changes and found.changes.rows:
-        blocks += ["### Changes", tables.markdown(*found.changes)]
+        blocks += ["### Changes", _table(*found.changes)]
     commands = (f"{role}: {text.clip(line, 1000)}" for role, line in found.commands.items())
     cost = found.cost and f" Cost: {words(found.cost)}."
     return [*blocks, "### Method", f"{found.counts}.{cost}", code_block(text.lines(*commands))]
@@ -100,10 +100,15 @@ def _changes(keeps: list[Experiment]) -> list[str]:
         (keep.description, text.some(keep.files, 3), keep.value, describe_gain(keep.gain))
         for keep in sorted(largest, key=lambda keep: keep.number)
     ]
-    blocks = [tables.markdown(["Change", "Files", "Figure after it", "Its own gain"], rows)]
+    blocks = [_table(["Change", "Files", "Figure after it", "Its own gain"], rows)]
     if left_out := len(keeps) - len(rows):
         blocks.append(f"That leaves out {text.counted(left_out, 'smaller change')}.")
     return blocks
+
+
+def _table(header: list[str], rows: tables.Rows) -> str:
+    masked = [[secrets.masked(tables.cell(value)) for value in row] for row in rows]
+    return tables.markdown(header, masked)
 
 
 def note(caveat: str) -> str:
@@ -114,8 +119,8 @@ def code_block(code: str, language: str = "text") -> str:
     fence = "```"
     while fence in code:
         fence += "`"
-    return code and f"{fence}{language}\n{text.masked(text.plain(code))}\n{fence}"
+    return code and f"{fence}{language}\n{secrets.masked(text.plain(code))}\n{fence}"
 
 
 def words(sentence: str, limit: int = 1000) -> str:
-    return tables.escape(text.one_line(text.masked(sentence), limit))
+    return tables.escape(text.one_line(secrets.masked(sentence), limit))

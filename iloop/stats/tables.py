@@ -19,7 +19,7 @@ def cell(value: object) -> str:
         return "-"
     if isinstance(value, float):
         return figure(value)
-    return text.one_line(text.masked(str(value)), _MAX_CELL_LENGTH)
+    return text.one_line(str(value), _MAX_CELL_LENGTH)
 
 
 def aligned(header: Sequence[str], rows: Rows) -> str:

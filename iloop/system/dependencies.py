@@ -6,6 +6,7 @@ import os
 import shutil
 import subprocess
 import sys
+from collections.abc import Iterator
 from importlib.machinery import PathFinder
 from pathlib import Path
 
@@ -38,6 +39,10 @@ GROUPS = {
 }
 
 
+# What this process has installed. A hook has no stderr that the user would see.
+fetched: list[str] = []
+
+
 def present(group: str) -> bool:
     """Whether the group can be imported now, without installing anything."""
     modules, _ = GROUPS[group]
@@ -59,6 +64,9 @@ def require(group: str) -> None:
             f"ILOOP_PYTHON ({sys.executable}) lacks iloop's dependencies.",
             f"Unset it, or install these there: {' '.join(pins)}",
         )
+    if group != "core" or sys.stderr.isatty():
+        print(f"iloop: installing {', '.join(pins)} (once)", file=sys.stderr)
+        fetched.append(f"Installed {', '.join(pins)} into {places.cache()}.")
     folder = _folder(group)
     _install(pins, folder)
     sys.path.append(str(folder))
@@ -74,21 +82,23 @@ def _install(pins: list[str], folder: Path) -> None:
     """Install beside the folder, then rename, so that no process sees a partial install."""
     import tempfile
 
-    if sys.stderr.isatty():
-        print(f"iloop: installing {', '.join(pins)} (once)", file=sys.stderr)
     folder.parent.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(dir=folder.parent, prefix="installing-") as scratch:
         target = Path(scratch) / "packages"
-        done = subprocess.run(
-            [*_installer(scratch), "--quiet", "--target", str(target), *pins],
-            cwd=scratch,
-            env={**os.environ, "PIP_REQUIRE_VIRTUALENV": "0", "PIP_USER": "0"},
-            stdin=subprocess.DEVNULL,
-            capture_output=True,
-            encoding="utf-8",
-            errors="replace",
-        )
-        if done.returncode:
+        for installer in _installers(scratch):
+            shutil.rmtree(target, ignore_errors=True)
+            done = subprocess.run(
+                [*installer, "--quiet", "--target", str(target), *pins],
+                cwd=scratch,
+                env={**os.environ, "PIP_REQUIRE_VIRTUALENV": "0", "PIP_USER": "0"},
+                stdin=subprocess.DEVNULL,
+                capture_output=True,
+                encoding="utf-8",
+                errors="replace",
+            )
+            if not done.returncode:
+                break
+        else:
             error_lines = done.stderr.strip().splitlines() or ["no output"]
             cause = error_lines[-1].strip()
             raise IloopError(
@@ -102,21 +112,22 @@ def _install(pins: list[str], folder: Path) -> None:
                 raise
 
 
-def _installer(scratch: str) -> list[str]:
-    """The install command: uv, else pip, else the pip of a new virtualenv in `scratch`."""
+def _installers(scratch: str) -> Iterator[list[str]]:
+    """uv, and then pip, which reads settings that uv does not, such as a company's mirror."""
 
     def works(*arguments: str) -> bool:
         command = [sys.executable, "-E", *arguments]
         return subprocess.run(command, cwd=scratch, capture_output=True).returncode == 0
 
+    pip = ["-E", "-m", "pip", "install", "--retries", "1", "--disable-pip-version-check"]
     if uv := shutil.which("uv"):
-        return [uv, "pip", "install", "--compile-bytecode", "--python", sys.executable]
-    python = sys.executable
-    if not works("-m", "pip", "--version"):
-        if not works("-m", "venv", "venv"):
-            raise IloopError(
-                f"{python} has neither pip nor venv, so iloop cannot install its dependencies.",
-                "Install uv or pip (on Debian: apt install python3-pip), then try again.",
-            )
-        python = os.path.join(scratch, "venv/bin/python")
-    return [python, "-E", "-m", "pip", "install", "--retries", "1", "--disable-pip-version-check"]
+        yield [uv, "pip", "install", "--compile-bytecode", "--python", sys.executable]
+    if works("-m", "pip", "--version"):
+        yield [sys.executable, *pip]
+    elif works("-m", "venv", "venv"):
+        yield [os.path.join(scratch, "venv/bin/python"), *pip]
+    elif not uv:
+        raise IloopError(
+            f"{sys.executable} has neither pip nor venv, so iloop cannot install its dependencies.",
+            "Install uv or pip (on Debian: apt install python3-pip), then try again.",
+        )

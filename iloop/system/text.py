@@ -8,8 +8,6 @@ from collections.abc import Iterable
 
 # Terminal escape sequences: a colour such as `ESC[31m`, or a title such as `ESC]0;title BEL`.
 _ESCAPES = re.compile(r"\x1b\[[0-?]*[ -/]*[@-~]|\x1b\][^\x07\x1b]*(?:\x07|\x1b\\)")
-# The secret in `://user:secret@host` or `password=secret`. The groups hold what precedes it.
-_PASSWORD = re.compile(r"(://[^\s:/]*:)\S*(?=@)|(password=)[^\s&]+")
 # Control characters except tab and newline, text direction overrides, and lone surrogates.
 _CONTROLS = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
 _BYTES_PER_UNIT = 2  # In UTF-16.
@@ -32,10 +30,6 @@ def quoted_for_shell(text: str) -> str:
         return shlex.quote(text)
     escaped = text.replace("\\", "\\\\").replace("'", "\\'")
     return f"$'{visible(escaped)}'"
-
-
-def masked(text: str) -> str:
-    return _PASSWORD.sub(r"\1\2***", text)
 
 
 def one_line(text: str, limit: int = 200) -> str:

@@ -16,24 +16,31 @@ from iloop.tree.merge import Conflict
 from iloop.tree.objects import Entries, Files, ObjectStore
 from iloop.tree.snapshots import Snapshots
 
-# What git leaves in its directory while each of these is unfinished.
-_OPERATIONS = {
+# While each of these is unfinished, git has a file or folder of that name, or a reference.
+_FILES = {
     "rebase-merge": "rebase",
     "rebase-apply": "rebase",
     "MERGE_HEAD": "merge",
-    "CHERRY_PICK_HEAD": "cherry-pick",
-    "REVERT_HEAD": "revert",
     "sequencer": "cherry-pick or revert",
     "BISECT_LOG": "bisect",
 }
+_REFERENCES = {"CHERRY_PICK_HEAD": "cherry-pick", "REVERT_HEAD": "revert"}
 
 
 def unfinished_operation(project: Project) -> str:
     """The name of the git operation that the work tree is in the middle of, if any."""
-    for name, operation in _OPERATIONS.items():
-        if project.own_git_dir and (project.own_git_dir / name).exists():
-            return operation
-    return ""
+    if not project.own_git_dir:
+        return ""
+    found = [
+        operation for name, operation in _FILES.items() if (project.own_git_dir / name).exists()
+    ]
+    if "rebase" in found:
+        return "rebase"
+    # In a reftable repository, a reference is no file.
+    asked = "".join(f"{name}\n" for name in _REFERENCES).encode()
+    answers = Git(project.top).text("cat-file", "--batch-check", feed=asked).splitlines()
+    picks = [it for it, answer in zip(_REFERENCES.values(), answers) if " commit " in answer]
+    return next(iter([*picks, *found]), "")
 
 
 class Repository(ObjectStore):

@@ -19,7 +19,7 @@ from typing import IO
 
 from iloop.record import locks
 from iloop.record.project import Project
-from iloop.system import files, stored, text
+from iloop.system import files, secrets, stored, text
 from iloop.system.errors import IloopError
 from iloop.system.git import Git, nul_joined
 from iloop.tree import objects
@@ -260,14 +260,24 @@ class Snapshots(ObjectStore):
         sizes = self._sizes(entry for _, entry in sides)
         small = {blob for blob, size in sizes.items() if size <= LARGEST_IN_MEMORY}
         large = sorted({path for path, entry in sides if entry and entry.blob not in small})
-        pathspecs = [f":(literal,exclude){_in_tree(path)}" for path in large]
+        private = self.private(sides)
+        pathspecs = [f":(literal,exclude){_in_tree(path)}" for path in (*large, *private)]
         if len(paths) < objects.MOST_ARGUMENTS:
             pathspecs += [f":(literal){_in_tree(path)}" for path in paths]
         trees = (snapshot.partition("+")[0] for snapshot in (before, after))
         patch = self.git.raw("diff-tree", "-p", "--binary", "-M", *trees, "--", *pathspecs)
         patch = _PATH_LINE.sub(lambda line: line[0].replace(_UP.encode(), b"../"), patch)
         notes = "".join(f"{path} changed too, but is too large for a patch.\n" for path in large)
+        notes += "".join(f"{path} changed too, but is private.\n" for path in private)
         return os.fsencode(notes) + patch
+
+    def private(self, files: Iterable[tuple[str, FileEntry | None]]) -> list[str]:
+        """Those that are saved and restored, but go into no patch, review or commit."""
+        suspects = {path for path, it in files if it and secrets.looks_private(path, it.mode)}
+        if suspects and self.project.git_dir:
+            listed = Git(self.project.top).records("ls-files", "-z")
+            suspects.difference_update(map(self.project.from_root, listed))
+        return sorted(suspects)
 
     def open(self) -> None:
         """Make the store ready for writing."""

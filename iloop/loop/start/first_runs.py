@@ -98,6 +98,7 @@ def bind(
     with locks.tree(project, WAIT_FOR_CHECK):
         version = _save_files(project)
         context = Context(project, Permit({"verify": commands}))
+        lifecycle.approval(project).note_environment(loop.progress.id, commands)
         tried = [_try_for_binding(context, loop, command) for command in commands]
         with statefile.latest(project, loop) as latest:
             if not latest or latest.terms != loop.terms:

@@ -18,7 +18,7 @@ from iloop.record.approvals import Approval, Context, Permit
 from iloop.record.journal import Journal
 from iloop.record.mailbox import Hook
 from iloop.record.project import Project
-from iloop.system import clock, desktop, files, text
+from iloop.system import clock, desktop, files, secrets, text
 from iloop.system.concerns import Concern
 from iloop.system.errors import IloopError
 from iloop.system.process.result import never
@@ -204,6 +204,8 @@ def hooks_needed(loop: Loop) -> list[Hook]:
         hooks.append(Hook.READ)
     if loop.is_guarded:
         hooks += [Hook.TOOL, Hook.BATCH]
+    elif loop.active and (loop.options.max_time or loop.options.max_tokens):
+        hooks.append(Hook.TOOL)
     if loop.phase is Phase.ASKING:
         hooks += [Hook.AFTER_TOOL, Hook.UNANSWERED]
     return hooks
@@ -422,6 +424,8 @@ def _about(loop: Loop | EndRow) -> Json:
 
 def _send(project: Project, permit: Permit, message: str, fields: Json) -> None:
     """What the user has just done is no news to their desktop, but a script may want it."""
+    message = secrets.masked(message)
+    fields["task"] = secrets.masked(fields["task"])
     if fields["reason"] not in ("user", EndReason.CANCELLED):
         desktop.raise_notice(f"{project.root.name}: {message}")
     message = text.clip(text.plain(message), _LONGEST_MESSAGE)

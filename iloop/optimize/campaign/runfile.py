@@ -11,7 +11,8 @@ from typing import Any
 
 from iloop.optimize.campaign.bindings import NAME, Bindings
 from iloop.record import approvals
-from iloop.system import files, settings, yamlfile
+from iloop.system import files, secrets, settings, yamlfile
+from iloop.system.errors import IloopError
 from iloop.system.settings import COUNT, TEXT, setting
 
 FILE = "loop.run.yaml"
@@ -36,6 +37,12 @@ def load(root: Path) -> dict[str, Any]:
     document = yamlfile.Document(files.read_text(root / FILE), FILE)
     settings.refuse_misspelt_keys(document, settings.keys(Bindings, _Extras))
     values = {**settings.read(Bindings, document), **settings.read(_Extras, document)}
+    for key in values.keys() - {"goal", "metric_regex"}:
+        if re.search(rf"[=: ]{re.escape(secrets.MASK)}(?![*/])", str(values[key])):
+            raise IloopError(
+                f"{key} in {FILE} has {secrets.MASK} in place of a secret.",
+                "Put a $VARIABLE there, and set it in your shell.",
+            )
     if "name" in values:
         values["campaign"] = values.pop("name")
     if "metric_cmd" in values:
@@ -52,8 +59,13 @@ def saved(root: Path, goal: str, given: dict[str, Any]) -> Iterator[str]:
         return
     keys = [key for key in settings.keys(Bindings, _Extras) if key not in approvals.HELD_OUT_KEYS]
     values = {"goal": goal, **{key: given[key] for key in keys if key in given}}
-    files.write(path, yamlfile.dump(values))
+    masked = {key: secrets.masked(it) if isinstance(it, str) else it for key, it in values.items()}
+    files.write(path, yamlfile.dump(masked))
     notice = f"Saved the options in {FILE}."
+    if masked != values:
+        notice += (
+            f" It has {secrets.MASK} for each secret. Put a $VARIABLE there before you use it."
+        )
     if left_out := sorted(given.keys() - values.keys() - {"campaign", "once", "replace"}):
         notice += f" It does not hold {', '.join(left_out)}."
     try:

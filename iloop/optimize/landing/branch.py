@@ -7,6 +7,7 @@ commit that iloop did not make.
 from __future__ import annotations
 
 import os
+from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import PurePosixPath
 
@@ -15,7 +16,7 @@ from iloop.optimize.campaign.campaign import Campaign
 from iloop.optimize.campaign.rows import Experiment
 from iloop.optimize.landing import keeps
 from iloop.optimize.landing.keeps import Keep, KeepConflict, SnapshotsGone, Step
-from iloop.system import text
+from iloop.system import secrets, text
 from iloop.system.git import GitError
 from iloop.tree.merge import Conflict
 from iloop.tree.objects import Change, Entries
@@ -142,8 +143,8 @@ class Series:
         self.in_parent = self.repository.in_commit(parent, paths)
         # A file that is just as the parent stores it needs no conversion.
         self._converted = {(path, it): it for path, it in self.in_parent.items() if it}
-        # No commit of this repository can hold these.
-        self.left_out = self._untrackable()
+        # No commit of this repository can hold these, or should.
+        self.left_out = sorted({*self._untrackable(), *self._private(made)})
         self.keeps = [self._for_git(keep) for keep in made]
 
     def _untrackable(self) -> list[str]:
@@ -151,6 +152,15 @@ class Series:
         nested = [path for path in new if self._is_in_nested_repository(path)]
         others = [path for path in new if path not in nested]
         return nested + (self.repository.ignored(others) if others else [])
+
+    def _private(self, made: list[Keep]) -> Iterator[str]:
+        versions = (
+            (path, change.new)
+            for keep in made
+            for path, changes in keep.changes.items()
+            for change in changes
+        )
+        return map(self._campaign.project.from_top, self._campaign.snapshots.private(versions))
 
     def _is_in_nested_repository(self, path: str) -> bool:
         folders = list(PurePosixPath(path).parents)[:-1]
@@ -211,4 +221,4 @@ def _message(campaign: Campaign, rows: list[Experiment]) -> str:
     if len(rows) > 1:
         subject = text.one_line(campaign.setup.goal, 72)
     body = results.commit_body(campaign, rows)
-    return "\n\n".join([text.masked(subject), body, "\n".join(trailers)])
+    return "\n\n".join([secrets.masked(subject), secrets.masked(body), "\n".join(trailers)])

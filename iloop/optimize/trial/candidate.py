@@ -73,7 +73,8 @@ class Candidate(ABC):
 
     def texts(self, paths: list[str]) -> dict[str, str]:
         """Of the version that it has to beat."""
-        found = code_size.sources(self._snapshots, self.incumbent, paths)
+        private = self._snapshots.private(self._snapshots.entries(self.incumbent, paths).items())
+        found = code_size.sources(self._snapshots, self.incumbent, sorted({*paths} - {*private}))
         return {path: content for path, content in found.items() if content and "\0" not in content}
 
     @property
