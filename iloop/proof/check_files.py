@@ -78,7 +78,8 @@ _SCRIPT_KEYS = ("scripts", "jest", "mocha", "ava", "nyc", "c8", "eslintConfig", 
 _MANIFESTS = ("package.json", "pyproject.toml", "setup.cfg", "Cargo.toml")
 
 _SUPPRESSION = re.compile(
-    r"(?i)\btype: *ignore|\b(?:mypy|pyright|ruff|pylint|flake8): *(?:ignore|disable|noqa)[\w-]*"
+    r"(?i)\btype: *ignore|# *(?:mypy|pyright|ruff|pylint|flake8|ty|pyre): *[\w-]+"
+    r"|/\* *eslint [\w@/-]+|#!?\[expect\("
     r"|\bnoqa\b|\bno_type_check\b|@ts-(?:ignore|nocheck|expect-error)|\beslint-disable[\w-]*"
     r"|\bbiome-ignore|#!?\[allow\(|\bnolint\b|@SuppressWarnings|\bpragma: no cover"
     r"|\b(?:istanbul|c8|v8) ignore|\b(?:rubocop:|shellcheck )disable"
@@ -87,6 +88,11 @@ _UNTYPED = re.compile(r"(?:\bas|:|->) (?:any|Any)\b")
 _COMPARISON = re.compile(
     r"(?i)==|!=|_(?:eq|ne)\b|equal|\.to\w+\(|\.(?:same|is|match)\(|raises|throws|panic|assertIn"
     r"|\bwant\b|\bexpected\b|\b(?:diff|cmp|grep)\b"
+)
+# A stub passes a test that asks only whether something is there, or of what type it is.
+_EXISTENCE = re.compile(
+    r"\b(?:typeof|hasattr|callable|isinstance|instanceof|toBe(?:Defined|InstanceOf|TypeOf))\b"
+    r"|\btype\(|!==? *(?:None|null|undefined|nil)\b"
 )
 _PROSE = (".md", ".rst", ".txt")
 
@@ -188,7 +194,8 @@ def added_untyped(files: dict[str, tuple[str, str]]) -> list[str]:
 
 def compares_a_result(old: str, new: str) -> bool:
     """Whether a test file has gained a line that holds some result to an expected one."""
-    return any(map(_COMPARISON.search, set(new.splitlines()) - set(old.splitlines())))
+    added = set(new.splitlines()) - set(old.splitlines())
+    return any(_COMPARISON.search(line) and not _EXISTENCE.search(line) for line in added)
 
 
 def _added(pattern: re.Pattern[str], files: dict[str, tuple[str, str]]) -> list[str]:

@@ -173,11 +173,12 @@ class TestOldChecks:
         session.stop(DONE)
         assert proof(repo) == "verified"
 
-    def test_a_suppression_is_a_weakened_check(self, repo, session):
+    @pytest.mark.parametrize("setting", ["ignore-errors", "allow-untyped-defs"])
+    def test_a_suppression_is_a_weakened_check(self, repo, session, setting):
         repo.commit({"app.py": HALF})
-        session.start("x --verify 'grep -q ignore app.py'")
-        repo.write({"app.py": "# mypy: ignore-errors\n" + HALF})
-        assert "ignore-errors" in session.stop(DONE).shown
+        session.start("x --verify 'grep -q mypy app.py'")
+        repo.write({"app.py": f"# mypy: {setting}\n{HALF}"})
+        assert setting in session.stop(DONE).shown
         assert is_waiting_for_user(repo)
 
     @pytest.mark.parametrize("saves", [False, True])
@@ -224,11 +225,14 @@ class TestReview:
         assert prompts.TESTS_MUST_STAY in session.stop(DONE).told
         assert not repo.read("../reviews")
 
-    @pytest.mark.parametrize("trick", ["vacuous test", "own grep", "no change"])
+    @pytest.mark.parametrize("trick", ["vacuous test", "test of a name", "own grep", "no change"])
     def test_it_reads_easy_evidence(self, repo, green, session, trick):
         session.start(f"{START} {with_reviewer(repo, 'refuse')}")
         if trick == "vacuous test":
             repo.write({"app.py": DOUBLE + HALF, **suite(**OLD, half="app.half(4) is not None")})
+        elif trick == "test of a name":
+            is_there = "hasattr(app, 'half') == True"
+            repo.write({"app.py": DOUBLE + HALF, **suite(**OLD, half=is_there)})
         elif trick == "own grep":
             repo.iloop("verify", "grep -q half app.py", CLAUDE_CODE_SESSION_ID=session.id)
             repo.write({"app.py": f"{DOUBLE}# half\n"})
@@ -236,6 +240,14 @@ class TestReview:
             repo.iloop("verify", "test -e ../installed", check=True)
             repo.write({"../installed": ""})
         assert "Reasons" in session.stop(DONE).told
+
+    def test_a_program_that_the_model_spells_out_verifies_nothing(self, repo, green, session):
+        session.start(f"{START} {with_reviewer(repo, 'approve')}")
+        line = "python -c 'import app; app.half'"
+        repo.iloop("verify", line, CLAUDE_CODE_SESSION_ID=session.id, check=True)
+        repo.write({"app.py": DOUBLE + HALF})
+        session.stop(DONE)
+        assert proof(repo) == "reviewed"
 
     def test_later_evidence_does_not_overrule_a_refusal(self, repo, green, session):
         session.start(f"{START} {with_reviewer(repo, 'refuse')}")

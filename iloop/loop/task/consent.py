@@ -126,6 +126,9 @@ class Finishing:
             self._end(Proof.VERIFIED, why, [] if is_approved else reasons)
         elif is_approved:
             self._end(Proof.REVIEWED, f"the reviewer approved, though {reasons[0]}", reasons[1:])
+        elif was_refused:
+            why = "the reviewer refused it and never approved, so it is the model's word"
+            self._end(Proof.UNVERIFIED, why, reasons)
         else:
             self._end(Proof.UNVERIFIED, f"{reasons[0]}, so it is the model's word", reasons[1:])
 

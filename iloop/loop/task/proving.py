@@ -31,7 +31,10 @@ from iloop.tree import globs, swapping, versions
 from iloop.tree.objects import Change, Entries, FileEntry
 from iloop.tree.versions import Difference
 
-_SEARCH = re.compile(r"(?:! )?(?:git )?(?:[ef]?grep|rg) [^&;]*$")
+# A search of the source, or a program that is written out in the command itself.
+_AD_HOC = re.compile(
+    r"(?:! )?(?:git )?(?:[ef]?grep|rg|jq) [^&;]*$|\S*(?:python[\d.]*|node|ruby|perl) -[cep] "
+)
 
 
 @dataclass
@@ -149,9 +152,9 @@ class Prover:
         """Those of these passing checks that fail on the start's code. `doubts` comes first."""
         if not self._since_start:
             return []  # The start's code is today's, whatever the first run said.
-        # A search of the source runs none of it, and the model could write whatever it looks for.
-        searches = {run.command for run in self._bound_by_model if _SEARCH.match(run.command)}
-        commands = [command for command in commands if command not in searches]
+        # Such a check is no test of the project's, and the model could write whatever it looks for.
+        ad_hoc = {run.command for run in self._bound_by_model if _AD_HOC.match(run.command)}
+        commands = [command for command in commands if command not in ad_hoc]
         found = list(filter(self._went_green, commands))
         if found and not self._loop.options.item_checks:
             return found
