@@ -57,10 +57,12 @@ class TooLarge(OSError):
         super().__init__(f"the project has over {amount} to copy")
 
 
-def take(top: Path) -> Inventory:
-    found = dict(islice(walk(top), MOST_FILES + 1))
+def take(top: Path, left_out: Collection[str] = ()) -> Inventory:
+    found = dict(islice(walk(top, left_out), MOST_FILES + 1))
     if len(found) > MOST_FILES:
         raise TooLarge(f"{MOST_FILES:,} files")
+    for path in left_out:
+        found.pop(path, None)
     return found
 
 

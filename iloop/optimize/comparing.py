@@ -6,6 +6,7 @@ import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
+from itertools import islice
 from pathlib import Path
 from statistics import median
 from typing import NamedTuple
@@ -34,6 +35,8 @@ from iloop.system.errors import IloopError
 from iloop.system.git import Git
 
 _SUBMODULE = "160000"
+_MOST_BYTES = 2000 * files.MEGABYTE
+_MOST_FILES = inventory.MOST_FILES // 2
 # Before the pairs, each version runs alone this often, if that takes a small share of the time.
 _SOLO_PAIRS = 3
 _SHARE_FOR_SOLO_RUNS = 0.1
@@ -123,12 +126,13 @@ def run(project: Project, request: Request) -> Result:
         )
         if request.is_timed:
             commands.wanted = Wanted(reader=CLOCK)
+        comparing = _Comparing(project, request, commands)
         try:
-            return _Comparing(project, request, commands).run()
+            return comparing.run()
         except CommandFailed as failure:
             version = request.old if failure.version == Side.INCUMBENT.value else request.new
             why = f"On {version}, {text.sentence(failure.why)}"
-            raise IloopError(text.lines(why, failure.output)) from None
+            raise IloopError(text.lines(why, failure.output, *comparing.notes)) from None
 
 
 @contextmanager
@@ -200,15 +204,12 @@ class _Comparing:
         self._project = project
         self._request = request
         self._commands = commands
-        self._notes: list[str] = []
+        self.notes: list[str] = []
         self._ignored = inventory.ignored(project)
+        self._tree = self._files_to_copy()
         self._solo: dict[Side, list[Reading]] = {side: [] for side in Side}
         self._deadline = 0.0
         self._pair_seconds = 0.0
-        try:
-            self._prepare()
-        except CommandFailed as failure:
-            self._prepare(lacking=failure)
 
     def _prepare(self, lacking: CommandFailed | None = None) -> None:
         """`lacking` is how a version has failed, perhaps for want of a file that is newer."""
@@ -218,12 +219,25 @@ class _Comparing:
             side = Side(lacking.version)
             if not (missing := copied[side].take_missing_files()):
                 raise lacking
-            self._notes.append(Concern.LENT.about(version=self._version(side), files=missing))
+            self.notes.append(Concern.LENT.about(version=self._version(side), files=missing))
         checkouts = Checkouts(copied[Side.INCUMBENT], copied[Side.CANDIDATE])
         self._sampler = _Sampler(self._commands, checkouts)
         began = clock.now()
         self._solo = {side: [self._prepare_and_watch(side)] for side in reversed(Side)}
         self._sampler.seconds_to_prepare = clock.now() - began
+
+    def _files_to_copy(self) -> inventory.Inventory:
+        """Without the ignored files and folders that are too large."""
+        top = self._project.top
+
+        def is_too_large(entry: str) -> bool:
+            listed = list(islice(inventory.walk(top, start=entry), _MOST_FILES + 1))
+            size = inventory.stamp(top / entry).size + sum(stamp.size for _, stamp in listed)
+            return len(listed) > _MOST_FILES or size > _MOST_BYTES
+
+        if left_out := sorted(filter(is_too_large, self._ignored)):
+            self.notes.append(Concern.NOT_COPIED.about(files=left_out))
+        return inventory.take(top, left_out)
 
     def _version(self, side: Side) -> Version:
         return self._request.new if side is Side.CANDIDATE else self._request.old
@@ -233,7 +247,7 @@ class _Comparing:
         folder = self._commands.context.project.root / ("a" if side is Side.INCUMBENT else "b")
         if folder.exists():
             files.delete_folder(folder)
-        checkout = Checkout(project, folder, inventory.take(project.top), self._ignored)
+        checkout = Checkout(project, folder, self._tree, self._ignored)
         if commit := self._version(side).commit:
             listed = Git(project.top).records("ls-files", "-zo", "--exclude-standard")
             paths = (path.rstrip("/") for path in listed)
@@ -285,6 +299,11 @@ class _Comparing:
         ]
 
     def run(self) -> Result:
+        try:
+            self._prepare()
+        except CommandFailed as failure:
+            self._prepare(lacking=failure)
+
         request, options = self._request, self._request.options
         began = clock.now()
         self._deadline = began + request.max_time
@@ -302,13 +321,13 @@ class _Comparing:
             except Unsuitable as why:
                 self._sampler.is_together = False
                 if options.pairing == AUTOMATIC:
-                    self._notes.append(Concern.IN_TURN.about(why=why))
+                    self.notes.append(Concern.IN_TURN.about(why=why))
                 self._run_pairs(samples)
 
         runs = [run.value for side in Side for run in self._solo[side]]
         step = 0.0 if profile.is_deterministic else percent(noise.rounding(runs), profile.value)
         if step > noise.NOISY_MIN_GAIN:
-            self._notes.append(Concern.ROUNDED.about(step=f"{step:.2g}"))
+            self.notes.append(Concern.ROUNDED.about(step=f"{step:.2g}"))
         return Result(
             comparison.without_least_gain(samples, step),
             first,
@@ -316,7 +335,7 @@ class _Comparing:
             profile.is_deterministic,
             clock.now() - began,
             machine.describe(self._project.root, named.shell_texts(options, self._project)),
-            self._notes + self._about_the_files(),
+            self.notes + self._about_the_files(),
         )
 
     def _run_alone(self) -> NoiseProfile:

@@ -142,6 +142,11 @@ class Concern(Enum):
     # Comparing two revisions
     LENT = (_NOTE, "{version} failed without {files}, so it was given those from your tree.")
     IN_TURN = (_NOTE, "the versions ran in turn, which is less precise, since {why}.")
+    NOT_COPIED = (
+        _NOTE,
+        "{files} is too large to copy.",
+        "If it is needed, move it and leave a link.",
+    )
     SAME_FILES = (_NOTE, "the two versions have the same files.")
     OWN_BENCHMARK = (_NOTE, "{files} differs between the versions, and each ran its own.")
 
