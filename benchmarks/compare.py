@@ -56,7 +56,8 @@ class Project:
         began = time.perf_counter()
         done = self.space.iloop("compare", "--json", *build, "--", self.command, check=True)
         found = json.loads(done.stdout)
-        print({key: found[key] for key in ("gain", "interval", "pairs", "notes")}, file=sys.stderr)
+        details = {key: found[key] for key in ("gain", "interval", "pairs", "notes")}
+        print(units - self.units, details, file=sys.stderr, flush=True)
         return found["outcome"], time.perf_counter() - began
 
     def by_hyperfine(self, units, seconds):
@@ -81,19 +82,16 @@ def trials(project, differences, no_ops):
     for truth in truths:
         units = project.units + {"better": -1, "same": 0, "worse": 1}[truth] * project.one_percent
         outcome, seconds = project.by_iloop(units)
-        yield truth, outcome, project.by_hyperfine(units, seconds), seconds
+        yield truth, outcome, truth != "same" and project.by_hyperfine(units, seconds), seconds
 
 
 def print_row(labels, results):
     real = [each for each in results if each[0] != "same"]
     no_ops = [each for each in results if each[0] == "same"]
     found = [f"{sum(each[0] == each[tool] for each in real)} of {len(real)}" for tool in (1, 2)]
-    false = [
-        f"{sum(each[tool] in ('better', 'worse') for each in no_ops)} of {len(no_ops)}"
-        for tool in (1, 2)
-    ]
-    seconds = f"{fmean(each[3] for each in results):.0f} s"
-    print(f"| {' | '.join([*labels, *found, *false, seconds])} |", flush=True)
+    false = f"{sum(each[1] in ('better', 'worse') for each in no_ops)} of {len(no_ops)}"
+    seconds = f"{fmean(each[3] for each in real):.0f} s"
+    print(f"| {' | '.join([*labels, *found, false, seconds])} |", flush=True)
 
 
 def main():
@@ -101,13 +99,8 @@ def main():
     parser.add_argument("--differences", type=int, default=10, help="for each row")
     parser.add_argument("--no-ops", type=int, default=20, help="for each row")
     chosen = parser.parse_args()
-    columns = [
-        "1% found by iloop",
-        "by hyperfine",
-        "No-ops called different by iloop",
-        "by hyperfine",
-    ]
-    print(f"| Machine | Workload | {' | '.join(columns)} | Time |\n{'|---' * 7}|")
+    columns = ["1% found by iloop", "by hyperfine", "No-ops that iloop called different"]
+    print(f"| Machine | Workload | {' | '.join(columns)} | Time |\n{'|---' * 6}|")
     everything = []
     for machine in ("idle", "loaded"):
         for workload in WORKLOADS:

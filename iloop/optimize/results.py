@@ -92,12 +92,12 @@ def behaviour(campaign: Campaign, keeps: Sequence[Experiment]) -> list[str]:
 
     def about(some: Sequence[Experiment]) -> str:
         if len(some) == len(keeps):
-            return "this change" if len(keeps) == 1 else "each change"
+            return "this change" if len(keeps) == 1 else "these changes"
         return text.some((f'"{keep.description}"' for keep in some), 10)
 
     sentences = {
-        Scrutiny.CHALLENGED: "A second model read {}, and wrote a script with inputs aimed at it. "
-        "Old and new code agree on all that the script takes to be documented or usual.",
+        Scrutiny.CHALLENGED: "A second model read {}, and tried inputs aimed at the diff. "
+        "Old and new code agree on all that it took to be documented or usual.",
         Scrutiny.READ: "A second model read {}, but tried no inputs of its own.",
         Scrutiny.NONE: "Nobody reviewed {}, so only these checks stand behind it.",
     }
@@ -156,7 +156,9 @@ def commit_body(campaign: Campaign, keeps: Sequence[Experiment]) -> str:
         paragraphs.append(textwrap.indent(tables.aligned(*with_header(table, 95)), "    "))
     doubts = [f"Worth a close look: {flag}." for keep in keeps for flag in keep.flags]
     paragraphs.append(text.lines(*map(_wrapped, [*behaviour(campaign, keeps), *doubts])))
-    paragraphs.append(_wrapped(f"{measured_on(campaign)} To reproduce it on this commit:".strip()))
+    paragraphs.append(
+        text.lines(_wrapped(measured_on(campaign)), "To reproduce it on this commit:")
+    )
     paragraphs.append(f"    {command_to_reproduce(campaign, state, 'HEAD~', 'HEAD')}")
     return "\n\n".join(paragraphs)
 

@@ -267,7 +267,7 @@ def test_metric_output_gives_a_finite_number_or_a_reason(output):
 @cases(300)
 @given(
     value=st.floats(allow_nan=False, allow_infinity=False),
-    form=st.sampled_from(["{}", "t: {} ms", "METRIC t={}", '{{"t": {}}}']),
+    form=st.sampled_from(["{}", "t: {} MB", "METRIC t={}", '{{"t": {}}}']),
 )
 def test_any_number_is_read_as_printed(value, form):
     assert parse(f"starting up\r\n{form.format(value)}\r\n").value == value

@@ -106,7 +106,7 @@ def test_every_view_gives_one_baseline_and_one_best(repo, begun, screen, summed_
     assert re.search(r"100\D+60\D+40\.0%.*35\.0%", said)
     assert re.search(r"100\D+50\D+60\b", said)
     assert said == screen
-    assert re.search(r"\*\*100\D+60\b", repo.iloop("report", "--format", "markdown").stdout)
+    assert re.search(r"from 100 to 60\b", repo.iloop("report", "--format", "markdown").stdout)
     logged = repo.iloop("log", "lab").stdout.splitlines()[1:]
     assert [line.split()[2] for line in logged] == ["100", "50", "55"]
 

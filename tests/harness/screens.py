@@ -17,7 +17,7 @@ _VARYING = {
     r"(?:(?<=damaged-)[0-9a-f]{4}|\b[0-9a-f]{7,40})\b": "<id>",
     r"(?<![\w.])(?:\d+m )?\d+(?:\.\d+)?s\b|(?:(?<=after )|(?<= in ))\dm\b": "<seconds>",
     r"\b\d[\d,]*\.\d MB\b": "<size>",
-    r"(?<=Measured on ).*": "<machine>",
+    r"(?s)(?<=Measured on ).*?(?=\n(?:To reproduce|\n))": "<machine>",
 }
 
 
