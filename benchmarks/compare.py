@@ -31,16 +31,18 @@ class Project:
         self.space.git("init", "-q")
         self.space.commit({source: (SOURCES / source).read_text(), ".gitignore": "work\n"})
         # The start is timed too, so 1% of a run is more than 1% of the units.
-        start, whole = self._least_seconds(1), self._least_seconds(1400)
-        a_unit = (whole - start) / 1400
-        self.units = round((SECONDS_A_RUN - start) / a_unit)
+        self.units = 1400
+        for _ in range(2):  # A runtime that compiles as it goes gets faster with more work.
+            run, longer = map(self._least_seconds, (self.units, 2 * self.units))
+            a_unit = (longer - run) / self.units
+            self.units += round((SECONDS_A_RUN - run) / a_unit)
         self.one_percent = round(SECONDS_A_RUN / 100 / a_unit)
         self.space.commit({"units": f"{self.units}\nold\n"})
 
     def _least_seconds(self, units):
         self.space.write({"units": f"{units}\n"})
         self.space.run("sh", "-c", self.build, check=True)
-        return min(self._hyperfine(15, self.space.root)[0]["times"])
+        return min(self._hyperfine(10, self.space.root)[0]["times"])
 
     def _hyperfine(self, runs, *folders):
         report = self.folder / "hyperfine.json"
@@ -98,12 +100,15 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--differences", type=int, default=10, help="for each row")
     parser.add_argument("--no-ops", type=int, default=20, help="for each row")
+    parser.add_argument("rows", nargs="*", help="such as idle-Node; by default all")
     chosen = parser.parse_args()
     columns = ["1% found by iloop", "by hyperfine", "No-ops that iloop called different"]
     print(f"| Machine | Workload | {' | '.join(columns)} | Time |\n{'|---' * 6}|")
     everything = []
     for machine in ("idle", "loaded"):
         for workload in WORKLOADS:
+            if chosen.rows and f"{machine}-{workload}" not in chosen.rows:
+                continue
             with tempfile.TemporaryDirectory() as scratch:
                 project = Project(Path(scratch), workload)
                 with busy_loop() if machine == "loaded" else nullcontext():

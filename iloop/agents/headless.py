@@ -145,7 +145,7 @@ def describe_billing() -> str:
     if status.get("apiProvider", "firstParty") != "firstParty":
         return f"Your {status['apiProvider']} account pays for this run."
     if source := status.get("apiKeySource"):
-        return f"An API key ({source}) pays for this run, and no subscription."
+        return f"An API key ({source}) pays for this run, not a subscription."
     if status.get("loggedIn"):
         return "Your Claude subscription pays for this run."
     return ""

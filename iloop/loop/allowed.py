@@ -6,7 +6,6 @@ import os
 import re
 import shlex
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from iloop import prompts
 from iloop.loop.state.loop import Loop
@@ -14,10 +13,6 @@ from iloop.loop.work import work_of
 from iloop.record import layout
 from iloop.record.project import Project
 from iloop.tree import survey
-
-if TYPE_CHECKING:
-    pass
-
 
 # What a task loop's model may run to see its own work and go back on it. N is an iteration.
 WAYS_BACK = ("iloop diff", "iloop log", "iloop show N", "iloop restore N", "iloop restore best")

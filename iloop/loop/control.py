@@ -166,6 +166,9 @@ def cancel(project: Project) -> str:
         except statefile.Damaged:
             return f"Cancelled. {put_damaged_aside(project)}"
         ended = lifecycle.cancel(project, loop, _ASKED)
+    run = loop.driver
+    if loop.active and run.kind is DriverKind.RUN and run.is_local and not run.is_dead:
+        return ended.message  # The run settles its own round, and says what became of it.
     return text.lines(ended.message, after_cancel(project, loop))
 
 

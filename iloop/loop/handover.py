@@ -1,7 +1,7 @@
 """Passing control of the files between the model and the user, anywhere but in a step.
 
 A resume counts the files as the user's work. So whenever the model loses control, its changes are
-settled first, by the table in `tree/fates`. The callers hold the tree lock.
+settled first, by the table in `tree/tracker`. The callers hold the tree lock.
 """
 
 from __future__ import annotations

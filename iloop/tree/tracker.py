@@ -1,8 +1,8 @@
 """Following a set of files through time, without listing the whole tree each time.
 
 A checkpoint is taken whenever control of the files passes between the user, the model and a
-command. What has changed since the last one belongs to whoever had control, and `fates`
-says what becomes of it.
+command. What has changed since the last one belongs to whoever had control, and the table
+here says what becomes of it.
 """
 
 from __future__ import annotations

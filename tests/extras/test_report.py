@@ -1,6 +1,7 @@
 """The chart, the page and the pull-request description."""
 
 import json
+import os
 import re
 import shutil
 
@@ -50,13 +51,14 @@ def folder(folder):
     )
     (folder.home / "bin/uv").chmod(0o755)
     folder.env["PATH"] = f"{folder.home / 'bin'}:{folder.env['PATH']}"
+    folder.env.update(PIP_NO_INDEX="1", PIP_CONFIG_FILE=os.devnull)
     return folder
 
 
 def report(space, *arguments, **env):
     done = space.iloop("report", *arguments, check=True, **env)
-    assert not done.stderr
-    return re.sub(r"(?<=matplotlib==)[\d.]+", "<version>", done.stdout)
+    assert not done.stderr or done.stderr.startswith("iloop: installing matplotlib")
+    return re.sub(r"(?<=matplotlib==)[\d.]+ \(.*\)(?=\. This)", "<version> (<why>)", done.stdout)
 
 
 def listed(space):

@@ -41,7 +41,7 @@ def core_python():
     """
     from filelock import FileLock  # Not at the top, since that Python imports this module too.
 
-    libraries = dependencies.GROUPS["core"][0]
+    libraries = [*dependencies.GROUPS["core"][0], "pip"]
     folder = TOOLS / f"core-{zlib.crc32(repr([sys.prefix, libraries]).encode()):08x}"
     folder.mkdir(parents=True, exist_ok=True)
     with FileLock(folder / "install.lock"):
