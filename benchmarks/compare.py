@@ -30,14 +30,15 @@ class Project:
         self.space.use_extras()
         self.space.git("init", "-q")
         self.space.commit({source: (SOURCES / source).read_text(), ".gitignore": "work\n"})
-        # The start is timed too, so 1% of a run is more than 1% of the units.
         self.units = 1400
         for _ in range(2):  # A runtime that compiles as it goes gets faster with more work.
             run, longer = map(self._least_seconds, (self.units, 2 * self.units))
             a_unit = (longer - run) / self.units
             self.units += round((SECONDS_A_RUN - run) / a_unit)
-        self.one_percent = round(SECONDS_A_RUN / 100 / a_unit)
         self.space.commit({"units": f"{self.units}\nold\n"})
+        # A step of a fifth is easy to measure, and is then scaled down.
+        step = self.units // 5
+        self.one_percent = round(step / -self._compare(self.units + step)["gain"])
 
     def _least_seconds(self, units):
         self.space.write({"units": f"{units}\n"})
@@ -51,16 +52,19 @@ class Project:
         subprocess.run(["hyperfine", *options, *lines], check=True, capture_output=True)
         return json.loads(report.read_text())["results"]
 
-    def by_iloop(self, units):
-        """The outcome, and the seconds that it took."""
+    def _compare(self, units):
         self.space.write({"units": f"{units}\nnew\n"})
         build = ["--build", self.build] if self.build else []
-        began = time.perf_counter()
         done = self.space.iloop("compare", "--json", *build, "--", self.command, check=True)
         found = json.loads(done.stdout)
-        details = {key: found[key] for key in ("gain", "interval", "pairs", "notes")}
+        details = {key: found[key] for key in ("old", "gain", "interval", "pairs", "notes")}
         print(units - self.units, details, file=sys.stderr, flush=True)
-        return found["outcome"], time.perf_counter() - began
+        return found
+
+    def by_iloop(self, units):
+        """The outcome, and the seconds that it took."""
+        began = time.perf_counter()
+        return self._compare(units)["outcome"], time.perf_counter() - began
 
     def by_hyperfine(self, units, seconds):
         """Its means differ by more than their standard errors allow."""

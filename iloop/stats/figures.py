@@ -6,7 +6,7 @@ import math
 from collections.abc import Sequence
 from functools import cache
 from itertools import accumulate, combinations_with_replacement
-from statistics import NormalDist, fmean, stdev
+from statistics import NormalDist, fmean, median, stdev
 
 _LARGEST_PERCENT = 1e12
 
@@ -101,6 +101,11 @@ def of_differences(differences: list[float], level: float = 0.95) -> list[float]
     means = sorted((a + b) / 2 for a, b in combinations_with_replacement(differences, 2))
     cut = _critical_rank_sum(len(differences), (1 - level) / 2)
     return [means[cut], means[-1 - cut]]
+
+
+def centre(differences: list[float]) -> float:
+    """Hodges and Lehmann's estimate, which goes with Wilcoxon's interval."""
+    return median((a + b) / 2 for a, b in combinations_with_replacement(differences, 2))
 
 
 def for_many_looks(differences: list[float]) -> list[float]:

@@ -280,6 +280,8 @@ class Samples:
         self, outcome: Outcome, evidence: str, better_parts: Sequence[str] = ()
     ) -> Comparison:
         measured = median(values(self.candidates))
+        if self.incumbents:
+            measured = self._moved_by_the_pairs(median(values(self.incumbents))) or measured
         candidate, incumbent = self._on_the_records_scale(measured)
         gain = self.gain(candidate, incumbent)
         bounds = self.interval() or self.rough_interval(gain)
@@ -307,11 +309,21 @@ class Samples:
             reason=f"{describe_change(incumbent, candidate)} ({describe_gain(gain)}; {evidence})",
         )
 
+    def _moved_by_the_pairs(self, old: float, part: str | None = None) -> float | None:
+        """By the centre of the interval. A median leans, where pairs fall into two groups."""
+        pairs = self.pairs(part)
+        if not self.criteria.looks_often or any(min(pair) <= 0 for pair in pairs):
+            return None
+        logs = [math.log(ours) - math.log(theirs) for ours, theirs in pairs]
+        return old * math.exp(figures.centre(logs)) if len(set(logs)) > 1 else None
+
     def _change_of(self, part: str, scale: float) -> Change:
         """`scale` takes the machine's drift out of the figures."""
         new = median(values(self.candidates, part))
         old = median(values(self.incumbents, part) or [self.profile.parts[part]])
-        if len(self.incumbents) == len(self.candidates) and not self.profile.is_deterministic:
+        if moved := self._moved_by_the_pairs(old, part):
+            new = moved
+        elif len(self.incumbents) == len(self.candidates) and not self.profile.is_deterministic:
             old = median(chained(new, ours, theirs) for ours, theirs in self.pairs(part))
         gain = self.gain(new, old)
         bounds = None if self.profile.is_deterministic else self.interval(part)
