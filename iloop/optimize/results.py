@@ -14,7 +14,7 @@ from iloop.optimize.campaign.state import CampaignState
 from iloop.optimize.campaign.verdict import Scrutiny
 from iloop.stats import tables
 from iloop.stats.figures import describe_gain, with_unit
-from iloop.stats.samples import Change, Comparison
+from iloop.stats.samples import Change, Comparison, Outcome
 from iloop.system import secrets, text
 
 _MOST_ROWS = 100
@@ -31,10 +31,9 @@ def with_header(table: list[list[str]], level: int) -> tuple[list[str], list[lis
 
 def changes(comparison: Comparison, label: str, unit: str) -> list[Change]:
     """Each benchmark's, and then the whole figure's."""
-    bounds = comparison.interval
-    is_worse = (bounds[1] if bounds else comparison.gain) < 0
+    is_worse = comparison.outcome is Outcome.WORSE
     figures = (comparison.incumbent, comparison.candidate, comparison.gain)
-    return [*comparison.changes, Change(label, unit, *figures, bounds, is_worse)]
+    return [*comparison.changes, Change(label, unit, *figures, comparison.interval, is_worse)]
 
 
 def rows(comparison: Comparison, label: str, unit: str, *, maximize: bool) -> list[list[str]]:

@@ -330,6 +330,8 @@ class Samples:
         if bounds:
             bounds = [min(bounds[0], gain), max(bounds[1], gain)]
             is_worse = bounds[1] < 0
+        elif self.criteria.looks_often and not self.profile.is_deterministic:
+            is_worse = False  # No baseline has shown how much it varies.
         else:
             is_worse = self.lead(new, old) < -_CLEAR_DEVIATIONS * self.profile.deviation_of(part)
         run = self.candidates[-1]

@@ -71,8 +71,10 @@ def test_the_bias_of_a_folder_cancels_out(repo, lab, value, outcome):
 
 
 def test_without_time_for_enough_runs_nothing_is_proved(repo, lab):
-    repo.commit({"bench.sh": NOISY})
-    assert compared(repo, *COST, "--max-time", "0")["outcome"] == "unproven"
+    repo.commit({"bench.sh": f"{NOISY.replace('time:', 'bench_a:')}echo bench_b: 5 us\n"})
+    repo.write(cost(110))
+    found = compared(repo, *COST, "--max-time", "0", "--fail-if-worse", "0")
+    assert found["outcome"] == "unproven"
 
 
 def test_a_command_is_timed_and_built_in_each_folder(repo, lab):
