@@ -20,8 +20,18 @@ from iloop.system.process import processes
 from iloop.system.settings import Option, Values
 
 Command = TypeVar("Command", bound=Callable[..., Any])
+PASSED_ON = "words after --"
 _SECONDS_BETWEEN_LINES = 10  # A model may have to read them all.
 _ERASE = "\r\x1b[K"
+
+
+class PassesWordsOn(click.Command):
+    """What follows `--` is another program's. click alone would take it for more arguments."""
+
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        end = args.index("--") if "--" in args else len(args)
+        ctx.meta[PASSED_ON] = args[end + 1 :]
+        return super().parse_args(ctx, args[:end])
 
 
 def project() -> Project:

@@ -49,17 +49,8 @@ OPTIONS = [
 ]
 
 
-class _WithCommand(click.Command):
-    """What follows `--` is a command. click alone would take it for more revisions."""
-
-    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
-        end = args.index("--") if "--" in args else len(args)
-        ctx.meta["words"] = args[end + 1 :]
-        return super().parse_args(ctx, args[:end])
-
-
 @click.command(
-    cls=_WithCommand,
+    cls=common.PassesWordsOn,
     epilog=example(
         "iloop compare --metric 'python bench.py'", "iloop compare main --build make -- ./prog"
     ),
@@ -74,7 +65,7 @@ def compare(ctx: click.Context, /, old: str | None, new: str | None, **options: 
     They default to HEAD and the files on disk. Give --metric, or a command to time after --.
     """
     given = common.given(options)
-    words = ctx.meta["words"]
+    words = ctx.meta[common.PASSED_ON]
     if bool(words) == ("metric_cmd" in given):
         raise IloopError(
             "There must be one thing to measure.",

@@ -65,15 +65,8 @@ _EXIT_CODES = {
 }
 
 
-class _PassesFlagsOn(click.Command):
-    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
-        split = args.index("--") if "--" in args else len(args)
-        ctx.meta["flags for the agent"] = args[split + 1 :]
-        return super().parse_args(ctx, args[:split])
-
-
 @click.command(
-    cls=_PassesFlagsOn,
+    cls=common.PassesWordsOn,
     epilog=example(
         "iloop run parser --max 50 --max-budget-usd 20",
         "iloop run --task 'get CI green' --until 'pytest -q' -- --allowedTools Bash",
@@ -102,7 +95,7 @@ def run(context: click.Context, /, name: str | None, **options: Any) -> None:
         campaign = _campaign_to_run(here, name, given)
         here = campaign.project
         loop = plan.again(campaign, {"patience": 0, **given})
-    agent = _agent(given, context.meta["flags for the agent"])
+    agent = _agent(given, context.meta[common.PASSED_ON])
     if loop.needs_claude_to_review:
         headless.require_program()  # Claude reviews, whoever proposes.
     if loop.needs_claude_to_review or isinstance(agent, headless.HeadlessClaude):
