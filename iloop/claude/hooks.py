@@ -33,7 +33,7 @@ _HANDLERS = {
     "unanswered": ("tool_calls", "on_unanswered"),
     "wake": ("turns", "wake_after_stop"),
 }
-_RUN_COMMANDS = ("command", "prompt", "stop", "tool")
+_RUN_COMMANDS = ("command", "prompt", "stop")
 _NEEDS_HISTORY = ("status", "pause", "cancel", "hint", "land", "accept", "verify")
 
 

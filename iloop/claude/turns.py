@@ -9,6 +9,7 @@ from __future__ import annotations
 import time
 
 from iloop import prompts
+from iloop.claude import bash
 from iloop.claude.event import (
     Event,
     Reply,
@@ -226,18 +227,20 @@ def end_spent_turn(event: Event) -> Reply:
     from iloop.loop import handover
 
     project = event.project
+    denial = Reply(deny=prompts.LIMIT_REACHED)
+    bash.adopt_environment(event.session_id)  # The checks run once more.
     with locks.tree(project, FOREVER):
         loop = event.own_loop()  # Several tool calls may have waited for the lock.
-        if loop and loop.active:
-            with lifecycle.amending(project, loop) as latest:
-                if latest:
-                    _count_tokens(latest)
-            handover.cut_short(project, latest or loop, Control.BROKEN_OFF, "a limit was reached")
-            if ended := step.end_if_spent(project, latest or loop):
-                ended = ended._replace(
-                    message=text.lines(ended.message, control.take_notices(project))
-                )
-                return Reply(
-                    answer=f"iloop: {last_words(event, ended).user}", deny=prompts.LIMIT_REACHED
-                )
-    return Reply(deny=prompts.LIMIT_REACHED)
+        if not (loop and loop.active):
+            return denial
+        with lifecycle.amending(project, loop) as latest:
+            if latest:
+                _count_tokens(latest)
+        loop = latest or loop
+        handover.cut_short(project, loop, Control.BROKEN_OFF, "a limit was reached")
+        ended = step.end_if_spent(project, loop)
+        if not ended:
+            return denial
+        message = text.lines(ended.message, control.take_notices(project))
+        shown = last_words(event, ended._replace(message=message)).user
+        return denial._replace(answer=f"iloop: {shown}")

@@ -1,4 +1,4 @@
-"""Two passing copies of the user's tree, each with one revision checked out and built there.
+"""Two temporary copies of the user's tree, each with one revision checked out and built there.
 
 Paths here start at the top of the work tree.
 """

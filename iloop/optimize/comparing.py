@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import stat
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -72,6 +73,9 @@ class Request:
     max_time: float
     threshold: float | None
 
+    def version(self, side: Side) -> Version:
+        return self.new if side is Side.CANDIDATE else self.old
+
 
 @dataclass
 class Result:
@@ -130,8 +134,7 @@ def run(project: Project, request: Request) -> Result:
         try:
             return comparing.run()
         except CommandFailed as failure:
-            version = request.old if failure.version == Side.INCUMBENT.value else request.new
-            why = f"On {version}, {text.sentence(failure.why)}"
+            why = f"On {request.version(Side(failure.version))}, {text.sentence(failure.why)}"
             raise IloopError(text.lines(why, failure.output, *comparing.notes)) from None
 
 
@@ -177,7 +180,7 @@ class _Sampler:
         self.seconds_to_prepare = clock.now() - began
 
     def measure(self, side: Side, seed: int = FIXED_SEED) -> Reading:
-        return _correct(self._commands.measure(side.value, seed, self.checkout(side).place))
+        return _require_correct(self._commands.measure(side.value, seed, self.checkout(side).place))
 
     def measure_pair(self, first: Side) -> Pair:
         seed = fresh_seed()
@@ -190,10 +193,10 @@ class _Sampler:
             runs = dict(zip(sides, self._commands.measure_together(seed, *places)))
         except CommandFailed:
             raise Unsuitable("a run failed while both versions were running") from None
-        return _correct(runs[Side.CANDIDATE]), _correct(runs[Side.INCUMBENT])
+        return _require_correct(runs[Side.CANDIDATE]), _require_correct(runs[Side.INCUMBENT])
 
 
-def _correct(reading: Reading) -> Reading:
+def _require_correct(reading: Reading) -> Reading:
     if reading.correct is False:
         raise IloopError("The metric printed `correctness: FAIL`.", "Fix that, then compare.")
     return reading
@@ -219,7 +222,9 @@ class _Comparing:
             side = Side(lacking.version)
             if not (missing := copied[side].take_missing_files()):
                 raise lacking
-            self.notes.append(Concern.LENT.about(version=self._version(side), files=missing))
+            self.notes.append(
+                Concern.LENT.about(version=self._request.version(side), files=missing)
+            )
         checkouts = Checkouts(copied[Side.INCUMBENT], copied[Side.CANDIDATE])
         self._sampler = _Sampler(self._commands, checkouts)
         began = clock.now()
@@ -239,16 +244,13 @@ class _Comparing:
             self.notes.append(Concern.NOT_COPIED.about(files=left_out))
         return inventory.take(top, left_out)
 
-    def _version(self, side: Side) -> Version:
-        return self._request.new if side is Side.CANDIDATE else self._request.old
-
     def _check_out(self, side: Side) -> Checkout:
         project = self._project
         folder = self._commands.context.project.root / ("a" if side is Side.INCUMBENT else "b")
         if folder.exists():
             files.delete_folder(folder)
         checkout = Checkout(project, folder, self._tree, self._ignored)
-        if commit := self._version(side).commit:
+        if commit := self._request.version(side).commit:
             listed = Git(project.top).records("ls-files", "-zo", "--exclude-standard")
             paths = (path.rstrip("/") for path in listed)
             checkout.switch_to(
@@ -294,7 +296,7 @@ class _Comparing:
         return [
             path
             for path in (*folders, *inside)
-            if inventory.stamp(top / path).mode & 0o100 or leftovers.is_build(path, set())
+            if inventory.stamp(top / path).mode & stat.S_IXUSR or leftovers.is_build(path, set())
             if not inventory.is_cache(path)
         ]
 

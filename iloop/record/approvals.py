@@ -37,7 +37,7 @@ _FLAGS = {
 HELD_OUT_KEYS = ("holdout_cmd", "holdout_metric_cmd")
 _TOKEN_PREFIX = "held-out-"
 # Variables that belong to one process or one session.
-_PASSING = re.compile(r"CLAUDE|ILOOP_|SSH_|(?:_|PWD|OLDPWD|SHLVL|TMPDIR)$")
+_NOT_INHERITED = re.compile(r"CLAUDE|ILOOP_|SSH_|(?:_|PWD|OLDPWD|SHLVL|TMPDIR)$")
 
 
 class NotApproved(IloopError):
@@ -129,10 +129,12 @@ class Approval:
         return self._shown.exists() and self._read(self._shown) == terms
 
     def note_environment(self, loop_id: str, commands: list[str]) -> None:
-        """This process's, in which the commands were bound. Secrets stay off the disk."""
+        """Save this process's variables for these checks, except those named like secrets."""
         ours = processes.user_environment().items()
         kept = {
-            name: it for name, it in ours if not _PASSING.match(name) and not secrets.is_name(name)
+            name: it
+            for name, it in ours
+            if not _NOT_INHERITED.match(name) and not secrets.is_name(name)
         }
         noted = {**self._environments(loop_id), **dict.fromkeys(commands, kept)}
         self._write(self._approved.with_suffix(".env"), {loop_id: noted})

@@ -91,7 +91,7 @@ class ProjectPaths:
         self._views = root / VIEWS_FOLDER
 
     def last_words(self) -> Path:
-        """How this process of the host's has seen its loop stop, until it exits."""
+        """The loop's ending, which `hooks/guard` prints when this `claude -p` exits."""
         return self.local / f"last-words-{os.environ.get('CLAUDE_PID')}"
 
     def loop_journal_of(self, key: str) -> Path:

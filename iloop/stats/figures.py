@@ -98,18 +98,22 @@ def better_direction(maximize: bool) -> str:
 
 def of_differences(differences: list[float], level: float = 0.95) -> list[float]:
     """Wilcoxon's signed-rank interval, which does not assume a bell curve."""
-    means = sorted((a + b) / 2 for a, b in combinations_with_replacement(differences, 2))
+    means = sorted(_pairwise_means(differences))
     cut = _critical_rank_sum(len(differences), (1 - level) / 2)
     return [means[cut], means[-1 - cut]]
 
 
 def centre(differences: list[float]) -> float:
     """Hodges and Lehmann's estimate, which goes with Wilcoxon's interval."""
-    return median((a + b) / 2 for a, b in combinations_with_replacement(differences, 2))
+    return median(_pairwise_means(differences))
+
+
+def _pairwise_means(values: list[float]) -> list[float]:
+    return [(a + b) / 2 for a, b in combinations_with_replacement(values, 2)]
 
 
 def for_many_looks(differences: list[float]) -> list[float]:
-    """A 99.9% interval. Of the twenty or so that one comparison looks at, all hold at 99%."""
+    """A 99.9% interval, so that stopping at the first clear one is wrong under 1% of the time."""
     if len(differences) not in _T_99_9:
         return of_differences(differences, 0.999)
     reach = _T_99_9[len(differences)] * stdev(differences) / math.sqrt(len(differences))

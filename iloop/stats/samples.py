@@ -92,7 +92,7 @@ class Change:
     gain: float = stored.key("gain")
     interval: list[float] | None = stored.key("interval", None)
     is_worse: bool = stored.key("worse", False)
-    """Whether that is clear."""
+    """Whether the runs clearly show a loss."""
 
     def __str__(self) -> str:
         return f"{self.name} {describe_change(self.old, self.new)} ({describe_gain(self.gain)})"
@@ -310,7 +310,10 @@ class Samples:
         )
 
     def _moved_by_the_pairs(self, old: float, part: str | None = None) -> float | None:
-        """By the centre of the interval. A median leans, where pairs fall into two groups."""
+        """The new figure, from the centre of the pairs' interval. None where the median will do.
+
+        The median can lie outside that interval when the pairs fall into two groups.
+        """
         pairs = self.pairs(part)
         if not self.criteria.looks_often or any(min(pair) <= 0 for pair in pairs):
             return None
