@@ -341,9 +341,11 @@ class BackgroundWatch:
         elapsed = min(elapsed, _LONGEST_GAP)
         self._seconds_idle += elapsed
         stream = self._stream
+        earlier_tasks = stream.tasks
         stream.read()
         has_subagent = any(task["task_type"] != "local_bash" for task in stream.tasks)
-        if has_subagent or not stream.is_between_turns:
+        # The host reports that a task has ended a moment before it begins the turn about it.
+        if has_subagent or stream.tasks != earlier_tasks or not stream.is_between_turns:
             self._seconds_idle = 0
             return False
         seen = processes.activity_below(pid)
