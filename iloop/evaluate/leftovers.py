@@ -46,18 +46,15 @@ class Leftovers:
         """
         self._project = project
         self._root = project.root
-        self._known = {*before.untracked, *before.ignored}
         self._outputs = set(outputs)
         self._could_write = could_write
         self._replaced = project.paths.new_aside_folder()
         self.found = {path for path in earlier if os.path.lexists(self._root / path)}
         self._suspects: set[str] = set()
         self._is_holding_back = False
-        # A survey does not look into an ignored folder.
-        self._in_folders: dict[str, set[str]] = {}
-        for folder in set(before.ignored).difference(outputs):
-            if self._is_open(folder) and len(held := self._files(folder)) < _MOST_IN_A_FOLDER:
-                self._in_folders[folder] = held
+        self._ignored = set(before.ignored)
+        self._folders = dict(self._listings(f"{project.top}/"))
+        self._listed_at = max(inventory.stamp(folder).changed_at for folder in self._folders)
 
     @property
     def hidden(self) -> set[str]:
@@ -79,10 +76,9 @@ class Leftovers:
 
     def look(self, built_at: int) -> None:
         """For those that are new since the last build."""
-        for path in [*self._new_in_survey(), *self._new_in_folders()]:
-            if inventory.stamp(self._root / path).changed_at >= built_at and self._is_leftover(
-                path
-            ):
+        for path in self._new_files():
+            is_since_build = inventory.stamp(self._root / path).changed_at >= built_at
+            if is_since_build and self._is_leftover(path):
                 self.found.add(path)
 
     def hold_back(self, is_in_a_version: Callable[[str], bool]) -> None:
@@ -101,17 +97,33 @@ class Leftovers:
     def _is_leftover(self, path: str) -> bool:
         return not is_build(path, self._outputs) and self._could_write(path)
 
-    def _new_in_survey(self) -> Iterator[str]:
-        now = survey.take(self._project)
-        for entry in {*now.untracked, *now.ignored} - self._known - self._outputs:
-            if self._is_open(entry):
-                yield from self._files(entry)
-            elif not (entry.endswith("/") or survey.is_tool_cache(entry)):
-                yield entry
+    def _listings(self, folder: str) -> Iterator[tuple[str, set[str]]]:
+        """The names in this folder, and in each one below that is worth looking through."""
+        entries = list(survey.own_entries(folder))
+        yield folder, {entry.name for entry in entries}
+        for inner in (f"{it.path}/" for it in entries if it.is_dir(follow_symlinks=False)):
+            name = self._from_root(inner)
+            is_data = name in self._ignored and len(self._files(name)) == _MOST_IN_A_FOLDER
+            if self._is_open(name) and not (is_data or name in self._outputs):
+                yield from self._listings(inner)
 
-    def _new_in_folders(self) -> Iterator[str]:
-        for folder, known in self._in_folders.items():
-            yield from self._files(folder) - known
+    def _new_files(self) -> Iterator[str]:
+        """A new name changes the time of its folder, so most folders need not be read again."""
+        for folder, names in self._folders.items():
+            if inventory.stamp(folder).changed_at < self._listed_at:
+                continue
+            for entry in (it for it in survey.own_entries(folder) if it.name not in names):
+                is_folder = entry.is_dir(follow_symlinks=False)
+                name = self._from_root(f"{entry.path}/" if is_folder else entry.path)
+                if name in self._outputs:
+                    continue
+                if self._is_open(name):
+                    yield from self._files(name)
+                elif not (is_folder or survey.is_tool_cache(entry.name)):
+                    yield name
+
+    def _from_root(self, path: str) -> str:
+        return self._project.from_root(path.removeprefix(f"{self._project.top}/"))
 
     def _is_open(self, entry: str) -> bool:
         """Whether it is a folder that is worth looking through."""

@@ -174,8 +174,9 @@ class UserTree:
         footprint = self._commands.footprint
         since = self._commands.left_at
         if footprint.sees_reads and not self._has_copies:
-            listed = inventory.walk(self._top, set(footprint.bulky))
-            yield from (path for path, stamp in listed if stamp.modified_at > since)
+            for path in inventory.modified_since(self._top, since, footprint.bulky):
+                if not survey.is_in_foreign_folder(self._project, self._top / path):
+                    yield path
             yield from footprint.written_outside(since)
 
     def _name(self, path: str) -> str:
