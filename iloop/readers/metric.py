@@ -16,6 +16,7 @@ from iloop.readers.general import Scanned
 from iloop.readers.printed import Place, Printed
 from iloop.readers.quantity import NoReading, Quantity
 from iloop.readers.reading import GENERAL, UNNAMED, Choice, Reading, Unclear, Wanted, added_up, key
+from iloop.readers.runners import registry as runners
 from iloop.readers.tools.common import Figure, Report, Tool
 from iloop.system import text
 
@@ -26,7 +27,8 @@ WRONG_ANSWER = re.compile(
     % (_DECORATION, _DECORATION)
 )
 _ALLOCATION = re.compile(r"B/op|allocs/op|gc\.alloc\.rate\.norm")
-_RUNS_BENCHMARKS = re.compile(r"\b(?:vitest|cargo) bench\b|\|bench\||\s-bench\b|\s--benchmark-")
+# What test runners call their own duration, where they give it a line to itself.
+_DURATIONS = ("duration", "duration_ms", "elapsed", "total test time")
 # How npm and yarn echo the script that they run.
 _ECHO = ("> ", "$ ")
 
@@ -137,11 +139,13 @@ class _Run:
         meant = [report for report in reports if _select(report, name)]
         offers = [choice for report in reports for choice in _offer(report)]
         if not meant or self._is_wrapped(reports, name):
-            self._require_no_silent_benchmark(name)
             try:
-                return self._general(name)
+                found = self._general(name)
             except Unclear as unclear:
                 raise Unclear(str(unclear), chain(offers, unclear.choices)) from None
+            if not name:
+                self._require_no_runners_figure(found)
+            return found
         if len(meant) > 1:
             tools = " and ".join(report.tool.name for report in meant)
             raise Unclear(f"the metric printed figures of {tools}. Choose one.", offers)
@@ -173,14 +177,19 @@ class _Run:
                 return replace(self._by_tool(_no_findings(tool, -1), ""), name=wanted.name)
         raise NoReading(f"the metric printed no figures of {wanted.reader}, as it did at first.")
 
-    def _require_no_silent_benchmark(self, name: str) -> None:
-        """The runner's own duration would otherwise pass for the benchmark's figure."""
-        output = self._output
-        runner = _RUNS_BENCHMARKS.search(text.lines(output.command, printed.clean(output.stdout)))
-        if runner and not (name or self.stdout.clear_figures()):
-            raise NoReading(
-                f"`{runner[0].strip()}` printed no benchmark's figure, only perhaps its own "
-                "duration. Have it run at least one benchmark, with its usual reporter."
+    def _require_no_runners_figure(self, found: Reading) -> None:
+        """A runner that has run no benchmark still prints its own duration, and its counts."""
+        clear = [
+            entry.name for each in (self.stdout, self._stderr) for entry in each.clear_figures()
+        ]
+        if found.name.lower() not in _DURATIONS and (found.name in clear or found.is_sum):
+            return
+        if counts := runners.read(self._output.stdout, self._output.stderr):
+            raise Unclear(
+                f"the metric printed no benchmark's figure, only what {counts.runner} says of its "
+                "own run. Have it run a benchmark, with the usual reporter. To time the tests "
+                "themselves, use `iloop measure time -- COMMAND`.",
+                self.stdout.choices(),
             )
 
     def _general(self, name: str) -> Reading:

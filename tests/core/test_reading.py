@@ -72,7 +72,6 @@ def refusal(output, **how):
         ("took 1 minute 50 seconds", 110, "took", "s"),
         ("time: 2 ms 500 us", 0.0025, "time", "s"),
         ("Running 5 rounds\nSorted 500 rows in 3.1 s", 3.1, "metric", "s"),
-        ("4 passed, 1 skipped in 0.31s", 0.31, "metric", "s"),
         ("score: 0.9\nDone in 3 s", 0.9, "score", ""),
         ("[INFO] errors: 3\nDone in 3 s", 3, "errors", ""),
         ("Epoch 2 | loss: 0.3", 0.3, "loss", ""),

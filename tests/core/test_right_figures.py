@@ -11,6 +11,7 @@ from iloop.readers.reading import Reading, Wanted
 from iloop.stats import together
 from iloop.system.errors import IloopError
 from tests.core.test_compare import GO, cost
+from tests.harness.environment import CHECKOUT
 from tests.harness.recorded import printed
 
 
@@ -55,6 +56,25 @@ def test_a_doubtful_direction_is_asked_for(goal, name, unit, asks):
 def test_a_run_that_failed_has_no_figure(output):
     with pytest.raises(NoReading):
         read(output)
+
+
+@pytest.mark.parametrize(
+    "recording",
+    [
+        "ctest/skipped",
+        "go-test/json-passing",
+        "go-test/plain-none",
+        "mocha/passing",
+        "node-test/tap-passing",
+        "pytest/skipped",
+        "vitest-bench/five-for-an-agent",
+    ],
+)
+def test_what_a_test_runner_says_of_its_own_run_is_no_figure(recording):
+    output = (CHECKOUT / f"tests/data/tools/{recording}.stdout").read_text()
+    with pytest.raises(NoReading, match="iloop measure time"):
+        read(output)
+    assert read(f"{output}\nMETRIC parse_ms=7\n").value == 7
 
 
 @pytest.mark.parametrize(

@@ -66,6 +66,14 @@ def test_a_keep_a_discard_and_a_cheat(claude, model, repo, lab):
     )
 
 
+def test_the_model_is_told_how_each_benchmark_changed(claude, model, repo, lab):
+    parts = 'n=$(cat src/cost.txt); echo "bench_parse: $n"; echo "bench_print: $((3000 / n))"'
+    repo.commit({"bench.sh": parts})
+    model.says(bash("echo 60 >src/cost.txt"), "Done.", "Nothing more.")
+    claude.ask(f"/iloop:optimize {TYPED} --budget 2")
+    assert re.search(r"Benchmarks: print 30 → 50 .*, parse 100 → 60 ", model.told[2])
+
+
 @both_hosts
 def test_the_wizard_starts_a_loop_with_commands_in_plain_sight(claude, model, repo, lab):
     model.says(write(repo.root / "loop.run.yaml", SAVED), bash("iloop optimize cheaper"))
