@@ -17,13 +17,16 @@ from itertools import product
 from pathlib import Path
 
 from iloop.evaluate import inventory
-from iloop.evaluate.commands import Place
+from iloop.evaluate.commands import FIXED_SEED, Commands, Place
 from iloop.evaluate.inventory import FOLDER, REPOSITORY, Inventory
 from iloop.evaluate.mirror import Mirror
+from iloop.readers.reading import Pair, Reading
 from iloop.record.project import Project
 from iloop.system import files
 from iloop.system.git import Git
 
+OLD = "old"
+NEW = "new"
 # A copy has the times and sizes of the user's files, but not their inodes.
 _SETTINGS = (
     "'core.trustctime=false' 'core.checkStat=minimal' 'core.fsmonitor=false' "
@@ -83,9 +86,15 @@ class Checkout:
 
 
 class Checkouts:
-    """The old version and the new one. They trade folders, so that neither has the better one."""
+    """A `Measurer` of the old version and the new one, which trade folders so that neither has
+    the better one.
+    """
 
-    def __init__(self, old: Checkout, new: Checkout) -> None:
+    swap_seconds = 0.0
+
+    def __init__(self, commands: Commands, old: Checkout, new: Checkout) -> None:
+        self._commands = commands
+        self.is_together = False
         self.old = old
         self.new = new
         ours, theirs = old.sources(), new.sources()
@@ -97,6 +106,23 @@ class Checkouts:
         )
         self._touched_at = time.time()
         self._touch()
+
+    def __getitem__(self, version: str) -> Checkout:
+        return self.new if version == NEW else self.old
+
+    def prepare(self, version: str) -> None:
+        """Build it, and run it once to fill the caches."""
+        self._commands.build_copy(version, self[version].place)
+        self.measure(version, FIXED_SEED)
+
+    def measure(self, version: str, seed: int) -> Reading:
+        return self._commands.measure(version, seed, self[version].place)
+
+    def measure_pair(self, first: str, second: str, seed: int) -> Pair:
+        if not self.is_together:
+            return self.measure(first, seed), self.measure(second, seed)
+        runs = [(version, self[version].place) for version in (first, second)]
+        return self._commands.measure_together(seed, *runs)
 
     def _is_alike(
         self, path: str, old: inventory.Stamp | None, new: inventory.Stamp | None
@@ -110,7 +136,6 @@ class Checkouts:
         return filecmp.cmp(one, other)
 
     def trade_folders(self) -> None:
-        """Each version has to be built again afterwards."""
         both = (self.old, self.new)
         parked = [each.top.with_name(".parked") for each in both]
         held = [[it for it in self.differing if _is_file(each.top / it)] for each in both]
@@ -129,6 +154,8 @@ class Checkouts:
         parked[0].rename(other)
         self.old, self.new = self.new, self.old
         self._touch()
+        for version in (NEW, OLD):
+            self.prepare(version)
 
     def _touch(self) -> None:
         """Have everything built again, since a build may not know all that it depends on."""

@@ -20,6 +20,7 @@ from iloop.readers.reading import CLOCK, Reading, Unclear, Wanted
 from iloop.record import activity
 from iloop.record.approvals import Context, Permit
 from iloop.record.project import Project
+from iloop.stats.together import Unsuitable
 from iloop.system import clock, stored, text
 from iloop.system.files import MEGABYTE
 from iloop.system.process import cores, processes
@@ -266,7 +267,10 @@ class Commands:
 
         self._announce_runs(2)
         one, other = core.run_both(run("metric", *first), run("metric-beside", *second))
-        return self._read(one, first[0]), self._read(other, second[0])
+        try:
+            return self._read(one, first[0]), self._read(other, second[0])
+        except CommandFailed as failure:
+            raise Unsuitable(f"with two runs at once, {failure.in_its_own_words}") from None
 
     def _announce_runs(self, count: int) -> None:
         detail = f"run {self.runs + 1}"

@@ -68,7 +68,7 @@ class Job:
         return self.snapshots.project
 
 
-class Evaluator(Protocol):
+class Measurer(Protocol):
     """Its methods raise CommandFailed when a version's command fails, or else Interference."""
 
     @property
@@ -79,6 +79,16 @@ class Evaluator(Protocol):
     def swap_seconds(self) -> float:
         """How long the build takes that every change of version needs; 0 if there is none."""
 
+    def measure(self, version: str, seed: int) -> Reading:
+        """One run of the metric, preparing the version if need be."""
+
+    def measure_pair(self, first: str, second: str, seed: int) -> tuple[Reading, Reading]:
+        """One run of each version, under conditions as alike as possible."""
+
+
+class Evaluator(Measurer, Protocol):
+    """It also builds and gates, and looks after the user's tree."""
+
     def prepare(self, version: str) -> None:
         """Make a version ready for its gate."""
 
@@ -87,12 +97,6 @@ class Evaluator(Protocol):
 
     def checksum(self, version: str) -> str:
         """A digest of what the checksum command prints for a prepared version."""
-
-    def measure(self, version: str, seed: int) -> Reading:
-        """One run of the metric, preparing the version if need be."""
-
-    def measure_pair(self, first: str, second: str, seed: int) -> tuple[Reading, Reading]:
-        """One run of each version, under conditions as alike as possible."""
 
     def tree_may_be_stale(self) -> bool:
         """Whether anything that the commands wrote in the user's tree may be another version's."""

@@ -11,7 +11,6 @@ from iloop.evaluate.evaluator import Interference, Job, Pairing
 from iloop.evaluate.user_tree import UserTree
 from iloop.evaluate.workspace import Workspace
 from iloop.readers.reading import Reading
-from iloop.stats.together import Unsuitable
 from iloop.system.process.result import CommandResult
 
 T = TypeVar("T")
@@ -72,10 +71,7 @@ class LocalEvaluator:
         self._warm_up(self._job.version, seed)
         self._warm_up(self._job.other, seed)
         sites = [self._workspaces[version] for version in (first, second)]
-        try:
-            return workspace.run_together(self._job, seed, *sites)
-        except CommandFailed:
-            raise Unsuitable("a run failed while both versions were running") from None
+        return workspace.run_together(self._job, seed, *sites)
 
     def tree_may_be_stale(self) -> bool:
         return self._tree.may_be_stale()

@@ -13,15 +13,16 @@ from statistics import median
 from typing import NamedTuple
 
 from iloop.evaluate import executor, inventory, leftovers
-from iloop.evaluate.checkout import Checkout, Checkouts
+from iloop.evaluate.checkout import NEW, OLD, Checkout, Checkouts
 from iloop.evaluate.commands import FIXED_SEED, CommandFailed, Commands
 from iloop.evaluate.footprint import Footprint
 from iloop.evaluate.inventory import Reads
 from iloop.optimize.campaign import named
 from iloop.optimize.campaign.bindings import AUTOMATIC, Bindings
-from iloop.optimize.evaluation import fresh_seed
+from iloop.optimize.evaluation import VersionSampler
+from iloop.optimize.reference import probe
 from iloop.readers import direction, quantity
-from iloop.readers.reading import CLOCK, Pair, Reading, Wanted
+from iloop.readers.reading import CLOCK, Reading, Wanted
 from iloop.record import copies, layout, locks
 from iloop.record.approvals import Context, Permit
 from iloop.record.project import Project
@@ -73,8 +74,8 @@ class Request:
     max_time: float
     threshold: float | None
 
-    def version(self, side: Side) -> Version:
-        return self.new if side is Side.CANDIDATE else self.old
+    def version(self, which: str) -> Version:
+        return self.new if which == NEW else self.old
 
 
 @dataclass
@@ -134,7 +135,7 @@ def run(project: Project, request: Request) -> Result:
         try:
             return comparing.run()
         except CommandFailed as failure:
-            why = f"On {request.version(Side(failure.version))}, {text.sentence(failure.why)}"
+            why = f"On {request.version(failure.version)}, {text.sentence(failure.why)}"
             raise IloopError(text.lines(why, failure.output, *comparing.notes)) from None
 
 
@@ -153,53 +154,9 @@ def _scratch_project() -> Iterator[Project]:
         files.delete_folder(folder)
 
 
-class _Sampler:
-    """Runs the metric in the two checkouts. The new version is the candidate."""
-
-    swap_seconds = 0.0
-
-    def __init__(self, commands: Commands, checkouts: Checkouts) -> None:
-        self._commands = commands
-        self.checkouts = checkouts
-        self.is_together = False
-        self.seconds_to_prepare = 0.0
-
-    def checkout(self, side: Side) -> Checkout:
-        return self.checkouts.new if side is Side.CANDIDATE else self.checkouts.old
-
-    def prepare(self, side: Side) -> Reading:
-        """Build it, and run it once to fill the caches."""
-        self._commands.build_copy(side.value, self.checkout(side).place)
-        return self.measure(side)
-
-    def trade_folders(self) -> None:
-        self.checkouts.trade_folders()
-        began = clock.now()
-        for side in Side:
-            self.prepare(side)
-        self.seconds_to_prepare = clock.now() - began
-
-    def measure(self, side: Side, seed: int = FIXED_SEED) -> Reading:
-        return _require_correct(self._commands.measure(side.value, seed, self.checkout(side).place))
-
-    def measure_pair(self, first: Side) -> Pair:
-        seed = fresh_seed()
-        sides = sorted(Side, key=lambda side: side is not first)
-        if not self.is_together:
-            runs = {side: self.measure(side, seed) for side in sides}
-            return runs[Side.CANDIDATE], runs[Side.INCUMBENT]
-        try:
-            places = [(side.value, self.checkout(side).place) for side in sides]
-            runs = dict(zip(sides, self._commands.measure_together(seed, *places)))
-        except CommandFailed:
-            raise Unsuitable("a run failed while both versions were running") from None
-        return _require_correct(runs[Side.CANDIDATE]), _require_correct(runs[Side.INCUMBENT])
-
-
-def _require_correct(reading: Reading) -> Reading:
-    if reading.correct is False:
+def _require_correct(runs: list[Reading]) -> None:
+    if any(run.correct is False for run in runs):
         raise IloopError("The metric printed `correctness: FAIL`.", "Fix that, then compare.")
-    return reading
 
 
 class _Comparing:
@@ -210,26 +167,28 @@ class _Comparing:
         self.notes: list[str] = []
         self._ignored = inventory.ignored(project)
         self._tree = self._files_to_copy()
-        self._solo: dict[Side, list[Reading]] = {side: [] for side in Side}
+        self._solo: dict[str, list[Reading]] = {}
+        self._seconds_to_trade = 0.0
         self._deadline = 0.0
         self._pair_seconds = 0.0
 
     def _prepare(self, lacking: CommandFailed | None = None) -> None:
         """`lacking` is how a version has failed, perhaps for want of a file that is newer."""
         self._commands.announce("copying the project")
-        copied = {side: self._check_out(side) for side in Side}
+        copied = {which: self._check_out(which) for which in (OLD, NEW)}
         if lacking:
-            side = Side(lacking.version)
-            if not (missing := copied[side].take_missing_files()):
+            if not (missing := copied[lacking.version].take_missing_files()):
                 raise lacking
-            self.notes.append(
-                Concern.LENT.about(version=self._request.version(side), files=missing)
-            )
-        checkouts = Checkouts(copied[Side.INCUMBENT], copied[Side.CANDIDATE])
-        self._sampler = _Sampler(self._commands, checkouts)
+            version = self._request.version(lacking.version)
+            self.notes.append(Concern.LENT.about(version=version, files=missing))
+        self._checkouts = Checkouts(self._commands, copied[OLD], copied[NEW])
         began = clock.now()
-        self._solo = {side: [self._prepare_and_watch(side)] for side in reversed(Side)}
-        self._sampler.seconds_to_prepare = clock.now() - began
+        self._solo = {which: [self._prepare_and_watch(which)] for which in (OLD, NEW)}
+        self._seconds_to_trade = clock.now() - began
+
+    def _sampler(self, *, is_together: bool) -> VersionSampler:
+        self._checkouts.is_together = is_together
+        return VersionSampler(self._checkouts, NEW, OLD, expected={})
 
     def _files_to_copy(self) -> inventory.Inventory:
         """Without the ignored files and folders that are too large."""
@@ -244,13 +203,13 @@ class _Comparing:
             self.notes.append(Concern.NOT_COPIED.about(files=left_out))
         return inventory.take(top, left_out)
 
-    def _check_out(self, side: Side) -> Checkout:
+    def _check_out(self, which: str) -> Checkout:
         project = self._project
-        folder = self._commands.context.project.root / ("a" if side is Side.INCUMBENT else "b")
+        folder = self._commands.context.project.root / which
         if folder.exists():
             files.delete_folder(folder)
         checkout = Checkout(project, folder, self._tree, self._ignored)
-        if commit := self._request.version(side).commit:
+        if commit := self._request.version(which).commit:
             listed = Git(project.top).records("ls-files", "-zo", "--exclude-standard")
             paths = (path.rstrip("/") for path in listed)
             checkout.switch_to(
@@ -258,25 +217,25 @@ class _Comparing:
             )
         return checkout
 
-    def _prepare_and_watch(self, side: Side) -> Reading:
+    def _prepare_and_watch(self, which: str) -> Reading:
         """The figure counts only if it comes from this version's own files."""
-        project, options, sampler = self._project, self._request.options, self._sampler
-        differing = sampler.checkouts.differing
-        top = sampler.checkout(side).top
+        project, options, checkouts = self._project, self._request.options, self._checkouts
+        differing = checkouts.differing
+        top = checkouts[which].top
         places = Footprint(places=list(map(str, named.places_outside(options, project))))
         since = inventory.now(self._commands.marker)
         binaries = [] if options.build else self._binaries(top)
         here, at_home = Reads(top, [*differing, *binaries]), Reads(project.top, differing)
 
-        self._commands.build_copy(side.value, sampler.checkout(side).place)
+        self._commands.build_copy(which, checkouts[which].place)
         if shared := sorted(places.written_outside(since)):
             why = f"The build writes {text.some(shared, 2)}, which both versions would share."
             raise IloopError(why, "Have it write inside the project.")
-        reading = sampler.measure(side)
+        reading = checkouts.measure(which, FIXED_SEED)
 
         if leaked := at_home.seen():
             at_home = Reads(project.top, leaked)  # Once more, since the user may have opened them.
-            sampler.prepare(side)
+            checkouts.prepare(which)
         if leaked := at_home.seen():
             names = text.some(sorted(leaked), 3)
             why = f"Even in a copy, the commands read {names} from {project.top}."
@@ -309,24 +268,27 @@ class _Comparing:
         request, options = self._request, self._request.options
         began = clock.now()
         self._deadline = began + request.max_time
-        first = self._solo[Side.INCUMBENT][0]
+        first = self._solo[OLD][0]
         maximize = direction.is_higher_better(
             first, "", maximize=options.maximize, minimize=options.minimize
         )
         criteria = Criteria(maximize, looks_often=True)
         profile = self._run_alone()
-        samples = Samples(profile, criteria, self._sampler)
-        samples.candidates, samples.incumbents = (self._solo[side][1:] for side in Side)
+        samples = Samples(profile, criteria, self._sampler(is_together=False))
+        samples.candidates, samples.incumbents = self._solo[NEW][1:], self._solo[OLD][1:]
         if not profile.is_deterministic:
             try:
-                samples = self._run_together(Samples(profile, criteria, self._sampler))
+                samples = self._run_together(
+                    Samples(profile, criteria, self._sampler(is_together=True))
+                )
             except Unsuitable as why:
-                self._sampler.is_together = False
+                self._checkouts.is_together = False
                 if options.pairing == AUTOMATIC:
                     self.notes.append(Concern.IN_TURN.about(why=why))
                 self._run_pairs(samples)
 
-        runs = [run.value for side in Side for run in self._solo[side]]
+        _require_correct([*samples.candidates, *samples.incumbents])
+        runs = [run.value for run in (*self._solo[NEW], *self._solo[OLD])]
         step = 0.0 if profile.is_deterministic else percent(noise.rounding(runs), profile.value)
         if step > noise.NOISY_MIN_GAIN:
             self.notes.append(Concern.ROUNDED.about(step=f"{step:.2g}"))
@@ -343,14 +305,16 @@ class _Comparing:
     def _run_alone(self) -> NoiseProfile:
         """Returns the old version's profile."""
         until = clock.now() + _SHARE_FOR_SOLO_RUNS * self._request.max_time
+        sampler = self._sampler(is_together=False)
         for first in (list(Side) * _SOLO_PAIRS)[:_SOLO_PAIRS]:
             began = clock.now()
-            for side, run in zip(Side, self._sampler.measure_pair(first)):
-                self._solo[side].append(run)
+            for which, run in zip((NEW, OLD), sampler.measure_pair(first)):
+                self._solo[which].append(run)
             self._pair_seconds = clock.now() - began
             if clock.now() > until:
                 break
-        new, old = (self._solo[side] for side in Side)
+        new, old = self._solo[NEW], self._solo[OLD]
+        _require_correct([*new, *old])
         if lone := sorted(old[0].parts.keys() ^ new[0].parts.keys()):
             raise IloopError(
                 f"Only one of the versions has the benchmark {text.some(lone, 3)}.",
@@ -365,19 +329,13 @@ class _Comparing:
 
     def _run_together(self, samples: Samples) -> Samples:
         options = self._request.options
-        why = "" if options.pairing in (AUTOMATIC, "together") else "it was asked for"
         if options.pairing == AUTOMATIC:
-            share = executor.current.available_share()
-            cores = median(run.cores for run in self._solo[Side.CANDIDATE][1:])
-            both = (samples.profile, replace(samples.profile, cores=cores))
-            why = named.against_together(options, self._project)
-            why = why or max(together.why_not_one_core(each, share) for each in both)
-        if why:
-            raise Unsuitable(why)
-        self._sampler.is_together = True
+            new = replace(samples.profile, cores=median(run.cores for run in self._solo[NEW][1:]))
+            probe.require_fit_to_share_a_core(options, self._project, samples.profile, new)
+        elif options.pairing != "together":
+            raise Unsuitable("it was asked for")
         self._add_pairs(samples, 1)
-        if not together.is_time_or_rate(self._solo[Side.INCUMBENT][-1], samples.shared_runs[0][1]):
-            raise Unsuitable("the metric is neither a time nor a rate")
+        together.require_time_or_rate(self._solo[OLD][-1], samples.shared_runs[0][1])
         self._run_pairs(samples)
         if (
             samples.median_gain() > _GAIN_TO_CONFIRM
@@ -392,7 +350,9 @@ class _Comparing:
         has_traded = False
         while len(samples.candidates) < _MOST_PAIRS and (count := self._pairs_in_a_folder()):
             self._add_pairs(samples, count)
-            self._sampler.trade_folders()
+            began = clock.now()
+            self._checkouts.trade_folders()
+            self._seconds_to_trade = clock.now() - began
             self._add_pairs(samples, count)
             has_traded = True
             if len(samples.candidates) >= next_look:
@@ -409,7 +369,7 @@ class _Comparing:
 
     def _pairs_in_a_folder(self) -> int:
         """For the next round. 0 if there is no time for one."""
-        trading = self._sampler.seconds_to_prepare
+        trading = self._seconds_to_trade
         wanted = max(
             _FEWEST_PAIRS_IN_A_FOLDER, trading / _SHARE_FOR_TRADING / self._pair_seconds / 2
         )
@@ -428,7 +388,7 @@ class _Comparing:
                 return
 
     def _about_the_files(self) -> list[str]:
-        differing = self._sampler.checkouts.differing
+        differing = self._checkouts.differing
         if not differing:
             return [Concern.SAME_FILES.about()]
         if self._request.is_timed:

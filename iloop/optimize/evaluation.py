@@ -12,6 +12,7 @@ from iloop.evaluate.evaluator import (
     Evaluator,
     Interference,
     Job,
+    Measurer,
     Pairing,
     SavedMeanwhile,
     Unreliable,
@@ -141,26 +142,17 @@ class VersionSampler:
     """
 
     def __init__(
-        self,
-        evaluator: Evaluator,
-        candidate: str,
-        incumbent: str,
-        expected: Expected,
-        *,
-        is_in_place: bool,
-        is_afresh: bool,
+        self, measurer: Measurer, candidate: str, incumbent: str, expected: Expected
     ) -> None:
-        self._is_in_place = is_in_place
-        self._is_afresh = is_afresh
         self._incumbents_solo_runs: list[Reading] = []
         self._last_solo_seed = FIXED_SEED
-        self._evaluator = evaluator
+        self._measurer = measurer
         self._candidate = candidate
         self._incumbent = incumbent
         self._expected = expected
         self._unpaired: dict[Side, list[tuple[int, Reading]]] = {side: [] for side in Side}
-        self.is_together = evaluator.is_together
-        self.swap_seconds = evaluator.swap_seconds
+        self.is_together = measurer.is_together
+        self.swap_seconds = measurer.swap_seconds
         self.pairs: list[Pair] = []
         self.solo_runs: list[Reading] = []
         """The candidate's runs that had the machine to themselves."""
@@ -170,10 +162,10 @@ class VersionSampler:
         waiting = self._unpaired[next(each for each in Side if each is not side)]
         seed, partner = waiting.pop(0) if waiting else (fresh_seed(), None)
         if side is Side.INCUMBENT:
-            reading = self._with_retry(lambda: self._evaluator.measure(self._incumbent, seed))
+            reading = self._with_retry(lambda: self._measurer.measure(self._incumbent, seed))
             self._incumbents_solo_runs.append(reading)
         else:
-            reading = self._checked(self._evaluator.measure(self._candidate, seed))
+            reading = self._checked(self._measurer.measure(self._candidate, seed))
             self.solo_runs.append(reading)
             self._last_solo_seed = seed
         if not partner:
@@ -189,7 +181,7 @@ class VersionSampler:
         self._unpaired = {side: [] for side in Side}
 
         def pair(one: str, other: str) -> Pair:
-            return self._with_retry(lambda: self._evaluator.measure_pair(one, other, seed))
+            return self._with_retry(lambda: self._measurer.measure_pair(one, other, seed))
 
         if first is Side.CANDIDATE:
             candidate, incumbent = pair(self._candidate, self._incumbent)
@@ -201,6 +193,39 @@ class VersionSampler:
             self._last_solo_seed = seed
             self._incumbents_solo_runs.append(incumbent)
         return self._checked(candidate), incumbent
+
+    def _checked(self, reading: Reading) -> Reading:
+        self.wrong_answer = self.wrong_answer or answers.why_wrong(reading, self._expected)
+        return reading
+
+    def _with_retry(self, measure: Callable[[], T]) -> T:
+        """A failure of the incumbent is the benchmark's or the machine's, not the experiment's."""
+        for _ in range(2):
+            try:
+                return measure()
+            except CommandFailed as failure:
+                if failure.version != self._incumbent:
+                    raise
+                why = failure.why
+        raise Interference(f"on the version to compare with, too, {why}")
+
+
+class CampaignSampler(VersionSampler):
+    """It also holds the runs to what the campaign remembers, and to the user's tree."""
+
+    def __init__(
+        self,
+        evaluator: Evaluator,
+        versions: tuple[str, str],
+        expected: Expected,
+        *,
+        is_in_place: bool,
+        is_afresh: bool,
+    ) -> None:
+        super().__init__(evaluator, *versions, expected)
+        self._evaluator = evaluator
+        self._is_in_place = is_in_place
+        self._is_afresh = is_afresh
 
     def require_steady_incumbent(self, remembered: NoiseProfile) -> None:
         """If its figure has moved far, it may have run on files that are not its own."""
@@ -227,21 +252,6 @@ class VersionSampler:
             here, there = (figure(run.value) for run in pair)
             raise Unreliable(f"your tree measured {here}, and its copy {there}")
 
-    def _checked(self, reading: Reading) -> Reading:
-        self.wrong_answer = self.wrong_answer or answers.why_wrong(reading, self._expected)
-        return reading
-
-    def _with_retry(self, measure: Callable[[], T]) -> T:
-        """A failure of the incumbent is the benchmark's or the machine's, not the experiment's."""
-        for _ in range(2):
-            try:
-                return measure()
-            except CommandFailed as failure:
-                if failure.version != self._incumbent:
-                    raise
-                why = failure.why
-        raise Interference(f"on the version to compare with, too, {why}")
-
 
 class Measuring:
     """Compares two versions by the campaign's pairing, or by a plainer one where that fails."""
@@ -260,7 +270,7 @@ class Measuring:
         self.wrong_answer = ""
 
     def run(
-        self, evaluator_for: Callable[[Pairing], Evaluator], rule: Callable[[VersionSampler], T]
+        self, evaluator_for: Callable[[Pairing], Evaluator], rule: Callable[[CampaignSampler], T]
     ) -> T:
         evaluator = evaluator_for(self.pairing)
         try:
@@ -282,10 +292,10 @@ class Measuring:
             self.remark = f"; measured again in place, since {text.one_line(str(why), 300)}"
         return self.run(evaluator_for, rule)
 
-    def _try(self, evaluator: Evaluator, rule: Callable[[VersionSampler], T]) -> T:
-        sampler = VersionSampler(
+    def _try(self, evaluator: Evaluator, rule: Callable[[CampaignSampler], T]) -> T:
+        sampler = CampaignSampler(
             evaluator,
-            *self._versions,
+            self._versions,
             self._expected,
             is_in_place=self.pairing is Pairing.IN_PLACE,
             is_afresh=self._is_afresh,
@@ -350,7 +360,7 @@ def compare_held_out(
     as_held_out = replace(state, expected={}, pairing=_pairing(campaign, state))
     measuring = Measuring(as_held_out, *versions)
 
-    def rule(sampler: VersionSampler) -> Comparison:
+    def rule(sampler: CampaignSampler) -> Comparison:
         return side_by_side(profile, Criteria(state.maximize), sampler, executor.current.rng)
 
     try:

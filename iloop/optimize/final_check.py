@@ -15,7 +15,7 @@ from iloop.optimize import builds, evaluation, swap
 from iloop.optimize.campaign.campaign import Campaign
 from iloop.optimize.campaign.rows import FinalCheck, HeldOutSideBySide, SideBySide, StateRow
 from iloop.optimize.campaign.state import CampaignState
-from iloop.optimize.evaluation import Measuring, VersionSampler
+from iloop.optimize.evaluation import CampaignSampler, Measuring
 from iloop.optimize.reference import baseline
 from iloop.optimize.swap import SwapNote
 from iloop.optimize.trial import challenge
@@ -128,7 +128,7 @@ def _compare(
         evaluation.criteria(campaign, state), on_record=on_record, profile_is_of=Side.CANDIDATE
     )
 
-    def rule(sampler: VersionSampler) -> Comparison:
+    def rule(sampler: CampaignSampler) -> Comparison:
         comparison = side_by_side(state.profile, criteria, sampler, executor.current.rng)
         if on_record is not None:
             sampler.require_steady_incumbent(replace(state.profile.scaled_to(on_record), parts={}))

@@ -42,7 +42,7 @@ SOUGHT_SPREADS = 1.2
 
 
 class Unsuitable(Exception):
-    """Running together cannot judge this candidate. The message says why."""
+    """A way of pairing cannot judge these versions. The message says why."""
 
     def __init__(self, why: str, *, is_its_nature: bool = False) -> None:
         super().__init__(why)
@@ -68,6 +68,11 @@ def is_time_or_rate(solo: Reading, shared: Reading) -> bool:
     times = (solo.value / 1000**power for power in range(4))
     fills_the_run = any(0.05 * solo.cpu_seconds <= it <= 1.05 * solo.cpu_seconds for it in times)
     return solo.name == UNNAMED and not solo.unit and fills_the_run
+
+
+def require_time_or_rate(solo: Reading, shared: Reading) -> None:
+    if not is_time_or_rate(solo, shared):
+        raise Unsuitable("the metric is neither a time nor a rate")
 
 
 def why_not_one_core(profile: NoiseProfile, available_share: float) -> str:

@@ -13,12 +13,14 @@ from iloop.evaluate.evaluator import Interference, Job, Pairing
 from iloop.evaluate.user_tree import UserTree
 from iloop.evaluate.workspace import Workspace
 from iloop.optimize.campaign import named
-from iloop.optimize.campaign.bindings import AUTOMATIC
+from iloop.optimize.campaign.bindings import AUTOMATIC, Bindings
 from iloop.optimize.campaign.campaign import Campaign
 from iloop.readers.reading import Pair, Reading
+from iloop.record.project import Project
 from iloop.stats import noise, together
 from iloop.stats.figures import figure
 from iloop.stats.noise import MetricKind, NoiseProfile
+from iloop.stats.together import Unsuitable
 from iloop.system import files, text
 from iloop.system.concerns import Concern
 from iloop.system.errors import IloopError
@@ -51,10 +53,6 @@ class Choice:
         if self.why:
             line += f", since {text.one_line(self.why, 400)}"
         return text.lines(text.sentence(line), *(each.about() for each in self.warnings))
-
-
-class _Refused(Exception):
-    """A pairing will not do. The message says why."""
 
 
 def choose(campaign: Campaign, job: Job, profile: NoiseProfile, doubt: str) -> Choice:
@@ -91,10 +89,20 @@ def _try_copies(campaign: Campaign, job: Job, profile: NoiseProfile) -> Choice:
             return Choice(Pairing.IN_PLACE, f"that is quicker with over {_MANY_FILES:,} files")
     try:
         return _Probe(campaign, job, profile).run()
-    except (_Refused, Interference) as why:
+    except (Unsuitable, Interference) as why:
         return Choice(Pairing.IN_PLACE, str(why))
     except CommandFailed as failure:
         return Choice(Pairing.IN_PLACE, f"in a copy of the project, {failure.in_its_own_words}")
+
+
+def require_fit_to_share_a_core(
+    options: Bindings, project: Project, *profiles: NoiseProfile
+) -> None:
+    if why := named.against_together(options, project):
+        raise Unsuitable(why)
+    share = executor.current.available_share()
+    if why := max(together.why_not_one_core(profile, share) for profile in profiles):
+        raise Unsuitable(why)
 
 
 class _Probe:
@@ -118,7 +126,7 @@ class _Probe:
         runs_before = self._job.commands.runs
         try:
             return Choice(Pairing.TOGETHER, spread_together=self._spread_together(solo))
-        except _Refused as refusal:
+        except Unsuitable as refusal:
             if self._job.commands.runs - runs_before < 2 * _FEWEST_PAIRS:
                 self._fair_pairs(self._in_turn)
             return Choice(Pairing.IN_TURN, str(refusal))
@@ -130,14 +138,14 @@ class _Probe:
             try:
                 in_tree = job.commands.measure(job.version, FIXED_SEED)
             except CommandFailed as failure:
-                raise _Refused(f"on one more run in your own tree, {failure.why}") from None
+                raise Unsuitable(f"on one more run in your own tree, {failure.why}") from None
             return copy.run(FIXED_SEED), in_tree
 
         solo = copy.run(FIXED_SEED)
         usual = Reading(self._profile.value, parts=self._profile.parts)
         if pair := noise.disagreement(self._profile, (solo, usual), both):
             there, here = (figure(run.value) for run in pair)
-            raise _Refused(f"a copy of the project measures {there}, and yours {here}")
+            raise Unsuitable(f"a copy of the project measures {there}, and yours {here}")
         return solo
 
     def _spread_together(self, solo: Reading) -> float:
@@ -145,31 +153,23 @@ class _Probe:
         is_automatic = campaign.bindings.pairing == AUTOMATIC
         so_far = []
         if is_automatic:
-            why = named.against_together(campaign.bindings, campaign.project)
-            if not why:
-                why = together.why_not_one_core(self._profile, executor.current.available_share())
-            if why:
-                raise _Refused(why)
+            require_fit_to_share_a_core(campaign.bindings, campaign.project, self._profile)
             so_far.append(self._together(self._one, self._other))
-            if not together.is_time_or_rate(solo, so_far[0][0]):
-                raise _Refused("the metric is neither a time nor a rate")
+            together.require_time_or_rate(solo, so_far[0][0])
         spread = together.spread(self._fair_pairs(self._together, *so_far))
         if is_automatic and not together.is_steadier(self._profile, spread):
             spread = together.spread(self._fair_pairs(self._together))  # One stall spoils a few.
             if not together.is_steadier(self._profile, spread):
-                raise _Refused("runs at once were no steadier")
+                raise Unsuitable("runs at once were no steadier")
         return spread
 
     def _in_turn(self, first: Workspace, second: Workspace) -> Pair:
         return first.run(FIXED_SEED), second.run(FIXED_SEED)
 
     def _together(self, first: Workspace, second: Workspace) -> Pair:
-        try:
-            pair = workspace.run_together(self._job, FIXED_SEED, first, second)
-        except CommandFailed as failure:
-            raise _Refused(f"with two runs at once, {failure.in_its_own_words}") from None
+        pair = workspace.run_together(self._job, FIXED_SEED, first, second)
         if any(run.value <= 0 or run.correct is False for run in pair):
-            raise _Refused("two runs at once gave a wrong answer, or no figure above zero")
+            raise Unsuitable("two runs at once gave a wrong answer, or no figure above zero")
         return pair
 
     def _fair_pairs(self, run: Callable[[Workspace, Workspace], Pair], *so_far: Pair) -> list[Pair]:

@@ -14,7 +14,7 @@ from iloop.optimize.campaign.rows import Experiment
 from iloop.optimize.campaign.state import Status
 from iloop.optimize.campaign.verdict import Cause, Verdict
 from iloop.optimize.edit import Edit
-from iloop.optimize.evaluation import Measuring, TestsLost, VersionSampler
+from iloop.optimize.evaluation import CampaignSampler, Measuring, TestsLost
 from iloop.optimize.trial import vetting
 from iloop.optimize.trial.candidate import Candidate
 from iloop.optimize.trial.challenge import Differences
@@ -115,7 +115,7 @@ class Trial:
             thorough=self._proposal.remeasures is not None,
         )
 
-        def rule(sampler: VersionSampler) -> tuple[Comparison, NoiseProfile]:
+        def rule(sampler: CampaignSampler) -> tuple[Comparison, NoiseProfile]:
             comparison, profile = compare(state.profile, criteria, sampler, executor.current.rng)
             if not candidate.is_elsewhere:
                 sampler.require_steady_incumbent(state.profile)
