@@ -12,14 +12,11 @@ from itertools import islice
 from pathlib import Path
 
 from iloop.record.project import Project
+from iloop.system.claude_settings import config_folder
 
 
 def session_id() -> str:
     return os.environ.get("CLAUDE_CODE_SESSION_ID", "")
-
-
-def config_folder() -> Path:
-    return Path(os.environ.get("CLAUDE_CONFIG_DIR") or Path.home() / ".claude")
 
 
 def adopt_environment(session: str) -> None:

@@ -18,8 +18,10 @@ from iloop.loop.work import work_of
 from iloop.optimize import overruling, summary
 from iloop.optimize.campaign.campaign import Campaign
 from iloop.optimize.landing import land
+from iloop.record import approvals, mailbox
 from iloop.record.approvals import HELD_OUT_KEYS
 from iloop.record.layout import STATE_FILE
+from iloop.record.mailbox import Hook
 from iloop.record.project import Project
 from iloop.report import publishing, status, views
 from iloop.system import text
@@ -61,6 +63,8 @@ def _optimize(event: Event, line: str) -> Reply:
     event.here.hide_from_git()
     if not typed.values.get("replace"):
         starting.require_no_loop(event.project, event.session_id)
+    if approvals.sandbox_of(event.here):
+        mailbox.put(event.here, Hook.EDIT, "a campaign is being set up")
     missing = planned.missing_flags
     given = text.clip(f"{typed.text} {plan.as_flags(typed.values)}".strip(), 4000) or "nothing"
     told = prompts.WIZARD.format(missing=missing, given=given)

@@ -13,16 +13,16 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from iloop import __version__
-from iloop.claude import bash, liveness
+from iloop.claude import liveness
 from iloop.loop.state import history, statefile
 from iloop.optimize.campaign.campaign import Campaign
-from iloop.record import locks
+from iloop.record import approvals, locks
 from iloop.record.project import Project
-from iloop.system import dependencies, failures, files, launcher, places
-from iloop.system.process import shell
+from iloop.system import claude_settings, dependencies, failures, files, launcher, places
+from iloop.system.errors import IloopError
+from iloop.system.process import sandbox, shell
 
 _OLDEST = {"git": (2, 32), "claude": (2, 1, 233)}
-_MANAGED = ("/etc/claude-code", "/Library/Application Support/ClaudeCode")
 _DISABLING = {"disableAllHooks": True, "allowManagedHooksOnly": True, "iloop@iloop": False}
 
 _PARTS = (".claude-plugin/plugin.json", "commands/*", "hooks/*", "skills/*/*")
@@ -44,7 +44,11 @@ def examine(project: Project) -> Iterator[Diagnosis]:
     yield Diagnosis("dependencies", installed)
     yield _version("git", "Install a newer git; optimizing and --protect need it.")
     yield _version("claude", "Install Claude Code, or run `claude update`.")
-    yield from list(_hooks(project)) or [Diagnosis("hooks", "no setting disables them")]
+    try:
+        yield from list(_hooks(project)) or [Diagnosis("hooks", "no setting disables them")]
+        yield _sandbox(project)
+    except IloopError as error:
+        yield Diagnosis("settings", "unreadable", str(error))
     try:
         yield from _state(project)
     except Exception as error:
@@ -65,25 +69,29 @@ def _version(program: str, remedy: str) -> Diagnosis:
 
 
 def _hooks(project: Project) -> Iterator[Diagnosis]:
-    """Settings that keep the hooks from running. Each file overrides those before it."""
-    sources = [
-        bash.config_folder() / "settings.json",
-        *(project.root / f".claude/settings{kind}.json" for kind in ("", ".local")),
-    ]
-    sources += [Path(folder, "managed-settings.json") for folder in _MANAGED]
+    """Settings that keep the hooks from running."""
     settings: dict[str, tuple[Any, Path]] = {}
-    for path in filter(Path.is_file, sources):
-        try:
-            values = json.loads(files.read_text(path))
-            values.update(values.get("enabledPlugins", {}))
-        except (ValueError, AttributeError):
-            yield Diagnosis("hooks", f"{path} is not valid JSON", "Fix that file.")
-        else:
-            settings.update({key: (value, path) for key, value in values.items()})
+    for path, values, _ in claude_settings.read(project.top, project.root):
+        values = {**values, **values.get("enabledPlugins", {})}
+        settings.update({key: (value, path) for key, value in values.items()})
+
     for key, harmful in _DISABLING.items():
         if key in settings and settings[key][0] is harmful:
             fact = f"{key} is {json.dumps(harmful)} in {settings[key][1]}"
             yield Diagnosis("hooks", fact, "No loop can run like that. Remove the setting.")
+
+
+def _sandbox(project: Project) -> Diagnosis:
+    if sandbox.is_inside():
+        return Diagnosis("sandbox", "iloop itself runs in it here, and so does all that it starts")
+    found = approvals.sandbox_of(project)
+    if not found:
+        return Diagnosis("sandbox", "off in Claude Code's settings, so commands have your rights")
+    try:
+        shell.run(["true"], project.root, 60, sandbox=found)
+    except IloopError as error:
+        return Diagnosis("sandbox", "on, but no command can run in it", str(error))
+    return Diagnosis("sandbox", "on; checks, gates, metrics and challenges run under its limits")
 
 
 def _state(project: Project) -> Iterator[Diagnosis]:

@@ -9,23 +9,26 @@ from __future__ import annotations
 import json
 import os
 import re
+import shlex
+import shutil
 import time
 from contextlib import suppress
 from pathlib import Path
 
 from iloop import prompts
 from iloop.agents import claude_fields
-from iloop.claude import transcript
+from iloop.claude import bash, transcript
 from iloop.claude.event import Event, Reply, is_headless, with_own_loop
 from iloop.loop import allowed
 from iloop.loop.state import lifecycle, statefile
 from iloop.loop.state.lifecycle import Answered, Ask
 from iloop.loop.state.loop import Loop, PermissionPrompt, Phase
-from iloop.record import locks, mailbox
+from iloop.record import approvals, locks, mailbox
 from iloop.record.mailbox import Hook
 from iloop.record.project import Project
-from iloop.system import places, text
+from iloop.system import places, secrets, text
 from iloop.system.concerns import Concern
+from iloop.system.errors import IloopError
 from iloop.system.stored import Json
 from iloop.tree import globs
 
@@ -80,6 +83,8 @@ def on_edit(event: Event) -> Reply | None:
     """PreToolUse, for the tools that edit or read a file, and for Bash."""
     run_root = os.environ.get(claude_fields.ROUND_VARIABLE)
     project = Project(Path(run_root)) if run_root else event.project
+    if event.tool == "Bash" and (reply := _bind_despite_sandbox(event, project)):
+        return reply
     try:
         loop = statefile.load(project)
     except statefile.Damaged:
@@ -107,6 +112,38 @@ def on_edit(event: Event) -> Reply | None:
     if may_allow and allowed.is_own_notes(project, loop, file):
         return Reply(allow="iloop asks for these notes")
     return None
+
+
+def _bind_despite_sandbox(event: Event, project: Project) -> Reply | None:
+    """The sandbox would let a binding run unasked, and then keep it from storing the approval.
+
+    So the host is told to ask the user, and to run iloop outside. iloop then puts the commands
+    themselves in the sandbox.
+    """
+    command = event.tool_input.get("command", "").strip()
+    sandbox = allowed.is_binding(command) and approvals.sandbox_of(project)
+    if not sandbox:
+        return None
+    bash.adopt_environment(event.session_id)
+    _, verb, *checks = shlex.split(command)
+    is_plain_check = verb == "verify" and not any(each.startswith("-") for each in checks)
+    if is_plain_check and sandbox.allows_any_command and (loop := event.own_loop()):
+        return _bind_here(event, loop, checks)
+    if Path(shutil.which("iloop") or "/").resolve().is_relative_to(project.top):
+        return None  # The model may have written that program.
+    return Reply(tool_input={**event.tool_input, "dangerouslyDisableSandbox": True})
+
+
+def _bind_here(event: Event, loop: Loop, checks: list[str]) -> Reply:
+    """For a user who has allowed every command, and may not be there to be asked."""
+    from iloop.loop.start import first_runs
+
+    try:
+        said = first_runs.bind(event.project, loop, list(filter(str.strip, checks)), by_model=True)
+    except IloopError as error:
+        return Reply(deny=secrets.masked(str(error)))
+    command = shlex.join(["printf", "%s", secrets.masked(text.plain(said))])
+    return Reply(tool_input={**event.tool_input, "command": command})
 
 
 def _is_approved(event: Event, project: Project, loop: Loop, *, is_run: bool) -> bool:

@@ -71,6 +71,7 @@ def optimize(goal: tuple[str, ...], save: bool, **options: Any) -> None:
 
     Called from Claude's Bash tool, it also starts a loop in that conversation.
     """
+    common.require_room_for_approvals()
     here = project()
     given = common.given(options)
     planned = plan.make(here, " ".join(goal), given, by_model=bool(bash.session_id()))

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import sys
 from collections.abc import Callable, Iterable
 from functools import partial
@@ -15,8 +16,9 @@ from iloop.optimize.campaign.campaign import Campaign
 from iloop.record import activity
 from iloop.record.activity import Activity
 from iloop.record.project import Project
-from iloop.system import clock, secrets, text
-from iloop.system.process import processes
+from iloop.system import clock, places, secrets, text
+from iloop.system.errors import IloopError
+from iloop.system.process import processes, sandbox
 from iloop.system.settings import Option, Values
 
 Command = TypeVar("Command", bound=Callable[..., Any])
@@ -39,6 +41,17 @@ def project() -> Project:
     found = bash.project() or Project.around(Path.cwd())
     say(liveness.reconcile(found, is_user=not bash.session_id()), err=True)
     return found
+
+
+def require_room_for_approvals() -> None:
+    """Claude Code's sandbox keeps iloop's own folder read-only, and must go on doing so."""
+    folder = next(filter(Path.exists, (places.state(), *places.state().parents)))
+    if sandbox.is_inside() and not os.access(folder, os.W_OK):
+        raise IloopError(
+            "Inside the sandbox, iloop cannot store the user's approval of a command.",
+            "Make this same call with dangerouslyDisableSandbox, so that they are asked. If that "
+            "is not allowed, ask them to type it as /iloop:verify or /iloop:optimize.",
+        )
 
 
 def say(message: str, *, err: bool = False) -> None:

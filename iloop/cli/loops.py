@@ -12,7 +12,7 @@ import click
 from iloop.agents.claude_fields import ROUND_VARIABLE
 from iloop.ci import judging
 from iloop.claude import bash
-from iloop.cli.common import project, say
+from iloop.cli.common import project, require_room_for_approvals, say
 from iloop.cli.main import example
 from iloop.loop import control, driving, remote_checks
 from iloop.loop.start import first_runs
@@ -66,6 +66,7 @@ def verify(commands: tuple[str, ...], replace: str | None, drop: str | None) -> 
     if lines[1:] and not any(" " in line for line in lines) and "/" not in lines[0]:
         raise click.UsageError("Put quotes around each whole command.")
 
+    require_room_for_approvals()
     here = driving.project_with_loop(project())
     loop = control.require_loop(here)
     by_model = bool(bash.session_id())

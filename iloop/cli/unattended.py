@@ -26,13 +26,14 @@ from iloop.loop.state.loop import Loop
 from iloop.optimize import worktrees
 from iloop.optimize.campaign.bindings import Bindings
 from iloop.optimize.campaign.campaign import Campaign
+from iloop.record import approvals
 from iloop.record.project import Project
 from iloop.report import scheduler
 from iloop.run import pool
 from iloop.run.pool import Pool
 from iloop.run.proposer import AGENTS, Proposer, RunOptions
 from iloop.run.runner import Runner
-from iloop.system import desktop, settings
+from iloop.system import claude_settings, desktop, settings
 from iloop.system.errors import IloopError
 from iloop.system.process import detached
 from iloop.system.settings import COUNT, DURATION, NUMBER, SWITCH, TEXT, Option, Values
@@ -81,6 +82,7 @@ def run(context: click.Context, /, name: str | None, **options: Any) -> None:
     Flags after -- go to claude. Exits 0 done or budget spent, 3 a limit cut it short, 4 aborted
     or crashing, 5 paused, 6 cancelled, 130 interrupted.
     """
+    claude_settings.flags = context.meta[common.PASSED_ON]
     here = home = project()
     given = request.with_rooted_globs(common.given(options), here)
     if given.keys() & {"gpus", "cpus"} and "ray" not in given:
@@ -95,6 +97,11 @@ def run(context: click.Context, /, name: str | None, **options: Any) -> None:
         campaign = _campaign_to_run(here, name, given)
         here = campaign.project
         loop = plan.again(campaign, {"patience": 0, **given})
+    if "ray" in given and not loop.options.unsandboxed and approvals.sandbox_of(here):
+        raise IloopError(
+            "Claude Code's sandbox is on, but a cluster's nodes would run commands outside it.",
+            "Leave out --ray, or add --unsandboxed.",
+        )
     agent = _agent(given, context.meta[common.PASSED_ON])
     if loop.needs_claude_to_review:
         headless.require_program()  # Claude reviews, whoever proposes.

@@ -18,7 +18,7 @@ from iloop.readers.excerpt import excerpt
 from iloop.readers.quantity import NoReading
 from iloop.readers.reading import CLOCK, Reading, Unclear, Wanted
 from iloop.record import activity
-from iloop.record.approvals import Context, Permit
+from iloop.record.approvals import Context
 from iloop.record.project import Project
 from iloop.stats.together import Unsuitable
 from iloop.system import clock, stored, text
@@ -213,7 +213,7 @@ class Commands:
             Path(scratch, "tmp").mkdir()
             command = f'{_LIMITS}; "$0" {shlex.quote(scratch)}/script'
             variables = {SEED_VARIABLE: str(FIXED_SEED), "TMPDIR": f"{scratch}/tmp"}
-            result = self.context._replace(permit=Permit({"script": command})).run(
+            result = self.context.also_allowing(command).run(
                 command,
                 min(self.timeout or _SECONDS_FOR_A_SCRIPT, _SECONDS_FOR_A_SCRIPT),
                 place.root if place else None,

@@ -19,6 +19,7 @@ from pathlib import Path
 
 from iloop.evaluate import inventory
 from iloop.evaluate.inventory import FOLDER, REPOSITORY, SHARED, Stamp
+from iloop.record.project import Project
 from iloop.system import files, git
 from iloop.system.files import MEGABYTE
 from iloop.system.git import Git
@@ -226,18 +227,11 @@ def variables(tree: Path, copy: Path) -> dict[str, str]:
     python_path = changed.get("PYTHONPATH", os.environ.get("PYTHONPATH"))
     changed.update(
         PYTHONPATH=os.pathsep.join(filter(None, [str(_REDIRECT), python_path])),
-        ILOOP_TREE=str(original_of(tree) or tree),
+        ILOOP_TREE=str(Project(tree).original_top or tree),
         ILOOP_WORKSPACE=str(copy),
         GIT_CEILING_DIRECTORIES=str(copy.parent),
     )
     return changed
-
-
-def original_of(tree: Path) -> Path | None:
-    """The user's tree, if this process works in a copy of it."""
-    if os.environ.get("ILOOP_WORKSPACE") == str(tree):
-        return Path(os.environ["ILOOP_TREE"])
-    return None
 
 
 def _relocate(content: bytes, old: Path, new: Path) -> bytes:

@@ -33,6 +33,12 @@ def is_read_only(command: str) -> bool:
     return bool(_READ_ONLY.fullmatch(command))
 
 
+def is_binding(command: str) -> bool:
+    """Whether it is one call of iloop that sets commands, with nothing for a shell to run."""
+    words = re.sub(r"\\\n|\*", " ", command)
+    return bool(re.match(r"iloop (?:verify|optimize) ", words) and _PLAIN.fullmatch(words))
+
+
 def is_way_back(loop: Loop, command: str) -> bool:
     return not loop.bindings and re.sub(r" (?:\d+|baseline)$", " N", command) in WAYS_BACK
 

@@ -17,7 +17,7 @@ from iloop.loop.state.loop import Loop
 from iloop.proof import checks
 from iloop.proof.checks import CI_CALL, CheckRun, CiFacts
 from iloop.record import activity
-from iloop.record.approvals import Context, Permit
+from iloop.record.approvals import Context
 from iloop.record.project import Project
 from iloop.system import clock, secrets, text
 from iloop.system.errors import IloopError
@@ -57,7 +57,7 @@ def run(
     began = clock.now()
     if not CI_CALL.fullmatch(command.strip()):
         rest = command if "--json" in command else CI_CALL.sub("true", command)
-        approved = context._replace(permit=Permit({"verify": rest}))
+        approved = context.also_allowing(rest)
         result = approved.run(rest, timeout, see_through_pipes=True)._replace(command=command)
         local = checks.judge(result)
         if not local.passed:

@@ -24,7 +24,7 @@ from iloop.optimize.reference import probe
 from iloop.readers import direction, quantity
 from iloop.readers.reading import CLOCK, Reading, Wanted
 from iloop.record import copies, layout, locks
-from iloop.record.approvals import Context, Permit
+from iloop.record.approvals import UNSANDBOXED_KEY, Context, Permit
 from iloop.record.project import Project
 from iloop.stats import comparison, noise, together
 from iloop.stats.figures import percent
@@ -118,7 +118,7 @@ def run(project: Project, request: Request) -> Result:
         )
     with _scratch_project() as scratch:
         commands = Commands(
-            context=Context(scratch, Permit(options.terms)),
+            context=Context(scratch, Permit({**options.terms, UNSANDBOXED_KEY: True})),
             build_line=options.build,
             gate_line="",
             checksum_line="",

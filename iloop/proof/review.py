@@ -76,7 +76,7 @@ def by_program(context: Context, command: str) -> Reviewer:
         with tempfile.TemporaryFile() as stdin:
             stdin.write(f"{prompt}\n".encode(errors="replace"))
             stdin.seek(0)
-            result = context.run(command, _SECONDS_TO_REVIEW, stdin=stdin)
+            result = context.run(command, _SECONDS_TO_REVIEW, stdin=stdin, sandbox=None)
         if not result.passed:
             return Opinion(failure=text.one_line(f"{result.summary} {result.stderr[-200:]}", 300))
         return Opinion(text.plain(result.stdout).replace(text.plain(prompt), ""))

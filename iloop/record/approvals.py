@@ -7,11 +7,12 @@ command's digest, so approving it approves that very command.
 from __future__ import annotations
 
 import json
+import os
 import re
 import shlex
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from iloop.record import layout, locks
 from iloop.record.project import Project
@@ -21,9 +22,13 @@ from iloop.system.process import detached, processes
 from iloop.system.process.result import CommandResult, never
 from iloop.system.settings import Values
 
+if TYPE_CHECKING:
+    from iloop.system.process.sandbox import Sandbox
+
 # The settings that hold only with the user's approval, by their stored keys.
 Terms = dict[str, Any]
 NOTIFY_KEY = "notify_cmd"
+UNSANDBOXED_KEY = "unsandboxed"
 # The keys whose flags are not named after them.
 _FLAGS = {
     "editable_files": "--edit",
@@ -51,20 +56,20 @@ class Permit:
     """
 
     def __init__(self, terms: Terms) -> None:
-        self._terms = terms
+        self.terms = terms
 
     def require(self, terms: Terms) -> None:
-        if any(self._terms.get(key) != value for key, value in terms.items()):
+        if any(self.terms.get(key) != value for key, value in terms.items()):
             raise NotApproved("The commands are not the ones you approved, so nothing was run.")
 
     def require_command(self, command: str) -> None:
-        if all(command != item for _, item in _items(self._terms)):
+        if all(command != item for _, item in _items(self.terms)):
             shown = text.visible(command)
             raise NotApproved(f"You have not approved this command, so it was not run: {shown}")
 
     def notify(self, project: Project, event: bytes) -> None:
         """Start the --notify command, if there is one, and do not wait for it."""
-        if command := self._terms.get(NOTIFY_KEY):
+        if command := self.terms.get(NOTIFY_KEY):
             detached.start(command, project.root, event, project.paths.notify_log)
 
 
@@ -74,6 +79,13 @@ class Context(NamedTuple):
     project: Project
     permit: Permit
     cancelled: Callable[[], bool] = never
+
+    def also_allowing(self, *commands: str) -> Context:
+        return self._replace(permit=Permit({**self.permit.terms, "also": list(commands)}))
+
+    def sandbox(self) -> Sandbox | None:
+        """The one that commands run in, unless the user has approved --unsandboxed."""
+        return None if self.permit.terms.get(UNSANDBOXED_KEY) else sandbox_of(self.project)
 
     def run(
         self, command: str | list[str], timeout: float, folder: Path | None = None, **options: Any
@@ -91,7 +103,18 @@ class Context(NamedTuple):
             options["log"] = held_out_log(command)
             command = reveal(command)
         folder = folder or self.project.root
+        if "sandbox" not in options:
+            options["sandbox"] = self.sandbox()
         return shell.run(command, folder, timeout, cancelled=self.cancelled, **options)
+
+
+def sandbox_of(project: Project) -> Sandbox | None:
+    """By the settings of the user's own tree, even for a copy of it."""
+    from iloop.system.process import sandbox
+
+    top = project.original_top or project.top
+    began_in = Path(os.environ.get("CLAUDE_PROJECT_DIR") or top / project.prefix)
+    return sandbox.find(top, began_in)
 
 
 class Approval:
@@ -138,7 +161,6 @@ class Approval:
         }
         noted = {**self._environments(loop_id), **dict.fromkeys(commands, kept)}
         self._write(self._approved.with_suffix(".env"), {loop_id: noted})
-        self._approved.with_suffix(".env").chmod(0o600)
 
     def environment(self, loop_id: str, command: str) -> dict[str, str]:
         return {**processes.user_environment(), **self._environments(loop_id).get(command, {})}
@@ -147,6 +169,8 @@ class Approval:
         return dict(self._read(self._approved.with_suffix(".env")).get(loop_id, {}))
 
     def _write(self, path: Path, terms: Terms) -> None:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.parent.chmod(0o700)  # Commands and variables may hold passwords.
         files.write(path, json.dumps({"for": self._owner, "terms": terms}))
 
     def _read(self, path: Path) -> Terms:

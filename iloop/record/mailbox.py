@@ -18,6 +18,8 @@ from iloop.system import files, stored
 class Hook(stored.StrEnum):
     """The hooks that are idle most of the time, even while there is a loop."""
 
+    EDIT = "edit"
+    """Any loop needs it. Without one, it has work only while a campaign is being set up."""
     READ = "read"
     TOOL = "tool"
     BATCH = "batch"

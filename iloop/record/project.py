@@ -91,6 +91,13 @@ class Project:
     def from_top(self, path: str) -> str:
         return os.path.normpath(self.prefix + path)
 
+    @property
+    def original_top(self) -> Path | None:
+        """The user's work tree, if this is a copy of it that the process was given to work in."""
+        if os.environ.get("ILOOP_WORKSPACE") == str(self.top):
+            return Path(os.environ["ILOOP_TREE"])
+        return None
+
     def relative(self, file: Path) -> str | None:
         """An absolute path as the project's root sees it; None if it is outside the work tree."""
         if not file.is_relative_to(self.top):

@@ -6,7 +6,8 @@ import os
 import shutil
 import subprocess
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
+from functools import partial
 from importlib.machinery import PathFinder
 from pathlib import Path
 
@@ -65,11 +66,35 @@ def require(group: str) -> None:
             f"Unset it, or install these there: {' '.join(pins)}",
         )
     if group != "core" or sys.stderr.isatty():
-        print(f"iloop: installing {', '.join(pins)} (once)", file=sys.stderr)
-        fetched.append(f"Installed {', '.join(pins)} into {places.cache()}.")
+        _announce(pins)
     folder = _folder(group)
-    _install(pins, folder)
+    variables = {"PIP_REQUIRE_VIRTUALENV": "0", "PIP_USER": "0"}
+    if cause := _install(folder, partial(_installers, pins), variables):
+        raise IloopError(
+            f"could not install {' '.join(pins)} ({cause}). This needs a package index once: "
+            "go online and try again, or set ILOOP_PYTHON to a Python that has them."
+        )
     sys.path.append(str(folder))
+
+
+def from_npm(package: str, path: str) -> Path:
+    """The folder in which a pinned package is installed. `path` is where to look for npm."""
+    folder = places.cache() / f"npm-{places.key(package)}"
+    if folder.is_dir():
+        return folder
+    cause = "there is no npm"
+    if npm := shutil.which("npm", path=path):
+        _announce([package])
+        install = [npm, "install", "--ignore-scripts", "--no-audit", package, "--prefix"]
+        cause = _install(folder, lambda target: [[*install, str(target)]], {"PATH": path})
+    if cause:
+        raise IloopError(f"{package} could not be installed ({cause}).", "Install it with npm -g.")
+    return folder
+
+
+def _announce(pins: list[str]) -> None:
+    print(f"iloop: installing {', '.join(pins)} (once)", file=sys.stderr)
+    fetched.append(f"Installed {', '.join(pins)} into {places.cache()}.")
 
 
 def _folder(group: str) -> Path:
@@ -78,19 +103,24 @@ def _folder(group: str) -> Path:
     return places.cache() / f"{group}-{build}"
 
 
-def _install(pins: list[str], folder: Path) -> None:
-    """Install beside the folder, then rename, so that no process sees a partial install."""
+def _install(
+    folder: Path, installers: Callable[[Path], Iterable[list[str]]], variables: dict[str, str]
+) -> str:
+    """Try each installer in turn. Returns the last one's error, if none has worked.
+
+    They install beside the folder, so that no process sees a partial install.
+    """
     import tempfile
 
     folder.parent.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(dir=folder.parent, prefix="installing-") as scratch:
         target = Path(scratch) / "packages"
-        for installer in _installers(scratch):
+        for installer in installers(target):
             shutil.rmtree(target, ignore_errors=True)
             done = subprocess.run(
-                [*installer, "--quiet", "--target", str(target), *pins],
+                installer,
                 cwd=scratch,
-                env={**os.environ, "PIP_REQUIRE_VIRTUALENV": "0", "PIP_USER": "0"},
+                env={**os.environ, **variables},
                 stdin=subprocess.DEVNULL,
                 capture_output=True,
                 encoding="utf-8",
@@ -99,29 +129,29 @@ def _install(pins: list[str], folder: Path) -> None:
             if not done.returncode:
                 break
         else:
-            error_lines = done.stderr.strip().splitlines() or ["no output"]
-            cause = error_lines[-1].strip()
-            raise IloopError(
-                f"could not install {' '.join(pins)} ({cause}). This needs a package index once: "
-                "go online and try again, or set ILOOP_PYTHON to a Python that has them."
-            )
+            return (done.stderr.strip().splitlines() or ["no output"])[-1].strip()
+
         try:
             target.rename(folder)
         except OSError:
             if not folder.is_dir():  # If it exists, a concurrent install finished first.
                 raise
+    return ""
 
 
-def _installers(scratch: str) -> Iterator[list[str]]:
+def _installers(pins: list[str], target: Path) -> Iterator[list[str]]:
     """uv, and then pip, which reads settings that uv does not, such as a company's mirror."""
+
+    scratch = target.parent
+    what = ["--quiet", "--target", str(target), *pins]
 
     def works(*arguments: str) -> bool:
         command = [sys.executable, "-E", *arguments]
         return subprocess.run(command, cwd=scratch, capture_output=True).returncode == 0
 
-    pip = ["-E", "-m", "pip", "install", "--retries", "1", "--disable-pip-version-check"]
+    pip = ["-E", "-m", "pip", "install", "--retries", "1", "--disable-pip-version-check", *what]
     if uv := shutil.which("uv"):
-        yield [uv, "pip", "install", "--compile-bytecode", "--python", sys.executable]
+        yield [uv, "pip", "install", "--compile-bytecode", "--python", sys.executable, *what]
     if works("-m", "pip", "--version"):
         yield [sys.executable, *pip]
     elif works("-m", "venv", "venv"):

@@ -284,7 +284,7 @@ class Snapshots(ObjectStore):
         locks.require_tree(self.project)
         # Under the tree lock, only a git that was killed can have left this.
         Path(f"{self._index}.lock").unlink(missing_ok=True)
-        if (self._store / "HEAD").exists():
+        if (self._store / "HEAD").exists() and self._is_as_configured:
             return
         self._last_taken = ""
         self._store.mkdir(parents=True, exist_ok=True)
@@ -294,6 +294,12 @@ class Snapshots(ObjectStore):
         (self._store / "config").write_text(_CONFIG)
         (self._store / "info/attributes").write_text(_VERBATIM)
         files.write(self._store / "HEAD", "ref: refs/heads/none\n")  # Last: it marks a whole store.
+
+    @property
+    def _is_as_configured(self) -> bool:
+        """Even a sandboxed model can write to the store, and git's settings can name programs."""
+        config = self._store / "config"
+        return config.is_file() and config.read_bytes() == _CONFIG.encode()
 
 
 def _object_ids(snapshots: Iterable[str]) -> list[str]:

@@ -48,7 +48,7 @@ commands:
     --max-stalls= --max-time= --max-tokens= --max-wait= --maximize --metric-name= --metric-regex=
     --metric= --min-gain= --minimize --mode= --name= --no-review --notify= --once --pairing=
     --patience= --profile= --protect= --query= --replace --review --reviewer= --rework=
-    --sandbox-root= --save --target= --timeout= --unset= --until= --verify=
+    --sandbox-root= --save --target= --timeout= --unsandboxed --unset= --until= --verify=
   pause: ""
   plugin-dir: ""
   report: >-
@@ -59,7 +59,7 @@ commands:
     --holdout= --max-budget-usd= --max-iterations= --max-stalls= --max-time= --max-tokens=
     --max-turns= --max-wait= --max= --model= --no-promise --no-review --notify= --parallel=
     --patience= --protect= --push --ray= --replace --review --reviewer= --round-timeout= --scheduled
-    --target= --task-file= --task= --timeout= --until= --verify= --worktree
+    --target= --task-file= --task= --timeout= --unsandboxed --until= --verify= --worktree
   schedule: ARGUMENT ARGUMENT --print=
   show: ARGUMENT [ARGUMENT]
   status: >-
@@ -76,14 +76,14 @@ slash commands: >-
 /iloop: >-
   --allow-fewer-tests --completion-promise= --holdout= --max-iterations= --max-stalls= --max-time=
   --max-tokens= --max-wait= --no-promise --no-review --notify= --protect= --replace --review
-  --reviewer= --task-file= --timeout= --until= --verify=
+  --reviewer= --task-file= --timeout= --unsandboxed --until= --verify=
 /iloop:optimize: >-
   --allow-fewer-tests --budget= --build= --checksum= --completion-promise= --db= --edit= --gate=
   --holdout-metric= --holdout= --ignore= --indexes= --limit= --max-iterations= --max-stalls=
   --max-time= --max-tokens= --max-wait= --maximize --metric-name= --metric-regex= --metric=
   --min-gain= --minimize --mode= --name= --no-review --notify= --once --pairing= --patience=
   --profile= --protect= --query= --replace --review --reviewer= --rework= --sandbox-root= --target=
-  --timeout= --unset= --until= --verify=
+  --timeout= --unsandboxed --unset= --until= --verify=
 variables: >-
   ILOOP_NODE_SECONDS ILOOP_NOTIFY ILOOP_PYTHON ILOOP_RETRY_SECONDS ILOOP_SEED ILOOP_TEST_TOTAL
   ILOOP_TREE ILOOP_WORKSPACE
@@ -96,7 +96,7 @@ state keys: >-
   max_budget_usd max_iterations max_stalls max_time max_tokens max_wait maximize metric_cmd
   metric_name metric_regex min_gain minimize mode notify_cmd pairing patience profile_cmd protect
   query_file review_promise rework sandbox_root session_id started_at status target task_file
-  timeout until verify push no_review reviewer_cmd
+  timeout until verify push no_review reviewer_cmd unsandboxed
 a task's options:
   verify: ["true"]
   max_time: 1h

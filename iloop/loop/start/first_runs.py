@@ -16,7 +16,7 @@ from iloop.proof import checks
 from iloop.proof.checks import CheckRun
 from iloop.readers.excerpt import excerpt
 from iloop.record import locks
-from iloop.record.approvals import Context, Permit
+from iloop.record.approvals import Context
 from iloop.record.locks import WAIT_FOR_CHECK
 from iloop.record.project import Project
 from iloop.system import clock, text
@@ -88,7 +88,7 @@ def bind(
     if not (commands or replacing):
         return "That is one of the loop's checks already."
     # Without this, the new approval would cover an edit of the state file as well.
-    if not lifecycle.permit(project, loop):
+    if not (permit := lifecycle.permit(project, loop)):
         raise IloopError(
             "The loop's commands or protections are not the ones that the user approved, so no "
             "check was changed.",
@@ -97,7 +97,7 @@ def bind(
 
     with locks.tree(project, WAIT_FOR_CHECK):
         version = _save_files(project)
-        context = Context(project, Permit({"verify": commands}))
+        context = Context(project, permit).also_allowing(*commands)
         lifecycle.approval(project).note_environment(loop.progress.id, commands)
         tried = [_try_for_binding(context, loop, command) for command in commands]
         with statefile.latest(project, loop) as latest:

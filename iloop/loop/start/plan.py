@@ -17,6 +17,7 @@ from iloop.optimize.campaign import runfile
 from iloop.optimize.campaign.bindings import COMMAND_KEYS, Bindings, infer_mode, mode_of
 from iloop.optimize.campaign.campaign import Campaign
 from iloop.record import approvals
+from iloop.record.approvals import UNSANDBOXED_KEY
 from iloop.record.project import Project
 from iloop.system import places, settings, stored, text
 from iloop.system.errors import IloopError
@@ -71,6 +72,11 @@ def make(project: Project, goal: str, given: Values, *, by_model: bool = False) 
         return make(home, goal, {**given, "campaign": campaign.name}, by_model=by_model)
     if campaign.exists and "campaign" in given and "campaign" not in in_file:
         in_file = {}
+    if in_file.get(UNSANDBOXED_KEY) or (by_model and given.get(UNSANDBOXED_KEY)):
+        raise IloopError(
+            "--unsandboxed counts only where the user has typed it.",
+            f"Leave it out of {runfile.FILE}, and out of Claude's commands.",
+        )
     as_written = in_file
     in_file = approvals.sealed(in_file)
     given = approvals.sealed(given)

@@ -56,6 +56,8 @@ def start(project: Project, loop: Loop, host: HostLimits, *, replace: bool = Fal
     A loop that it replaces is ended only once the new one is sure to start.
     """
     context = Context(project, Permit(loop.terms))
+    if sandbox := context.sandbox():
+        sandbox.require_runtime()
     project.hide_from_git()
     old_project = project.with_latest_loop()
     replaces_old = _may_replace(old_project, loop, replace)
@@ -76,6 +78,8 @@ def start(project: Project, loop: Loop, host: HostLimits, *, replace: bool = Fal
             prompt = _activate(project, loop, host, row, begun, feedback)
 
     opening = text.lines(about_old, unfinished, _summary("Loop started", loop))
+    if sandbox:
+        opening += "\nIts commands run under the limits of Claude Code's sandbox."
     return Continue(prompt, text.lines(opening, about_checks, begun.notice, _handles(project)))
 
 
@@ -147,6 +151,7 @@ def _activate(
     lifecycle.approval(project).grant(loop.terms)
     project.paths.pause_note.unlink(missing_ok=True)
     mailbox.take(project, Hook.SESSION_START)
+    mailbox.take(project, Hook.EDIT)
 
     prompt = briefing.prompt(project, loop, host, full=True, feedback=feedback)
     loop.progress.mark_hints_as_sent()

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, NamedTuple
 
 from iloop.proof.checks import is_ci
-from iloop.record.approvals import NOTIFY_KEY, Terms
+from iloop.record.approvals import NOTIFY_KEY, UNSANDBOXED_KEY, Terms
 from iloop.system import clock, stored
 from iloop.system.settings import (
     COUNT,
@@ -166,6 +166,9 @@ class LoopOptions:
     allow_fewer_tests: bool = setting(
         "allow_fewer_tests", SWITCH, False, "--allow-fewer-tests", "Tests may be dropped or skipped"
     )
+    unsandboxed: bool = setting(
+        UNSANDBOXED_KEY, SWITCH, False, "--unsandboxed", "Run commands outside Claude's sandbox"
+    )
     protect: list[str] = setting(
         "protect", TEXTS, None, "--protect GLOB", "Files that stay as they are"
     )
@@ -278,6 +281,7 @@ class Loop:
             "push": options.push,
             "item_checks": options.item_checks,
             NOTIFY_KEY: options.notify,
+            UNSANDBOXED_KEY: options.unsandboxed,
         }
         terms = {key: value for key, value in named.items() if value}
         if self.bindings:

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 from iloop import prompts
 from iloop.optimize.campaign.limits import LIMITS
-from iloop.record.approvals import Terms
+from iloop.record.approvals import UNSANDBOXED_KEY, Terms
 from iloop.system import settings, stored
 from iloop.system.errors import IloopError
 from iloop.system.settings import (
@@ -128,6 +128,7 @@ class Bindings:
     no_review: bool = setting("no_review", SWITCH, False)
     reviewer: str = setting("reviewer_cmd", TEXT, "")
     allow_fewer_tests: bool = setting("allow_fewer_tests", SWITCH, False)
+    unsandboxed: bool = setting(UNSANDBOXED_KEY, SWITCH, False)
     unknown: stored.Json = stored.unknown_keys()
 
     @property

@@ -57,7 +57,8 @@ def saved(root: Path, goal: str, given: dict[str, Any]) -> Iterator[str]:
     if path.exists():
         yield f"{FILE} exists already, and is left as it is."
         return
-    keys = [key for key in settings.keys(Bindings, _Extras) if key not in approvals.HELD_OUT_KEYS]
+    unsaved = (*approvals.HELD_OUT_KEYS, approvals.UNSANDBOXED_KEY)
+    keys = [key for key in settings.keys(Bindings, _Extras) if key not in unsaved]
     values = {"goal": goal, **{key: given[key] for key in keys if key in given}}
     masked = {key: secrets.masked(it) if isinstance(it, str) else it for key, it in values.items()}
     files.write(path, yamlfile.dump(masked))

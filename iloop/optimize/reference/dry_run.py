@@ -10,7 +10,7 @@ from functools import partial
 from pathlib import Path
 from typing import TypeVar
 
-from iloop.evaluate import inventory, mirror
+from iloop.evaluate import inventory
 from iloop.evaluate.commands import FIXED_SEED, SEED_VARIABLE, CommandFailed, Commands, Stage
 from iloop.evaluate.footprint import Access, Footprint, Tracer
 from iloop.evaluate.inventory import Reads
@@ -300,7 +300,7 @@ class Tracing:
         return [path for path in self._tracer.written if not os.path.isabs(path)]
 
     def follow(self, stage: str, run: Callable[[], T]) -> T:
-        original = mirror.original_of(self._campaign.project.top)
+        original = self._campaign.project.original_top
         at_home = Reads(original, self._sources) if original else None
         self._stages[stage], result = self._trace(run)
         if original and at_home and stage != "later runs":

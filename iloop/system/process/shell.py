@@ -17,12 +17,13 @@ from contextlib import ExitStack, suppress
 from pathlib import Path
 from typing import IO
 
-from iloop.system import clock, places
-from iloop.system.errors import Cancelled
+from iloop.system import clock, places, text
+from iloop.system.errors import Cancelled, IloopError
 from iloop.system.files import MEGABYTE
 from iloop.system.process import processes, shell_lines
 from iloop.system.process.cores import SharedCore
 from iloop.system.process.result import CommandResult, never
+from iloop.system.process.sandbox import WAY_OUT, Sandbox
 
 _KEPT_IN_MEMORY = MEGABYTE
 _LONGEST_MATCH = 1000
@@ -31,17 +32,20 @@ _POLL_SECONDS = 0.2
 # A poll that took longer was suspended, as in a virtual machine whose host was asleep.
 _LONGEST_POLL = 2
 
-# A child's peak memory starts at its parent's size, so this small script starts the command
-# instead of iloop. Its arguments are a file for the peak, then the command.
-_MEMORY_PROBE = """
-import os, signal, sys
+# This small script starts a command and measures it, where iloop's own figures would be wrong: a
+# child's peak memory starts at its parent's size, and a sandbox takes time to start.
+# Its arguments are a file for the figures, then the command.
+_PROBE = """
+import os, signal, sys, time
+started = time.monotonic()
 child = os.fork()
 if child == 0:
     signal.signal(signal.SIGPIPE, signal.SIG_DFL)
     os.execvp(sys.argv[2], sys.argv[2:])
 _, status, usage = os.wait4(child, 0)
+seconds = time.monotonic() - started
 with open(sys.argv[1], "w") as report:
-    report.write(str(usage.ru_maxrss))
+    print(seconds, usage.ru_utime + usage.ru_stime, usage.ru_maxrss, file=report)
 code = os.waitstatus_to_exitcode(status)
 if code < 0:
     code = 128 - code  # Killed by a signal: report it as a shell does.
@@ -145,6 +149,7 @@ def run(
     core: SharedCore | None = None,
     see_through_pipes: bool = False,
     exact_memory: bool = False,
+    sandbox: Sandbox | None = None,
     in_our_group: bool = False,
 ) -> CommandResult:
     """Run a shell line or a list of arguments. A timeout of 0 is none.
@@ -163,9 +168,12 @@ def run(
         log.parent.mkdir(parents=True, exist_ok=True)
 
     with io.FileIO(log or os.devnull, "w") as output, ExitStack() as stack:
-        if exact_memory:
-            report = stack.enter_context(tempfile.NamedTemporaryFile())
-            arguments = _with_memory_probe(arguments, report.name, env)
+        report = None
+        if exact_memory or sandbox:
+            report = Path(stack.enter_context(tempfile.TemporaryDirectory()), "usage").resolve()
+            arguments = _with_probe(arguments, str(report), env)
+            if sandbox:
+                arguments, env = sandbox.wrap(arguments, folder, env, report.parent)
         core.before_start()
         started = clock.now()
         with processes.supervised(
@@ -179,7 +187,14 @@ def run(
             exit_code = process.returncode
             seconds = (waiter.ended_at or clock.now()) - started
 
-        max_rss = int(report.read() or 0) if exact_memory else waiter.max_rss
+        cpu_seconds, max_rss = waiter.cpu_seconds, float(waiter.max_rss)
+        if report and report.exists():
+            seconds, cpu_seconds, max_rss = map(float, report.read_text().split())
+        elif sandbox and exit_code is not None:
+            cause = text.one_line(stderr.finish()[-300:], 300)
+            raise IloopError(
+                f"The sandbox did not run the command: {cause}", f"Fix that. {WAY_OUT}"
+            )
         return CommandResult(
             command=command,
             exit_code=exit_code,
@@ -190,8 +205,8 @@ def run(
             log=log,
             has_match=stdout.has_match or stderr.has_match,
             is_cut=stdout.is_cut or stderr.is_cut,
-            cpu_seconds=waiter.cpu_seconds,
-            peak_bytes=max_rss if sys.platform == "darwin" else max_rss * 1024,
+            cpu_seconds=cpu_seconds,
+            peak_bytes=int(max_rss if sys.platform == "darwin" else max_rss * 1024),
         )
 
 
@@ -205,10 +220,10 @@ def _shell_arguments(command: str, see_through_pipes: bool) -> list[str]:
     return [bash or "sh", "-c", command]
 
 
-def _with_memory_probe(command: Sequence[str], report: str, env: dict[str, str]) -> list[str]:
-    """A command that runs this one, and writes its peak to the file `report`."""
+def _with_probe(command: Sequence[str], report: str, env: dict[str, str]) -> list[str]:
+    """A command that runs this one, and writes its figures to the file `report`."""
     # The probe's Python overwrites LC_CTYPE in the C locale.
     locale = ["-u", "LC_CTYPE"]
     if env.get("LC_CTYPE"):
         locale = [f"LC_CTYPE={env['LC_CTYPE']}"]
-    return [sys.executable, "-I", "-S", "-c", _MEMORY_PROBE, report, "env", *locale, *command]
+    return [sys.executable, "-I", "-S", "-c", _PROBE, report, "env", *locale, *command]
