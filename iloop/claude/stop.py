@@ -107,7 +107,7 @@ def _drive(event: Event) -> StepResult:
     if cause := _why_not_to_judge(event, loop, transcript):
         return Wait(turns.pause_and_tell(project, loop, cause, Control.BROKEN_OFF))
     awaited = _worth_waiting_for(event, loop, transcript)
-    if awaited and _wait_for_background(project, loop, transcript):
+    if awaited and _wait_for_background(event, loop, transcript):
         return turns.end_turn(project, loop)
 
     def has_input() -> bool:
@@ -243,9 +243,11 @@ def _worth_waiting_for(event: Event, loop: Loop, transcript: Transcript) -> list
     return [task for task in tasks if task in subagents or task not in turn.servers]
 
 
-def _wait_for_background(project: Project, loop: Loop, transcript: Transcript) -> bool:
+def _wait_for_background(event: Event, loop: Loop, transcript: Transcript) -> bool:
     """Wait until the work ends or the user types. False if the time ran out first."""
+    project = event.project
     cancelled = step.cancellation(project, loop)
+    had_teammate = bool(_background_tasks(event, "teammate"))
     longest = loop.options.max_wait * 2**loop.progress.idle_rounds
     deadline = clock.now() + min(longest, loop.seconds_left)
     with lifecycle.amending(project, loop) as latest:
@@ -256,6 +258,8 @@ def _wait_for_background(project: Project, loop: Loop, transcript: Transcript) -
     while not transcript.queued and not cancelled():
         if clock.now() >= deadline:
             return False
+        if had_teammate and not _background_tasks(event, "teammate"):
+            break  # Its last message is not queued in the transcript, as a subagent's is.
         time.sleep(0.1)
         transcript.read()
     return True

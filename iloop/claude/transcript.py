@@ -27,6 +27,7 @@ _UNREADABLE_ROW = (ValueError, LookupError, TypeError, AttributeError, Recursion
 
 _USAGE_RESET = ("Your claude.ai usage limit has reset", "Your claude.ai usage is available again")
 # What the host puts around the words of a background task, a channel or another agent.
+_FROM_TEAMMATE = "Another Claude session sent a message"
 _WRAPPER = re.compile(r"<(?:task-notification|channel|[\w-]+-message)\b")
 # The host shortens the prompts that it lists.
 _CHARACTERS_COMPARED = 200
@@ -190,7 +191,9 @@ class Prompt:
         self.is_tick = self.text.startswith("[iloop tick ")
         self.is_command = self.text.startswith("/")
         self.is_usage_reset = self.text.startswith(_USAGE_RESET)
-        self.is_from_host = self.is_usage_reset or bool(_WRAPPER.match(self.text))
+        self.is_from_host = self.text.startswith((_USAGE_RESET, _FROM_TEAMMATE)) or bool(
+            _WRAPPER.match(self.text)
+        )
         self.is_wake = self.text.startswith("<task-notification>") and prompts.WAKE in self.text
 
     def is_from_a_person(self, loop: Loop) -> bool:

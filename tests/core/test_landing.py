@@ -172,6 +172,21 @@ def test_nothing_is_landed_or_judged_in_the_middle_of_a_git_operation(repo, lab,
     assert everything(repo) == before
 
 
+def test_a_cherry_pick_is_seen_where_references_are_no_files(repo, lab):
+    if repo.run("git", "refs", "migrate", "--ref-format=reftable").returncode:
+        pytest.skip("this git has no reftable")
+    repo.git("checkout", "-qb", "other")
+    repo.commit({"notes": "theirs\n"})
+    repo.git("checkout", "-q", "main")
+    repo.commit({"notes": "ours\n"})
+    lab.begin()
+    keep(lab, 90)
+    repo.run("git", "cherry-pick", "other")
+    repo.git("add", "notes")
+    refused = repo.iloop("land")
+    assert (refused.returncode, "cherry-pick" in refused.stderr) == (1, True)
+
+
 def test_a_clash_changes_nothing(repo, two_keeps, screen):
     repo.commit({"src/cost.txt": "55\n"})
     before = everything(repo)

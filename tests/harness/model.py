@@ -40,7 +40,7 @@ def usage_limit(resets_at):
     return ApiError(429, "rate_limit_error", headers=headers)
 
 
-def tool(name, **arguments):
+def tool(name, /, **arguments):
     return {"type": "tool_use", "name": name, "input": arguments}
 
 

@@ -5,7 +5,8 @@ import subprocess
 
 import pytest
 
-from tests.harness.model import bash
+from tests.harness.claude import DUMMY_KEY
+from tests.harness.model import bash, tool
 from tests.harness.user import DONE
 
 
@@ -24,11 +25,15 @@ def test_plain_output_has_the_true_ending(claude, model, repo):
     assert not list(repo.root.glob(".claude/iloop/last-words*"))
 
 
-def test_in_a_panel_the_model_passes_the_ending_on(repo, session):
-    repo.env["CLAUDE_CODE_ENTRYPOINT"] = "claude-vscode"
-    session.start("fix it --until false --max-iterations 1")
-    assert repo.status["loop"] and "1 iteration" in session.stop("All green").told
-    assert not session.stop("The limit was reached.").fields
+def test_in_a_panel_the_model_passes_the_ending_on(claude, model, repo):
+    """The editor's extension starts the same program, with this variable."""
+    claude.env["CLAUDE_CODE_ENTRYPOINT"] = "claude-vscode"
+    approved = {"customApiKeyResponses": {"approved": [DUMMY_KEY[-20:]]}}
+    (repo.home / ".claude.json").write_text(json.dumps(approved))
+    model.says(bash("true"), "All green", "The limit was reached.")
+    run = claude.ask("/iloop fix it --until false --max-iterations 1")
+    assert repo.status["last"]["why"] in model.told[2]
+    assert (len(model.requests), run.events[-1]["result"]) == (3, "The limit was reached.")
 
 
 @pytest.mark.parametrize("is_run", [False, True])
@@ -65,13 +70,35 @@ def test_a_bound_command_is_allowed_only_in_its_own_folder(repo, session):
     assert not session.send("edit", **call, cwd=str(repo.root / "deep")).fields
 
 
-def test_a_teammate_that_has_finished_holds_up_no_promise(repo, session):
-    session.start("go --verify 'test -e done' --max-wait 1s")
-    repo.write({"done": ""})
-    rows = session.transcript.with_suffix("") / "subagents/agent-helper.jsonl"
-    rows.parent.mkdir(parents=True)
-    message = {"role": "assistant", "content": [{"type": "text", "text": "Helped."}]}
-    rows.write_text(f"{json.dumps({'message': message})}\n")
-    session.transcript.write_text('{"type": "queue-operation", "operation": "enqueue"}\n')
-    session.stop(DONE, background_tasks=[{"id": "t", "type": "teammate", "status": "running"}])
-    assert repo.status["last"]["reason"] == "done"
+def test_a_teammate_that_has_finished_holds_up_no_promise(open_terminal, claude, model, repo):
+    claude.env["CLAUDE_CODE_EXPERIMENTAL_AGENT_TEAMS"] = "1"
+    stops = repo.home / "stops"
+    hook = {"hooks": {"Stop": [{"hooks": [{"type": "command", "command": f"cat >>{stops}"}]}]}}
+
+    def reply(request):
+        if "the main task" in str(request["messages"]):
+            return DONE if (repo.root / "done").exists() else "Waiting."
+        return "Helped." if (repo.root / "done").exists() else bash("touch done")
+
+    model.says(tool("Agent", description="help", prompt="help", name="helper"))
+    model.fallback = reply
+    terminal = open_terminal("--settings", json.dumps(hook))
+    terminal.type("/iloop the main task --verify 'test -e done'")
+    terminal.expect_ending(repo)
+    assert (repo.status["last"]["proof"], '"teammate"' in stops.read_text()) == ("verified", True)
+
+
+def test_a_run_says_who_pays(offline, claude, model, repo):
+    model.fallback = DONE
+    claude.subscribe()
+    claude.put_on_path(repo)
+    assert "subscription pays" in repo.iloop("run", "--task", "x", "--no-review").stdout
+    with_key = repo.iloop("run", "--task", "x", "--no-review", ANTHROPIC_API_KEY=DUMMY_KEY)
+    assert "An API key" in with_key.stdout
+
+
+def test_native_windows_gets_one_line_that_points_to_wsl(claude, model, repo):
+    claude.env["OS"] = "Windows_NT"  # As in Git Bash, where the host runs its hooks there.
+    model.fallback = "No loop started."
+    shown = claude.ask("/iloop x").shown
+    assert ("WSL" in shown, "Traceback" in shown, repo.state_file.exists()) == (True, False, False)
