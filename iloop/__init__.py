@@ -1,3 +1,3 @@
 """Loops for Claude Code in which the model proposes and the program decides."""
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"
