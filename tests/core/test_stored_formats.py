@@ -1,13 +1,18 @@
 """What format 1 wrote must open in every later version. Never regenerate these files."""
 
 import json
+import tarfile
 from pathlib import Path
 
 import pytest
 
 from iloop import prompts
 from iloop.loop.state import statefile
+from iloop.loop.state.history import LOOP_ROWS
 from iloop.loop.state.loop import Phase
+from iloop.optimize.campaign import rows as campaign_rows
+from iloop.record.journal import Row
+from iloop.system.stored import dump, load
 from tests.harness.user import DONE, Session, Workspace
 
 STORED = Path(__file__).parents[1] / "data/format1"
@@ -20,6 +25,33 @@ def stored(repo, lab):
         {"src/cost.txt": "80\n", ".claude/iloop.local.md": (STORED / "state.md").read_bytes()}
     )
     return repo
+
+
+def lost(written, read, where=""):
+    """The places in stored JSON whose values did not survive being read."""
+    if isinstance(written, dict) and isinstance(read, dict):
+        inner = (lost(value, read.get(key), f"{where}.{key}") for key, value in written.items())
+    elif isinstance(written, list) and isinstance(read, list) and len(written) == len(read):
+        inner = (lost(*pair, f"{where}[]") for pair in zip(written, read))
+    else:
+        return set() if written == read or not (written or read) else {where}
+    return set().union(*inner)
+
+
+@pytest.mark.parametrize("archive", sorted(file.name for file in STORED.glob("*.tar.gz")))
+def test_every_stored_row_is_read_whole(archive):
+    classes = [each for each in vars(campaign_rows).values() if isinstance(each, type)]
+    of_campaigns = [each for each in classes if issubclass(each, Row) and hasattr(each, "TYPE")]
+    with tarfile.open(STORED / archive) as tar:
+        names = [name for name in tar.getnames() if name.endswith("/journal.jsonl")]
+        journals = {name: tar.extractfile(name).read() for name in names}
+    assert journals
+    for name, journal in journals.items():
+        kinds = of_campaigns if "/campaigns/" in name else LOOP_ROWS
+        by_type = {kind.TYPE: kind for kind in kinds if "TYPE" in vars(kind)}
+        for row in map(json.loads, journal.splitlines()):
+            read = json.loads(json.dumps(dump(load(by_type[row["type"]], row))))
+            assert lost(row, read) == {".format", ".type", ".at"}, (name, row["type"])
 
 
 def test_the_record_opens_whole(stored, lab):
