@@ -3,6 +3,8 @@ import shutil
 import subprocess
 import sys
 
+import pytest
+
 from iloop import __version__
 from tests.harness.environment import CHECKOUT
 from tests.harness.install import index_settings
@@ -32,12 +34,20 @@ def test_a_marketplace_install_is_all_it_takes(claude, model, release, repo):
     assert list(repo.home.glob(".cache/iloop/core-*/yaml"))
 
 
-def test_a_pip_install_gives_the_command_and_a_plugin(claude, model, release, repo, tmp_path):
+@pytest.mark.parametrize("source", ["git", pytest.param("wheel", marks=pytest.mark.exhaustive)])
+def test_a_pip_install_gives_the_command_and_a_plugin(
+    claude, model, release, repo, tmp_path, source
+):
+    package = f"git+file://{release}"
+    if source == "wheel":  # By way of the source archive, which must hold the plugin too.
+        subprocess.run(["uv", "build", "-q", "-p", sys.executable, release], check=True)
+        (package,) = release.glob("dist/*.whl")
     venv = tmp_path / "my venv"
     subprocess.run(["uv", "venv", "-q", "-p", sys.executable, venv], check=True)
-    subprocess.run(["uv", "pip", "install", "-q", "-p", venv, f"git+file://{release}"], check=True)
+    subprocess.run(["uv", "pip", "install", "-q", "-p", venv, package], check=True)
     shutil.rmtree(release)
     del claude.env["ILOOP_PYTHON"], repo.env["ILOOP_PYTHON"]
+    assert __version__ in repo.run(venv / "bin/python", "-m", "iloop", "--version").stdout
     plugin = repo.run(venv / "bin/iloop", "plugin-dir", check=True).stdout.strip()
     claude.flags = ["--plugin-dir", plugin]
     model.says("working", DONE)
