@@ -96,6 +96,8 @@ class Finishing:
     def _conclude(self, verifying: list[str], doubts: Doubts) -> None:
         assessment = self.assessment
         lack = _NO_EVIDENCE if self.checks.runs or self.loop.options.holdout else _NO_CHECK
+        if lack == _NO_EVIDENCE and not self.prover.has_snapshots:
+            lack = "there is no snapshot of the start's code to run the checks on"
         reasons = [*(doubts.weakened or ([] if verifying else [lack])), *doubts.others]
         was_refused = any(row.is_approved is False for row in self.past.reviews)
         if was_refused and not reasons:
