@@ -108,7 +108,7 @@ def _input_box(screen):
     return parts[-2] if len(parts) > 2 else screen
 
 
-def interactive(claude, *flags):
+def interactive(claude, *flags, **window):
     settings = {
         "hasCompletedOnboarding": True,
         "projects": {str(claude.project): {"hasTrustDialogAccepted": True}},
@@ -116,6 +116,6 @@ def interactive(claude, *flags):
     }
     (claude.home / ".claude.json").write_text(json.dumps(settings))
     command = [claude.program, *claude.flags, *claude.permissions, *flags]
-    terminal = Terminal(command, claude.project, claude.env)
+    terminal = Terminal(command, claude.project, claude.env, **window)
     terminal.expect("accept edits on" if "acceptEdits" in command else "manual mode on")
     return terminal
