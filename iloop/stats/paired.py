@@ -1,4 +1,4 @@
-"""The rule for a noisy metric: a running score of paired runs. docs/noise.md has the reasoning."""
+"""The rule for a noisy metric: a running score of paired runs. See docs/measuring.md."""
 
 from __future__ import annotations
 

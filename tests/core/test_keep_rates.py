@@ -1,4 +1,4 @@
-"""How often changes of a known size are kept under seeded noise, as docs/noise.md tabulates it.
+"""How often changes of a known size are kept under seeded noise, as in docs/measuring.md.
 
 A few hundred trials cannot resolve those figures, so each limit leaves room for chance.
 """

@@ -2,30 +2,32 @@
 
 import re
 
-import click
 import pytest
+import yaml
 
 from iloop.loop.state import statefile
 from iloop.optimize.campaign import runfile
+from scripts import reference
 from tests.harness.commands import COMMANDS
 from tests.harness.environment import CHECKOUT
 
-PAGES = [CHECKOUT / "README.md", *sorted((CHECKOUT / "docs").glob("*.md"))]
+PAGES = sorted(
+    page for pattern in ("*.md", "docs/*.md", "examples/*/*.md") for page in CHECKOUT.glob(pattern)
+)
 REFERENCE = (CHECKOUT / "docs/reference.md").read_text("utf-8")
 
 
-def test_every_command_and_flag_is_in_the_reference():
-    names = [f"iloop {name}" for name in COMMANDS]
-    names += [
-        f"/iloop:{path.stem}"
-        for path in (CHECKOUT / "commands").glob("*.md")
-        if path.stem != "iloop"
-    ]
-    for command in COMMANDS.values():
-        names += [
-            max(each.opts, key=len) for each in command.params if isinstance(each, click.Option)
-        ]
-    assert [name for name in names if name not in REFERENCE] == []
+def test_the_generated_part_of_the_reference_is_current():
+    assert reference.renewed(REFERENCE) == REFERENCE, "run scripts/test --renew"
+
+
+def test_every_promised_name_is_in_the_reference():
+    promised = yaml.safe_load((CHECKOUT / "tests/data/promises.yaml").read_text("utf-8"))
+    names = {f"iloop {name}" for name in promised["commands"]}
+    names |= set(re.findall(r"--[a-z-]+", " ".join(promised["commands"].values())))
+    for kind in ("state keys", "reasons", "statuses", "causes"):
+        names |= set(promised[kind].split())
+    assert [name for name in names if not re.search(rf"{name}(?![\w-])", REFERENCE)] == []
 
 
 def test_help_lists_every_command_once_and_the_everyday_ones_first(folder):
@@ -35,7 +37,7 @@ def test_help_lists_every_command_once_and_the_everyday_ones_first(folder):
     assert "..." not in shown.partition("\n")[2]
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: str(page.relative_to(CHECKOUT)))
 def test_links_lead_somewhere(page):
     for target, anchor in re.findall(
         r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", page.read_text("utf-8")
@@ -47,6 +49,12 @@ def test_links_lead_somewhere(page):
             assert anchor in [
                 re.sub(r"[^\w -]", "", each.lower()).replace(" ", "-") for each in headings
             ]
+
+
+def test_the_readme_lists_every_page():
+    readme = (CHECKOUT / "README.md").read_text("utf-8")
+    listed = re.findall(r"(?m)^\| \[.*?\]\(docs/(.*?)\)", readme)
+    assert sorted(listed) == sorted(page.name for page in CHECKOUT.glob("docs/*.md"))
 
 
 def test_the_sample_files_load(folder):

@@ -1,66 +1,80 @@
-"""The README's commands, run as written, by a user who has nothing else."""
+"""The commands of the README and the guides, run as written, by a user who has nothing else."""
 
 import re
 
 import pytest
 
+from tests import guides
 from tests.harness.environment import CHECKOUT
 from tests.harness.install import index_settings
-from tests.harness.model import bash, tool, write
+from tests.harness.model import bash
 from tests.harness.terminal import ending
 from tests.harness.user import DONE
 
 README = (CHECKOUT / "README.md").read_text("utf-8")
-BLOCKS = re.findall(r"```\w*\n(.*?)\n```", README, re.DOTALL)
-PROJECT = {
-    ".gitignore": "__pycache__/\n",
-    "src/parse.py": "STEPS = 0\n",
-    "test_parse.py": "from src import parse\n\ndef test_it():\n    assert parse.STEPS\n",
-    "bench.py": "from src import parse\nprint(parse.STEPS)\n",
-}
+
+
+def quoted(page):
+    """The stretches of screen that a page shows, without the commands that were typed."""
+    blocks = "\n".join(re.findall(r"(?s)```(?:text|console)\n(.*?)```", page))
+    return re.split(r"…|\n\n|(?m:^(?:\$ |/iloop).*)", blocks)
+
+
+def missing(stretches, text):
+    def plain(words):
+        return re.sub(r"\s", "", re.sub(r"\d+m \d+s|\d+s", "", words))
+
+    return [each for each in stretches if plain(each) not in plain(text)]
+
+
+def guide(name):
+    return (CHECKOUT / f"docs/{name}.md").read_text("utf-8")
+
+
+def test_the_readme_quotes_the_guides():
+    lines = [line for stretch in quoted(README) for line in stretch.splitlines()]
+    assert missing(lines, guide("guide-task") + guide("guide-speed-up")) == []
+
+
+def test_the_task_guide(tmp_path):
+    space, shown = guides.play("guide-task", tmp_path)
+    assert missing(quoted(guide("guide-task")), "\n".join(shown.values())) == []
+    assert space.git("status", "--porcelain") == ""
 
 
 @pytest.mark.exhaustive
-def test_the_readme(claude, model, release, with_claude):
-    task, install, scripts, optimize, campaign = BLOCKS
-    repo, source = with_claude, with_claude.root / "src/parse.py"
-    repo.commit(PROJECT)
+def test_the_speed_up_guide(tmp_path):
+    space, shown = guides.play("guide-speed-up", tmp_path)
+    assert "was {'café': 1}, is {'caf': 1}" in space.iloop("show", "2").stdout
+    assert space.git("log", "--reverse", "--format=%s").splitlines()[1:3] == [
+        "Count in one pass",
+        "Split ASCII text with a regular expression",
+    ]
+    assert "better" in shown["iloop compare main --metric 'python3 bench.py'"]
+    assert space.git("status", "--porcelain") == ""
+
+
+@pytest.mark.exhaustive
+def test_the_install(claude, model, release, with_claude):
+    install, scripts = re.findall(r"(?s)```sh\n(.*?)\n```", README)
+    plugin, _, command = install.partition("\npipx install ")
+    repo = with_claude
     for env in (claude.env, repo.env):
-        env.update(index_settings(), PYTEST_DISABLE_PLUGIN_AUTOLOAD="1")
+        env.update(index_settings())
         del env["ILOOP_PYTHON"]
     claude.flags = []
-    repo.run("sh", "-ec", install, cwd=release, check=True)
+    repo.run("sh", "-ec", plugin, cwd=release, check=True)
 
     monitor, cancel = re.findall(r"`((?:head|rm) [^`]*)`", README)
-    model.says(bash('iloop verify "pytest -q"'))
-    model.says(
-        bash(monitor), DONE, bash("echo 'STEPS = 100' >src/parse.py; git commit -qam fix"), DONE
-    )
-    claude.ask(task)
-    assert ending(repo) == ("done", 2)
-    assert "pytest -q" in repo.rows("end")[0]["why"]
-    assert "iteration: 1" in model.told[2]
+    model.says(bash(monitor), DONE, bash(cancel), "More to come.")
+    claude.ask("/iloop make the tests pass --verify false")
+    assert "iteration: 1" in model.told[1]
+    assert ending(repo)[0] == "cancelled"
 
-    def then_cancel(_):
-        repo.run("sh", "-c", cancel, check=True)
-        return "More to come."
-
-    model.says(bash("echo 'STEPS = 50' >src/parse.py"), "Half the steps", then_cancel)
-    assert "Half the steps" in claude.ask(optimize).shown
-    assert [row["status"] for row in repo.rows("experiment", campaign="parser")] == ["keep"]
-
-    model.says(tool("Read", file_path=str(source)), write(source, "STEPS = 10\n"), "A fifth")
-    model.says("<loop-abort>nothing is left</loop-abort>")
-    tools = repo.home / "tools"
+    tools = repo.home / "tools"  # As pipx does it.
     repo.run("uv", "venv", "-q", tools, check=True)
-    repo.run("uv", "pip", "install", "-q", "-p", tools, ".", cwd=release, check=True)
-    (repo.home / "bin/iloop").symlink_to(tools / "bin/iloop")
-    done = [repo.run("sh", "-c", line) for line in campaign.splitlines()]
-    assert [each.returncode for each in done] == [4, 0, 0, 0], [each.stderr for each in done]
-    assert "-90.0%" in done[1].stdout
-    assert repo.exists(".iloop/parser/progress.png")
-    assert repo.git("log", "-2", "--format=%s") == "A fifth\nHalf the steps"
-    assert repo.git("status", "--porcelain") == ""
+    repo.run("uv", "pip", "install", "-q", "-p", tools, command.split()[0], cwd=release, check=True)
+    repo.run(tools / "bin/iloop", "doctor", check=True)
 
     # One of these is running this test, and test_the_demo runs the other.
     assert all((release / line.split()[0]).stat().st_mode & 0o100 for line in scripts.splitlines())
