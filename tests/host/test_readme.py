@@ -8,7 +8,6 @@ from tests import guides
 from tests.harness.environment import CHECKOUT
 from tests.harness.install import index_settings
 from tests.harness.model import bash
-from tests.harness.terminal import ending
 from tests.harness.user import DONE
 
 README = (CHECKOUT / "README.md").read_text("utf-8")
@@ -66,10 +65,15 @@ def test_the_install(claude, model, release, with_claude):
     repo.run("sh", "-ec", plugin, cwd=release, check=True)
 
     monitor, cancel = re.findall(r"`((?:head|rm) [^`]*)`", README)
-    model.says(bash(monitor), DONE, bash(cancel), "More to come.")
+
+    def then_cancel(_):
+        repo.run("sh", "-c", cancel, check=True)
+        return "More to come."
+
+    model.says(bash(monitor), DONE, then_cancel)
     claude.ask("/iloop make the tests pass --verify false")
     assert "iteration: 1" in model.told[1]
-    assert ending(repo)[0] == "cancelled"
+    assert (len(model.told), repo.state_file.exists()) == (3, False)
 
     tools = repo.home / "tools"  # As pipx does it.
     repo.run("uv", "venv", "-q", tools, check=True)
