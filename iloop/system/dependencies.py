@@ -18,6 +18,7 @@ from iloop.system.errors import IloopError
 _FILELOCK = {(3, 9): "3.19.1", (3, 10): "3.20.3"}.get(sys.version_info[:2], "4.7.0")
 _MATPLOTLIB = {(3, 9): "3.9.4", (3, 10): "3.10.9"}.get(sys.version_info[:2], "3.11.2")
 _PSYCOPG = {(3, 9): "3.2.13"}.get(sys.version_info[:2], "3.3.11")
+_PYYAML = {(3, 9): "6.0.3"}.get(sys.version_info[:2], "6.0.5")
 _RAY = {(3, 9): "2.51.2"}.get(sys.version_info[:2], "2.61.0")
 
 # For each group: the modules that it provides, and the pins that install them.
@@ -29,7 +30,7 @@ GROUPS = {
             f"filelock=={_FILELOCK}",
             "pathspec==1.1.1",
             "Pygments==2.21.1",
-            "PyYAML==6.0.3",
+            f"PyYAML=={_PYYAML}",
         ],
     ),
     "chart": (["matplotlib"], [f"matplotlib=={_MATPLOTLIB}"]),
