@@ -75,8 +75,10 @@ def _command_line(pid: str) -> str:
         return ""
     with suppress(OSError):
         return os.fsdecode(Path(f"/proc/{pid}/cmdline").read_bytes()).replace("\0", " ").strip()
-    listed = subprocess.run(["ps", "-ww", "-o", "args=", "-p", pid], capture_output=True)
-    return os.fsdecode(listed.stdout).strip()
+    with suppress(OSError):  # A sandbox on macOS cannot run ps.
+        listed = subprocess.run(["ps", "-ww", "-o", "args=", "-p", pid], capture_output=True)
+        return os.fsdecode(listed.stdout).strip()
+    return ""
 
 
 def _parse(content: str, where: object) -> Json:

@@ -147,10 +147,10 @@ def available_share() -> float:
 
 def _sample_share() -> float:
     started = time.perf_counter()
-    used = time.thread_time()
+    used = time.process_time()
     while time.perf_counter() - started < _SAMPLE_SECONDS:
         pass
-    return (time.thread_time() - used) / (time.perf_counter() - started)
+    return (time.process_time() - used) / (time.perf_counter() - started)
 
 
 def shared() -> SharedCore:

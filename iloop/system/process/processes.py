@@ -31,6 +31,7 @@ done
 """
 
 _PROC = Path("/proc")
+_HAS_PROC = (_PROC / "self").exists()
 _LISTENING = "0A"
 
 
@@ -65,11 +66,20 @@ def alive(pid: int) -> bool:
         return False
     except PermissionError:
         pass
+    if not _HAS_PROC:
+        return not _ps("-o", "stat=", "-p", str(pid)).startswith("Z")
     with suppress(OSError):
         after_name = Path(f"/proc/{pid}/stat").read_bytes().rpartition(b") ")[2]
         is_zombie = after_name.startswith(b"Z")
         return not is_zombie
     return True
+
+
+def _ps(*flags: str) -> str:
+    """For macOS, which has no /proc. Empty if `ps` cannot be run, as in a sandbox there."""
+    with suppress(OSError):
+        return os.fsdecode(subprocess.run(["ps", *flags], capture_output=True).stdout).strip()
+    return ""
 
 
 @contextmanager
@@ -161,7 +171,7 @@ class _Process(NamedTuple):
 def activity_below(pid: int) -> Activity:
     """Only of children that lead a process group, as a host's shells do and its helpers do not."""
     children = defaultdict(list)
-    for process in _from_proc() if _PROC.is_dir() else _from_ps():
+    for process in _from_proc() if _HAS_PROC else _from_ps():
         children[process.parent].append(process)
     listening = _listening_sockets()
     cpu_seconds = 0.0
@@ -187,10 +197,9 @@ def _from_proc() -> Iterator[_Process]:
 
 def _from_ps() -> Iterator[_Process]:
     """As macOS prints it, with times such as `12:03.45`."""
-    listing = subprocess.run(["ps", "-AS", "-o", "pid=,ppid=,pgid=,time="], capture_output=True)
-    for line in listing.stdout.splitlines():
+    for line in _ps("-AS", "-o", "pid=,ppid=,pgid=,time=").splitlines():
         pid, parent, group, time = line.split()
-        parts = reversed(time.split(b":"))
+        parts = reversed(time.split(":"))
         seconds = sum(float(part) * 60**power for power, part in enumerate(parts))
         yield _Process(int(pid), int(parent), int(group), seconds)
 
