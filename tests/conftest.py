@@ -19,6 +19,8 @@ from tests.harness.user import Session, Workspace
 signal.signal(signal.SIGINT, signal.default_int_handler)
 
 environment.is_scripted = True
+if environment.SLICE == "macos":
+    import tests.harness.as_macos  # noqa: F401
 
 both_hosts = pytest.mark.parametrize(
     "host_version", [PINNED, pytest.param(OLDEST, marks=pytest.mark.exhaustive)]

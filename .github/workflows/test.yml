@@ -33,6 +33,14 @@ jobs:
       - uses: actions/setup-node@v4
         with:
           node-version: 22
+      # For the slice on the newest Python and git.
+      - if: env.ALL == 'true'
+        uses: mamba-org/setup-micromamba@v2
+        with:
+          init-shell: none
+      # For the slice that hides /proc. Ubuntu allows no user namespaces by default.
+      - if: env.ALL == 'true' && runner.os == 'Linux'
+        run: sudo sysctl kernel.apparmor_restrict_unprivileged_userns=0
       - if: env.ALL == 'false'
         run: scripts/test
       - if: env.ALL == 'true'

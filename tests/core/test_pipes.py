@@ -1,5 +1,7 @@
 """`| tail` and `| tee` hide no failure, and other pipes mean what they say."""
 
+import os
+
 import pytest
 
 from iloop.system.process import shell
@@ -45,6 +47,8 @@ NO_LIMIT = 0
     ],
 )
 def test_the_exit_code_of_a_pipeline(tmp_path, line, exit_code):
+    if ">(" in line and not os.path.exists("/dev/fd"):
+        pytest.skip("on Linux, /dev/fd is hidden with /proc")
     result = shell.run(line, tmp_path, NO_LIMIT, see_through_pipes=True)
     assert (result.exit_code, result.stderr, result.command) == (exit_code, "", line)
     assert result.stdout in (shell.run(line, tmp_path, NO_LIMIT).stdout, "")

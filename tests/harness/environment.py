@@ -17,6 +17,10 @@ from tests.harness import scripted_machine
 
 CHECKOUT = Path(__file__).resolve().parents[2]
 TOOLS = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "iloop-dev"
+# Which other system `scripts/test` has set up, if any: "newest" or "macos".
+SLICE = os.environ.get("ILOOP_TEST_SLICE", "")
+HAS_PROC = os.path.exists("/proc/self")
+_AS_MACOS = Path(__file__).with_name("as_macos.py")
 
 # The tests turn this on. Benchmarks share the harness, and need the real machine.
 is_scripted = False
@@ -30,6 +34,7 @@ def bare_environment(home):
         "HOME": str(home),
         "PATH": os.pathsep.join([str(Path(sys.executable).parent), "/usr/bin", "/bin"]),
         "ILOOP_PYTHON": python_for_iloop(core_python()),
+        **({"BASH_COMPAT": "32"} if SLICE == "macos" else {}),
     }
 
 
@@ -42,7 +47,8 @@ def core_python():
     from filelock import FileLock  # Not at the top, since that Python imports this module too.
 
     libraries = [*dependencies.GROUPS["core"][0], "pip"]
-    folder = TOOLS / f"core-{zlib.crc32(repr([sys.prefix, libraries]).encode()):08x}"
+    changes = [_AS_MACOS.read_text()] if SLICE == "macos" else []
+    folder = TOOLS / f"core-{zlib.crc32(repr([sys.prefix, libraries, *changes]).encode()):08x}"
     folder.mkdir(parents=True, exist_ok=True)
     with FileLock(folder / "install.lock"):
         if not (folder / "ready").exists():
@@ -50,6 +56,9 @@ def core_python():
             (packages,) = folder.glob("lib/*/site-packages")
             for name in libraries:
                 (packages / name).symlink_to(Path(find_spec(name).origin).parent)
+            if changes:  # So that it holds for an iloop that iloop starts, too.
+                (packages / "as_macos.pth").write_text("import as_macos\n")
+                shutil.copy(_AS_MACOS, packages)
             (folder / "ready").touch()
     return str(folder / "bin/python")
 
