@@ -65,6 +65,8 @@ def hints(loop: Loop) -> str:
 def headline(loop: Loop, feedback: str = "", correction: str = "") -> str:
     """What the model must know even if it calls no tool, and so never sees the whole prompt."""
     verdict = text.one_line(feedback.partition("\n")[0], _VERDICT) or prompts.NO_VERDICT
+    if verdict.endswith("…") and ". " in verdict:
+        verdict = verdict[: verdict.rindex(". ") + 1]
     go_on = prompts.GO_ON.format(task=text.one_line(loop.task, _TASK_IN_A_LINE))
     return text.lines(f"{verdict} {correction}".strip(), hints(loop), f"{_header(loop)} {go_on}")
 
