@@ -117,7 +117,7 @@ def _trajectory(campaign: Campaign, keeps: list[Experiment], total: int) -> str:
             if row.status is Status.KEEP and row.number >= keeps[0].number:
                 steps = [*(steps or [before]), best]
         elif steps and best != before:
-            why = "side by side" if isinstance(row, SideBySide) else "new baseline"
+            why = "measured again" if isinstance(row, SideBySide) else "new baseline"
             steps.append(f"{best} ({why})")
     if total > len(keeps):
         steps.insert(0, "…")
