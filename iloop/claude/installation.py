@@ -71,7 +71,9 @@ def _version(program: str, remedy: str) -> Diagnosis:
 def _hooks(project: Project) -> Iterator[Diagnosis]:
     """Settings that keep the hooks from running."""
     settings: dict[str, tuple[Any, Path]] = {}
-    for path, values, _ in claude_settings.read(project.top, project.root):
+    for path, values, _, unreadable in claude_settings.read(project.top, project.root):
+        if unreadable:
+            yield Diagnosis("hooks", f"{path} is not valid JSON", "Fix that file.")
         values = {**values, **values.get("enabledPlugins", {})}
         settings.update({key: (value, path) for key, value in values.items()})
 

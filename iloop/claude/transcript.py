@@ -191,7 +191,7 @@ class Prompt:
         self.is_tick = self.text.startswith("[iloop tick ")
         self.is_command = self.text.startswith("/")
         self.is_usage_reset = self.text.startswith(_USAGE_RESET)
-        self.is_from_host = self.text.startswith((_USAGE_RESET, _FROM_TEAMMATE)) or bool(
+        self.is_from_host = self.text.startswith((*_USAGE_RESET, _FROM_TEAMMATE)) or bool(
             _WRAPPER.match(self.text)
         )
         self.is_wake = self.text.startswith("<task-notification>") and prompts.WAKE in self.text

@@ -12,7 +12,6 @@ from pathlib import Path
 from typing import NamedTuple
 
 from iloop.system import files
-from iloop.system.errors import IloopError
 from iloop.system.stored import Json
 
 _MANAGED = (Path("/etc/claude-code"), Path("/Library/Application Support/ClaudeCode"))
@@ -26,6 +25,8 @@ class Source(NamedTuple):
     values: Json
     base: Path
     """Where its relative paths start."""
+    unreadable: str = ""
+    """Its text, if that is not valid JSON."""
 
     @property
     def is_managed(self) -> bool:
@@ -50,8 +51,8 @@ def read(*folders: Path) -> list[Source]:
 
 
 def _from_file(path: Path, base: Path | None = None) -> Iterator[Source]:
-    if os.path.isfile(path):
-        yield Source(path, _parse(files.read_text(path).strip() or "{}", path), base or path.parent)
+    if os.path.isfile(path) and os.access(path, os.R_OK):
+        yield _parse(path, files.read_text(path).strip() or "{}", base or path.parent)
 
 
 def _from_flags(folder: Path) -> Iterator[Source]:
@@ -59,7 +60,7 @@ def _from_flags(folder: Path) -> Iterator[Source]:
     line = " ".join(flags) or _command_line(os.environ.get("CLAUDE_PID", ""))
     for given in re.split(r"(?<!\S)--settings[= ]", line)[1:][-1:]:
         if given.startswith("{"):
-            yield Source(Path("--settings"), _parse(given, "--settings"), folder)
+            yield _parse(Path("--settings"), given, folder)
         else:
             path = re.sub(r"(?s)(?<=\.json) .*| -.*", "", given)
             yield from _from_file(folder / os.path.expanduser(path))
@@ -81,8 +82,8 @@ def _command_line(pid: str) -> str:
     return ""
 
 
-def _parse(content: str, where: object) -> Json:
+def _parse(path: Path, content: str, base: Path) -> Source:
     try:
-        return dict(json.JSONDecoder().raw_decode(content)[0])
+        return Source(path, dict(json.JSONDecoder().raw_decode(content)[0]), base)
     except (ValueError, TypeError):
-        raise IloopError(f"{where} is not valid JSON.", "Fix those settings.") from None
+        return Source(path, {}, base, unreadable=content)

@@ -144,6 +144,14 @@ def test_nobody_else_can_give_that_word(repo, lab):
         assert (done.returncode, "--unsandboxed" in done.stderr) == (1, True)
 
 
+def test_broken_settings_stop_a_start_only_if_they_speak_of_the_sandbox(repo, session):
+    repo.write({".claude/settings.json": '{"sandbox": {"enabled": true},}'})
+    assert "not valid JSON" in session.command("iloop", "x --verify false").shown
+    repo.write({".claude/settings.json": '{"model": "opus",}'})
+    session.start("x --verify false")
+    assert repo.state_file.exists()
+
+
 def test_a_program_in_the_project_does_not_build_the_sandbox(repo):
     settle(repo)
     for name in ("srt", "node", "bwrap"):

@@ -44,7 +44,12 @@ def is_inside() -> bool:
 
 def find(top: Path, root: Path) -> Sandbox | None:
     """The sandbox that the settings of this project turn on, if they do."""
-    sandbox = Sandbox(top, claude_settings.read(top, root))
+    sources = claude_settings.read(top, root)
+    for source in sources:
+        if '"sandbox"' in source.unreadable:
+            why = f"{source.path} is not valid JSON, so iloop cannot tell what its sandbox allows."
+            raise IloopError(why, "Fix those settings.")
+    sandbox = Sandbox(top, sources)
     return sandbox if sandbox.last("enabled") and not is_inside() else None
 
 
