@@ -19,6 +19,7 @@ from operator import attrgetter
 from pathlib import Path
 from typing import NamedTuple
 
+from iloop.record.layout import STATE_FILE
 from iloop.record.project import Project
 from iloop.system import git
 from iloop.tree import survey
@@ -88,15 +89,20 @@ def walk(top: Path, shared: Collection[str] = (), start: str = "") -> Iterator[t
                     continue
 
 
-def modified_since(top: Path, since: int, left_out: Iterable[str]) -> list[str]:
-    """The files and links. `find` takes a third of the time that `walk` would."""
+def modified_since(project: Project, since: int, left_out: Iterable[str]) -> list[str]:
+    """Of the files that `walk` lists. `find` is about twice as quick."""
     pruned = [word for path in left_out for word in ("-o", "-path", f"./{glob.escape(path)}")]
     with tempfile.NamedTemporaryFile() as marker:
         os.utime(marker.name, ns=(since, since))
         command = ["find", ".", "(", "-name", ".git", *pruned, ")", "-prune", "-o"]
         command += ["!", "-type", "d", "-newer", marker.name, "-print0"]
-        printed = subprocess.run(command, cwd=top, capture_output=True).stdout
-    return [path.removeprefix("./") for path in os.fsdecode(printed).split("\0")[:-1]]
+        printed = subprocess.run(command, cwd=project.top, capture_output=True).stdout
+    found = (path.removeprefix("./") for path in os.fsdecode(printed).split("\0")[:-1])
+    return [
+        path
+        for path in found
+        if not (STATE_FILE in path or survey.is_in_foreign_folder(project, project.top / path))
+    ]
 
 
 def stamp(file: str | Path) -> Stamp:

@@ -174,9 +174,7 @@ class UserTree:
         footprint = self._commands.footprint
         since = self._commands.left_at
         if footprint.sees_reads and not self._has_copies:
-            for path in inventory.modified_since(self._top, since, footprint.bulky):
-                if not survey.is_in_foreign_folder(self._project, self._top / path):
-                    yield path
+            yield from inventory.modified_since(self._project, since, footprint.bulky)
             yield from footprint.written_outside(since)
 
     def _name(self, path: str) -> str:

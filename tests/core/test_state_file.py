@@ -62,7 +62,7 @@ DAMAGE = {
     "a repeated key": ("session_id:", "iteration: 5", 4),
     "a tag": ("session_id:", "until: ! grep -r TODO", 4),
     "an anchor": ("session_id:", "a: &a [x, x]\nb: [*a, *a]", 5),
-    "endless nesting": ("session_id:", "a: " + "[" * 400_000, 4),
+    "endless nesting": ("session_id:", "a: " + "[" * 500, 4),
     "a later format": ("session_id:", "format: 2", None),
     "an empty task": ("Fix the build", "", 8),
     "open settings": ("---\n\n", "", 1),

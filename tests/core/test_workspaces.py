@@ -4,6 +4,8 @@ import json
 
 import pytest
 
+from iloop.evaluate import inventory
+from iloop.record.project import Project
 from tests.harness.lab import Lab, picture
 from tests.harness.terminal import wait_for
 from tests.harness.user import Workspace
@@ -302,3 +304,12 @@ class TestTheProbe:
         assert result["status"] == "keep"
         assert "PICKY" in result["reason"]
         assert result["reason"] == screen
+
+
+def test_the_files_that_a_gate_may_have_built_are_the_projects_own(repo):
+    since = inventory.now(repo.home / "clock")
+    inventory.now(repo.home / "clock")
+    ours = [".claude/iloop.local.md", ".claude/iloop/hooks", ".iloop/lab/ledger.tsv"]
+    others = [".claude/worktrees/other/out", "data[1]/large", ".git/notes"]
+    repo.write(dict.fromkeys(["build/a b", *ours, *others], ""))
+    assert inventory.modified_since(Project(repo.root), since, ["data[1]"]) == ["build/a b"]
