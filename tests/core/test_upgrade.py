@@ -5,6 +5,7 @@ Only paths and the machine's id were replaced. Never regenerate them.
 """
 
 import json
+import re
 import shutil
 import zlib
 from pathlib import Path
@@ -90,7 +91,8 @@ class TestEarlierReleases:
         assert "spec.txt" in session.stop(DONE).told
         assert space.read("spec.txt") == "fixed\n"
         space.write({"finished": ""})
-        assert session.stop(DONE).shown == screen
+        # A live loop's time runs on from a reading of another machine's clock.
+        assert re.sub(r" and [^:]+:", ":", session.stop(DONE).shown, count=1) == screen
         assert space.status["last"]["reason"] == "done"
         (check,) = space.rows("iteration")[-1]["checks"]
         assert (check["command"], check["exit_code"]) == ("test -e finished", 0)
