@@ -122,11 +122,12 @@ def _bind_despite_sandbox(event: Event, project: Project) -> Reply | None:
     """
     command = event.tool_input.get("command", "").strip()
     sandbox = allowed.is_binding(command) and approvals.sandbox_of(project)
-    if not sandbox:
+    if not sandbox or event.is_in_plan_mode:
         return None
     bash.adopt_environment(event.session_id)
     _, verb, *checks = shlex.split(command)
-    is_plain_check = verb == "verify" and not any(each.startswith("-") for each in checks)
+    are_whole_lines = len(checks) == 1 or all(" " in each.strip() for each in checks)
+    is_plain_check = verb == "verify" and are_whole_lines and not "".join(checks).startswith("-")
     if is_plain_check and sandbox.allows_any_command and (loop := event.own_loop()):
         return _bind_here(event, loop, checks)
     if Path(shutil.which("iloop") or "/").resolve().is_relative_to(project.top):

@@ -191,9 +191,8 @@ class Prompt:
         self.is_tick = self.text.startswith("[iloop tick ")
         self.is_command = self.text.startswith("/")
         self.is_usage_reset = self.text.startswith(_USAGE_RESET)
-        self.is_from_host = self.text.startswith((*_USAGE_RESET, _FROM_TEAMMATE)) or bool(
-            _WRAPPER.match(self.text)
-        )
+        is_relayed = self.text.startswith(_FROM_TEAMMATE) or bool(_WRAPPER.match(self.text))
+        self.is_from_host = self.is_usage_reset or is_relayed
         self.is_wake = self.text.startswith("<task-notification>") and prompts.WAKE in self.text
 
     def is_from_a_person(self, loop: Loop) -> bool:
