@@ -15,6 +15,8 @@ from iloop.system import files
 from iloop.system.stored import Json
 
 _MANAGED = (Path("/etc/claude-code"), Path("/Library/Application Support/ClaudeCode"))
+# A flag inside a rule, as in `Bash(pytest -q)`, does not end the list of rules.
+_UP_TO_NEXT_FLAG = r"((?:\([^)]*\)|[^(])*?)(?= -|$)"
 
 # The flags that `iloop run` passes on to claude.
 flags: list[str] = []
@@ -65,7 +67,7 @@ def _from_flags(folder: Path) -> Iterator[Source]:
             path = re.sub(r"(?s)(?<=\.json) .*| -.*", "", given)
             yield from _from_file(folder / os.path.expanduser(path))
     for kind, flag in (("allow", "allowed"), ("deny", "disallowed")):
-        for given in re.findall(rf"(?<!\S)--{flag}(?:Tools|-tools)[= ](.*?)(?= -|$)", line):
+        for given in re.findall(rf"(?<!\S)--{flag}(?:Tools|-tools)[= ]{_UP_TO_NEXT_FLAG}", line):
             rules = re.findall(r"\w+(?:\(.*?\))?", given)
             yield Source(Path(f"--{flag}Tools"), {"permissions": {kind: rules}}, folder)
 

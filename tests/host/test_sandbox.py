@@ -70,6 +70,14 @@ def test_the_sandbox_allows_no_binding_in_the_users_place(claude, model, repo, s
     assert (repo.root / "ran").exists() and not repo.rows("bind")
 
 
+def test_a_rule_for_one_command_allows_no_binding(claude, model, repo):
+    settle(repo)
+    claude.permissions = ["--permission-mode", "acceptEdits", "--allowedTools", "Bash(pytest -q)"]
+    model.says(bash('iloop verify "test -e made"'), "Tried.")
+    claude.ask("/iloop make it --max-iterations 1")
+    assert repo.rows("iteration") and not repo.rows("bind")
+
+
 def test_the_wizard_starts_a_campaign_whose_commands_are_confined(open_terminal, model, repo, lab):
     settle(repo)
     repo.commit({"src/step.sh": "true\n", "bench.sh": "sh src/step.sh; " + repo.read("bench.sh")})
