@@ -86,9 +86,7 @@ class Checkout:
 
 
 class Checkouts:
-    """A `Measurer` of the old version and the new one, which trade folders so that neither has
-    the better one.
-    """
+    """Measures the old version and the new one. They trade folders, so that neither is favoured."""
 
     swap_seconds = 0.0
 
@@ -136,6 +134,7 @@ class Checkouts:
         return filecmp.cmp(one, other)
 
     def trade_folders(self) -> None:
+        """Swap the two versions' folders, and build each again."""
         both = (self.old, self.new)
         parked = [each.top.with_name(".parked") for each in both]
         held = [[it for it in self.differing if _is_file(each.top / it)] for each in both]

@@ -87,7 +87,7 @@ class Measurer(Protocol):
 
 
 class Evaluator(Measurer, Protocol):
-    """It also builds and gates, and looks after the user's tree."""
+    """A measurer that also builds and gates, and looks after the user's tree."""
 
     def prepare(self, version: str) -> None:
         """Make a version ready for its gate."""

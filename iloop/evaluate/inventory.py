@@ -90,7 +90,7 @@ def walk(top: Path, shared: Collection[str] = (), start: str = "") -> Iterator[t
 
 
 def modified_since(project: Project, since: int, left_out: Iterable[str]) -> list[str]:
-    """Of the files that `walk` lists. `find` is about twice as quick."""
+    """The project's files that were modified after this time. `find` is quicker than `walk`."""
     pruned = [word for path in left_out for word in ("-o", "-path", f"./{glob.escape(path)}")]
     with tempfile.NamedTemporaryFile() as marker:
         os.utime(marker.name, ns=(since, since))

@@ -211,7 +211,7 @@ class VersionSampler:
 
 
 class CampaignSampler(VersionSampler):
-    """It also holds the runs to what the campaign remembers, and to the user's tree."""
+    """A sampler that also holds the runs to what the campaign remembers, and to the user's tree."""
 
     def __init__(
         self,
