@@ -99,13 +99,14 @@ class Leftovers:
 
     def _listings(self, folder: str) -> Iterator[tuple[str, set[str]]]:
         """The names in this folder, and in each one below that is worth looking through."""
-        entries = list(survey.own_entries(folder))
+        entries = survey.all_entries(folder)
         yield folder, {entry.name for entry in entries}
-        for inner in (f"{it.path}/" for it in entries if it.is_dir(follow_symlinks=False)):
-            name = self._from_root(inner)
-            is_data = name in self._ignored and len(self._files(name)) == _MOST_IN_A_FOLDER
-            if self._is_open(name) and not (is_data or name in self._outputs):
-                yield from self._listings(inner)
+        for inner in [it.path for it in entries if it.is_dir(follow_symlinks=False)]:
+            name = self._from_root(f"{inner}/")
+            if survey.is_foreign(inner) or name in self._outputs or not self._is_open(name):
+                continue
+            if name not in self._ignored or len(self._files(name)) < _MOST_IN_A_FOLDER:
+                yield from self._listings(f"{inner}/")
 
     def _new_files(self) -> Iterator[str]:
         """A new name changes the time of its folder, so most folders need not be read again."""

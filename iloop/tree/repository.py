@@ -136,13 +136,7 @@ class Repository(ObjectStore):
 
     def commit(self, parent: str, entries: Entries, message: str, *, sign: bool) -> str:
         """A commit that changes these files. It is on no branch yet."""
-        with self._scratch() as git:
-            git.raw("read-tree", parent)
-            objects.update_index(git, entries)
-            tree = git.text("write-tree")
-        for path in self.changed(parent, tree):
-            if path not in entries:  # A file took the place of its folder, or the other way round.
-                raise Conflict(path)
+        tree = self._tree_with(parent, entries)
         identity = {}
         if not self.git.maybe("var", "GIT_COMMITTER_IDENT"):
             for role in ("AUTHOR", "COMMITTER"):
@@ -151,6 +145,40 @@ class Repository(ObjectStore):
         git = Git(self._project.top, **identity)
         signing = "--gpg-sign" if sign else "--no-gpg-sign"
         return git.text("commit-tree", signing, "-p", parent, tree, feed=f"{message}\n".encode())
+
+    def _tree_with(self, parent: str, entries: Entries) -> str:
+        """Only the folders of these files are read and written, however large the repository."""
+        files = {Path(path): entry for path, entry in entries.items()}
+        # For each folder, its names and their mode, type and id.
+        folders: dict[Path, dict[str, str]] = {it: {} for path in files for it in path.parents}
+        only = [f"{it}/" for it in folders] if len(folders) < objects.MOST_ARGUMENTS else []
+        for record in self.git.records("ls-tree", "-zt" if only else "-ztr", parent, "--", *only):
+            header, _, name = record.partition("\t")
+            path = Path(name)
+            if path.parent in folders and path not in (folders if " tree " in header else files):
+                folders[path.parent][path.name] = header
+
+        def put(path: Path, header: str) -> None:
+            if path.name in folders[path.parent]:  # A file and a folder want the same place.
+                raise Conflict(str(path))
+            folders[path.parent][path.name] = header
+
+        for path, entry in files.items():
+            if entry:
+                put(path, f"{objects.git_mode(entry.mode):o} blob {entry.blob}")
+        for depth in range(max(len(it.parts) for it in folders), 0, -1):
+            level = [it for it in folders if len(it.parts) == depth and folders[it]]
+            for folder, tree in zip(level, self._write_trees([folders[it] for it in level])):
+                put(folder, f"040000 tree {tree}")
+        return self._write_trees([folders[Path()]])[0]
+
+    def _write_trees(self, trees: list[dict[str, str]]) -> list[str]:
+        records = []
+        for tree in trees:
+            records += [*(f"{header}\t{name}" for name, header in tree.items()), ""]
+        # A partial clone lacks some of the objects.
+        command = ("mktree", "-z", "--batch", "--missing")
+        return self.git.text(*command, feed=nul_joined(records)).split()
 
     def changed(self, before: str, after: str) -> list[str]:
         return self.git.records("diff-tree", "-r", "-z", "--name-only", before, after)

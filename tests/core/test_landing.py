@@ -5,6 +5,11 @@ import shutil
 
 import pytest
 
+from iloop.record.project import Project
+from iloop.tree import objects
+from iloop.tree.merge import Conflict
+from iloop.tree.objects import FileEntry
+from iloop.tree.repository import Repository
 from tests.harness.lab import Lab, picture
 from tests.harness.user import Workspace
 
@@ -326,3 +331,43 @@ def test_a_keep_committed_by_hand_beneath_one_that_was_landed(repo, begun):
     keep(begun, 70)
     land(repo)
     assert subjects(repo)[:4] == ["to 70", "to 80", "by hand", "work"]
+
+
+@pytest.mark.parametrize("most_arguments", [1000, 0])
+@pytest.mark.parametrize(
+    "changed",
+    [
+        {"a/b/deep": "new", "a/tab\there": "odd", "new/er/[x]*": "odd"},
+        {"a/b/deep": None},
+        {"a/b/deep": None, "a/b": "a file where a folder was"},
+        {"top": None, "top/inner": "a folder where a file was"},
+        {"a/b/deep": None, "a/other": None, "a.txt": None, "top": None},
+    ],
+)
+def test_a_commit_has_the_tree_that_git_add_makes(repo, monkeypatch, changed, most_arguments):
+    monkeypatch.setattr(objects, "MOST_ARGUMENTS", most_arguments)
+    repo.git("rm", "-rq", "--ignore-unmatch", ".")
+    repo.commit(dict.fromkeys(["a/b/deep", "a/other", "a.txt", "top"], "old"))
+    repository = Repository(Project(repo.root))
+    entries = {
+        path: content and FileEntry(0o100644, repository.write(content.encode()))
+        for path, content in changed.items()
+    }
+
+    commit = repository.commit("HEAD", entries, "a keep", sign=False)
+
+    for path in [path for path, content in changed.items() if not content]:
+        repo.git("rm", "-q", path)
+    repo.write({path: content for path, content in changed.items() if content})
+    repo.git("add", "-A")
+    assert repo.git("rev-parse", f"{commit}^{{tree}}") == repo.git("write-tree")
+
+
+@pytest.mark.parametrize("path", ["a", "top/inner"])
+def test_a_commit_drops_no_file_to_make_room(repo, path):
+    repo.commit({"a/other": "old", "top": "old"})
+    repository = Repository(Project(repo.root))
+    entries = {path: FileEntry(0o100644, repository.write(b"new"))}
+
+    with pytest.raises(Conflict, match=path.partition("/")[0]):
+        repository.commit("HEAD", entries, "a keep", sign=False)
