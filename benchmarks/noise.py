@@ -40,6 +40,15 @@ def drift(rng):
         yield value * level
 
 
+def phases(rng):
+    """A shared machine is steady for some seconds, and then changes its speed."""
+    level = 1.0
+    for value in gaussian(rng, 0.02):
+        if rng.random() < 0.01:
+            level = rng.uniform(1, 1.5)
+        yield value * level
+
+
 def real(rng):
     for index in itertools.count(rng.randrange(len(TIMINGS))):
         yield TIMINGS[index % len(TIMINGS)]
@@ -82,6 +91,20 @@ class Machine(InTurn):
         self.runs = 0
 
 
+class SlowBuild(Machine):
+    """Each change of version takes a build, during which the machine goes on changing."""
+
+    swap_seconds = IDLE_RUNS
+    built = Side.CANDIDATE
+
+    def measure(self, side=Side.INCUMBENT):
+        if side is not self.built:
+            runs = self.runs
+            self.idle()
+            self.built, self.runs = side, runs
+        return super().measure(side)
+
+
 def product(allowed_seconds=0, **settings):
     def keeps(machine):
         profile = calibrate(machine.measure(), machine.measure, allowed_seconds)
@@ -110,6 +133,7 @@ RULES = {
     "iloop": (product(), 1),
     "iloop, 4 parts": (product(), 4),
     "iloop, thorough": (product(thorough=True), 1),
+    "iloop, slow build": (product(), 1),
     "iloop, expensive": (product(allowed_seconds=5), 1),
     "iloop, expensive and thorough": (product(allowed_seconds=5, thorough=True), 1),
     "iloop, smaller code": (product(accept_no_worse=True), 1),
@@ -129,7 +153,8 @@ def simulate(rule, noise, factor, trials):
     rng = random.Random(f"{rule} {noise.__name__} {factor}")
     kept = runs = 0
     for _ in range(trials):
-        machine = Machine(noise, factor if isinstance(factor, tuple) else (factor,) * parts, rng)
+        factors = factor if isinstance(factor, tuple) else (factor,) * parts
+        machine = (SlowBuild if "slow build" in rule else Machine)(noise, factors, rng)
         kept += keeps(machine)
         runs += machine.runs
     return Result(100 * kept / trials, runs / trials)

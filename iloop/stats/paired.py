@@ -104,14 +104,12 @@ def describe_wins(samples: Samples, part: str | None = None) -> str:
 
 
 def _test_of_total(samples: Samples, effort: Effort) -> Score | SequentialTest:
-    """Single runs in turn have such wild outliers that only wins and losses can be counted."""
+    """Between runs in turn the machine can change so much that only wins can be counted."""
     margin = samples.min_gain * MARGIN
-    if samples.sampler.is_together:
-        margin = max(margin, together.FOLDER_BIAS)
-    has_steady_blocks = samples.runs_a_side > 1 and not samples.profile.uses_seed
-    if samples.sampler.is_together or has_steady_blocks:
-        return SequentialTest(samples.expected_spread, samples.min_gain, margin, effort.limits)
-    return Score(margin, effort.bar, effort.floor, effort.most_pairs, LAST_PAIR_REBATE)
+    if not samples.sampler.is_together:
+        return Score(margin, effort.bar, effort.floor, effort.most_pairs, LAST_PAIR_REBATE)
+    margin = max(margin, together.FOLDER_BIAS)
+    return SequentialTest(samples.expected_spread, samples.min_gain, margin, effort.limits)
 
 
 class _PairedRule:
@@ -122,7 +120,9 @@ class _PairedRule:
         self._samples = samples
         self._effort = effort
         affordable = min(effort.most_pairs, samples.affordable_pairs)
-        self._most_pairs = max(effort.landslide_pairs, affordable)
+        # Slow builds may leave time for fewer pairs than a score needs to pass.
+        fewest = effort.bar if samples.sampler.swap_seconds else effort.landslide_pairs
+        self._most_pairs = max(fewest, affordable)
         self._total = _test_of_total(samples, effort)
         self._parts: dict[str, Score] = {}
         for part in samples.profile.parts:

@@ -3,9 +3,11 @@
 A few hundred trials cannot resolve those figures, so each limit leaves room for chance.
 """
 
+import random
+
 import pytest
 
-from benchmarks.noise import NOISES, gaussian, quiet, real, simulate
+from benchmarks.noise import NOISES, SlowBuild, gaussian, phases, product, quiet, real, simulate
 from iloop.stats.noise import detectable_gain
 from tests.harness.scripted_runs import expensive, noisy
 
@@ -60,3 +62,16 @@ def test_smaller_code_is_kept_if_a_quiet_metric_stays_level():
 @pytest.mark.parametrize("rule", ["iloop, smaller code", "iloop, smaller code, expensive"])
 def test_smaller_code_is_rarely_kept_if_it_is_three_percent_slower(rule):
     assert simulate(rule, gaussian, 1.03, 300).kept < 3.5
+
+
+@pytest.mark.parametrize("noise", [phases, real])
+def test_a_machine_that_changes_speed_during_slow_builds_rarely_makes_a_keep(noise):
+    assert simulate("iloop, slow build", noise, 1, 600).kept < 1.5
+    assert simulate("iloop, slow build", noise, 0.9, 100).kept > 60
+
+
+def test_a_gain_is_kept_though_only_a_few_builds_fit_in_the_time():
+    rng = random.Random(0)
+    seconds_for_a_pair = SlowBuild.swap_seconds + 18
+    keeps = product(allowed_seconds=6 * seconds_for_a_pair)
+    assert keeps(SlowBuild(quiet, (0.9,), rng))
