@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 import re
 from collections.abc import Callable, Iterable, Iterator
+from contextlib import suppress
 from itertools import islice
 
 from iloop.evaluate import inventory
@@ -99,7 +100,9 @@ class Leftovers:
 
     def _listings(self, folder: str) -> Iterator[tuple[str, set[str]]]:
         """The names in this folder, and in each one below that is worth looking through."""
-        entries = survey.all_entries(folder)
+        entries: list[os.DirEntry[str]] = []
+        with suppress(OSError):  # `own_entries` would look at each file, at twice the cost.
+            entries = list(os.scandir(folder))
         yield folder, {entry.name for entry in entries}
         for inner in [it.path for it in entries if it.is_dir(follow_symlinks=False)]:
             name = self._from_root(f"{inner}/")

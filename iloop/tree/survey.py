@@ -201,19 +201,13 @@ def walk(root: Path, folder: str = "") -> Iterator[str]:
             yield path
 
 
-def all_entries(folder: str | Path) -> list[os.DirEntry[str]]:
-    """Empty if the folder is gone, or closed to us."""
-    with suppress(OSError), os.scandir(folder) as entries:
-        return list(entries)
-    return []
-
-
 def own_entries(folder: str | Path) -> Iterator[os.DirEntry[str]]:
     """What a folder holds, apart from iloop's own files and other work trees."""
-    for entry in all_entries(folder):
-        is_folder = entry.is_dir(follow_symlinks=False)
-        if not (is_foreign(entry.path) if is_folder else STATE_FILE in entry.path):
-            yield entry
+    with suppress(OSError), os.scandir(folder) as entries:
+        for entry in entries:
+            is_folder = entry.is_dir(follow_symlinks=False)
+            if not (is_foreign(entry.path) if is_folder else STATE_FILE in entry.path):
+                yield entry
 
 
 def is_foreign(folder: str) -> bool:
