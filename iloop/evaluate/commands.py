@@ -6,7 +6,7 @@ import shlex
 import stat
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass, field, replace
+from dataclasses import field, replace
 from functools import partial
 from pathlib import Path
 from typing import NamedTuple
@@ -26,6 +26,7 @@ from iloop.system.files import MEGABYTE
 from iloop.system.process import cores, processes
 from iloop.system.process.cores import SharedCore
 from iloop.system.process.result import CommandResult
+from iloop.system.quick import dataclass
 
 # From here up, an exit code is the shell's: the program could not run, or was killed.
 _SHELL_EXIT_CODES = 126

@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Protocol
 
 from iloop.system import stored, text
 from iloop.system.errors import IloopError
+from iloop.system.quick import dataclass
 
 if TYPE_CHECKING:
     from iloop.evaluate.commands import Commands

@@ -9,7 +9,7 @@ import os
 import stat
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import field
 from itertools import islice
 from pathlib import Path
 
@@ -17,6 +17,7 @@ from iloop.evaluate import inventory, mirror
 from iloop.evaluate.inventory import Reads, Stamp
 from iloop.system import stored
 from iloop.system.files import MEGABYTE
+from iloop.system.quick import dataclass
 
 # An ignored input that no command writes to is not copied from this size on.
 _BULKY_FILES = 50_000

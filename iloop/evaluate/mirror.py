@@ -5,7 +5,6 @@ Workspaces, iloop's own git worktrees and the replicas on a cluster are all made
 
 from __future__ import annotations
 
-import ctypes
 import fcntl
 import marshal
 import os
@@ -175,6 +174,8 @@ def can_clone(file: Path, folder: Path) -> bool:
 def _clone(source: Path, target: Path) -> bool:
     """A copy that takes no room until one side changes. APFS, btrfs and XFS can make one."""
     if sys.platform == "darwin":
+        import ctypes
+
         return not ctypes.CDLL(None).clonefile(os.fsencode(source), os.fsencode(target), 0)
     with source.open("rb") as original, target.open("wb") as copy, suppress(OSError):
         fcntl.ioctl(copy, _FICLONE, original.fileno())

@@ -6,7 +6,7 @@ import json
 import os
 from collections.abc import Iterator
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from itertools import islice
 from pathlib import Path
 from typing import NamedTuple
@@ -15,6 +15,7 @@ from iloop.record.project import Project
 from iloop.system import files, places, stored
 from iloop.system.errors import IloopError
 from iloop.system.git import GitError
+from iloop.system.quick import dataclass
 from iloop.tree import survey
 from iloop.tree.survey import Survey
 

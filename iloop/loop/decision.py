@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import dataclass, field, replace
+from dataclasses import field, replace
 from functools import partial
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -13,6 +13,7 @@ from iloop.loop.state.lifecycle import End, Pause
 from iloop.loop.state.loop import Driver, HostLimits, Loop, Phase
 from iloop.system import clock, places, text
 from iloop.system.process.result import never
+from iloop.system.quick import dataclass
 
 if TYPE_CHECKING:
     from iloop.optimize.trial.trial import Tried

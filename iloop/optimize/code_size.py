@@ -70,13 +70,10 @@ def words(source: str) -> list[str]:
 def sources(snapshots: Snapshots, snapshot: str, paths: list[str]) -> dict[str, str | None]:
     """The text of those files that exist; None for one that is too large to read."""
     entries = snapshots.entries(snapshot, paths)
-    return {path: _text(snapshots, entry.blob) for path, entry in entries.items() if entry}
-
-
-@lru_cache(maxsize=64)  # An experiment looks at its files several times, and git is slow to start.
-def _text(snapshots: Snapshots, blob: str) -> str | None:
-    content = snapshots.content(blob)
-    return None if content is None else content.decode(errors="replace")
+    contents = {path: snapshots.content(entry.blob) for path, entry in entries.items() if entry}
+    return {
+        path: None if it is None else it.decode(errors="replace") for path, it in contents.items()
+    }
 
 
 def is_code(path: str) -> bool:

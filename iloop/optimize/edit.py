@@ -47,6 +47,10 @@ class Edit:
         return {"old": self.old, "new": self.new}
 
     @cached_property
+    def patch(self) -> bytes:
+        return self._snapshots.patch(*self._versions, self._paths)
+
+    @cached_property
     def _code(self) -> list[dict[str, str | None]]:
         return [code_size.code(self._snapshots, each, self._paths) for each in self._versions]
 

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import os
 from contextlib import nullcontext
-from dataclasses import dataclass
 
 from iloop.evaluate.commands import CommandFailed
 from iloop.evaluate.evaluator import Interference, Pairing, SavedMeanwhile
@@ -22,6 +21,7 @@ from iloop.proof.review import Review
 from iloop.record.approvals import Context
 from iloop.system import clock, files, text
 from iloop.system.errors import IloopError
+from iloop.system.quick import dataclass
 from iloop.tree import aside, merge, restore
 
 _MOST_DIFFERENCES = 10

@@ -9,7 +9,6 @@ from __future__ import annotations
 import json
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass
 from pathlib import Path
 
 from iloop.optimize.campaign import ledger, strategy
@@ -20,6 +19,7 @@ from iloop.record.project import Project
 from iloop.system import failures, files, stored, text
 from iloop.system.errors import IloopError
 from iloop.system.git import GitError
+from iloop.system.quick import dataclass
 from iloop.tree import aside, restore, swapping
 from iloop.tree.objects import Entries
 from iloop.tree.survey import Survey

@@ -4,11 +4,12 @@ from __future__ import annotations
 
 import re
 from collections.abc import Collection
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 from iloop.readers.runners.counts import TestCounts
 from iloop.system import stored, text
 from iloop.system.process.result import CommandResult
+from iloop.system.quick import dataclass
 
 # The shell's exit codes for a command that is not executable, or not found.
 _CANNOT_RUN = (126, 127)

@@ -5,13 +5,13 @@ from __future__ import annotations
 import os
 from collections.abc import Callable, Iterable
 from contextlib import suppress
-from dataclasses import dataclass
 from pathlib import Path
 
 from iloop.record.project import Project
 from iloop.system import files, stored, text
 from iloop.system.errors import IloopError
 from iloop.system.process import processes
+from iloop.system.quick import dataclass
 
 # A terminal command adds itself here to show progress.
 listeners: list[Callable[[Activity], None]] = []

@@ -8,11 +8,11 @@ from __future__ import annotations
 import json
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass
 
 from iloop.record import locks
 from iloop.record.project import Project
 from iloop.system import files, stored
+from iloop.system.quick import dataclass
 
 
 class Hook(stored.StrEnum):

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from decimal import Decimal
 from statistics import median, stdev
 
@@ -13,6 +13,7 @@ from iloop.readers.reading import Pair, Reading
 from iloop.stats import figures
 from iloop.stats.figures import equal, percent
 from iloop.system import stored
+from iloop.system.quick import dataclass
 
 NOISY_MIN_GAIN = 1.0
 # With time for fewer pairs than this, the paired rule misses too many real gains.

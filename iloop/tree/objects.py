@@ -6,7 +6,7 @@ import hashlib
 import os
 import stat
 from collections.abc import Iterable
-from functools import cache
+from functools import cache, lru_cache
 from pathlib import Path
 from typing import NamedTuple, Optional
 
@@ -22,6 +22,7 @@ VERSIONS_KEPT = 4
 """How many versions of each large file stay, besides those that are still needed."""
 # With more paths than this, git is asked about all files, to keep its command line short.
 MOST_ARGUMENTS = 1000
+_CONTENTS_REMEMBERED = 16
 
 
 class FileEntry(NamedTuple):
@@ -50,8 +51,10 @@ class Change(NamedTuple):
 class ObjectStore:
     def __init__(self, git: Git) -> None:
         self.git = git
+        # An experiment reads its files several times, and git is slow to start.
+        self.content = lru_cache(_CONTENTS_REMEMBERED)(self._read)
 
-    def content(self, blob: str) -> bytes | None:
+    def _read(self, blob: str) -> bytes | None:
         """None for a large file."""
         content = b""
         for chunk in self.git.chunks("cat-file", "blob", blob):
@@ -73,9 +76,13 @@ class ObjectStore:
             file.chmod(stat.S_IMODE(entry.mode))
 
     def overwrite(self, entry: FileEntry, file: Path) -> None:
+        # Git would not say why it could not write to the file, so it does not write itself.
+        content = self.content(entry.blob)
         with file.open("wb") as output:
-            # Git would not say why it could not write to the file, so it does not write itself.
-            output.writelines(self.git.chunks("cat-file", "blob", entry.blob))
+            if content is None:
+                output.writelines(self.git.chunks("cat-file", "blob", entry.blob))
+            else:
+                output.write(content)
 
 
 def git_mode(mode: int) -> int:

@@ -17,30 +17,29 @@ from iloop.tree.objects import Entries, Files, ObjectStore
 from iloop.tree.snapshots import Snapshots
 
 # While each of these is unfinished, git has a file or folder of that name, or a reference.
-_FILES = {
+_OPERATIONS = {
     "rebase-merge": "rebase",
     "rebase-apply": "rebase",
     "MERGE_HEAD": "merge",
+    "CHERRY_PICK_HEAD": "cherry-pick",
+    "REVERT_HEAD": "revert",
     "sequencer": "cherry-pick or revert",
     "BISECT_LOG": "bisect",
 }
-_REFERENCES = {"CHERRY_PICK_HEAD": "cherry-pick", "REVERT_HEAD": "revert"}
 
 
 def unfinished_operation(project: Project) -> str:
     """The name of the git operation that the work tree is in the middle of, if any."""
-    if not project.own_git_dir:
+    folder = project.own_git_dir
+    if not folder:
         return ""
-    found = [
-        operation for name, operation in _FILES.items() if (project.own_git_dir / name).exists()
-    ]
-    if "rebase" in found:
-        return "rebase"
-    # In a reftable repository, a reference is no file.
-    asked = "".join(f"{name}\n" for name in _REFERENCES).encode()
-    answers = Git(project.top).text("cat-file", "--batch-check", feed=asked).splitlines()
-    picks = [it for it, answer in zip(_REFERENCES.values(), answers) if " commit " in answer]
-    return next(iter([*picks, *found]), "")
+    has_reftable = (folder / "reftable").exists()  # There, a reference is no file.
+    for name, operation in _OPERATIONS.items():
+        if (folder / name).exists():
+            return operation
+        if has_reftable and name.endswith("_HEAD") and Git(project.top).resolve(name):
+            return operation
+    return ""
 
 
 class Repository(ObjectStore):

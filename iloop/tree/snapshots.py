@@ -13,7 +13,6 @@ import tempfile
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
 from pathlib import Path
 from typing import IO
 
@@ -22,6 +21,7 @@ from iloop.record.project import Project
 from iloop.system import files, secrets, stored, text
 from iloop.system.errors import IloopError
 from iloop.system.git import Git, nul_joined
+from iloop.system.quick import dataclass
 from iloop.tree import objects
 from iloop.tree.objects import (
     LARGEST_IN_MEMORY,

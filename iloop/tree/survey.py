@@ -7,7 +7,6 @@ import stat
 import zlib
 from collections.abc import Iterator
 from contextlib import suppress
-from dataclasses import dataclass
 from itertools import islice, takewhile
 from pathlib import Path
 
@@ -15,6 +14,7 @@ from iloop.record.layout import LOCAL_FOLDER, STATE_FILE, VIEWS_FOLDER
 from iloop.record.project import Project
 from iloop.system import files, git, places, stored
 from iloop.system.git import Git
+from iloop.system.quick import dataclass
 
 # What tools leave behind. It is never anybody's work, whether or not git ignores it.
 _CACHE_FOLDERS = {

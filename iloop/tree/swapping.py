@@ -4,10 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Container, Iterator
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass
 
 from iloop.record.project import Project
 from iloop.system import files, stored, text
+from iloop.system.quick import dataclass
 from iloop.tree import aside, merge, restore, versions
 from iloop.tree.objects import Entries
 from iloop.tree.snapshots import Snapshots

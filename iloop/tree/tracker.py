@@ -8,19 +8,22 @@ here says what becomes of it.
 from __future__ import annotations
 
 from collections.abc import Container, Iterator
-from dataclasses import dataclass
 from enum import Enum, auto
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from iloop.record.project import Project
 from iloop.system import files, stored, text
 from iloop.system.errors import IloopError
+from iloop.system.quick import dataclass
 from iloop.tree import aside, objects, restore, survey
 from iloop.tree.objects import Files
 from iloop.tree.repository import Repository, unfinished_operation
-from iloop.tree.scope import Scope
 from iloop.tree.snapshots import Snapshots
 from iloop.tree.survey import Survey
+
+if TYPE_CHECKING:  # Every Stop needs the table, and few need the library behind a scope.
+    from iloop.tree.scope import Scope
 
 
 class Control(Enum):

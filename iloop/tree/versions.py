@@ -8,13 +8,13 @@ import os
 from collections import defaultdict
 from collections.abc import Iterable
 from contextlib import suppress
-from dataclasses import dataclass
 from pathlib import Path
 
 from iloop.record.project import Project
 from iloop.system import files, stored
 from iloop.system.errors import IloopError
 from iloop.system.files import MEGABYTE
+from iloop.system.quick import dataclass
 from iloop.tree import survey
 from iloop.tree.objects import SUBMODULE, Change, Entries, FileEntry, git_mode
 from iloop.tree.repository import Repository

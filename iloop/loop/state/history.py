@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from dataclasses import dataclass
 from itertools import chain, count
 from typing import TypeVar
 
@@ -14,6 +13,7 @@ from iloop.record.approvals import Terms
 from iloop.record.journal import Journal, Row
 from iloop.record.project import Project
 from iloop.system import clock, stored, text
+from iloop.system.quick import dataclass
 
 
 class EndReason(stored.StrEnum):

@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import math
-from dataclasses import dataclass, field
+from dataclasses import field
 from typing import TYPE_CHECKING, NamedTuple
 
 from iloop.proof.checks import is_ci
 from iloop.record.approvals import NOTIFY_KEY, UNSANDBOXED_KEY, Terms
 from iloop.system import clock, stored
+from iloop.system.quick import dataclass
 from iloop.system.settings import (
     COUNT,
     DURATION,

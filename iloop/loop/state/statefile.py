@@ -5,7 +5,6 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
 from pathlib import Path
 from typing import TypeVar
 
@@ -24,6 +23,7 @@ from iloop.record.layout import STATE_FILE
 from iloop.record.project import Project
 from iloop.system import files, settings, text, yamlfile
 from iloop.system.errors import IloopError
+from iloop.system.quick import dataclass
 from iloop.system.settings import SWITCH, Values, setting
 from iloop.system.yamlfile import Document
 

@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 import re
-from dataclasses import dataclass
 
 from iloop import prompts
 from iloop.optimize.campaign.limits import LIMITS
 from iloop.record.approvals import UNSANDBOXED_KEY, Terms
 from iloop.system import settings, stored
 from iloop.system.errors import IloopError
+from iloop.system.quick import dataclass
 from iloop.system.settings import (
     COUNT,
     DURATION,

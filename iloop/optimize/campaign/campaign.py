@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import AbstractContextManager
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import cached_property
 from itertools import islice, takewhile
 from typing import Any
@@ -33,6 +33,7 @@ from iloop.record.project import Project
 from iloop.system import files, stored, text
 from iloop.system.errors import IloopError
 from iloop.system.process.result import never
+from iloop.system.quick import dataclass
 from iloop.tree import globs
 from iloop.tree.objects import Change, Entries, FileEntry
 from iloop.tree.scope import CampaignScope, Rules

@@ -6,7 +6,7 @@ import operator
 import re
 from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from statistics import median
 from typing import Any, NamedTuple
 
@@ -16,6 +16,7 @@ from iloop.readers.reading import GENERAL, REGEX, Pair, Reading, key
 from iloop.stats.figures import chained, equal, with_unit
 from iloop.stats.together import names_time_or_rate
 from iloop.system import stored, text
+from iloop.system.quick import dataclass
 from iloop.system.settings import Kind
 
 _LIMIT = re.compile(r"([^<>=≤≥]+)(<=|>=|<|>|≤|≥)([^<>=≤≥]+)")

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
 from typing import Any
 
 from iloop.optimize.campaign.limits import Figures
@@ -12,6 +11,7 @@ from iloop.proof.review import Review
 from iloop.record.journal import Row
 from iloop.stats.samples import Comparison
 from iloop.system import stored
+from iloop.system.quick import dataclass
 
 
 @dataclass
@@ -111,7 +111,6 @@ class Experiment(VersionRow):
         return self.cause is Cause.GATE and bool(self.comparison and self.comparison.improved)
 
 
-@dataclass
 class Attempt(Experiment):
     """An experiment that was sent back to be fixed. It uses no budget, and has no ledger line."""
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 from iloop.evaluate.evaluator import Pairing
 from iloop.optimize.campaign.answers import Expected
@@ -12,6 +12,7 @@ from iloop.readers.runners.counts import TestCounts
 from iloop.stats.figures import with_unit
 from iloop.stats.noise import NoiseProfile
 from iloop.system import stored, text
+from iloop.system.quick import dataclass
 
 CRASH_LIMIT = 5
 _LIMITED_FIGURES = stored.ListOf(LimitedFigure)

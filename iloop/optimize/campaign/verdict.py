@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field, replace
+from dataclasses import field, replace
 from typing import NamedTuple
 
 from iloop.evaluate.commands import CommandFailed, Stage
@@ -11,6 +11,7 @@ from iloop.optimize.campaign.state import CampaignState, Status
 from iloop.stats.noise import NoiseProfile
 from iloop.stats.samples import Comparison, Outcome
 from iloop.system import stored, text
+from iloop.system.quick import dataclass
 
 BUILD_FIXES = 3
 

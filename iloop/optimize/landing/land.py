@@ -6,8 +6,6 @@ So the keeps are applied three times over: to HEAD, to the index, and to files t
 
 from __future__ import annotations
 
-from dataclasses import dataclass
-
 from iloop.optimize import suspicion
 from iloop.optimize.campaign.campaign import Campaign
 from iloop.optimize.landing import branch, keeps
@@ -15,6 +13,7 @@ from iloop.optimize.landing.keeps import Keep, KeepConflict
 from iloop.system import failures, files, stored, text
 from iloop.system.errors import IloopError
 from iloop.system.git import nul_joined
+from iloop.system.quick import dataclass
 from iloop.system.settings import SWITCH, Option
 from iloop.tree import aside, objects, restore, survey
 from iloop.tree.objects import Entries, FileEntry

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import difflib
 import os
 import re
 from collections.abc import Iterator
@@ -19,7 +18,6 @@ from iloop.optimize.campaign.campaign import Campaign, Setup
 from iloop.optimize.campaign.rows import StateRow
 from iloop.optimize.campaign.state import CampaignState
 from iloop.optimize.landing import keeps
-from iloop.optimize.reference.dry_run import DryRun
 from iloop.optimize.swap import SwapNote
 from iloop.proof import holdout
 from iloop.readers.quantity import NoReading
@@ -236,6 +234,8 @@ def _measure(
     target: float | None = None,
 ) -> str:
     """`earlier` is the state so far, if its figures are comparable. The first has no `why`."""
+    from iloop.optimize.reference.dry_run import DryRun  # Most experiments need no baseline.
+
     dry_run = DryRun(context, campaign, _watch_afresh(campaign), earlier)
     try:
         row = dry_run.run(f"new baseline: {why}" if why else "baseline")
@@ -319,6 +319,8 @@ def _check_scope(campaign: Campaign, version: str) -> None:
 
 def _may_be_made(project: Project, pattern: str) -> bool:
     """Whether it is the exact path of a new file, and no slip for the name of one that is there."""
+    import difflib
+
     file = project.root / pattern.lstrip("/")
     if re.search(r"[*?\[]", pattern) or not (file.suffix and file.parent.is_dir()) or file.exists():
         return False

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import shutil
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import field
 from itertools import islice
 
 from iloop.evaluate import executor, inventory, workspace
@@ -24,6 +24,7 @@ from iloop.stats.together import Unsuitable
 from iloop.system import files, text
 from iloop.system.concerns import Concern
 from iloop.system.errors import IloopError
+from iloop.system.quick import dataclass
 
 # A baseline takes this many runs of the metric, and more only to settle a doubt.
 USUAL_RUNS = 20

@@ -69,7 +69,7 @@ class Candidate(ABC):
         return self._edits.setdefault(self.version, edit)
 
     def patch(self) -> bytes:
-        return self._snapshots.patch(self.incumbent, self.version, self.changed)
+        return self.edit().patch
 
     def texts(self, paths: list[str]) -> dict[str, str]:
         """Of the version that it has to beat."""

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterable
-from dataclasses import dataclass, field
+from dataclasses import field
 from itertools import takewhile
 
 from iloop import prompts
@@ -14,6 +14,7 @@ from iloop.optimize.campaign.campaign import Campaign
 from iloop.optimize.campaign.rows import Challenge
 from iloop.system import text
 from iloop.system.process.result import CommandResult
+from iloop.system.quick import dataclass
 
 _SCRIPT = re.compile(r"(?s)<challenge>\s*(?:```\w*\n)?(.*?)(?:```\s*)?</challenge>")
 _OBSERVATION = re.compile(r"(?m)^(promised|incidental) (.+)$")

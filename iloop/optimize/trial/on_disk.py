@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 import re
 from collections.abc import Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from dataclasses import replace
 from pathlib import Path
@@ -51,7 +52,17 @@ class CandidateOnDisk(Candidate):
         self._holds_test_counts = holds_test_counts
         self._project = campaign.project
         self._best = campaign.require_checkpoint()
-        self._found = campaign.tracker.look(self._best)
+        with ThreadPoolExecutor(1) as pool:  # Each of the two looks through the whole tree.
+            listing = pool.submit(
+                Leftovers,
+                self._project,
+                self._best.survey,
+                campaign.setup.outputs,
+                state.leftovers,
+                self._could_write,
+            )
+            self._found = campaign.tracker.look(self._best)
+        self.leftovers = listing.result()
         self._proposed = self._found.snapshot
         super().__init__(campaign, commands, state, self._best.snapshot, self._proposed)
         # Files that it may rely on, and that no commit of it would hold.
@@ -62,9 +73,6 @@ class CandidateOnDisk(Candidate):
         self._is_tree_at_rest = False
         self._without_edit: tuple[str, str] | None = None
         now = self._found.survey
-        self.leftovers = Leftovers(
-            self._project, now, campaign.setup.outputs, state.leftovers, self._could_write
-        )
         scope = campaign.scope
         new = now.untracked.keys() - self._best.survey.untracked.keys()
         new = {path for path in new if not (scope.includes(path) or scope.is_ignored(path))}

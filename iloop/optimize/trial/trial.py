@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 from iloop.evaluate import executor
 from iloop.evaluate.commands import CommandFailed, Stage
@@ -25,6 +25,7 @@ from iloop.readers.reading import Pair, Reading
 from iloop.stats.comparison import compare
 from iloop.stats.noise import NoiseProfile
 from iloop.stats.samples import Comparison
+from iloop.system.quick import dataclass
 
 
 @dataclass

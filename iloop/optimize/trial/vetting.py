@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import field
 from pathlib import PurePath
 
 from iloop import prompts
@@ -29,6 +29,7 @@ from iloop.stats.noise import QUICK_SECONDS
 from iloop.stats.own_clock import Shortfall
 from iloop.stats.samples import Comparison, Outcome, Side
 from iloop.system import text
+from iloop.system.quick import dataclass
 from iloop.tree import globs
 from iloop.tree.globs import Globs
 

@@ -5,10 +5,11 @@ from __future__ import annotations
 import re
 from collections import Counter
 from collections.abc import Collection
-from dataclasses import dataclass, field, replace
+from dataclasses import field, replace
 from typing import NamedTuple
 
 from iloop.readers.runners.counts import TestCounts, add_up
+from iloop.system.quick import dataclass
 
 PASSED = "passed"
 FAILED = "failed"

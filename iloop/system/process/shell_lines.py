@@ -5,7 +5,8 @@ from __future__ import annotations
 import re
 import shlex
 from collections.abc import Iterator
-from dataclasses import dataclass
+
+from iloop.system.quick import dataclass
 
 _SEPARATORS = re.compile(r"""::|[\s=;&|<>()'",]+""")
 _IMPLIED = {"make": ["Makefile", "GNUmakefile"], "just": ["justfile"]}
