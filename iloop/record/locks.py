@@ -65,13 +65,14 @@ def tree(project: Project, wait: float = 0.5) -> Iterator[None]:
 
 @contextmanager
 def tree_released(project: Project) -> Iterator[None]:
-    """Let go of the tree lock for a while, as `iloop run` does while the model works on a task."""
+    """Let go of the tree lock for a while, as `iloop run` does while the model works on a task.
+
+    After an error it is not taken back, since a loop that has replaced this one may have it.
+    """
     lock = _held[project.paths.tree_lock]
     lock.release()
-    try:
-        yield
-    finally:
-        lock.acquire(FOREVER, _POLL_SECONDS)
+    yield
+    lock.acquire(FOREVER, _POLL_SECONDS)
 
 
 def require_tree(project: Project) -> None:

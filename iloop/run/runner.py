@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import os
+import time
 from collections import Counter
-from collections.abc import Callable, Collection
-from contextlib import closing
+from collections.abc import Callable, Collection, Iterator
+from contextlib import ExitStack, closing, contextmanager, suppress
 from dataclasses import replace
 
 from iloop import prompts
@@ -35,6 +36,8 @@ from iloop.tree.tracker import Control
 
 # The run pauses after this many rounds that had the same kind of trouble, and no progress.
 _FRUITLESS_ROUNDS = 3
+# For a new loop to take the tree, once a run has given way to it.
+_SECONDS_TO_GIVE_WAY = 2
 # No host forces this size, but it keeps each fresh context small.
 _LIMITS = HostLimits(prompt_characters=9600, idle_rounds=0)
 
@@ -59,10 +62,9 @@ class Runner:
         self._say(result.message)
         try:
             while isinstance(result, Continue):
-                result = self._round(result.prompt)
+                result = self._round_or_give_way(result.prompt)
         except Cancelled:
-            latest = statefile.load(self._project)
-            if self._is_in_round and latest and latest.belongs_to(self._session):
+            if self._is_in_round:
                 self._discard_unfinished("you paused its round")
             result = step.stopped_meanwhile(self._project, self._loop)
             self._say(result.message)
@@ -124,6 +126,28 @@ class Runner:
                 raise Cancelled
         self._loop = loop
         return loop
+
+    def _own_loop(self) -> Loop | None:
+        loop = statefile.load(self._project)
+        return loop if loop and loop.belongs_to(self._session) else None
+
+    def _is_to_go_on(self) -> bool:
+        loop = self._own_loop()
+        return bool(loop and loop.phase is Phase.RETRYING)
+
+    def _round_or_give_way(self, prompt: str) -> StepResult:
+        """A start with --replace needs the tree, and may yet be refused."""
+        try:
+            return self._round(prompt)
+        except Cancelled:
+            if not self._is_to_go_on():
+                raise
+        self._say("Giving way to a new loop. If that does not start, this one goes on.")
+        self._discard_unfinished("a new loop was to replace it")
+        self._is_in_round = False
+        self._stop_proposers()
+        time.sleep(_SECONDS_TO_GIVE_WAY)
+        return self._go_on()
 
     def _round(self, prompt: str) -> StepResult:
         project = self._project
@@ -228,20 +252,39 @@ class Runner:
         self._say(control.interrupt(self._project, self._loop, pause, None))
         if not backoff.sleep(self._project, self._loop):
             raise Cancelled
-        result = self._resume({})
+        return self._go_on()
+
+    def _go_on(self) -> StepResult:
+        """After a wait, unless a loop that is starting just now takes this one's place."""
+        with self._holding_tree():
+            if not self._is_to_go_on():
+                raise Cancelled
+            result = self._resume({})
         return result if isinstance(result, Continue) else self._report(result)
+
+    @contextmanager
+    def _holding_tree(self) -> Iterator[Loop | None]:
+        """Yields this run's loop. If that is gone, the lock may be another's for hours."""
+        with ExitStack() as stack:
+            while self._own_loop():
+                with suppress(locks.Busy):
+                    stack.enter_context(locks.tree(self._project))
+                    break
+            yield self._own_loop()
 
     def _discard_unfinished(self, why: str) -> None:
         project = self._project
-        with locks.tree(project, FOREVER):
+        with self._holding_tree() as loop:
+            if not loop:
+                return
             self._say(swap.recover(project))
             if self._proposer.may_undo_edit(self._loop):
                 handover.cut_short(project, self._loop, Control.BROKEN_OFF, why)
                 self._say(aside.take_notices(project))
 
     def _pause(self, why: str) -> Paused:
-        loop = statefile.load(self._project)
-        if not (loop and loop.belongs_to(self._session)):
+        loop = self._own_loop()
+        if not loop:
             return Paused("")
         message = control.interrupt(self._project, loop, Pause(why), None)
         if loop.active:

@@ -71,6 +71,36 @@ def test_a_pause_while_an_edit_is_judged_does_not_make_it_the_users(
     assert (lab.statuses[-1], lab.cost) == ("keep", "90")
 
 
+@pytest.mark.parametrize("kind", [["--task", "x"], ["lab"], ["lab", "--parallel", "2"]])
+class TestAStartWithReplace:
+    @pytest.fixture
+    def running(self, repo, begun, kind):
+        """A run whose first round never ends. Any later one finishes the work."""
+        first = "echo 50 >src/cost.txt; touch ~/held; sleep 99"
+        agent = f"if [ -e ~/held ]; then echo 80 >src/cost.txt; echo '{DONE}'; else {first}; fi"
+        with ThreadPoolExecutor() as pool:
+            running = pool.submit(repo.iloop, "run", *kind, "--max", "1", "--agent", agent)
+            wait_for((repo.home / "held").exists)
+            yield running
+
+    def test_that_is_refused_leaves_the_run_going(self, lab, session, running):
+        typed = "other --edit 'src/**' --metric 'sh bench.sh' --gate false --replace"
+        assert not session.command("optimize", typed).told
+        assert (running.result().returncode, lab.cost) == (0, "80")
+
+    def test_that_succeeds_ends_the_run(self, repo, session, running):
+        assert session.start("another --replace").told
+        assert running.result().returncode == 6
+        assert (repo.state["active"], repo.state["session_id"]) == (True, session.id)
+
+    def test_by_a_run_that_never_lets_go_of_the_tree_ends_it_too(self, repo, running):
+        with ThreadPoolExecutor() as pool:
+            pool.submit(repo.iloop, "run", "lab", "--replace", "--agent", "touch ~/new; sleep 99")
+            wait_for((repo.home / "new").exists)
+            assert running.result().returncode == 6
+            repo.iloop("cancel", check=True)
+
+
 def test_an_agent_that_is_not_there_pauses_the_run_at_once(repo, screen):
     done = repo.iloop("run", "--task", "x", "--agent", "no-such-agent --yes")
     assert (done.returncode, repo.state["iteration"]) == (5, 1)

@@ -109,15 +109,18 @@ def _make_room(project: Project) -> str:
     """Get ready to replace a loop. Returns what to say of its unfinished round, once it has ended.
 
     It is left running, unless it is running commands or an agent in the tree that the start needs.
+    A run then only gives way, and goes on if its loop is still there when the tree is free again.
     """
     with suppress(IloopError, OSError):  # A damaged loop can be replaced too.
         old = statefile.load(project)
         if not (old and old.active):
             return ""
-        if old.driver.kind is not DriverKind.RUN or old.driver.is_dead:
+        is_live_run = old.driver.kind is DriverKind.RUN and not old.driver.is_dead
+        if not is_live_run:
             with suppress(locks.Busy), locks.tree(project, _SECONDS_FOR_A_STEP):
                 return handover.describe_unfinished(project, old)
-        cause = Pause("a new loop was to replace it", Phase.INTERRUPTED)
+        phase = Phase.RETRYING if is_live_run else Phase.INTERRUPTED
+        cause = Pause("a new loop was to replace it", phase)
         control.interrupt(project, old, cause, Control.CANCELLED)
     return ""
 
