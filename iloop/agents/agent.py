@@ -3,17 +3,16 @@
 from __future__ import annotations
 
 import os
-import tempfile
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from enum import Enum, auto
 from pathlib import Path
 from typing import NamedTuple, Protocol
 
+from iloop.concerns import Concern
 from iloop.system import launcher, secrets, text
-from iloop.system.concerns import Concern
 from iloop.system.process import processes, shell
-from iloop.system.process.result import CommandResult
+from iloop.system.process.result import CommandResult, never
 from iloop.system.settings import COUNT, DURATION, TEXT, TEXTS, setting
 
 # The shell's exit codes for a program that cannot be run, or is not there.
@@ -133,26 +132,22 @@ def run_program(
     command: str | list[str],
     request: Request,
     env: dict[str, str],
-    is_over: Callable[[int], bool] = lambda _: False,
+    is_over: Callable[[int], bool] = never,
 ) -> CommandResult:
     """Run it with the prompt on stdin, and with iloop on PATH, since prompts offer its commands."""
     path = request.variables.get("PATH") or os.environ.get("PATH", "")
     path = os.pathsep.join([str(launcher.stable().parent), path])
-    # A file, not a pipe or an argument: it has an end, no size limit, and stays out of `ps`.
-    with tempfile.TemporaryFile() as stdin:
-        stdin.write(secrets.masked(request.prompt).encode(errors="replace"))
-        stdin.seek(0)
-        return shell.run(
-            command,
-            request.folder,
-            request.timeout,
-            log=request.log,
-            cancelled=request.cancelled,
-            env={**env, **request.variables, "PATH": path},
-            stdin=stdin,
-            death_marker=request.death_marker,
-            is_over=is_over,
-        )
+    return shell.Command(
+        command,
+        request.folder,
+        request.timeout,
+        env={**env, **request.variables, "PATH": path},
+        feed=secrets.masked(request.prompt),
+        log=request.log,
+        cancelled=request.cancelled,
+        is_over=is_over,
+        death_marker=request.death_marker,
+    ).run()
 
 
 class CommandAgent:

@@ -15,9 +15,9 @@ from pathlib import Path
 from iloop import prompts
 from iloop.agents import agent, claude_fields
 from iloop.agents.agent import AgentOptions, Answer, Denial, Request, Trouble, TroubleKind
+from iloop.concerns import Concern
 from iloop.proof.review import Opinion
 from iloop.system import clock, files, places, text
-from iloop.system.concerns import Concern
 from iloop.system.errors import Cancelled, IloopError
 from iloop.system.process import processes, shell
 from iloop.system.process.result import CommandResult
@@ -140,7 +140,9 @@ def describe_billing() -> str:
     """Headless, a key in the environment is used even by somebody who has a subscription."""
     status: Json = {"apiKeySource": "ANTHROPIC_API_KEY"}
     if not os.environ.get("ANTHROPIC_API_KEY"):
-        asked = shell.run([require_program(), "auth", "status"], Path.cwd(), _SECONDS_TO_ASK)
+        asked = shell.Command(
+            [require_program(), "auth", "status"], Path.cwd(), _SECONDS_TO_ASK
+        ).run()
         status = json.loads(asked.stdout) if asked.stdout.startswith("{") else {}
     if status.get("apiProvider", "firstParty") != "firstParty":
         return f"Your {status['apiProvider']} account pays for this run."

@@ -181,14 +181,14 @@ class GitHub:
         env = {**processes.user_environment(), "GH_NO_UPDATE_NOTIFIER": "1", "NO_COLOR": "1"}
         for name in ("GH_FORCE_TTY", "CLICOLOR_FORCE", "GH_DEBUG"):
             env.pop(name, None)
-        return shell.run(
+        return shell.Command(
             ["gh", "api", *arguments],
             self._project.root,
             _SECONDS_FOR_A_REQUEST,
             env=env,
             log=log,
             cancelled=self._cancelled,
-        )
+        ).run()
 
 
 def _error(result: CommandResult) -> Exception:

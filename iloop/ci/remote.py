@@ -91,7 +91,9 @@ class Remote:
     def _run(self, timeout: float, *arguments: str) -> CommandResult:
         env = {**processes.user_environment(), "GIT_TERMINAL_PROMPT": "0"}
         command = ["git", *arguments]
-        return shell.run(command, self._project.root, timeout, env=env, cancelled=self._cancelled)
+        return shell.Command(
+            command, self._project.root, timeout, env=env, cancelled=self._cancelled
+        ).run()
 
 
 def _said(result: CommandResult) -> str:

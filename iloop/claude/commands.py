@@ -8,6 +8,7 @@ from collections.abc import Callable
 from iloop import prompts
 from iloop.claude import scheduling, session, tool_calls, transcript
 from iloop.claude.event import LIMITS, Event, Reply
+from iloop.concerns import Concern
 from iloop.loop import control, driving
 from iloop.loop.start import arguments, first_runs, plan, request, starting
 from iloop.loop.start.arguments import Arguments
@@ -25,7 +26,6 @@ from iloop.record.mailbox import Hook
 from iloop.record.project import Project
 from iloop.report import publishing, status, views
 from iloop.system import text
-from iloop.system.concerns import Concern
 from iloop.system.errors import IloopError
 from iloop.system.settings import TEXT, Option
 

@@ -8,10 +8,11 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import NamedTuple
 
+from iloop.loop import desktop
 from iloop.loop.state.loop import HostLimits, Loop
 from iloop.record import upgrade
 from iloop.record.project import Project
-from iloop.system import desktop, secrets, text
+from iloop.system import secrets, text
 from iloop.system.stored import Json
 
 LIMITS = HostLimits(

@@ -58,7 +58,9 @@ def examine(project: Project) -> Iterator[Diagnosis]:
 def _version(program: str, remedy: str) -> Diagnosis:
     if not shutil.which(program):
         return Diagnosis(program, "not on PATH", remedy)
-    found = re.search(r"\d+(?:\.\d+)+", shell.run([program, "--version"], Path.cwd(), 30).stdout)
+    found = re.search(
+        r"\d+(?:\.\d+)+", shell.Command([program, "--version"], Path.cwd(), 30).run().stdout
+    )
     if not found:
         return Diagnosis(program, "printed no version", remedy)
     if tuple(map(int, found[0].split("."))) < _OLDEST[program]:
@@ -90,7 +92,7 @@ def _sandbox(project: Project) -> Diagnosis:
     if not found:
         return Diagnosis("sandbox", "off in Claude Code's settings, so commands have your rights")
     try:
-        shell.run(["true"], project.root, 60, sandbox=found)
+        shell.Command(["true"], project.root, 60, sandbox=found).run()
     except IloopError as error:
         return Diagnosis("sandbox", "on, but no command can run in it", str(error))
     return Diagnosis("sandbox", "on; checks, gates, metrics and challenges run under its limits")

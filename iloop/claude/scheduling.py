@@ -10,6 +10,7 @@ import time
 from iloop import prompts
 from iloop.claude import liveness, transcript
 from iloop.claude.event import LIMITS, Event, Reply
+from iloop.concerns import Concern
 from iloop.loop import driving, schedule
 from iloop.loop.schedule import INTERVALS, Schedule
 from iloop.loop.start import arguments, plan, starting
@@ -20,7 +21,6 @@ from iloop.record import mailbox
 from iloop.record.mailbox import Hook
 from iloop.record.project import Project
 from iloop.system import clock, launcher, stored, text
-from iloop.system.concerns import Concern
 from iloop.system.errors import IloopError
 
 _TICK = re.compile(r"\[iloop tick (?P<campaign>\S+) (?P<token>\w+)\]")

@@ -19,6 +19,7 @@ from iloop import prompts
 from iloop.agents import claude_fields
 from iloop.claude import bash, transcript
 from iloop.claude.event import Event, Reply, is_headless, with_own_loop
+from iloop.concerns import Concern
 from iloop.loop import allowed
 from iloop.loop.state import lifecycle, statefile
 from iloop.loop.state.lifecycle import Answered, Ask
@@ -27,7 +28,6 @@ from iloop.record import approvals, locks, mailbox
 from iloop.record.mailbox import Hook
 from iloop.record.project import Project
 from iloop.system import places, secrets, text
-from iloop.system.concerns import Concern
 from iloop.system.errors import IloopError
 from iloop.system.stored import Json
 from iloop.tree import globs

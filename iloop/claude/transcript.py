@@ -14,7 +14,7 @@ from iloop import prompts
 from iloop.agents.claude_fields import resets_at, tokens, whole_lines
 from iloop.claude.event import Event
 from iloop.loop.state.loop import Driver, Loop, TranscriptCursor, Turn
-from iloop.system import places
+from iloop.system import clock, places
 from iloop.system.process import processes
 from iloop.system.stored import Json
 
@@ -151,14 +151,11 @@ class Transcript:
 
 def calls_started(path: str, offset: int) -> Iterator[tuple[Json, float]]:
     """The row of each tool call that has begun to run, and its time of day."""
-    from datetime import datetime
-
     for line in whole_lines(path, offset):
         if line.startswith(b'{"type":"call-started"'):
             with suppress(*_UNREADABLE_ROW):
                 row = json.loads(line)
-                at = datetime.fromisoformat(row["timestamp"].replace("Z", "+00:00"))
-                yield row, at.timestamp()
+                yield row, clock.epoch(row["timestamp"])
 
 
 def size(path: str | Path) -> int:

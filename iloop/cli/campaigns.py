@@ -99,8 +99,8 @@ def _begin(planned: plan.Plan, *, replace: bool) -> None:
     else:
         typed_by_user = Context(campaign.project, Permit(planned.bindings.terms))
         with driving.by_hand(campaign, say):
-            prepared = baseline.prepare(typed_by_user, campaign, loop.task, planned.bindings)
-        say(prepared.message)
+            about_start = baseline.prepare(typed_by_user, campaign, loop.task, planned.bindings)
+        say(about_start)
         say(f"Next: make one change, then run `iloop step {campaign.name} -m 'what you changed'`.")
         say(f"To finish: iloop check {campaign.name}")
     views.refresh(campaign)

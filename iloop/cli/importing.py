@@ -10,6 +10,7 @@ import click
 from iloop.claude import bash
 from iloop.cli.common import declared, given, project, say
 from iloop.cli.main import example
+from iloop.concerns import Concern
 from iloop.importers import adoption, formats
 from iloop.importers.source import Flaw
 from iloop.loop.state.loop import LoopOptions
@@ -18,7 +19,6 @@ from iloop.optimize.campaign.campaign import Campaign
 from iloop.record import approvals
 from iloop.report import views
 from iloop.system import settings, text
-from iloop.system.concerns import Concern
 from iloop.system.settings import TEXT, Option
 
 _MAX_NOTES = 5

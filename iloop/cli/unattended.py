@@ -16,7 +16,7 @@ from iloop.claude import liveness
 from iloop.cli import common
 from iloop.cli.common import campaign_name, declared, project, say
 from iloop.cli.main import example
-from iloop.loop import driving
+from iloop.loop import desktop, driving
 from iloop.loop import schedule as schedules
 from iloop.loop.start import plan, request
 from iloop.loop.state import lifecycle
@@ -33,7 +33,7 @@ from iloop.run import pool
 from iloop.run.pool import Pool
 from iloop.run.proposer import AGENTS, Proposer, RunOptions
 from iloop.run.runner import Runner
-from iloop.system import claude_settings, desktop, settings
+from iloop.system import claude_settings, settings
 from iloop.system.errors import IloopError
 from iloop.system.process import detached
 from iloop.system.settings import COUNT, DURATION, NUMBER, SWITCH, TEXT, Option, Values

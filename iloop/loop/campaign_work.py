@@ -51,11 +51,11 @@ class CampaignWork:
     def begin(self, context: Context) -> Begun:
         campaign = Campaign(self._project, self._bindings.campaign)
         driving.require_not_driven_elsewhere(campaign)
-        prepared = baseline.prepare(
+        about_start = baseline.prepare(
             context, campaign, self._loop.task, self._bindings, is_for_loop=True
         )
         self._loop.status = campaign.require_state().describe()
-        return Begun(prepared.message)
+        return Begun(about_start)
 
     def assess(self, checks: Checks, round: Round, signals: Signals) -> Assessment:
         if signals.leaving:

@@ -55,9 +55,9 @@ def run(words: Sequence[str], under: Sequence[str] = (), **options: Any) -> Comm
     if len(words) == 1:
         command = [*under, shutil.which("bash") or "sh", "-c", *words] if under else words[0]
     try:
-        return shell.run(
+        return shell.Command(
             command, Path.cwd(), timeout=0, in_our_group=processes.is_supervised(), **options
-        )
+        ).run()
     except (FileNotFoundError, PermissionError) as error:
         raise IloopError(f"cannot run {command[0]}: {error.strerror}.", "Check its name.") from None
 

@@ -6,6 +6,7 @@ import re
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 
+from iloop.concerns import Concern
 from iloop.evaluate import inventory
 from iloop.evaluate.commands import FIXED_SEED, CommandFailed, Commands
 from iloop.evaluate.evaluator import Pairing
@@ -14,7 +15,6 @@ from iloop.optimize.campaign.state import CampaignState
 from iloop.readers.reading import Reading
 from iloop.stats.noise import MetricKind
 from iloop.system import files, text
-from iloop.system.concerns import Concern
 from iloop.tree import aside, restore
 from iloop.tree.tracker import Checkpoint
 

@@ -12,7 +12,8 @@ from pathlib import Path
 from statistics import median
 from typing import NamedTuple
 
-from iloop.evaluate import executor, inventory, leftovers
+from iloop.concerns import Concern
+from iloop.evaluate import executor, inventory, leftovers, machine
 from iloop.evaluate.checkout import NEW, OLD, Checkout, Checkouts
 from iloop.evaluate.commands import FIXED_SEED, CommandFailed, Commands
 from iloop.evaluate.footprint import Footprint
@@ -31,8 +32,7 @@ from iloop.stats.figures import percent
 from iloop.stats.noise import MetricKind, NoiseProfile
 from iloop.stats.samples import Comparison, Criteria, Samples, Side
 from iloop.stats.together import Unsuitable
-from iloop.system import clock, files, machine, text
-from iloop.system.concerns import Concern
+from iloop.system import clock, files, text
 from iloop.system.errors import IloopError
 from iloop.system.git import Git
 

@@ -7,6 +7,7 @@ from contextlib import contextmanager
 from dataclasses import replace
 from functools import partial
 
+from iloop.concerns import Concern
 from iloop.evaluate import executor
 from iloop.evaluate.commands import FIXED_SEED, CommandFailed, Commands, Stage
 from iloop.evaluate.evaluator import Evaluator, Interference, Pairing
@@ -27,7 +28,6 @@ from iloop.stats.comparison import side_by_side
 from iloop.stats.noise import MetricKind
 from iloop.stats.samples import Comparison, Side
 from iloop.system import text
-from iloop.system.concerns import Concern
 from iloop.tree import aside
 
 

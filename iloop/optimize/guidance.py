@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from iloop import prompts
+from iloop.concerns import Concern
 from iloop.optimize import builds, suspicion
 from iloop.optimize.campaign import limits, strategy
 from iloop.optimize.campaign.bindings import ideas
@@ -14,7 +15,6 @@ from iloop.optimize.campaign.state import CampaignState, Counts, Status
 from iloop.optimize.campaign.verdict import Cause
 from iloop.stats.figures import better_direction
 from iloop.system import text
-from iloop.system.concerns import Concern
 
 _REVISE_EVERY = 10
 _STUCK_AFTER = 5

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 from itertools import starmap
 
+from iloop.concerns import Concern
 from iloop.evaluate.commands import CommandFailed
 from iloop.evaluate.evaluator import Interference
 from iloop.optimize import builds, evaluation, experiment, final_check, guidance, suspicion, swap
@@ -24,7 +25,6 @@ from iloop.readers.quantity import NoReading
 from iloop.record.approvals import Context
 from iloop.stats.figures import describe_gain
 from iloop.system import text
-from iloop.system.concerns import Concern
 from iloop.system.errors import IloopError
 
 # Gains count as the same within this share of each other, if they are of this many percent.
@@ -188,7 +188,7 @@ def _section(title: str, lines: list[str]) -> str:
 
 def remeasure(context: Context, campaign: Campaign, reviewer: Reviewer | None) -> Iterator[str]:
     """Try the promising discards on today's best, with more runs. Yields lines for the user."""
-    yield baseline.prepare(context, campaign, campaign.setup.goal, campaign.bindings).message
+    yield baseline.prepare(context, campaign, campaign.setup.goal, campaign.bindings)
     store = campaign.snapshots
     promising = [row for row, _ in _hidden_gains(_measured(campaign)) if row.version in store]
     # A failed gate may have been a flaky one, but that is the longer shot.

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from iloop.concerns import Concern
 from iloop.optimize import suspicion
 from iloop.optimize.campaign import limits, named
 from iloop.optimize.campaign.campaign import Campaign
@@ -20,7 +21,6 @@ from iloop.stats.figures import (
 )
 from iloop.stats.noise import MetricKind, NoiseProfile
 from iloop.system import clock, launcher, text
-from iloop.system.concerns import Concern
 from iloop.tree import objects, scope
 from iloop.tree.globs import Globs
 

@@ -71,12 +71,7 @@ def by_program(context: Context, command: str) -> Reviewer:
     """The user's --reviewer, which reads the prompt on stdin and prints its reply."""
 
     def ask_it(prompt: str, _cancelled: Callable[[], bool]) -> Opinion:
-        import tempfile
-
-        with tempfile.TemporaryFile() as stdin:
-            stdin.write(f"{prompt}\n".encode(errors="replace"))
-            stdin.seek(0)
-            result = context.run(command, _SECONDS_TO_REVIEW, stdin=stdin, sandbox=None)
+        result = context.run(command, _SECONDS_TO_REVIEW, feed=f"{prompt}\n", sandbox=None)
         if not result.passed:
             return Opinion(failure=text.one_line(f"{result.summary} {result.stderr[-200:]}", 300))
         return Opinion(text.plain(result.stdout).replace(text.plain(prompt), ""))

@@ -67,7 +67,7 @@ class Permit:
             shown = text.visible(command)
             raise NotApproved(f"You have not approved this command, so it was not run: {shown}")
 
-    def notify(self, project: Project, event: bytes) -> None:
+    def notify(self, project: Project, event: str) -> None:
         """Start the --notify command, if there is one, and do not wait for it."""
         if command := self.terms.get(NOTIFY_KEY):
             detached.start(command, project.root, event, project.paths.notify_log)
@@ -105,7 +105,7 @@ class Context(NamedTuple):
         folder = folder or self.project.root
         if "sandbox" not in options:
             options["sandbox"] = self.sandbox()
-        return shell.run(command, folder, timeout, cancelled=self.cancelled, **options)
+        return shell.Command(command, folder, timeout, cancelled=self.cancelled, **options).run()
 
 
 def sandbox_of(project: Project) -> Sandbox | None:

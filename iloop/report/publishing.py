@@ -14,6 +14,7 @@ from pathlib import Path
 from string import Template
 from typing import NamedTuple
 
+from iloop.concerns import Concern
 from iloop.optimize.campaign.campaign import Campaign
 from iloop.optimize.campaign.state import Status
 from iloop.record.project import Project
@@ -21,7 +22,6 @@ from iloop.report import histories, pull_request, series, views
 from iloop.report.campaign_history import CampaignHistory
 from iloop.report.history import Findings, History
 from iloop.system import clock, dependencies, files, secrets, settings, text
-from iloop.system.concerns import Concern
 from iloop.system.errors import IloopError
 from iloop.system.stored import Json
 

@@ -11,11 +11,11 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import NamedTuple
 
+from iloop.concerns import Concern
 from iloop.loop.schedule import Cron
 from iloop.optimize.campaign.campaign import Campaign
 from iloop.record import layout
 from iloop.system import files, launcher, places, text
-from iloop.system.concerns import Concern
 from iloop.system.errors import IloopError
 
 # A scheduler's environment is bare, and these decide which programs and approvals are found.

@@ -7,6 +7,7 @@ import time
 from collections.abc import Iterator
 from pathlib import Path
 
+from iloop.concerns import Concern
 from iloop.loop import driving, schedule
 from iloop.loop.schedule import Fault
 from iloop.loop.state import history, lifecycle, statefile
@@ -20,7 +21,6 @@ from iloop.report import histories
 from iloop.report.manual import NEVER_USED
 from iloop.stats import tables
 from iloop.system import clock, spreadsheet, stored, text
-from iloop.system.concerns import Concern
 from iloop.system.errors import IloopError
 from iloop.system.settings import SWITCH, TEXT, Option, choice
 from iloop.system.stored import Json

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager, suppress
 from functools import partial
 
+from iloop.concerns import Concern
 from iloop.loop import changes
 from iloop.loop.state import history, statefile
 from iloop.loop.state.history import IterationRow, ResumeRow, ReviewRow
@@ -16,7 +17,6 @@ from iloop.record.project import Project
 from iloop.report.campaign_history import describe_spending
 from iloop.report.history import Entry, Findings, Restoration, Table
 from iloop.system import clock, text
-from iloop.system.concerns import Concern
 from iloop.system.errors import IloopError
 from iloop.tree import restore, versions
 from iloop.tree.globs import Globs

@@ -7,9 +7,9 @@ import re
 from pathlib import Path
 from typing import NamedTuple
 
+from iloop.concerns import Concern
 from iloop.record.project import Project
 from iloop.system import text
-from iloop.system.concerns import Concern
 from iloop.tree import globs, survey
 from iloop.tree.globs import Globs
 from iloop.tree.objects import LINK, Files

@@ -2,9 +2,12 @@
 
 import os
 import sys
+from contextlib import contextmanager
+from itertools import islice
 
 import pytest
 
+from iloop.evaluate import inventory
 from iloop.record.project import Project
 from iloop.tree import aside
 from tests.harness.lab import FLAGS, Lab
@@ -269,3 +272,18 @@ class TestDisk:
             assert lab.step(files)["status"] == "discard"
         assert (repo.root / "src/weights").read_bytes() == original
         assert size_of(repo.root / ".git/iloop") < 7 * 9 * MEGABYTE
+
+
+def test_a_sample_of_a_data_set_does_not_list_all_of_it(tmp_path, monkeypatch):
+    for number in range(50):
+        (tmp_path / str(number)).touch()
+    listed = []
+    scandir = os.scandir
+
+    @contextmanager
+    def counting(folder):
+        with scandir(folder) as entries:
+            yield (listed.append(entry) or entry for entry in entries)
+
+    monkeypatch.setattr(os, "scandir", counting)
+    assert len(list(islice(inventory.walk(tmp_path), 3))) == len(listed) == 3

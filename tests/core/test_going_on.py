@@ -130,5 +130,7 @@ def test_a_timeout_does_not_run_while_iloop_is_frozen(folder, monkeypatch):
         return False
 
     monkeypatch.setattr(clock, "now", lambda: 3600 if polls else 0)
-    result = shell.run("until test -e go; do sleep 0.05; done", folder.root, 6, cancelled=poll)
+    result = shell.Command(
+        "until test -e go; do sleep 0.05; done", folder.root, 6, cancelled=poll
+    ).run()
     assert (result.exit_code, result.seconds) == (0, 3600)

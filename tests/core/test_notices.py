@@ -7,7 +7,7 @@ from http.server import BaseHTTPRequestHandler, HTTPServer
 
 import pytest
 
-from iloop.system import desktop
+from iloop.loop import desktop
 from tests.harness.environment import CHECKOUT
 from tests.harness.terminal import wait_for
 from tests.harness.user import DONE, is_running

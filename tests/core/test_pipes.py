@@ -49,14 +49,14 @@ NO_LIMIT = 0
 def test_the_exit_code_of_a_pipeline(tmp_path, line, exit_code):
     if ">(" in line and not os.path.exists("/dev/fd"):
         pytest.skip("on Linux, /dev/fd is hidden with /proc")
-    result = shell.run(line, tmp_path, NO_LIMIT, see_through_pipes=True)
+    result = shell.Command(line, tmp_path, NO_LIMIT, see_through_pipes=True).run()
     assert (result.exit_code, result.stderr, result.command) == (exit_code, "", line)
-    assert result.stdout in (shell.run(line, tmp_path, NO_LIMIT).stdout, "")
+    assert result.stdout in (shell.Command(line, tmp_path, NO_LIMIT).run().stdout, "")
 
 
 def test_a_last_tail_cuts_no_summary_off(tmp_path):
     def printed(line):
-        return shell.run(line, tmp_path, NO_LIMIT, see_through_pipes=True).stdout
+        return shell.Command(line, tmp_path, NO_LIMIT, see_through_pipes=True).run().stdout
 
     assert printed("seq 3 2>&1 | tail -n 1") == "1\n2\n3\n"
     assert printed("seq 3 | tail -1 >last; cat last") == "3\n"

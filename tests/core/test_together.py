@@ -152,8 +152,8 @@ if hasattr(os, "sched_setaffinity"):
 def test_two_commands_overlap_and_the_longer_never_has_the_core_to_itself(tmp_path, way):
     core = way()
     short, long = core.run_both(
-        lambda: shell.run(SHORT, tmp_path, 60, core=core),
-        lambda: shell.run([sys.executable, "-Sc", LONG], tmp_path, 60, core=core),
+        lambda: shell.Command(SHORT, tmp_path, 60, core=core).run(),
+        lambda: shell.Command([sys.executable, "-Sc", LONG], tmp_path, 60, core=core).run(),
     )
     assert (short.exit_code, long.exit_code) == (0, 0)
     assert float(long.stdout) > 1.6

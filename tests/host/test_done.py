@@ -7,7 +7,7 @@ import pytest
 
 from iloop import prompts
 from iloop.claude.turns import PLAN_MODE
-from iloop.system.concerns import Concern
+from iloop.concerns import Concern
 from tests.conftest import both_hosts
 from tests.harness.model import ApiError, bash, texts, tool
 from tests.harness.shop import CHECK, SKIP_ALL, TESTS

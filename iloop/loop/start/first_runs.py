@@ -6,6 +6,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from iloop import prompts
+from iloop.concerns import Concern
 from iloop.loop import changes, remote_checks
 from iloop.loop.checks import SHORT_RUN, Evidence, execute
 from iloop.loop.state import history, lifecycle, statefile
@@ -20,7 +21,6 @@ from iloop.record.approvals import Context
 from iloop.record.locks import WAIT_FOR_CHECK
 from iloop.record.project import Project
 from iloop.system import clock, text
-from iloop.system.concerns import Concern
 from iloop.system.errors import IloopError
 from iloop.system.git import GitError
 from iloop.system.process.result import CommandResult

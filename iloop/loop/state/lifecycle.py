@@ -10,6 +10,8 @@ from copy import deepcopy
 from dataclasses import replace
 from typing import NamedTuple, Union
 
+from iloop.concerns import Concern
+from iloop.loop import desktop
 from iloop.loop.state import history, statefile
 from iloop.loop.state.history import EndReason, EndRow, LoopRow, PauseRow, Proof
 from iloop.loop.state.loop import RUNNING, DriverKind, Loop, PermissionPrompt, Phase
@@ -18,8 +20,7 @@ from iloop.record.approvals import Approval, Context, Permit
 from iloop.record.journal import Journal
 from iloop.record.mailbox import Hook
 from iloop.record.project import Project
-from iloop.system import clock, desktop, files, secrets, text
-from iloop.system.concerns import Concern
+from iloop.system import clock, files, secrets, text
 from iloop.system.errors import IloopError
 from iloop.system.process.result import never
 from iloop.system.stored import Json
@@ -431,4 +432,4 @@ def _send(project: Project, permit: Permit, message: str, fields: Json) -> None:
     message = text.clip(text.plain(message), _LONGEST_MESSAGE)
     fields = {**fields, "message": message, "project": str(project.root), "at": clock.stamp()}
     with suppress(OSError):
-        permit.notify(project, f"{json.dumps(fields)}\n".encode())
+        permit.notify(project, f"{json.dumps(fields)}\n")

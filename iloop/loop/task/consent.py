@@ -8,6 +8,7 @@ from __future__ import annotations
 import re
 
 from iloop import prompts
+from iloop.concerns import Concern
 from iloop.loop.checks import Checks
 from iloop.loop.decision import Assessment, Round
 from iloop.loop.state import history
@@ -23,7 +24,6 @@ from iloop.proof.review import Review
 from iloop.record import locks
 from iloop.record.project import Project
 from iloop.system import files, text
-from iloop.system.concerns import Concern
 from iloop.system.errors import IloopError
 
 _YES = re.compile(r"(?i)\s*yes[.!]?\s*")

@@ -8,6 +8,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from iloop import prompts
+from iloop.concerns import Concern
 from iloop.loop.checks import Checks
 from iloop.loop.decision import Assessment
 from iloop.loop.state.history import (
@@ -28,7 +29,6 @@ from iloop.loop.task.checklist import (
 )
 from iloop.record.project import Project
 from iloop.system import text
-from iloop.system.concerns import Concern
 from iloop.system.errors import IloopError
 
 

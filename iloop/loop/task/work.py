@@ -15,6 +15,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from iloop import prompts
+from iloop.concerns import Concern
 from iloop.loop import changes, decision
 from iloop.loop.checks import Checks, GaveWay
 from iloop.loop.decision import Assessment, Begun, Round
@@ -26,7 +27,6 @@ from iloop.loop.state.loop import DriverKind, Loop
 from iloop.record.approvals import Context
 from iloop.record.project import Project
 from iloop.system import clock, files, text
-from iloop.system.concerns import Concern
 from iloop.system.errors import IloopError
 from iloop.tree import survey
 from iloop.tree.tracker import Control, Fate

@@ -7,8 +7,8 @@ import re
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext, suppress
 from dataclasses import replace
-from typing import NamedTuple
 
+from iloop.concerns import Concern
 from iloop.evaluate.commands import CommandFailed
 from iloop.evaluate.evaluator import SavedMeanwhile
 from iloop.optimize import builds, evaluation, summary, swap
@@ -26,7 +26,6 @@ from iloop.record.approvals import Context
 from iloop.record.project import Project
 from iloop.stats.figures import figure
 from iloop.system import files, text
-from iloop.system.concerns import Concern
 from iloop.system.errors import IloopError
 from iloop.tree import aside, restore, scope, survey
 from iloop.tree.globs import Globs
@@ -35,10 +34,6 @@ from iloop.tree.repository import unfinished_operation
 from iloop.tree.tracker import Checkpoint
 
 _UPGRADED = "an earlier version of iloop measured the last one"
-
-
-class Prepared(NamedTuple):
-    message: str
 
 
 class Refused(IloopError):
@@ -61,10 +56,10 @@ def prepare(
     bindings: Bindings,
     *,
     is_for_loop: bool = False,
-) -> Prepared:
+) -> str:
     """Set a campaign up, or change its options. If that is refused, no file has changed."""
     events = _set_up(context, campaign, goal, bindings, bindings.target if is_for_loop else None)
-    return Prepared(text.lines(events, summary.describe_start(campaign)))
+    return text.lines(events, summary.describe_start(campaign))
 
 
 def _set_up(

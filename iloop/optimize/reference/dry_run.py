@@ -10,7 +10,8 @@ from functools import partial
 from pathlib import Path
 from typing import TypeVar
 
-from iloop.evaluate import inventory
+from iloop.concerns import Concern
+from iloop.evaluate import inventory, machine
 from iloop.evaluate.commands import FIXED_SEED, SEED_VARIABLE, CommandFailed, Commands, Stage
 from iloop.evaluate.footprint import Access, Footprint, Tracer
 from iloop.evaluate.inventory import Reads
@@ -31,8 +32,7 @@ from iloop.record import layout
 from iloop.record.approvals import Context
 from iloop.stats import noise
 from iloop.stats.noise import MetricKind, NoiseProfile
-from iloop.system import clock, machine, text
-from iloop.system.concerns import Concern
+from iloop.system import clock, text
 from iloop.system.errors import IloopError
 from iloop.tree import restore, survey
 from iloop.tree.tracker import Checkpoint

@@ -7,6 +7,7 @@ from collections.abc import Callable
 from dataclasses import field
 from itertools import islice
 
+from iloop.concerns import Concern
 from iloop.evaluate import executor, inventory, workspace
 from iloop.evaluate.commands import FIXED_SEED, CommandFailed
 from iloop.evaluate.evaluator import Interference, Job, Pairing
@@ -22,7 +23,6 @@ from iloop.stats.figures import figure
 from iloop.stats.noise import MetricKind, NoiseProfile
 from iloop.stats.together import Unsuitable
 from iloop.system import files, text
-from iloop.system.concerns import Concern
 from iloop.system.errors import IloopError
 from iloop.system.quick import dataclass
 

@@ -8,11 +8,11 @@ from contextlib import AbstractContextManager
 
 from iloop.evaluate.commands import CommandFailed, Commands
 from iloop.evaluate.evaluator import Evaluator, Pairing
-from iloop.optimize import code_size, evaluation
+from iloop.optimize import evaluation
 from iloop.optimize.campaign.campaign import Campaign
 from iloop.optimize.campaign.state import CampaignState
 from iloop.optimize.campaign.verdict import Verdict
-from iloop.optimize.edit import Edit
+from iloop.optimize.edit import Edit, sources
 from iloop.stats.samples import Comparison
 from iloop.system.process.result import CommandResult
 
@@ -74,7 +74,7 @@ class Candidate(ABC):
     def texts(self, paths: list[str]) -> dict[str, str]:
         """Of the version that it has to beat."""
         private = self._snapshots.private(self._snapshots.entries(self.incumbent, paths).items())
-        found = code_size.sources(self._snapshots, self.incumbent, sorted({*paths} - {*private}))
+        found = sources(self._snapshots, self.incumbent, sorted({*paths} - {*private}))
         return {path: content for path, content in found.items() if content and "\0" not in content}
 
     @property
@@ -86,7 +86,7 @@ class Candidate(ABC):
             return 0
         if any(map(self.campaign.scope.is_test, self.changed)):
             return 0  # Fewer tests are no simplification.
-        return code_size.lines_saved(self._snapshots, self.incumbent, self.version, self.changed)
+        return self.edit().lines_saved
 
     def _build_and_gate(
         self, evaluator: Evaluator, version: str, state: CampaignState

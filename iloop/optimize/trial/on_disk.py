@@ -14,7 +14,7 @@ from iloop.evaluate.commands import FIXED_SEED, CommandFailed, Commands
 from iloop.evaluate.evaluator import Evaluator, Interference, Pairing, SavedMeanwhile
 from iloop.evaluate.leftovers import Leftovers
 from iloop.evaluate.local import LocalEvaluator
-from iloop.optimize import code_size, evaluation, swap
+from iloop.optimize import evaluation, swap
 from iloop.optimize.campaign import answers
 from iloop.optimize.campaign.campaign import Campaign
 from iloop.optimize.campaign.rows import Challenge, Experiment
@@ -252,10 +252,10 @@ class CandidateOnDisk(Candidate):
 
     def _mentioned_among(self, untracked: Iterable[str]) -> list[str]:
         """The untracked files that the new code names, and those that these name in turn."""
-        old = code_size.sources(self._snapshots, self.incumbent, self.changed)
+        before, after = self.edit().sources
         words: set[bytes] = set()
-        for path, new in code_size.sources(self._snapshots, self.version, self.changed).items():
-            added = set((new or "").splitlines()) - set((old.get(path) or "").splitlines())
+        for path, new in after.items():
+            added = set((new or "").splitlines()) - set((before.get(path) or "").splitlines())
             words.update(_WORD.findall("\n".join(added).encode()))
         by_name: dict[bytes, list[str]] = {}
         for path in untracked:

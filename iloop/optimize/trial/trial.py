@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import replace
+from functools import partial
 
 from iloop.evaluate import executor
 from iloop.evaluate.commands import CommandFailed, Stage
@@ -13,7 +14,6 @@ from iloop.optimize.campaign.bindings import mode_of
 from iloop.optimize.campaign.rows import Experiment
 from iloop.optimize.campaign.state import Status
 from iloop.optimize.campaign.verdict import Cause, Verdict
-from iloop.optimize.edit import Edit
 from iloop.optimize.evaluation import CampaignSampler, Measuring, TestsLost
 from iloop.optimize.trial import vetting
 from iloop.optimize.trial.candidate import Candidate
@@ -87,13 +87,7 @@ class Trial:
         return None
 
     def evaluate(self) -> Verdict:
-        candidate = self.candidate
-        state = candidate.state
-        build_fixes = verdict.BUILD_FIXES
-        gate_fixes = mode_of(self._campaign.bindings).gate_fixes
-        if not self._proposal.can_fix:
-            build_fixes = gate_fixes = 0
-
+        candidate, state = self.candidate, self.candidate.state
         failure = candidate.build_and_gate()
         state.build_seconds = round(candidate.commands.build_seconds, 3)
         # The commands may have changed a protected file, or formatted the whole change away.
@@ -103,32 +97,17 @@ class Trial:
             return verdict.tests_lost(failure)
         # A red gate does not end it: the metric decides whether a fix is worth a try.
         if failure and (failure.stage is not Stage.GATE or failure.timed_out):
-            return verdict.command_failed(failure, None, state.build_fixes, build_fixes)
-        red_gate = failure
+            fixes = verdict.BUILD_FIXES if self._proposal.can_fix else 0
+            return verdict.command_failed(failure, None, state.build_fixes, fixes)
+        return self._measure(red_gate=failure)
 
-        edit = candidate.edit()
-        candidate.commands.renews_temporary_folder = edit.uses_temporary_files
+    def _measure(self, red_gate: CommandFailed | None) -> Verdict:
+        candidate, state = self.candidate, self.candidate.state
+        candidate.commands.renews_temporary_folder = candidate.edit().uses_temporary_files
         lines_saved = candidate.lines_saved()
-        criteria = replace(
-            evaluation.criteria(candidate.campaign, state),
-            accept_no_worse=lines_saved > 0,
-            is_elsewhere=candidate.is_elsewhere,
-            thorough=self._proposal.remeasures is not None,
-        )
-
-        def rule(sampler: CampaignSampler) -> tuple[Comparison, NoiseProfile]:
-            comparison, profile = compare(state.profile, criteria, sampler, executor.current.rng)
-            if not candidate.is_elsewhere:
-                sampler.require_steady_incumbent(state.profile)
-            if (comparison.keeps or self._is_overruled) and not red_gate:
-                bounds = self._campaign.bindings.limits
-                self.findings = vetting.examine_runs(sampler, state, bounds, edit)
-                if self._is_overruled or not (self.findings.objection or sampler.wrong_answer):
-                    sampler.confirm_in_tree(profile)
-            return comparison, profile
-
         measuring = Measuring(state, candidate.version, candidate.incumbent)
         measuring.pairing = candidate.pairing
+        rule = partial(self._compare, is_simpler=lines_saved > 0, may_keep=not red_gate)
         try:
             comparison, profile = measuring.run(candidate.evaluator, rule)
         except (NoReading, CommandFailed) as error:
@@ -137,19 +116,12 @@ class Trial:
             return verdict.command_failed(error, red_gate, state.build_fixes, fixes_allowed=0)
         comparison.reason += measuring.remark
         self.runs, self.pairs = measuring.solo_runs, measuring.pairs
+
         if measuring.wrong_answer and not red_gate:
             red_gate = CommandFailed(Stage.GATE, f"the gate failed: {measuring.wrong_answer}")
         if red_gate:
-            return verdict.gate_failed(red_gate, comparison, state.gate_fixes, gate_fixes)
-        if edit.is_only_comments:
-            verdict.treat_as_no_change(comparison)
-        result = self._decide(comparison, profile, lines_saved, edit)
-        if isinstance(result, Differences):
-            lines = result.promised
-            result = verdict.gate_failed(
-                result.as_failure(), comparison, state.gate_fixes, gate_fixes
-            )
-            result.differences = lines
+            return self._gate_failed(red_gate, comparison)
+        result = self._decide(comparison, profile, lines_saved)
         if result.status is Status.KEEP:
             result.limited = self.findings.limited
             candidate.add_needed_files(result, comparison)
@@ -158,9 +130,34 @@ class Trial:
                 profile.spread_together = 0.0
         return result
 
-    def _decide(
-        self, comparison: Comparison, profile: NoiseProfile, lines_saved: int, edit: Edit
-    ) -> Verdict | Differences:
+    def _compare(
+        self, sampler: CampaignSampler, *, is_simpler: bool, may_keep: bool
+    ) -> tuple[Comparison, NoiseProfile]:
+        candidate, state = self.candidate, self.candidate.state
+        criteria = replace(
+            evaluation.criteria(self._campaign, state),
+            accept_no_worse=is_simpler,
+            is_elsewhere=candidate.is_elsewhere,
+            thorough=self._proposal.remeasures is not None,
+        )
+        comparison, profile = compare(state.profile, criteria, sampler, executor.current.rng)
+        if not candidate.is_elsewhere:
+            sampler.require_steady_incumbent(state.profile)
+        if may_keep and (comparison.keeps or self._is_overruled):
+            bounds = self._campaign.bindings.limits
+            self.findings = vetting.examine_runs(sampler, state, bounds, candidate.edit())
+            if self._is_overruled or not (self.findings.objection or sampler.wrong_answer):
+                sampler.confirm_in_tree(profile)
+        return comparison, profile
+
+    def _gate_failed(self, failure: CommandFailed, comparison: Comparison) -> Verdict:
+        fixes = mode_of(self._campaign.bindings).gate_fixes if self._proposal.can_fix else 0
+        return verdict.gate_failed(failure, comparison, self.candidate.state.gate_fixes, fixes)
+
+    def _decide(self, comparison: Comparison, profile: NoiseProfile, lines_saved: int) -> Verdict:
+        edit = self.candidate.edit()
+        if edit.is_only_comments:
+            verdict.treat_as_no_change(comparison)
         if self._proposal.overrules is not None:
             return verdict.overruled(self._proposal.overrules, comparison, profile)
         result = verdict.measured(comparison, profile, lines_saved)
@@ -168,5 +165,11 @@ class Trial:
             return result
         if self.findings.objection:
             return verdict.objected(self.findings.objection, comparison)
+
         result.flags = self.findings.flags
-        return self.vetting.run(result, comparison, edit)
+        vetted = self.vetting.run(result, comparison, edit)
+        if isinstance(vetted, Differences):
+            return replace(
+                self._gate_failed(vetted.as_failure(), comparison), differences=vetted.promised
+            )
+        return vetted

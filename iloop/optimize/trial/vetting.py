@@ -9,13 +9,13 @@ from pathlib import PurePath
 from iloop import prompts
 from iloop.evaluate import executor
 from iloop.evaluate.commands import CommandFailed
-from iloop.optimize import code_size, evaluation, suspicion
+from iloop.optimize import evaluation, suspicion
 from iloop.optimize.campaign import limits, named, verdict
 from iloop.optimize.campaign.limits import LimitedFigure
 from iloop.optimize.campaign.rows import Challenge
 from iloop.optimize.campaign.state import CampaignState
 from iloop.optimize.campaign.verdict import Cause, Objection, Scrutiny, Verdict
-from iloop.optimize.edit import Edit
+from iloop.optimize.edit import Edit, is_code
 from iloop.optimize.evaluation import VersionSampler
 from iloop.optimize.suspicion import lacks_the_gain
 from iloop.optimize.trial import challenge
@@ -160,7 +160,7 @@ class Vetting:
             path
             for path in campaign.snapshots.files(candidate.incumbent)
             if globs.is_test_or_configuration(path) and campaign.scope.is_test(path)
-            if path not in held_out and code_size.is_code(path) and "__init__" not in path
+            if path not in held_out and is_code(path) and "__init__" not in path
         ]
         stems = [PurePath(path).stem for path in candidate.changed]
         tests.sort(key=lambda path: (not any(stem in path for stem in stems), "conftest" in path))

@@ -26,7 +26,7 @@ _SAMPLE_SECONDS = 0.1
 
 
 class SharedCore:
-    """For one pair of commands. `shell.run` tells it of each one's start and end."""
+    """For one pair of commands. `shell.Command` tells it of each one's start and end."""
 
     def __init__(self) -> None:
         self.is_abandoned = False

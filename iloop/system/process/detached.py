@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import shutil
 import subprocess
-import tempfile
 from contextlib import suppress
 from pathlib import Path
 
@@ -23,14 +22,12 @@ kill -s KILL 0
 _started: list[subprocess.Popen[bytes]] = []
 
 
-def start(command: str, folder: Path, feed: bytes, log: Path) -> None:
+def start(command: str, folder: Path, feed: str, log: Path) -> None:
     _started[:] = [process for process in _started if process.poll() is None]
     log.parent.mkdir(parents=True, exist_ok=True)
     for file in (log, _exit_file(log)):
         file.unlink(missing_ok=True)  # An earlier command may still be writing to it.
-    with tempfile.TemporaryFile() as stdin, log.open("wb") as output:
-        stdin.write(feed)
-        stdin.seek(0)
+    with processes.stdin(feed) as stdin, log.open("wb") as output:
         process = subprocess.Popen(
             ["sh", "-c", _SUPERVISOR, shutil.which("bash") or "sh", command, _exit_file(log)],
             cwd=folder,

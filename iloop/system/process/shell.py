@@ -13,7 +13,8 @@ import sys
 import tempfile
 import threading
 from collections.abc import Callable, Sequence
-from contextlib import ExitStack, suppress
+from contextlib import suppress
+from dataclasses import field
 from pathlib import Path
 from typing import IO
 
@@ -24,10 +25,12 @@ from iloop.system.process import processes, shell_lines
 from iloop.system.process.cores import SharedCore
 from iloop.system.process.result import CommandResult, never
 from iloop.system.process.sandbox import WAY_OUT, Sandbox
+from iloop.system.quick import dataclass
 
 _KEPT_IN_MEMORY = MEGABYTE
 _LONGEST_MATCH = 1000
 _KEPT_ON_DISK = 50 * MEGABYTE
+_BYTES_IN_MAX_RSS = 1 if sys.platform == "darwin" else 1024
 _POLL_SECONDS = 0.2
 # A poll that took longer was suspended, as in a virtual machine whose host was asleep.
 _LONGEST_POLL = 2
@@ -134,96 +137,101 @@ class _Waiter(threading.Thread):
             awake += min(clock.now() - polled_at, _LONGEST_POLL)
 
 
-def run(
-    command: str | Sequence[str],
-    folder: Path,
-    timeout: float,
-    *,
-    env: dict[str, str] | None = None,
-    stdin: IO[bytes] | None = None,
-    log: Path | None = None,
-    cancelled: Callable[[], bool] = never,
-    is_over: Callable[[int], bool] = never,
-    death_marker: Path | None = None,
-    look_for: re.Pattern[bytes] | None = None,
-    core: SharedCore | None = None,
-    see_through_pipes: bool = False,
-    exact_memory: bool = False,
-    sandbox: Sandbox | None = None,
-    in_our_group: bool = False,
-) -> CommandResult:
-    """Run a shell line or a list of arguments. A timeout of 0 is none.
+@dataclass
+class Command:
+    line: str | Sequence[str]
+    """A shell line, or a list of arguments."""
+    folder: Path
+    timeout: float
+    """0 is none."""
+    env: dict[str, str] = field(default_factory=processes.user_environment)
+    feed: str | None = None
+    log: Path | None = None
+    look_for: re.Pattern[bytes] | None = None
 
-    `env` is the whole environment, by default the user's. `is_over` is given the process id, and
-    can end the command as a timeout would. `death_marker` is created if iloop is killed meanwhile.
-    `see_through_pipes` is for a command whose exit code is its answer.
-    """
-    env = env or processes.user_environment()
-    core = core or SharedCore()
-    if isinstance(command, str):
-        arguments = _shell_arguments(command, see_through_pipes)
-    else:
-        arguments, command = list(command), shlex.join(command)
-    if log:
-        log.parent.mkdir(parents=True, exist_ok=True)
+    cancelled: Callable[[], bool] = never
+    is_over: Callable[[int], bool] = never
+    """It is given the process id, and can end the command as a timeout would."""
+    death_marker: Path | None = None
+    """This file is created if iloop is killed meanwhile."""
+    in_our_group: bool = False
 
-    with io.FileIO(log or os.devnull, "w") as output, ExitStack() as stack:
-        report = None
-        if exact_memory or sandbox:
-            report = Path(stack.enter_context(tempfile.TemporaryDirectory()), "usage").resolve()
-            arguments = _with_probe(arguments, str(report), env)
-            if sandbox:
-                arguments, env = sandbox.wrap(arguments, folder, env, report.parent)
-        core.before_start()
-        started = clock.now()
-        with processes.supervised(
-            arguments, folder, env, stdin, death_marker, in_our_group=in_our_group
-        ) as process:
-            core.after_start(process.pid)
-            stdout = _Capture(process.stdout, output, look_for)
-            stderr = _Capture(process.stderr, output, look_for)
-            waiter = _Waiter(process, core)
-            waiter.wait(timeout, cancelled, is_over)
-            exit_code = process.returncode
-            seconds = (waiter.ended_at or clock.now()) - started
+    core: SharedCore | None = None
+    sandbox: Sandbox | None = None
+    exact_memory: bool = False
+    see_through_pipes: bool = False
+    """For a command whose exit code is its answer."""
 
-        cpu_seconds, max_rss = waiter.cpu_seconds, float(waiter.max_rss)
-        if report and report.exists():
+    def run(self) -> CommandResult:
+        if not (self.exact_memory or self.sandbox):
+            return self._execute(self._arguments(), self.env)
+        with tempfile.TemporaryDirectory() as scratch:
+            return self._execute_with_probe(Path(scratch, "usage").resolve())
+
+    def _arguments(self) -> list[str]:
+        line = self.line
+        if not isinstance(line, str):
+            return list(line)
+        bash = shutil.which("bash")
+        if bash and self.see_through_pipes:
+            line = shell_lines.showing_failures(line)
+        if re.search(r"\biloop\s", line):
+            # A plugin's launcher is not on a hook's PATH, yet `iloop measure` has to work there.
+            line = f'iloop() {{ {shlex.join(places.own_command())} "$@"; }}; {line}'
+        return [bash or "sh", "-c", line]
+
+    def _execute_with_probe(self, report: Path) -> CommandResult:
+        env = self.env
+        # The probe's Python overwrites LC_CTYPE in the C locale.
+        locale = [f"LC_CTYPE={env['LC_CTYPE']}"] if env.get("LC_CTYPE") else ["-u", "LC_CTYPE"]
+        probe = [sys.executable, "-I", "-S", "-c", _PROBE, str(report), "env", *locale]
+        arguments = [*probe, *self._arguments()]
+        if self.sandbox:
+            arguments, env = self.sandbox.wrap(arguments, self.folder, env, report.parent)
+        result = self._execute(arguments, env)
+
+        if report.exists():
             seconds, cpu_seconds, max_rss = map(float, report.read_text().split())
-        elif sandbox and exit_code is not None:
-            cause = text.one_line(stderr.finish()[-300:], 300)
-            raise IloopError(
-                f"The sandbox did not run the command: {cause}", f"Fix that. {WAY_OUT}"
+            peak_bytes = int(max_rss * _BYTES_IN_MAX_RSS)
+            return result._replace(seconds=seconds, cpu_seconds=cpu_seconds, peak_bytes=peak_bytes)
+        if self.sandbox and not result.timed_out:
+            why = f"The sandbox did not run the command: {text.one_line(result.stderr[-300:], 300)}"
+            raise IloopError(why, f"Fix that. {WAY_OUT}")
+        return result
+
+    def _execute(self, arguments: list[str], env: dict[str, str]) -> CommandResult:
+        core = self.core or SharedCore()
+        if self.log:
+            self.log.parent.mkdir(parents=True, exist_ok=True)
+        with io.FileIO(self.log or os.devnull, "w") as log, processes.stdin(self.feed) as stdin:
+            core.before_start()
+            started = clock.now()
+            with processes.supervised(
+                arguments,
+                self.folder,
+                env,
+                stdin,
+                self.death_marker,
+                in_our_group=self.in_our_group,
+            ) as process:
+                core.after_start(process.pid)
+                stdout = _Capture(process.stdout, log, self.look_for)
+                stderr = _Capture(process.stderr, log, self.look_for)
+                waiter = _Waiter(process, core)
+                waiter.wait(self.timeout, self.cancelled, self.is_over)
+                exit_code = process.returncode
+                seconds = (waiter.ended_at or clock.now()) - started
+
+            return CommandResult(
+                command=self.line if isinstance(self.line, str) else shlex.join(self.line),
+                exit_code=exit_code,
+                seconds=seconds,
+                stdout=stdout.finish(),
+                stderr=stderr.finish(),
+                stdout_digest=stdout.digest.hexdigest(),
+                log=self.log,
+                has_match=stdout.has_match or stderr.has_match,
+                is_cut=stdout.is_cut or stderr.is_cut,
+                cpu_seconds=waiter.cpu_seconds,
+                peak_bytes=waiter.max_rss * _BYTES_IN_MAX_RSS,
             )
-        return CommandResult(
-            command=command,
-            exit_code=exit_code,
-            seconds=seconds,
-            stdout=stdout.finish(),
-            stderr=stderr.finish(),
-            stdout_digest=stdout.digest.hexdigest(),
-            log=log,
-            has_match=stdout.has_match or stderr.has_match,
-            is_cut=stdout.is_cut or stderr.is_cut,
-            cpu_seconds=cpu_seconds,
-            peak_bytes=int(max_rss if sys.platform == "darwin" else max_rss * 1024),
-        )
-
-
-def _shell_arguments(command: str, see_through_pipes: bool) -> list[str]:
-    bash = shutil.which("bash")
-    if bash and see_through_pipes:
-        command = shell_lines.showing_failures(command)
-    if re.search(r"\biloop\s", command):
-        # A plugin's launcher is not on a hook's PATH, yet `iloop measure` has to work there.
-        command = f'iloop() {{ {shlex.join(places.own_command())} "$@"; }}; {command}'
-    return [bash or "sh", "-c", command]
-
-
-def _with_probe(command: Sequence[str], report: str, env: dict[str, str]) -> list[str]:
-    """A command that runs this one, and writes its figures to the file `report`."""
-    # The probe's Python overwrites LC_CTYPE in the C locale.
-    locale = ["-u", "LC_CTYPE"]
-    if env.get("LC_CTYPE"):
-        locale = [f"LC_CTYPE={env['LC_CTYPE']}"]
-    return [sys.executable, "-I", "-S", "-c", _PROBE, report, "env", *locale, *command]
