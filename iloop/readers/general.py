@@ -266,16 +266,7 @@ class Scanned:
     def _reading(self, chosen: Entry) -> Reading:
         value, unit, _ = _number(chosen)
         parts, scaled = self._parts(unit)
-        source = chosen.source
-        times = sum(entry.name == chosen.name for entry in self._entries)
-        benchmarks = {} if parts or times == 1 else self._sharing_a_name(chosen)
-        if benchmarks:
-            parts, scaled = benchmarks, tuple(benchmarks)
-            value = reading.added_up(parts.values(), are_rates=quantity.is_rate(chosen.name, unit))
-            source += f" (and {len(parts) - 1:,} more, taken together)"
-        elif times > 1:
-            source += f" (the last of {times:,})"
-        return Reading(
+        found = Reading(
             value,
             chosen.name,
             parts,
@@ -284,11 +275,16 @@ class Scanned:
             figures=self.figures,
             unit=unit,
             scaled_parts=scaled,
-            source=source,
+            source=chosen.source,
             higher_is_better=key(chosen.name) == "pass_rate" or None,
-            is_sum=bool(benchmarks),
             allocations={name: it for name, it in self.figures.items() if "alloc" in name},
         )
+        times = sum(entry.name == chosen.name for entry in self._entries)
+        if times <= 1:
+            return found
+        if not parts and (benchmarks := self._sharing_a_name(chosen)):
+            return found.as_sum_of(benchmarks, are_rates=quantity.is_rate(chosen.name, unit))
+        return replace(found, source=f"{found.source} (the last of {times:,})")
 
     @property
     def _has_only_parts(self) -> bool:
@@ -302,13 +298,7 @@ class Scanned:
             why = "the metric's benchmarks have different units. Print a total, or choose one."
             raise Unclear(why, self.choices())
         are_rates = quantity.is_rate("", found.unit)
-        return replace(
-            found,
-            name=_TOTAL,
-            value=reading.added_up(found.parts.values(), are_rates=are_rates),
-            source=f"{found.source} (and {len(entries) - 1:,} more, taken together)",
-            is_sum=True,
-        )
+        return replace(found, name=_TOTAL).as_sum_of(found.parts, are_rates=are_rates)
 
     def _sharing_a_name(self, chosen: Entry) -> dict[str, float]:
         """The benchmarks that print their figures under one name. Empty for a log, or repeats."""

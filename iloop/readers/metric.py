@@ -288,29 +288,23 @@ def _tools_reading(report: Report, name: str) -> Reading:
             f"{tool.name} gives no {first.name} for {text.some(sorted(left_out))}. Choose a figure."
         )
         raise Unclear(why, _offer(report))
-    parts = {}
-    source = first.place.source
-    if len(values) > 1:
-        parts = values
-        source += f" (and {len(values) - 1:,} more, taken together)"
-    return Reading(
-        added_up(values.values(), are_rates=first.higher_is_better),
+    found = Reading(
+        values[first.benchmark],
         name or first.name,
-        parts,
-        fields={figure.name: figure.value for figure in report.figures if not parts},
         unit=first.unit,
-        scaled_parts=tuple(parts),
         reader=tool.name,
-        source=source,
+        source=first.place.source,
         higher_is_better=first.higher_is_better,
         explains_failure=report.explains_failure,
-        is_sum=bool(parts),
         allocations={
             f"{each.benchmark} {each.name}".strip(): Quantity(each.value, each.unit)
             for each in report.figures
             if each.benchmark in values and _ALLOCATION.search(each.name)
         },
     )
+    if len(values) > 1:
+        return found.as_sum_of(values, are_rates=first.higher_is_better)
+    return replace(found, fields={figure.name: figure.value for figure in report.figures})
 
 
 def _all_figures(report: Report) -> dict[str, Quantity]:

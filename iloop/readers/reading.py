@@ -66,6 +66,17 @@ class Reading:
         scaled = {n: quantity.convert(self.parts[n], self.unit, unit) for n in self.scaled_parts}
         return replace(self, value=value, unit=unit, parts={**self.parts, **scaled})
 
+    def as_sum_of(self, benchmarks: dict[str, float], *, are_rates: bool) -> Reading:
+        """The reading of several benchmarks together. Their figures are in this one's unit."""
+        return replace(
+            self,
+            value=added_up(benchmarks.values(), are_rates=are_rates),
+            parts=benchmarks,
+            scaled_parts=tuple(benchmarks),
+            source=f"{self.source} (and {len(benchmarks) - 1:,} more, taken together)",
+            is_sum=True,
+        )
+
     @property
     def test_total(self) -> int:
         """How many tests there are, if this is a reading of `iloop measure pass-rate`."""
