@@ -101,11 +101,13 @@ def _named_number(name: str) -> str:
     return rf"(?i)(?<!\w){'[ _]'.join(map(re.escape, words))}[^\w\n]{{1,20}}\d"
 
 
-def _tools() -> list[Tool]:
-    # Imported late: a campaign on a plain number needs it only for its first reading.
-    from iloop.readers.tools.registry import TOOLS
+def tools() -> list[Tool]:
+    """The tools whose figures are read as they print them."""
+    # Imported late: a campaign on a plain number needs them only for its first reading.
+    from iloop.readers.tools import coverage, linters, microbenchmarks, python, timers
 
-    return TOOLS
+    kinds = (coverage, linters, microbenchmarks, python, timers)
+    return sorted((tool for kind in kinds for tool in kind.TOOLS), key=lambda tool: tool.name)
 
 
 class _Run:
@@ -129,7 +131,7 @@ class _Run:
         if self.stdout.declares_a_figure and (not name or self.stdout.find(name)):
             return self._general(name)
         reports = []
-        for tool in _tools():
+        for tool in tools():
             try:
                 if report := self._report(tool):
                     reports.append(report)
@@ -147,8 +149,8 @@ class _Run:
                 self._require_no_runners_figure(found)
             return found
         if len(meant) > 1:
-            tools = " and ".join(report.tool.name for report in meant)
-            raise Unclear(f"the metric printed figures of {tools}. Choose one.", offers)
+            names = " and ".join(report.tool.name for report in meant)
+            raise Unclear(f"the metric printed figures of {names}. Choose one.", offers)
         tool = meant[0].tool
         if tool.runs_any_program and not name and self._has_own_figure(meant[0]):
             why = f"the metric printed a figure of its own beside those of {tool.name}. Choose one."
@@ -166,7 +168,7 @@ class _Run:
             return Scanned(printed.split(both)).read(name)
 
     def again_by_tool(self, wanted: Wanted) -> Reading:
-        for tool in _tools():
+        for tool in tools():
             if tool.name != wanted.reader:
                 continue
             if report := self._report(tool):

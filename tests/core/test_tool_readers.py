@@ -7,7 +7,6 @@ import pytest
 from iloop.readers import metric
 from iloop.readers.quantity import NoReading
 from iloop.readers.reading import Unclear, Wanted
-from iloop.readers.tools.registry import TOOLS
 from tests.harness.recorded import RECORDED, cases, parse, printed, recorded
 
 with (RECORDED.parent / "tool-figures.tsv").open(encoding="utf-8") as table:
@@ -25,7 +24,7 @@ def later(baseline, output):
 
 
 def test_every_recording_of_every_tool_has_a_right_result():
-    names = [tool.name for tool in TOOLS if tool.name != "jmh"]
+    names = [tool.name for tool in metric.tools() if tool.name != "jmh"]
     assert set(RIGHT) == {f"{name}/{case}" for name in names for case in cases(name)}
 
 
