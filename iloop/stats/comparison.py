@@ -98,13 +98,7 @@ def side_by_side(
     if profile.uses_seed:
         bounds = bounds or samples.rough_interval(gain)
     low, high = bounds or (gain - noise, gain + noise)
-    if low > 0:
-        return samples.conclude(Outcome.BETTER, evidence)
-    if high < 0:
-        return samples.conclude(Outcome.WORSE, evidence)
-    if low == high:
-        return samples.conclude(Outcome.SAME, evidence)
-    return samples.conclude(Outcome.UNPROVEN, evidence)
+    return samples.conclude(_shown_by(low, high, same_within=0.0), evidence)
 
 
 def is_settled(samples: Samples, threshold: float | None) -> bool:
@@ -130,17 +124,21 @@ def without_least_gain(samples: Samples, resolution: float) -> Comparison:
     low, high = bounds or (-math.inf, math.inf)
     if low <= 0 <= high:
         low, high = min(low, -resolution), max(high, resolution)
-    outcome = Outcome.UNPROVEN
-    if low > 0:
-        outcome = Outcome.BETTER
-    elif high < 0:
-        outcome = Outcome.WORSE
-    elif max(-low, high) <= TOLERANCE:
-        outcome = Outcome.SAME
-    comparison = samples.conclude(outcome, "")
+    comparison = samples.conclude(_shown_by(low, high, same_within=TOLERANCE), "")
     if bounds:
         comparison.interval = [min(low, comparison.gain), max(high, comparison.gain)]
     return comparison
+
+
+def _shown_by(low: float, high: float, *, same_within: float) -> Outcome:
+    """What an interval of the gain shows. All three are in percent."""
+    if low > 0:
+        return Outcome.BETTER
+    if high < 0:
+        return Outcome.WORSE
+    if max(-low, high) <= same_within:
+        return Outcome.SAME
+    return Outcome.UNPROVEN
 
 
 def _can_be_paired(samples: Samples) -> bool:
@@ -198,7 +196,7 @@ def _outcome(samples: Samples, gains: list[float]) -> Outcome | None:
     if not any(gains):
         return Outcome.NO_WORSE if criteria.accept_no_worse else Outcome.SAME
     if len(gains) >= FEWEST_PAIRS:
-        low, high = figures.of_mean(gains, strict=True)
+        low, high = figures.of_mean(gains, level=0.99)
         if low > 0 and samples.meets_min_gain(samples.median_gain()):
             return Outcome.BETTER
         if high < 0:

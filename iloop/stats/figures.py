@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
 from functools import cache
 from itertools import accumulate, combinations_with_replacement
 from statistics import NormalDist, fmean, median, stdev
@@ -12,11 +11,13 @@ _LARGEST_PERCENT = 1e12
 
 # Five wins in five happen by chance too often for 95%.
 FEWEST_PAIRS = 6
-# Student's t, by the number of values.
-_T_95 = {2: 12.71, 3: 4.30, 4: 3.18, 5: 2.78, 6: 2.57}
-_T_99 = {2: 63.66, 3: 9.92, 4: 5.84, 5: 4.60, 6: 4.03}
-_T_99_9 = {3: 31.6, 4: 12.92, 5: 8.61, 6: 6.87, 7: 5.96, 8: 5.41, 9: 5.04, 10: 4.78, 11: 4.59}
-FEWEST_TO_LOOK = min(_T_99_9)
+# Student's t, by the level and the number of values.
+_T = {
+    0.95: {2: 12.71, 3: 4.30, 4: 3.18, 5: 2.78, 6: 2.57},
+    0.99: {2: 63.66, 3: 9.92, 4: 5.84, 5: 4.60, 6: 4.03},
+    0.999: {3: 31.6, 4: 12.92, 5: 8.61, 6: 6.87, 7: 5.96, 8: 5.41, 9: 5.04, 10: 4.78, 11: 4.59},
+}
+FEWEST_TO_LOOK = min(_T[0.999])
 # From this many values on, a sum of ranks follows a bell curve closely enough.
 _MANY_VALUES = 60
 
@@ -114,10 +115,8 @@ def _pairwise_means(values: list[float]) -> list[float]:
 
 def for_many_looks(differences: list[float]) -> list[float]:
     """A 99.9% interval, so that stopping at the first clear one is wrong under 1% of the time."""
-    if len(differences) not in _T_99_9:
-        return of_differences(differences, 0.999)
-    reach = _T_99_9[len(differences)] * stdev(differences) / math.sqrt(len(differences))
-    return [fmean(differences) - reach, fmean(differences) + reach]
+    around = of_mean if len(differences) in _T[0.999] else of_differences
+    return around(differences, 0.999)
 
 
 @cache
@@ -136,8 +135,7 @@ def _critical_rank_sum(count: int, tail: float) -> int:
     return len(rare_sums) - 1
 
 
-def of_mean(values: Sequence[float], *, strict: bool = False) -> tuple[float, float]:
-    """Student's interval of two to six values: at 95%, or at 99% if `strict`."""
-    quantiles = _T_99 if strict else _T_95
-    reach = quantiles[len(values)] * stdev(values) / math.sqrt(len(values))
-    return fmean(values) - reach, fmean(values) + reach
+def of_mean(values: list[float], level: float = 0.95) -> list[float]:
+    """Student's interval, for the few values that `_T` covers."""
+    reach = _T[level][len(values)] * stdev(values) / math.sqrt(len(values))
+    return [fmean(values) - reach, fmean(values) + reach]

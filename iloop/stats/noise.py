@@ -285,7 +285,7 @@ def has_moved_far(profile: NoiseProfile, runs: Sequence[Reading]) -> bool:
 def lead(pairs: Sequence[Pair]) -> float:
     """By how many percent the first folder's figures are higher; 0 if that may be chance."""
     differences = [percent(one.value - other.value, other.value) for one, other in pairs]
-    low, high = figures.of_mean(differences, strict=True)
+    low, high = figures.of_mean(differences, level=0.99)
     if low <= 0 <= high or abs(median(differences)) <= NEGLIGIBLE_LEAD:
         return 0.0
     return median(differences)

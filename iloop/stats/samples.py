@@ -375,7 +375,7 @@ class Samples:
         """For pairs too few to give their own, from the noise that the baseline showed."""
         gains = [self.gain(*pair) for pair in self.pairs()]
         if self.profile.uses_seed and len(gains) > 1:
-            return list(figures.of_mean(gains))
+            return figures.of_mean(gains)
         if self.profile.kind is not MetricKind.NOISY or len(gains) < 2 or self.criteria.looks_often:
             return None
         spread = max(self.expected_spread, stdev(gains))
