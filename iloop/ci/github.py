@@ -1,4 +1,4 @@
-"""Asking GitHub about a commit's checks."""
+"""Asking GitHub about a commit's checks, and reading their logs."""
 
 from __future__ import annotations
 
@@ -28,6 +28,15 @@ _EVENTS = ("push", "pull_request", "pull_request_target", "merge_group")
 _GH_NOT_LOGGED_IN = 4
 _NO_REMOTE = re.compile(r"(?i)no git remotes|none of the git remotes|not a git repository")
 _NO_CONNECTION = re.compile(r"(?i)error connecting|dial |connection re|timeout|\bEOF\b")
+
+# In the log of a job.
+_TIME = re.compile(r"(?m)^\ufeff?\d{4}-\d\d-\d\dT[\d:.]+Z ?")
+# A step opens with its command and environment, folded away.
+_STEP = re.compile(r"(?m)^##\[group\]Run ")
+_END_OF_OPENING = "##[endgroup]\n"
+_ERROR = "##[error]"
+_CLEANING_UP = re.compile(r"(?m)^(?:Post job cleanup\.|Cleaning up orphan processes)$")
+_MARK = re.compile(r"(?m)^##\[\w+\]")
 
 
 class State(Enum):
@@ -77,6 +86,30 @@ class Job(NamedTuple):
         return " / ".join(filter(None, [self.workflow, self.name]))
 
 
+class Log:
+    """The log of a GitHub Actions job."""
+
+    def __init__(self, file: Path) -> None:
+        self.file = file
+        self._steps = _STEP.split(_CLEANING_UP.split(_TIME.sub("", file.read_text("utf-8")))[0])
+
+    def printed(self) -> str:
+        """What the job's steps printed."""
+        return "\n".join(map(_output, self._steps))
+
+    def failing_step(self) -> str:
+        """The command and the output of the first step that failed, or else of the last step."""
+        failed = [step for step in self._steps if f"{_ERROR}Process completed" in step]
+        failed += [step for step in self._steps if _ERROR in step]
+        step = failed[0] if failed else self._steps[-1]
+        command = step.partition("\n")[0]
+        return f"$ {command}\n{_output(step)}"
+
+
+def _output(step: str) -> str:
+    return _MARK.sub("", step.split(_END_OF_OPENING, 1)[-1])
+
+
 class Unavailable(Exception):
     """GitHub cannot answer just now."""
 
@@ -93,7 +126,6 @@ class GitHub:
             raise IloopError("There is no `gh` on PATH.", "Install it, and run `gh auth login`.")
         self._project = project
         self._cancelled = cancelled
-        self._folder = project.paths.ci
         self._base = "repos/{owner}/{repo}"
         about = self._get("")
         self._base = f"repos/{about['full_name']}"
@@ -132,10 +164,12 @@ class GitHub:
         steps = (self._maybe(f"/actions/jobs/{job.log_id}") or {}).get("steps") or []
         return next((step["name"] for step in steps if step.get("conclusion") == "failure"), "")
 
-    def log(self, job: Job) -> Path | None:
+    def log(self, job: Job) -> Log | None:
         """The whole log of a job that has ended. None if it has expired."""
-        file = self._folder / f"job-{job.log_id}.log"
-        if job.log_id and not file.exists():
+        if not job.log_id:
+            return None
+        file = self._project.paths.ci / f"job-{job.log_id}.log"
+        if not file.exists():
             path = f"/actions/jobs/{job.log_id}/logs"
             try:
                 # Logs are in colour, which a newer gh prints only if it is asked to.
@@ -144,7 +178,7 @@ class GitHub:
             except _Refused:
                 return None
             files.write(file, text.plain(content.replace("\r\n", "\n")), durable=False)
-        return file if job.log_id else None
+        return Log(file)
 
     def _pages(self, path: str, key: str, **query: str) -> Iterator[Json]:
         seen = 0

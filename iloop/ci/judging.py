@@ -9,7 +9,6 @@ from functools import cached_property
 from types import SimpleNamespace
 
 from iloop import prompts
-from iloop.ci import actions_log
 from iloop.ci.github import GitHub, Job, State, Unavailable
 from iloop.ci.remote import Remote
 from iloop.proof import checks
@@ -173,11 +172,11 @@ class _Look:
         today = {job.key: job for job in now if job.key in earlier}
         for job in list(today.values())[:_MOST_LOGS_COMPARED]:
             label = job.label
-            old, new = self._log(earlier[job.key]), self._log(job)
+            old, new = self._github.log(earlier[job.key]), self._github.log(job)
             if old is None or new is None:
                 unread.append(label)
                 continue
-            known, tests = (registry.read(actions_log.printed(log), "") for log in (old, new))
+            known, tests = (registry.read(log.printed(), "") for log in (old, new))
             run = CheckRun(label, 0, tests=tests)
             allow_fewer = self._standard.allow_fewer_tests
             if known and (why := checks.objection(run, known, allow_fewer=allow_fewer)):
@@ -198,17 +197,13 @@ class _Look:
             if job.key in on_base:
                 heading += f" On {self._base}, it {on_base[job.key].value}."
             lines += [heading, _quoted(job.remark)]
-            if (log := self._log(job)) is not None:
-                output = SimpleNamespace(stdout=actions_log.failing_step(log), stderr="", log="")
+            if log := self._github.log(job):
+                output = SimpleNamespace(stdout=log.failing_step(), stderr="", log="")
                 lines.append(_quoted(excerpt(output, _CHARACTERS_OF_LOGS // len(shown))))
-                lines.append(f"Whole log: {self._github.log(job)}")
+                lines.append(f"Whole log: {log.file}")
             elif job.log_id:
                 lines.append("Its log has expired, or it never began.")
         return text.lines(prompts.LOGS_ARE_MATERIAL, *lines)
-
-    def _log(self, job: Job) -> str | None:
-        file = self._github.log(job)
-        return file.read_text("utf-8") if file else None
 
     def _counts(self, job: Job) -> bool:
         if self._standard.only_required and self._required and job.name not in self._required:

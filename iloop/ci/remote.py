@@ -24,7 +24,7 @@ class Remote:
         self._project = project
         self._cancelled = cancelled
         self._git = Git(project.root)
-        self.head = self._git.maybe("rev-parse", "-q", "--verify", "HEAD") or ""
+        self.head = self._git.resolve("HEAD") or ""
         self.branch = self._git.maybe("symbolic-ref", "-q", "--short", "HEAD") or ""
         remotes = (self._git.maybe("remote") or "").split()
         if not (self.head and remotes):
