@@ -30,11 +30,7 @@ _LIBRARY = re.compile(r".*/(?:site-packages|dist-packages|node_modules|lib/pytho
 
 
 def time(words: Sequence[str], repeat: int) -> dict[str, float]:
-    times = []
-    for _ in range(repeat):
-        result = run(words)
-        check(result, words)
-        times.append(result.seconds * 1000)
+    times = [run(words).seconds * 1000 for _ in range(repeat)]
     return {
         "p50_ms": round(statistics.median(times), 3),
         "min_ms": round(min(times), 3),
@@ -45,11 +41,22 @@ def time(words: Sequence[str], repeat: int) -> dict[str, float]:
 
 def memory(words: Sequence[str]) -> dict[str, float]:
     result = run(words, exact_memory=True)
-    check(result, words)
     return {"peak_mb": round(result.peak_bytes / MEGABYTE, 2)}
 
 
 def run(words: Sequence[str], under: Sequence[str] = (), **options: Any) -> CommandResult:
+    """Like `attempt`, but raise if the command fails or is empty."""
+    result = attempt(words, under, **options)
+    if not result.passed:
+        summary = result._replace(command=shlex.join(words)).summary
+        output = excerpt(result, EXCERPT_LENGTH)
+        raise IloopError(text.lines(f"{summary}. Fix it, then measure.", output))
+    if not "".join(words).strip():
+        raise IloopError("the command is empty.", "Give one after --.")
+    return result
+
+
+def attempt(words: Sequence[str], under: Sequence[str] = (), **options: Any) -> CommandResult:
     """Run a command, perhaps `under` a tool such as valgrind. A single word is a shell line."""
     command: Sequence[str] = [*under, *words]
     if len(words) == 1:
@@ -62,16 +69,6 @@ def run(words: Sequence[str], under: Sequence[str] = (), **options: Any) -> Comm
         raise IloopError(f"cannot run {command[0]}: {error.strerror}.", "Check its name.") from None
 
 
-def check(result: CommandResult, words: Sequence[str]) -> None:
-    """Raise if the command failed or was empty."""
-    if not result.passed:
-        summary = result._replace(command=shlex.join(words)).summary
-        output = excerpt(result, EXCERPT_LENGTH)
-        raise IloopError(text.lines(f"{summary}. Fix it, then measure.", output))
-    if not "".join(words).strip():
-        raise IloopError("the command is empty.", "Give one after --.")
-
-
 @dataclass
 class _Cost:
     own: float = 0.0
@@ -82,7 +79,7 @@ class _Cost:
 def profile(words: Sequence[str]) -> str:
     costs: dict[str, _Cost] = defaultdict(_Cost)
     with tempfile.TemporaryDirectory() as folder:
-        check(run(words, env=_environment(folder)), words)
+        run(words, env=_environment(folder))
         for report in Path(folder).iterdir():
             for function in json.loads(report.read_bytes()):
                 cost = costs[_label(function["name"], function["file"], function["line"])]

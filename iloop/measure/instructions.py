@@ -66,7 +66,7 @@ class _Tally(NamedTuple):
 def measure(words: Sequence[str], counter: str | None) -> dict[str, Any]:
     counter = _choose_counter(counter)
     # An uncounted run fills bytecode caches, and shows a failure without a counter in the way.
-    command.check(command.run(words, env=_environment()), words)
+    command.run(words, env=_environment())
     if counter == "perf":
         return {"instructions": _count_with_perf(words), "counter": counter}
 
@@ -122,7 +122,7 @@ def _count_with_perf(words: Sequence[str]) -> int:
         # Scaled, each kind of core in a hybrid processor would claim the whole run.
         # The separator is not a comma, which some locales use in the percentage.
         perf = ["perf", "stat", "--no-scale", "-x", ";", "-e", "instructions:u", "-o", str(report)]
-        command.check(command.run(words, [*perf, "--", *wrapper], env=env), words)
+        command.run(words, [*perf, "--", *wrapper], env=env)
         rows = _PERF_ROW.findall(report.read_text(errors="replace"))
     instructions = sum(int(count) for count, _ in rows)
     covered = sum(float(share.replace(",", ".")) for _, share in rows)
@@ -143,7 +143,7 @@ def _count_with_valgrind(tool: str, words: Sequence[str], options: Sequence[str]
         # A core dump goes beside the log, and so stays out of the project too.
         files = [f"--log-file={escaped}/log.%p", f"--{tool}-out-file={escaped}/count.%p"]
         valgrind = ["valgrind", f"--tool={tool}", *_VALGRIND_OPTIONS, *options, *files]
-        result = command.run(words, [*valgrind, "--"], env=_environment())
+        result = command.attempt(words, [*valgrind, "--"], env=_environment())
         tally = _add_up(tool, folder)
     if not result.passed:
         problem = (
