@@ -12,7 +12,6 @@ import json
 from collections.abc import Iterator
 from pathlib import Path
 from string import Template
-from typing import NamedTuple
 
 from iloop.concerns import Concern
 from iloop.optimize.campaign.campaign import Campaign
@@ -52,44 +51,49 @@ def report(here: Project, name: str | None, format: str = "html") -> str:
         return pull_request.description(history)
 
     found = history.findings()
-    charts = _charts(history.campaign) if isinstance(history, CampaignHistory) else None
-    files.write(history.page, render_page(history, found, charts), durable=False)
-    lines = [
+    chart = about_chart = ""
+    if isinstance(history, CampaignHistory):
+        chart, about_chart = _chart(history.campaign)
+    files.write(history.page, render_page(history, found, chart), durable=False)
+    return text.lines(
         found.alarm and Concern.OBSTACLE.about(why=found.alarm),
         f"{history.name}: {text.sentence(found.result)} {found.evidence}".strip(),
         *found.caveats,
         f"Page:  {history.page}",
-    ]
-    if charts:
-        lines.append(
-            f"Chart: {charts.file}" if charts.file else f"There is no chart: {charts.why_missing}"
-        )
-    return text.lines(*lines)
+        about_chart,
+    )
 
 
-def _charts(campaign: Campaign) -> Charts:
+def _chart(campaign: Campaign) -> tuple[str, str]:
+    """The chart's section of the page, and a line that says where its file is or why not."""
     views.refresh(campaign, chart=False)
-    history = series.of(campaign)
     try:
-        dependencies.require("chart")
-        light = views.draw(campaign, history)
-        from iloop.report import chart
-
-        return Charts(light, chart.png(campaign.name, history, chart.DARK), campaign.paths.chart)
-    except IloopError as error:
-        return Charts(why_missing=str(error))
+        content, line = _picture(campaign), f"Chart: {campaign.paths.chart}"
     except Exception as error:  # The page is worth having without it.
-        return Charts(why_missing=f"drawing it failed with {text.one_line(repr(error), 300)}")
+        why = f"drawing it failed with {text.one_line(repr(error), 300)}"
+        line = f"There is no chart: {error if isinstance(error, IloopError) else why}"
+        content = _caveat(line)
+    return f'<section class="card" id="chart">{content}</section>', line
 
 
-class Charts(NamedTuple):
-    light: bytes = b""
-    dark: bytes = b""
-    file: Path | None = None
-    why_missing: str = ""
+def _picture(campaign: Campaign) -> str:
+    dependencies.require("chart")
+    history = series.of(campaign)
+    light = views.draw(campaign, history)
+    from iloop.report import chart
+
+    dark = chart.png(campaign.name, history, chart.DARK)
+    return (
+        f'<picture><source media="(prefers-color-scheme: dark)" srcset="{_data_url(dark)}">'
+        f'<img alt="Each experiment against the best so far" src="{_data_url(light)}"></picture>'
+    )
 
 
-def render_page(history: History, found: Findings, charts: Charts | None) -> bytes:
+def _data_url(image: bytes) -> str:
+    return f"data:image/png;base64,{base64.b64encode(image).decode()}"
+
+
+def render_page(history: History, found: Findings, chart: str) -> bytes:
     script = _asset("page.js")
     style = _asset("page.css")
     words = {
@@ -108,13 +112,13 @@ def render_page(history: History, found: Findings, charts: Charts | None) -> byt
     }
     markup = {
         "alarm": found.alarm and f'<p class="alarm" role="alert">{escape(found.alarm)}</p>',
-        "caveats": "".join(f'<p class="caveat">{escape(each)}</p>' for each in found.caveats),
+        "caveats": "".join(map(_caveat, found.caveats)),
         "landing": found.landing and _LANDING.format(command=escape(found.landing)),
         "commands": "".join(
             f"<dt>{role.title()}</dt><dd><code>{escape(command)}</code></dd>"
             for role, command in found.commands.items()
         ),
-        "chart": f'<section class="card" id="chart">{_chart(charts)}</section>' if charts else "",
+        "chart": chart,
         "policy": f"script-src '{_digest(script)}'; style-src '{_digest(style)}'",
         "script": script,
         "style": style,
@@ -124,6 +128,10 @@ def render_page(history: History, found: Findings, charts: Charts | None) -> byt
         Template(half).substitute(values).encode() for half in _asset("page.html").split("$rows")
     )
     return b"".join([head, b",\n".join(_rows(history)), tail])
+
+
+def _caveat(words: str) -> str:
+    return f'<p class="caveat">{escape(words)}</p>'
 
 
 def _asset(name: str) -> str:
@@ -140,19 +148,6 @@ def escape(words: str) -> str:
 
 def _shown(words: str) -> str:
     return secrets.masked(text.plain(words))
-
-
-def _chart(charts: Charts) -> str:
-    if not charts.light:
-        return f'<p class="caveat">There is no chart: {escape(charts.why_missing)}</p>'
-    light, dark = (
-        f"data:image/png;base64,{base64.b64encode(image).decode()}"
-        for image in (charts.light, charts.dark)
-    )
-    return (
-        f'<picture><source media="(prefers-color-scheme: dark)" srcset="{dark}">'
-        f'<img alt="Each experiment against the best so far" src="{light}"></picture>'
-    )
 
 
 def _rows(history: History) -> Iterator[bytes]:
