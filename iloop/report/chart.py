@@ -14,7 +14,7 @@ from matplotlib.figure import Figure
 from matplotlib.gridspec import SubplotSpec
 
 from iloop.optimize.campaign.state import Status
-from iloop.report.series import FAILED_CHECK, SIDE_BY_SIDE, Keep, Point, Series, scale
+from iloop.report.series import FAILED_CHECK, SIDE_BY_SIDE, Point, Series, scale
 from iloop.stats.figures import figure
 from iloop.system import text
 
@@ -109,7 +109,7 @@ def compose(name: str, history: list[Series], theme: Theme) -> Figure:
     """Lay out the chart: a panel for each metric, the list of keeps, and a panel for each part."""
     latest = history[-1]
     # The largest gains come first, and among equal or unknown gains the latest.
-    keeps = sorted(latest.keeps, key=lambda keep: (-(keep.gain or 0), -keep.n))[:KEEPS_LABELLED]
+    keeps = sorted(latest.keeps(), key=lambda keep: (-(keep.gain or 0), -keep.n))[:KEEPS_LABELLED]
     keep_lines = math.ceil(len(keeps) / _KEEP_COLUMNS) + 1  # One more for the heading.
     parts = list(latest.parts.values())[:MOST_PARTS]
     part_rows = math.ceil(len(parts) / _MAX_PART_COLUMNS)
@@ -121,7 +121,7 @@ def compose(name: str, history: list[Series], theme: Theme) -> Figure:
     chart.suptitle(_title(name, history), x=0.012, ha="left", size=13, weight="bold")
     _draw_metrics(chart, grid[0], history[-MOST_SERIES:], keeps, theme)
     _draw_legend(chart)
-    _draw_keep_list(chart.add_subplot(grid[1]), keeps, len(latest.keeps), theme)
+    _draw_keep_list(chart.add_subplot(grid[1]), keeps, len(latest.keeps()), theme)
     if parts:
         cells = grid[2:].subgridspec(part_rows, math.ceil(len(parts) / part_rows))
         for index, part in enumerate(parts):
@@ -142,7 +142,7 @@ def _title(name: str, history: list[Series]) -> str:
 
 
 def _draw_metrics(
-    chart: Figure, place: SubplotSpec, shown: list[Series], keeps: list[Keep], theme: Theme
+    chart: Figure, place: SubplotSpec, shown: list[Series], keeps: list[Point], theme: Theme
 ) -> None:
     """Draw a panel for each series, and number the keeps in the last."""
     longest = max(len(series.points) for series in shown)
@@ -179,7 +179,7 @@ def _draw_legend(chart: Figure) -> None:
     chart.legend(marks.values(), marks.keys(), loc="outside lower center", ncols=columns)
 
 
-def _draw_keep_list(axes: Axes, keeps: list[Keep], total: int, theme: Theme) -> None:
+def _draw_keep_list(axes: Axes, keeps: list[Point], total: int, theme: Theme) -> None:
     """List the keeps under the chart, since their descriptions do not fit beside their points."""
     axes.set_axis_off()
     if not keeps:
@@ -257,20 +257,21 @@ class _Panel:
         self._draw_whiskers()
         self._draw_markers()
 
-    def number(self, keeps: list[Keep]) -> None:
+    def number(self, keeps: list[Point]) -> None:
         """Write each keep's number on the side away from the discards, where there is room."""
         above = self._series.direction == "higher"
         left, right = self.axes.get_xlim()
         taken: list[tuple[float, float]] = []
         for keep in keeps:
             x = (keep.n - left) / (right - left)
-            y = self.scale.share(keep.value)
+            _, y = self._position(keep)
             if any(abs(x - tx) < _LABEL_WIDTH and abs(y - ty) < _LABEL_HEIGHT for tx, ty in taken):
                 continue
             taken.append((x, y))
             self.axes.annotate(
                 f"#{keep.n}",
-                (keep.n, keep.value),
+                (x, y),
+                xycoords="axes fraction",
                 xytext=(-5, 4 if above else -5),
                 textcoords="offset points",
                 ha="right" if x > _LABEL_WIDTH else "center",

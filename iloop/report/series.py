@@ -31,21 +31,18 @@ LARGE_GAIN = 8  # From this ratio on, a linear scale flattens all but the first 
 CROWDED = 150  # With more points than this, the whiskers of discards would run together.
 
 
-class Point(NamedTuple):
+@dataclass
+class Point:
     n: float
     """The experiment's number. A side-by-side check stands half way to the next."""
     kind: str
     value: float | None
-    best: float | None
-    interval: tuple[float, float] | None
+    interval: tuple[float, float] | None = None
     """The 95% interval of the value, lower end first."""
-
-
-class Keep(NamedTuple):
-    n: int
-    value: float
-    gain: float | None
-    description: str
+    description: str = ""
+    gain: float | None = None
+    best: float | None = None
+    """The best figure so far, which its series fills in."""
 
 
 @dataclass
@@ -55,24 +52,21 @@ class Series:
     name: str
     direction: str = ""
     points: list[Point] = field(default_factory=list)
-    keeps: list[Keep] = field(default_factory=list)
     parts: dict[str, Series] = field(default_factory=dict)
 
-    def add(
-        self,
-        n: float,
-        kind: str,
-        value: float | None,
-        parts: Mapping[str, float | None],
-        interval: tuple[float, float] | None = None,
-    ) -> None:
+    def add(self, point: Point, parts: Mapping[str, float | None]) -> None:
         """Add a point to this series, and one to each of these parts."""
-        best = self.points[-1].best if self.points else None
-        if kind in _MOVE_THE_BEST and value is not None:
-            best = value
-        self.points.append(Point(n, kind, value, best, interval))
-        for name, figure in parts.items():
-            self.parts.setdefault(name, Series(name)).add(n, kind, figure, {})
+        if point.kind in _MOVE_THE_BEST and point.value is not None:
+            point.best = point.value
+        elif self.points:
+            point.best = self.points[-1].best
+        self.points.append(point)
+        for name, value in parts.items():
+            self.parts.setdefault(name, Series(name)).add(Point(point.n, point.kind, value), {})
+
+    def keeps(self) -> list[Point]:
+        """Those that have a figure."""
+        return [it for it in self.points if it.kind == Status.KEEP and it.value is not None]
 
     def stretches(self) -> list[list[Point]]:
         found: list[list[Point]] = []
@@ -118,21 +112,20 @@ def of(campaign: Campaign) -> list[Series]:
     found: list[Series] = []
     for row in campaign.journal.oldest_first(*LEDGER_ROWS, SideBySide):
         if isinstance(row, Imported):
-            series = _continued(found, "imported", "")
-            series.add(row.number, row.status, row.value, row.parts)
-            if row.status is Status.KEEP and row.value is not None:
-                series.keeps.append(Keep(row.number, row.value, None, row.description))
+            point = Point(row.number, row.status, row.value, description=row.description)
+            _continued(found, "imported", "").add(point, row.parts)
         elif isinstance(row, Reference):
             series = _continued(found, *_axis(row))
             # It must not stand before a side-by-side check of the same number.
             n = max(row.number, series.points[-1].n) if series.points else row.number
-            series.add(n, row.status, row.value, row.state.profile.parts)
+            series.add(Point(n, row.status, row.value), row.state.profile.parts)
         elif isinstance(row, Experiment):
             _add_experiment(_continued(found, *_axis(row)), row)
         elif isinstance(row, SideBySide) and found:
             series, check = found[-1], row.comparison
             n = math.floor(series.points[-1].n) + 0.5
-            series.add(n, SIDE_BY_SIDE, check.candidate, check.parts, _interval(series, check))
+            point = Point(n, SIDE_BY_SIDE, check.candidate, _interval(series, check))
+            series.add(point, check.parts)
     return found
 
 
@@ -179,18 +172,15 @@ def _axis(row: VersionRow) -> tuple[str, str]:
 
 
 def _add_experiment(series: Series, row: Experiment) -> None:
-    kind: str = row.status
-    interval = None
+    point = Point(row.number, row.status, row.value, description=row.description, gain=row.gain)
     measured = {}
     if comparison := row.comparison:
-        interval = _interval(series, comparison)
+        point.interval = _interval(series, comparison)
         measured = comparison.parts
-        if row.status is Status.KEEP:
-            series.keeps.append(Keep(row.number, comparison.candidate, row.gain, row.description))
-        elif row.cause in (Cause.GATE, *OBJECTIONS):
-            kind = FAILED_CHECK  # As a plain discard, a false gain would look like a missed one.
-    parts = {name: measured.get(name) for name in row.state.profile.parts}
-    series.add(row.number, kind, row.value, parts, interval)
+        if row.status is not Status.KEEP and row.cause in (Cause.GATE, *OBJECTIONS):
+            # As a plain discard, a false gain would look like a missed one.
+            point.kind = FAILED_CHECK
+    series.add(point, {name: measured.get(name) for name in row.state.profile.parts})
 
 
 def _interval(series: Series, comparison: Comparison) -> tuple[float, float] | None:
