@@ -73,7 +73,10 @@ class Concern(Enum):
         _WARNING,
         "iloop cannot watch or protect {files}, outside the work tree or linked out of it.",
     )
-    UNDID_USERS_EDITS = (_WARNING, "that undid edits made during a pause to {files}.")
+    UNDID_USERS_EDITS = (
+        _WARNING,
+        "that also undid what was changed in {files} during a pause or since the loop.",
+    )
     WITHHELD = (
         _NOTE,
         "{files} is protected, because a command names it.",

@@ -31,7 +31,7 @@ from iloop.optimize.landing import land as landing
 from iloop.optimize.reference import baseline
 from iloop.optimize.trial.trial import Proposal
 from iloop.proof.review import Reviewer
-from iloop.record import mailbox
+from iloop.record import layout, mailbox
 from iloop.record.approvals import Context, Permit
 from iloop.record.mailbox import Hook
 from iloop.report import histories, views
@@ -142,7 +142,7 @@ def _as_json(campaign: Campaign, result: Experiment | NotJudged) -> str:
         fields = {
             key: value for key, value in stored.dump(result).items() if key not in _NOT_IN_JSON
         }
-        if notice := guidance.aftermath(result):
+        if notice := guidance.aftermath(campaign, result):
             fields["notice"] = notice
     state = campaign.require_state()
     fields.update(campaign=campaign.name, baseline=state.reference_value, best=state.best_value)
@@ -151,10 +151,10 @@ def _as_json(campaign: Campaign, result: Experiment | NotJudged) -> str:
 
 def _show_verdict(campaign: Campaign, row: Experiment) -> None:
     if bash.session_id():  # A model is driving the campaign by hand.
-        say(text.lines(guidance.feedback(row), guidance.aftermath(row)))
+        say(text.lines(guidance.feedback(row), guidance.aftermath(campaign, row)))
     else:
         verdict = text.lines(guidance.verdict_line(row), guidance.benchmarks_line(row))
-        say(text.lines(verdict, row.output, guidance.aftermath(row)))
+        say(text.lines(verdict, row.output, guidance.aftermath(campaign, row)))
     if row.status is Status.REWORK:
         say("The edit is still on disk. Fix it and step again, or undo it.")
     if row.state.has_reached(campaign.bindings.target):
@@ -216,18 +216,26 @@ def drop(number: int, name: str | None) -> None:
 
 
 @click.command(epilog=example("iloop restore best", "iloop restore 7 parser"))
-@click.argument("which", metavar="N|best|baseline")
+@click.argument("which", metavar="N|best|baseline|ID")
 @campaign_name
 def restore(which: str, name: str | None) -> None:
-    """Put an experiment's or an iteration's files on disk, saving what is there."""
-    found = histories.find(project(), name)
-    message = histories.restore(found, which)
+    """Put an experiment's or an iteration's files on disk, saving what is there.
+
+    It also takes the id under which iloop has saved files that it replaced.
+    """
+    here = project()
+    if layout.ASIDE_ID.fullmatch(which):
+        message = histories.restore(here, histories.restoring_copies(here, which))
+    else:
+        found = histories.find(here, name)
+        here = found.project
+        message = histories.restore(here, found.restoring(which))
     say(message)
 
     # The model needs no permission for this, and the user does not see what it is shown.
-    loop = statefile.load(found.project.with_latest_loop())
+    loop = statefile.load(here.with_latest_loop())
     if bash.session_id() or (loop and loop.active):
-        aside.notify(found.project, f"`iloop restore {which}` was run. {message}")
+        aside.notify(here, f"`iloop restore {which}` was run. {message}")
 
 
 @click.command(epilog=example("iloop land parser", "iloop land --squash --dry-run"))

@@ -54,7 +54,7 @@ def clean(name: str | None, yes: bool) -> None:
     if not items:
         say("There is nothing to free.")
         return
-    say(f"This deletes, of {campaign.name}:" if campaign else "This deletes:")
+    say(f"This deletes from {campaign.name}:" if campaign else "This deletes:")
     for what, path, size in items:
         say(f"  {size / MEGABYTE:7.1f} MB  {what} ({path})")
     if not yes:

@@ -93,7 +93,7 @@ class CampaignWork:
             notice=text.lines(
                 guidance.verdict_line(row),
                 guidance.benchmarks_line(row),
-                guidance.way_back(row),
+                guidance.way_back(self._campaign, row),
                 row.notice,
             ),
             counts=row.status is not Status.REWORK,
@@ -106,7 +106,7 @@ class CampaignWork:
         elif assessment.counts:
             assessment.end = self._end(row.state)
         if not assessment.counts or row.cause is Cause.PROTECTED:
-            assessment.objection = "the experiment was void or unfinished"
+            assessment.objection = "the experiment changed a protected file, or is unfinished"
         return assessment
 
     def _end(self, state: CampaignState) -> End | None:

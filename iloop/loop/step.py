@@ -12,8 +12,8 @@ from iloop.loop.decision import Assessment, Round
 from iloop.loop.signals import Signals
 from iloop.loop.state import history, lifecycle, statefile
 from iloop.loop.state.history import EndReason, EndRow, IterationRow, LoopRow, ReviewRow
-from iloop.loop.state.lifecycle import Continue, End, Ended, Pause, Paused, StepResult
-from iloop.loop.state.loop import DriverKind, HostLimits, Loop, Phase, Progress
+from iloop.loop.state.lifecycle import BeginTurn, Continue, End, Ended, Pause, Paused, StepResult
+from iloop.loop.state.loop import DriverKind, HostLimits, Loop, Progress
 from iloop.loop.work import work_of
 from iloop.record import locks
 from iloop.record.approvals import Context, Permit
@@ -79,6 +79,7 @@ def _act(project: Project, loop: Loop, judged: _Judged, host: HostLimits) -> Ste
     round, sent, assessment, checks = judged
     # Journaled only along with what follows from it, so that a kill cannot have it counted again.
     rows = _count(loop, judged)
+    loop = lifecycle.transition(loop, BeginTurn(loop.driver.turn.prompt_id), clock.now()) or loop
     decided = decision.decide(loop, sent, assessment, checks.passed, host)
     if isinstance(decided, End):
         ended = lifecycle.end(project, loop, decided, *rows)
@@ -146,7 +147,6 @@ def _count(loop: Loop, judged: _Judged) -> list[LoopRow]:
     seconds_before = progress.seconds
     loop.count_time(clock.now())
     loop.driver = round.driver
-    progress.phase = Phase.WORKING
     loop.charge(round.tokens, round.cost_usd)
     if round.counts:
         progress.retries = 0

@@ -68,7 +68,7 @@ def withdraw(context: Context, campaign: Campaign, why: str, driver: str) -> Non
     if campaign.tracker.unsettled():
         row = judge(context, campaign, Proposal("an unfinished edit", driver, withdrawn=why))
         if isinstance(row, Experiment):
-            aside.notify(campaign.project, guidance.way_back(row))
+            aside.notify(campaign.project, guidance.way_back(campaign, row))
 
 
 def apply_again(campaign: Campaign, row: Experiment) -> None:

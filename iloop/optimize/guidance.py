@@ -56,19 +56,18 @@ def benchmarks_line(row: Experiment) -> str:
     return f"Benchmarks: {', '.join(listed)}" if listed else ""
 
 
-def way_back(row: Experiment) -> str:
+def way_back(campaign: Campaign, row: Experiment) -> str:
     """What was undone may hold a save of the user's, so they are always told."""
     if not (row.files and row.status.undoes_the_edit):
         return ""
-    return (
-        f"Undid the changes to {text.some(row.files)}. To get them back: iloop restore {row.number}"
-    )
+    command = campaign.project.in_shell(f"iloop restore {row.number} {campaign.name}")
+    return f"Undid the changes to {text.some(row.files)}. To get them back: {command}"
 
 
-def aftermath(row: Experiment) -> str:
+def aftermath(campaign: Campaign, row: Experiment) -> str:
     """For whoever is not driven by a loop, which would pause at an obstacle."""
     warning = row.obstacle and Concern.OBSTACLE.about(why=text.sentence(row.obstacle))
-    return text.lines(way_back(row), warning, row.notice)
+    return text.lines(way_back(campaign, row), warning, row.notice)
 
 
 def feedback(row: Experiment) -> str:

@@ -55,7 +55,7 @@ def keep(context: Context, campaign: Campaign, number: int) -> str:
     result = experiment.judge(context, campaign, proposal)
     if isinstance(result, NotJudged):
         raise IloopError(f"#{number} is on disk, but {result.reason}.")
-    said = text.lines(events, guidance.verdict_line(result), guidance.aftermath(result))
+    said = text.lines(events, guidance.verdict_line(result), guidance.aftermath(campaign, result))
     if result.status is not Status.KEEP:
         raise IloopError(text.lines(f"#{number} was not kept.", said, result.output))
     said = text.lines(said, _warn_of_holdout(context, campaign, result.number))
@@ -112,7 +112,9 @@ def drop(context: Context, campaign: Campaign, number: int) -> str:
         if commits:
             branch.follow(campaign, commits[-1])
         about_rest = _measure_the_rest(context, campaign, rest)
-    return text.lines(events, f"Dropped #{number} ({row.description}).", about_rest)
+    command = campaign.project.in_shell(f"iloop keep {number} {campaign.name}")
+    undone = f"Undid its changes to {text.some(without)}. To get them back: {command}"
+    return text.lines(events, f"Dropped #{number} ({row.description}).", about_rest, undone)
 
 
 def _experiment(campaign: Campaign, number: int) -> Experiment:
@@ -127,7 +129,7 @@ def _prepare(context: Context, campaign: Campaign) -> str:
         raise IloopError(
             f"An unjudged edit is on disk: {text.some(edited)}.",
             "`iloop step` judges it, `iloop restore best` sets it aside, and "
-            f"`iloop optimize --name {campaign.name}` takes it for your own work.",
+            f"`iloop optimize --name {campaign.name}` counts it as your own change.",
         )
     return baseline.adopt_changes(context, campaign)
 
@@ -136,8 +138,9 @@ def _built_upon(number: int, path: str, held: list[Keep]) -> IloopError:
     later = [f"#{k.row.number}" for k in held if k.row.number > number and path in k.changes]
     remedy = f"Take it out by hand: `iloop show {number}` prints it."
     if later:
-        remedy = f"Drop the keep that builds on it first: one of {text.some(later[::-1])}."
-    return IloopError(f"Nothing was changed: {path} has changed where #{number} is. {remedy}")
+        remedy = f"First drop whichever later keep changed them: {text.some(later[::-1])}."
+    why = f"#{number} stays, because its lines in {path} have changed since."
+    return IloopError(why, remedy)
 
 
 def _measure_the_rest(context: Context, campaign: Campaign, rest: list[Keep]) -> str:
@@ -209,7 +212,7 @@ def remeasure(context: Context, campaign: Campaign, reviewer: Reviewer | None) -
         if isinstance(result, NotJudged):
             yield f"Paused: {result.reason}."
             return
-        yield text.lines(guidance.verdict_line(result), guidance.aftermath(result))
+        yield text.lines(guidance.verdict_line(result), guidance.aftermath(campaign, result))
         if result.obstacle:
             return
 

@@ -30,8 +30,7 @@ _HUGE_GAIN = 10  # In percent.
 
 def describe(campaign: Campaign) -> str:
     state = campaign.require_state()
-    dropped = campaign.dropped()
-    held = [keep for keep in campaign.keeps() if keep.number not in dropped][::-1]
+    held = campaign.held_keeps()
     keeps = held[-_KEEPS_SHOWN:]
     lines = [f"{campaign.name}: {headline(campaign, state)}.", held_out_gain(campaign, state)]
     lines.append(f"{state.counts.describe()}.")
@@ -155,7 +154,9 @@ def describe_source(reading: Reading, maximize: bool) -> str:
     """The line that was read, so that the user can see at once if it is the wrong one."""
     is_tool = reading.reader not in (GENERAL, REGEX)
     opening = f"Read from {reading.reader}" if is_tool else "Read from"
-    lines = [f"{opening}: {text.one_line(reading.source, 200)}"]
+    lines = []
+    if is_tool or not quantity.alone(reading.source.strip()):
+        lines.append(f"{opening}: {text.one_line(reading.source, 200)}")
     if reading.higher_is_better and maximize:
         lines.append(f"A higher {reading.name} is better. If not, give --minimize.")
     elif reading.higher_is_better is (not maximize):

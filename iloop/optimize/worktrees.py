@@ -78,7 +78,7 @@ def save_hand_edits(campaign: Campaign) -> str:
         for path, entry in objects.entries_on_disk(there, dirty).items()
         if entry != in_users_tree[path]
     ]
-    way_back = aside.save(there, own)
+    way_back = aside.save(there, own, user_in=campaign.project)
     if not way_back:
         return ""
     return f"Saved what only the worktree held: {text.some(own)}. {way_back}"

@@ -6,6 +6,7 @@
 from __future__ import annotations
 
 import os
+import re
 import time
 from pathlib import Path
 
@@ -14,6 +15,8 @@ from iloop.system import files, places
 STATE_FILE = ".claude/iloop.local.md"
 LOCAL_FOLDER = ".claude/iloop"
 VIEWS_FOLDER = ".iloop"
+ASIDE_ID = re.compile(r"\d{8}-\d{6}-[0-9a-f]{4}")
+
 # In a campaign's record.
 SETUP = "setup.json"
 LOCK = "lock"
@@ -64,6 +67,8 @@ class ProjectPaths:
         if git_dir:
             self.record = git_dir / "iloop"
         self.campaigns = self.record / "campaigns"
+        # Copies of files that iloop has replaced, in a folder for each occasion.
+        self.aside = self.record / "aside"
         loops = self.record / "loops" / key
         self.loops = loops
         self.loop_journal = self.loop_journal_of(key)
@@ -113,9 +118,7 @@ class ProjectPaths:
         return self.loop_versions / "last" / loop_id
 
     def new_aside_folder(self) -> Path:
-        """For copies of files that iloop is about to replace."""
-        name = f"{time.strftime('%Y%m%d-%H%M%S')}-{os.urandom(2).hex()}"
-        return self.record / "aside" / name
+        return self.aside / f"{time.strftime('%Y%m%d-%H%M%S')}-{os.urandom(2).hex()}"
 
     def all_swap_notes(self) -> list[Path]:
         return sorted(self.loops.parent.glob(f"*/{self.swap_note.name}"))

@@ -83,14 +83,9 @@ class CampaignHistory:
             return file.read(most_bytes)
         return b""
 
-    def held_keeps(self) -> list[Experiment]:
-        """Oldest first, without those that the user has taken out."""
-        dropped = self.campaign.dropped()
-        return [keep for keep in self.campaign.keeps() if keep.number not in dropped][::-1]
-
     def findings(self) -> Findings:
         campaign = self.campaign
-        keeps = self.held_keeps()
+        keeps = campaign.held_keeps()
         seconds = 0.0
         check = None
         is_check_current = False
@@ -142,11 +137,15 @@ class CampaignHistory:
         campaign = self.campaign
         notes: list[str] = []
         with driving.by_hand(campaign, notes.append):
+            entries = keeps.files_to_restore(campaign, which)
+            unsettled = campaign.tracker.unsettled()
+            if left := [
+                it for it in unsettled if it not in entries and campaign.scope.is_protected(it)
+            ]:
+                notes.append(f"Your changes to the protected {text.some(left)} are left alone.")
+            label = f"#{which.lstrip('#')}" if which[-1:].isdecimal() else f"the {which} version"
             write = partial(swap.write_all_or_none, campaign)
-            label = f"#{which.lstrip('#')}" if which[-1:].isdecimal() else f"the {which}"
-            yield Restoration(
-                label, campaign.snapshots, keeps.files_to_restore(campaign, which), notes, write
-            )
+            yield Restoration(label, campaign.snapshots, entries, notes, write)
 
 
 def _facts(row: LedgerRow) -> dict[str, str]:

@@ -2,19 +2,24 @@
 
 from __future__ import annotations
 
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, contextmanager, suppress
+from functools import partial
 
 from iloop.loop.state import history, statefile
 from iloop.loop.state.history import LOOP_ROWS
 from iloop.optimize.campaign.campaign import Campaign
+from iloop.record import locks
 from iloop.record.project import Project
 from iloop.report.campaign_history import CampaignHistory
-from iloop.report.history import HELD_OUT, Entry, History
+from iloop.report.history import HELD_OUT, Entry, History, Restoration
 from iloop.report.task_history import TaskHistory
 from iloop.stats import tables
 from iloop.system import text
 from iloop.system.errors import IloopError
-from iloop.tree import aside, objects
+from iloop.tree import aside, objects, versions
+from iloop.tree.objects import Entries
+from iloop.tree.restore import write
 
 
 def find(here: Project, name: str | None) -> History:
@@ -42,19 +47,20 @@ def find(here: Project, name: str | None) -> History:
 def _named(here: Project, name: str) -> History:
     project = here.with_latest_loop()
     tasks = task_names(project)
-    if name in tasks and name not in project.paths.campaign_names():
+    if name in tasks:
         return TaskHistory(project, tasks[name])
-    if tasks and not Campaign.all(here):
-        raise IloopError(
-            f"No task loop is named {text.one_line(name)}.", f"There are: {text.some(tasks, 20)}."
-        )
+    campaigns = project.paths.campaign_names()
+    if tasks and not any(f"/{each}".endswith(f"/{name}") for each in campaigns):
+        known = text.some([*campaigns, *tasks], 20)
+        raise IloopError(f"No loop is named {text.one_line(name)}.", f"There are: {known}.")
     return CampaignHistory(Campaign.find(here, name))
 
 
 def task_names(project: Project) -> dict[str, str]:
-    """The id of each task loop by its name, newest first."""
+    """The id of each task loop by its name, newest first. A campaign has the right to its own."""
+    taken = ("", *project.paths.campaign_names())
     tasks = (row for row in history.starts(project) if not row.campaign)
-    return {row.name or row.loop_id: row.loop_id for row in tasks}
+    return {row.loop_id if row.name in taken else row.name: row.loop_id for row in tasks}
 
 
 def log(found: History) -> str:
@@ -78,9 +84,21 @@ def _in_full(entry: Entry) -> str:
     )
 
 
-def restore(found: History, which: str) -> str:
-    project = found.project
-    with found.restoring(which) as plan:
+@contextmanager
+def restoring_copies(project: Project, name: str) -> Iterator[Restoration]:
+    """Of files that iloop has saved aside."""
+    with locks.tree(project, locks.WAIT_FOR_CHECK):
+        store = versions.store(project)
+        store.open()
+        copies = aside.saved_in(project, project.paths.aside / name)
+        if not copies:
+            raise IloopError(f"{project.paths.aside} has no {name}.", "Run this in its project.")
+        entries: Entries = {path: store.import_file(copy) for path, copy in copies.items()}
+        yield Restoration("the saved copy", store, entries, [], partial(write, store))
+
+
+def restore(project: Project, restoring: AbstractContextManager[Restoration]) -> str:
+    with restoring as plan:
         on_disk = objects.entries_on_disk(project, plan.entries)
         due = {path: entry for path, entry in plan.entries.items() if entry != on_disk[path]}
         plan.store.require_contents(due)
@@ -89,9 +107,9 @@ def restore(found: History, which: str) -> str:
             plan.write(due)
         plan.notes.append(aside.take_notices(project))
 
-    lines = [] if due else [f"The files are already as in {plan.label}."]
+    lines = [] if due else [f"The files already match {plan.label}."]
     if written := [path for path in due if due[path]]:
         lines.append(f"Restored {text.some(written)} to {plan.label}.")
     if removed := [path for path in due if not due[path]]:
-        lines.append(f"Removed {text.some(removed)}, which {plan.label} did not have.")
+        lines.append(f"Removed {text.some(removed)}, which is not in {plan.label}.")
     return text.lines(*lines, way_back and f"What was there is saved. {way_back}", *plan.notes)

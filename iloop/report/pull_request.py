@@ -21,7 +21,7 @@ def description(history: History) -> str:
     blocks = [f"## {words(history.goal or history.name, 200)}"]
     if found.alarm:
         blocks.append(f"> [!CAUTION]\n> {words(found.alarm)}")
-    if isinstance(history, CampaignHistory) and (keeps := history.held_keeps()):
+    if isinstance(history, CampaignHistory) and (keeps := history.campaign.held_keeps()):
         blocks += _of_campaign(history.campaign, keeps)
     else:
         blocks += _of_findings(found)

@@ -66,7 +66,7 @@ class TaskHistory:
             yield Entry(
                 number=row.iteration,
                 status=_status(row),
-                heading=f"Iteration {row.iteration}: {row.status or 'no verdict'}",
+                heading=f"Iteration {row.iteration}: {row.status or 'no check ran'}",
                 description=text.some(row.files) or "no change",
                 reason=row.status or checks(row),
                 facts=facts,
@@ -119,9 +119,8 @@ class TaskHistory:
         past = self._past
         number = past.number(which)
         with self._lock():
-            found = Difference(
-                self.project, changes.save_now(self.project), past.version_after(number)
-            )
+            now = changes.save_now(self.project)
+            found = Difference(self.project, now, past.version_after(number))
             users = {
                 path for row in past.rows if isinstance(row, ResumeRow) for path in row.users_files
             }
@@ -131,10 +130,12 @@ class TaskHistory:
             }
 
             notes = []
+            if past.end:
+                users.update(Difference(self.project, self._last(), now).changes)
             if shared := sorted(users & due.keys()):
                 notes.append(Concern.UNDID_USERS_EDITS.about(files=shared))
             if left := sorted(spared & found.changes.keys()):
-                notes.append(f"Left alone, as the user's own or protected: {text.some(left)}")
+                notes.append(f"Left alone, as protected or not this loop's work: {text.some(left)}")
             if found.unknown:
                 notes.append(f"Left alone, as no snapshot holds them: {text.some(found.unknown)}")
             if due and found.has_commits:

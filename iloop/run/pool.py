@@ -34,9 +34,10 @@ from iloop.record.activity import ProposerActivity
 from iloop.run.proposer import UNJUDGED, Proposed, Proposer, RunOptions, allowance
 from iloop.system import files, text
 from iloop.system.errors import Cancelled, IloopError
-from iloop.tree import merge, restore
+from iloop.tree import aside, merge, restore, survey
 from iloop.tree.merge import Conflict
 from iloop.tree.objects import Change
+from iloop.tree.tracker import Checkpoint
 
 _POLL_SECONDS = 0.2
 
@@ -72,6 +73,7 @@ class _Worktree:
     def __init__(self, campaign: Campaign, number: int) -> None:
         strategy.update(campaign)
         self.project = worktrees.copy_the_tree(campaign, f"proposer-{number - 1}")
+        self._home = campaign.project
         self._campaign = Campaign(self.project, campaign.name)
         with locks.tree(self.project):
             self._start = self._campaign.tracker.begin()
@@ -81,9 +83,25 @@ class _Worktree:
         strategy.update(self._campaign)
         before = self._start.snapshot
         with locks.tree(self.project):
-            after = self._campaign.tracker.look(self._start).snapshot
+            after = self._campaign.tracker.look(self._start)
+        self._save_other_changes(after)
         store = self._campaign.snapshots
-        return store.changes(before, after, store.changed(before, after))
+        return store.changes(before, after.snapshot, store.changed(before, after.snapshot))
+
+    def _save_other_changes(self, after: Checkpoint) -> None:
+        """They are no part of the experiment, and would go with the worktree."""
+        scope, outputs = self._campaign.scope, set(self._campaign.setup.outputs)
+        paths = [
+            path
+            for path in sorted(after.survey.dirty)
+            if survey.changed_since(self.project, self._start.survey, path)
+            and not (
+                scope.includes(path) or scope.is_ignored(path) or survey.is_under(path, outputs)
+            )
+        ]
+        if way_back := aside.save(self.project, paths, routine=True, user_in=self._home):
+            why = f"Left out what a proposer wrote to {text.some(paths)}, outside --edit."
+            aside.notify(self._home, f"{why} {way_back}")
 
 
 @dataclass

@@ -139,5 +139,5 @@ def _break_tie(samples: Samples, incumbent: Reading) -> Comparison | None:
 def _describe_runs(samples: Samples) -> str:
     runs = text.counted(len(samples.candidates), "run")
     if samples.incumbents:
-        return f"{runs}, with the best measured again"
+        return f"{runs}, and {len(samples.incumbents)} of the best version"
     return runs

@@ -5,7 +5,6 @@ from __future__ import annotations
 import filecmp
 import hashlib
 import os
-import shlex
 import shutil
 from collections.abc import Iterable
 from contextlib import suppress
@@ -14,28 +13,40 @@ from pathlib import Path
 from iloop.record.project import Project
 from iloop.system import text
 from iloop.system.errors import IloopError
-from iloop.tree.objects import LARGEST_IN_MEMORY, VERSIONS_KEPT
+from iloop.tree import objects
+from iloop.tree.objects import LARGEST_IN_MEMORY, UP, VERSIONS_KEPT
 
 
-def save(project: Project, paths: Iterable[str], *, routine: bool = False) -> str:
+def save(
+    project: Project, paths: Iterable[str], *, routine: bool = False, user_in: Project | None = None
+) -> str:
     """Copy files before they are replaced. Returns a sentence on how to have them back.
 
     `routine` marks files that the commands rewrite in every experiment. Of a large one, only the
-    first copy and the last few stay.
+    first copy and the last few stay. `user_in` is where to have them back, if that is not here.
     """
-    files = [Path(os.path.normpath(project.root / path)) for path in paths]
-    files = [file for file in files if file.is_symlink() or file.is_file()]
-    if not files:
+    paths = [path for path in paths if _is_file_or_link(project.root / path)]
+    if not paths:
         return ""
-    base = Path(os.path.commonpath([project.root, *files]))
     folder = project.paths.new_aside_folder()
-    for file in files:
-        copy = folder / file.relative_to(base)
+    for path in paths:
+        copy = folder / objects.in_tree(project.from_top(path))
         copy.parent.mkdir(parents=True, exist_ok=True)
-        shutil.copy2(file, copy, follow_symlinks=False)
+        shutil.copy2(project.root / path, copy, follow_symlinks=False)
         if routine:
-            _thin_out(folder.parent, file, copy)
-    return f"To have that version back: {_copy_command(project, folder, base)}"
+            _thin_out(folder.parent, project.root / path, copy)
+    return _way_back(user_in or project, folder)
+
+
+def _way_back(project: Project, folder: Path) -> str:
+    return f"To get it back: {project.in_shell(f'iloop restore {folder.name}')}"
+
+
+def saved_in(project: Project, folder: Path) -> dict[str, Path]:
+    """The copies in a folder, by the paths that they belong at."""
+    copies = filter(_is_file_or_link, folder.rglob("*"))
+    names = {copy.relative_to(folder).as_posix(): copy for copy in copies}
+    return {project.from_root(name.replace(UP, "../")): names[name] for name in sorted(names)}
 
 
 def save_and_notify(project: Project, paths: list[str], why: str, *, routine: bool = False) -> None:
@@ -119,12 +130,10 @@ def _keep_displaced(project: Project) -> None:
     displaced = project.paths.displaced
     if not displaced.exists():
         return
-    found = [file for file in displaced.rglob("*") if _is_file_or_link(file)]
-    names = text.some(project.from_root(file.relative_to(displaced).as_posix()) for file in found)
     folder = project.paths.new_aside_folder()
     folder.parent.mkdir(exist_ok=True)
-    if found:
-        notify(project, f"{names} was in the way, and is set aside in {folder}")
+    if found := saved_in(project, displaced):
+        notify(project, f"{text.some(found)} was in the way, and is set aside in {folder}")
     displaced.rename(folder)
 
 
@@ -141,9 +150,3 @@ def _move_into(source: Path, target: Path) -> None:
 
 def _is_file_or_link(path: Path) -> bool:
     return path.is_symlink() or path.is_file()
-
-
-def _copy_command(project: Project, folder: Path, base: Path) -> str:
-    if folder.is_relative_to(project.root):
-        folder = folder.relative_to(project.root)
-    return shlex.join(["cp", "-PR", f"{folder}/.", os.path.relpath(base, project.root)])

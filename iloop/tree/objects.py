@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import hashlib
 import os
+import re
 import stat
 from collections.abc import Iterable
 from functools import cache, lru_cache
@@ -16,6 +17,8 @@ from iloop.system.git import Git, nul_joined
 
 LINK = 0o120000
 SUBMODULE = 0o160000
+# A git tree cannot hold `..`, so a folder of this name stands for it.
+UP = ".iloop-up/"
 # Larger files are saved, restored and landed, but not diffed or merged.
 LARGEST_IN_MEMORY = 8 * MEGABYTE
 VERSIONS_KEPT = 4
@@ -92,6 +95,10 @@ def git_mode(mode: int) -> int:
     if mode & stat.S_IXUSR:
         return 0o100755
     return 0o100644
+
+
+def in_tree(path: str) -> str:
+    return re.sub(r"(?<![^/])\.\./", UP, path)
 
 
 def read_index(git: Git) -> Files:

@@ -26,6 +26,7 @@ from iloop.tree import objects
 from iloop.tree.objects import (
     LARGEST_IN_MEMORY,
     LINK,
+    UP,
     Change,
     Entries,
     FileEntry,
@@ -34,8 +35,6 @@ from iloop.tree.objects import (
 )
 
 _USUAL_MODES = (0o100644, 0o100755, LINK)
-# A git tree cannot hold `..`, so a folder of this name stands for it.
-_UP = ".iloop-up/"
 _PATH_LINE = re.compile(rb"(?m)^(?:diff --git|---|\+\+\+|rename from|rename to) .*")
 _VERBATIM = "* -text -eol -filter -ident -working-tree-encoding !diff\n"
 _ADD = ("update-index", "--add", "--remove", "--replace", "-z", "--stdin")
@@ -135,7 +134,9 @@ class Snapshots(ObjectStore):
         present = {path: entry for path, entry in sorted(entries.items()) if entry}
         with tempfile.TemporaryDirectory() as scratch:
             git = self._git_with(Path(scratch, "index"))
-            objects.update_index(git, {_in_tree(path): entry for path, entry in present.items()})
+            objects.update_index(
+                git, {objects.in_tree(path): entry for path, entry in present.items()}
+            )
             return self._write_tree(git, present)
 
     def _write_tree(self, git: Git, listed: Files) -> str:
@@ -204,7 +205,7 @@ class Snapshots(ObjectStore):
                 modes = json.loads(self.git.raw("cat-file", "blob", modes_blob))
             listing = {}
             for name, entry in objects.read_tree(self.git, tree).items():
-                path = name.replace(_UP, "../")
+                path = name.replace(UP, "../")
                 listing[path] = FileEntry(modes.get(path, entry.mode), entry.blob)
             self._listings[snapshot] = listing
         return self._listings[snapshot]
@@ -261,12 +262,12 @@ class Snapshots(ObjectStore):
         small = {blob for blob, size in sizes.items() if size <= LARGEST_IN_MEMORY}
         large = sorted({path for path, entry in sides if entry and entry.blob not in small})
         private = self.private(sides)
-        pathspecs = [f":(literal,exclude){_in_tree(path)}" for path in (*large, *private)]
+        pathspecs = [f":(literal,exclude){objects.in_tree(path)}" for path in (*large, *private)]
         if len(paths) < objects.MOST_ARGUMENTS:
-            pathspecs += [f":(literal){_in_tree(path)}" for path in paths]
+            pathspecs += [f":(literal){objects.in_tree(path)}" for path in paths]
         trees = (snapshot.partition("+")[0] for snapshot in (before, after))
         patch = self.git.raw("diff-tree", "-p", "--binary", "-M", *trees, "--", *pathspecs)
-        patch = _PATH_LINE.sub(lambda line: line[0].replace(_UP.encode(), b"../"), patch)
+        patch = _PATH_LINE.sub(lambda line: line[0].replace(UP.encode(), b"../"), patch)
         notes = "".join(f"{path} changed too, but is too large for a patch.\n" for path in large)
         notes += "".join(f"{path} changed too, but is private.\n" for path in private)
         return os.fsencode(notes) + patch
@@ -304,10 +305,6 @@ class Snapshots(ObjectStore):
 
 def _object_ids(snapshots: Iterable[str]) -> list[str]:
     return [each for snapshot in snapshots for each in snapshot.split("+")]
-
-
-def _in_tree(path: str) -> str:
-    return re.sub(r"(?<![^/])\.\./", _UP, path)
 
 
 @dataclass

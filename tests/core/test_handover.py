@@ -35,13 +35,10 @@ fi
 """
 
 
-def follow_the_way_back(space, told):
+def follow_the_way_back(space, told, **options):
     """Run the last command that the user was given for getting files back."""
-    command = re.findall(r"cp -PR \S+ \.|iloop restore \d+", told)[-1].split()
-    if command[0] == "iloop":
-        space.iloop(*command[1:], check=True)
-    else:
-        space.run(*command, check=True)
+    command = re.findall(r"back: (?:cd \S+ && )?iloop (.*)", told)[-1].split()
+    return space.iloop(*command, check=True, **options).stdout
 
 
 @pytest.mark.parametrize("kind", LOOPS)
@@ -177,6 +174,75 @@ class TestARefusedStartChangesNothing:
 
         assert lab.begin("--gate", "false", check=False).returncode == 1
         assert repo.git("status", "--porcelain") == ""
+
+
+class TestTheWayBackWorks:
+    def test_where_a_link_has_taken_the_files_place(self, repo, session):
+        (repo.root / "conf").symlink_to("shared.cfg")
+        repo.commit({"shared.cfg": "real\n"})
+        session.start("x --protect conf")
+        (repo.root / "conf").unlink()
+        repo.write({"conf": "the model's\n"})
+        follow_the_way_back(repo, session.stop().shown)
+        assert (repo.read("conf"), repo.read("shared.cfg")) == ("the model's\n", "real\n")
+
+    def test_from_another_folder_and_back_again(self, repo, begun):
+        repo.write({"src/cost.txt": "120\n"})
+        told = repo.iloop("restore", "best", check=True).stdout
+        repo.write({"src/cost.txt": "130\n"})
+        told = follow_the_way_back(repo, told, cwd=repo.root / "src")
+        assert begun.cost == "120"
+        follow_the_way_back(repo, told)
+        assert begun.cost == "130"
+
+    def test_of_a_discard_after_a_task_has_run(self, repo, begun):
+        repo.write({"src/cost.txt": "120\n", "src/mine.txt": "mine\n"})
+        told = repo.iloop("step").stdout
+        repo.iloop("run", "--task", "tidy", "--max", "1", "--agent", "echo x >new.md")
+        follow_the_way_back(repo, told)
+        assert repo.read("src/mine.txt") == "mine\n"
+
+    def test_of_a_drop(self, repo, begun):
+        repo.write({"src/cost.txt": "90\n", "src/helper.txt": "helps\n"})
+        repo.iloop("step", check=True)
+        told = repo.iloop("drop", "1", check=True).stdout
+        assert "src/helper.txt" in told
+        follow_the_way_back(repo, told)
+        assert (begun.cost, repo.read("src/helper.txt")) == ("90", "helps\n")
+
+    def test_of_what_a_proposer_wrote_outside_the_scope(self, repo, begun):
+        agent = "echo 80 >src/cost.txt; echo more >>notes.txt; echo new >NOTES.md"
+        done = repo.iloop("run", "--max", "1", "--parallel", "2", "--agent", agent, check=True)
+        assert (begun.cost, repo.exists("NOTES.md")) == ("80", False)
+        follow_the_way_back(repo, done.stdout)
+        assert (repo.read("NOTES.md"), repo.read("notes.txt")[-5:]) == ("new\n", "more\n")
+
+    def test_and_the_best_version_then_has_its_own_gate_again(self, repo, begun):
+        gate = repo.read(GATE)
+        repo.write({GATE: "true\n", "src/cost.txt": "70\n"})
+        follow_the_way_back(repo, repo.iloop("step").stdout)
+        repo.write({"bench.sh": "echo 1\n"})
+        assert "bench.sh" in repo.iloop("restore", "best", check=True).stdout
+        assert (repo.read(GATE), repo.read("bench.sh"), begun.cost) == (gate, "echo 1\n", "100")
+
+
+class TestAnEarlierTask:
+    @pytest.fixture(autouse=True)
+    def task(self, repo, lab):
+        repo.iloop("run", "--task", "lab", "--max", "1", "--agent", "echo first >a.txt")
+
+    def test_can_be_had_after_a_campaign_has_taken_its_name(self, repo, lab):
+        lab.begin()
+        loop_id = repo.rows("start")[0]["loop"]
+        assert loop_id in repo.iloop("diff", "mistyped").stderr
+        assert "+first" in repo.iloop("diff", loop_id, check=True).stdout
+
+    def test_says_when_its_restore_undoes_later_work(self, repo):
+        repo.write({"a.txt": "first\nmine\n"})
+        told = repo.iloop("restore", "baseline", "lab", check=True).stdout
+        assert re.search("Warning: .*a.txt", told)
+        follow_the_way_back(repo, told)
+        assert repo.read("a.txt") == "first\nmine\n"
 
 
 class TestHeldOutPaths:

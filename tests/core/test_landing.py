@@ -210,7 +210,7 @@ def test_files_that_lack_the_keeps_are_saved_and_updated(repo, lab, screen):
     said = land(repo)
     assert repo.git("status", "--porcelain") == " M src/lib.py"
     assert "+mine" in repo.git("diff") and "fast" not in repo.git("diff")
-    assert "cp -PR" in said and "src/new/notes.log" in said
+    assert "iloop restore 20" in said and "src/new/notes.log" in said
     assert said == screen
     assert [path.read_text() for path in repo.root.glob(".git/iloop/aside/*/src/new/*")] == [
         "ignored"

@@ -404,8 +404,10 @@ def test_a_worktree_is_steered_from_home_and_loses_no_hand_work(repo, begun, scr
     assert (refused.returncode, there.exists()) == (1, True)
     assert refused.stderr == screen
     repo.iloop("cancel", check=True)
-    (way_back,) = re.findall(r"cp -PR \S+ \S+", repo.iloop("clean", "--yes", check=True).stdout)
-    repo.run("sh", "-c", way_back, check=True)
+    (way_back,) = re.findall(
+        r"iloop restore (\S+)$", repo.iloop("clean", "--yes", check=True).stdout, re.M
+    )
+    repo.iloop("restore", way_back, check=True)
     assert (there.exists(), repo.read("mine.md")) == (False, "by hand")
 
 

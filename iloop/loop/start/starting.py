@@ -80,10 +80,14 @@ def start(project: Project, loop: Loop, host: HostLimits, *, replace: bool = Fal
     opening = text.lines(about_old, unfinished, _summary("Loop started", loop))
     if sandbox:
         opening += "\nIts commands run under the limits of Claude Code's sandbox."
-    return Continue(prompt, text.lines(opening, about_checks, begun.notice, _handles(project)))
+    return Continue(
+        prompt, text.lines(opening, about_checks, begun.notice, _handles(project, loop))
+    )
 
 
-def _handles(project: Project) -> str:
+def _handles(project: Project, loop: Loop) -> str:
+    if loop.driver.kind is DriverKind.RUN:
+        return f"Ctrl-C pauses it. To follow it from elsewhere: {project.in_shell('iloop watch')}"
     state_file = project.for_shell(STATE_FILE)
     return f"Cancel: rm {state_file}\nMonitor: head -8 {state_file}"
 
@@ -233,8 +237,8 @@ def revive(project: Project, options: Values) -> str:
         last_round = history.journal(project).last(IterationRow)
         if last_round and last_round.iteration == loop.iteration:
             loop.iteration += 1
-        loop.progress.phase = Phase.INTERRUPTED
-        loop.status = "paused: it reached a limit"
+        cause = Pause("it reached a limit", Phase.INTERRUPTED)
+        loop = lifecycle.transition(loop, cause, clock.now()) or loop
         spent = [each for each in _limits(loop) if each.is_spent and each.reason not in options]
         more = {each.reason.value: math.ceil(each.used + each.allowed) for each in spent}
         limits = {key: value for key, value in options.items() if key != "notify_cmd"}
@@ -297,7 +301,7 @@ def resume(
             prompt = _activate(project, latest, host, row, begun, about_losses)
     opening = text.lines(_summary("Loop resumed", latest), about_losses)
     notices = text.lines(control.take_notices(project), begun.notice)
-    return Continue(prompt, text.lines(opening, notices, _handles(project)))
+    return Continue(prompt, text.lines(opening, notices, _handles(project, latest)))
 
 
 def _limits(loop: Loop) -> list[Limit]:

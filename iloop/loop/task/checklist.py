@@ -69,10 +69,10 @@ def parse(content: str) -> list[Item]:
             mark = box["mark"]
             position = start + box.start("mark") if mark and mark.isascii() else 0
             parents.append((indentation, len(items)))
-            items.append(Item(*_split(words), mark.startswith(_TICKS), position))
+            items.append(Item(*split(words), mark.startswith(_TICKS), position))
         elif parents:
             item = items[parents[-1][1]]
-            items[parents[-1][1]] = item._replace(command=item.command or _split(line)[1])
+            items[parents[-1][1]] = item._replace(command=item.command or split(line)[1])
     return items
 
 
@@ -108,10 +108,10 @@ def _stories(value: object) -> Iterator[Item]:
 def compare(known: list[str], items: list[Item]) -> tuple[list[str], list[str]]:
     """The labels that have vanished, and the new ones. An item may gain a remark at its end."""
     present = Counter(item.label for item in items)
-    new = [Item(*_split(label)) for label in (present - Counter(known)).elements()]
+    new = [Item(*split(label)) for label in (present - Counter(known)).elements()]
     vanished = []
     for label in (Counter(known) - present).elements():
-        old = Item(*_split(label))
+        old = Item(*split(label))
         if successor := next((item for item in new if _extends(item, old)), None):
             new.remove(successor)
         else:
@@ -125,7 +125,7 @@ def _extends(item: Item, old: Item) -> bool:
     return not item.words[len(old.words) :][:1].isalnum()
 
 
-def _split(line: str) -> tuple[str, str]:
+def split(line: str) -> tuple[str, str]:
     """The words of an item's line, and its command."""
     line = line.replace("\u00a0", " ").replace("~~", "").rstrip()
     verify = _VERIFY.search(line)

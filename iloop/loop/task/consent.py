@@ -89,7 +89,7 @@ class Finishing:
 
     def _about_items(self, verifying: list[str]) -> list[str]:
         if unproved := self.items.unproved(verifying) if self.items else []:
-            return [f"only the model's word stands for {text.some(unproved)}"]
+            return [f"no check confirms {text.some(unproved)}"]
         plans = checklist.named_in_task(self.checks.context.project, self.loop)
         return [f"{path} still has open boxes" for path in plans]
 
@@ -216,7 +216,7 @@ def _is_named(name: str, question: str) -> bool:
 
 
 def _has_most_words(question: str, label: str) -> bool:
-    words = set(re.findall(r"\w{3,}", label.partition(" verify: ")[0].casefold()))
+    words = set(re.findall(r"\w{3,}", checklist.split(label)[0].casefold()))
     shared = words.intersection(re.findall(r"\w{3,}", question.casefold()))
     return bool(words) and len(shared) >= _SHARE_OF_WORDS * len(words)
 

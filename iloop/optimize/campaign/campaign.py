@@ -199,10 +199,10 @@ class Campaign:
     def require_checkpoint(self) -> Checkpoint:
         if checkpoint := self.best_checkpoint():
             return checkpoint
-        raise IloopError(
-            f"{self.name} has no baseline in this work tree.",
-            f"Take one: iloop optimize --name {self.name}",
-        )
+        why = f"{self.name} has no baseline in this work tree."
+        if self.state() and not self.paths.snapshots.exists():
+            why = f"`iloop clean` removed the snapshots of {self.name}."
+        raise IloopError(why, f"Measure a new baseline: iloop optimize --name {self.name}")
 
     def unjudged(self) -> list[str]:
         """The editable files that differ from the best version."""
@@ -313,6 +313,11 @@ class Campaign:
         """Newest first."""
         rows = self.journal.newest_first(Experiment, mentioning=Status.KEEP)
         return (row for row in rows if row.status is Status.KEEP)
+
+    def held_keeps(self) -> list[Experiment]:
+        """Oldest first, without those that the user has taken out."""
+        dropped = self.dropped()
+        return [keep for keep in self.keeps() if keep.number not in dropped][::-1]
 
     def needed_blobs(self) -> set[str]:
         """Those of the user's own versions, of the best one, and of what the keeps changed."""

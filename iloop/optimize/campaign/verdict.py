@@ -90,7 +90,7 @@ def without_measuring(
 ) -> Verdict | None:
     """None if the experiment has to be measured. `repeats` is a discard of the same patch."""
     if protected:
-        reason = f"void: it changed protected {text.some(protected, 3)}"
+        reason = f"it changed the protected {text.some(protected, 3)}, so it was not measured"
         return Verdict(Status.DISCARD, Cause.PROTECTED, reason)
     if not changed:
         reason = "no editable file changed, so nothing was measured"

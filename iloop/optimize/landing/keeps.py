@@ -271,9 +271,11 @@ def files_to_restore(campaign: Campaign, which: str) -> Entries:
         return _wanted(campaign, which)
     except (Conflict, KeepConflict) as conflict:
         path = conflict.path if isinstance(conflict, KeepConflict) else conflict
+        number = which.lstrip("#") if which[-1].isdecimal() else "N"
         raise IloopError(
             f"You have changed {path} since, and restoring would undo your work.",
-            "Nothing was changed; `iloop show N` prints each patch.",
+            f"Nothing was changed. `iloop show {number} {campaign.name}` prints the patch, from "
+            "which `git apply --reject` takes what still fits.",
         ) from None
 
 
@@ -285,17 +287,19 @@ def _wanted(campaign: Campaign, which: str) -> Entries:
     campaign.require_checkpoint()
     if theirs := campaign.kept_by_neighbours():
         best = campaign.with_files_of(theirs, best)
-    unjudged = store.entries(best, campaign.unjudged())
+    touched = {path for row in campaign.journal.oldest_first(Experiment) for path in row.files}
+    unsettled = campaign.tracker.unsettled()
     if which == "best":
-        return unjudged
+        # Restoring an experiment may have written a protected file. Any other is the user's edit.
+        is_editable = campaign.scope.is_editable
+        return store.entries(best, (it for it in unsettled if it in touched or is_editable(it)))
     target = _row(campaign, which)
     files_to_restore = _unwind(campaign, best, target)
     if target.number <= campaign.require_state().reference_at:
         files_to_restore.update(
             _undone_since(campaign, target, {**store.files(best), **files_to_restore})
         )
-    touched = {path for row in campaign.journal.oldest_first(Experiment) for path in row.files}
-    return {**{path: unjudged[path] for path in unjudged if path in touched}, **files_to_restore}
+    return {**store.entries(best, touched.intersection(unsettled)), **files_to_restore}
 
 
 def _undone_since(campaign: Campaign, target: VersionRow, files: Entries) -> Entries:

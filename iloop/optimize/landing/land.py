@@ -121,8 +121,8 @@ class _Landing:
             f"Nothing was landed: {change} does not apply to HEAD.",
             "If it rests on uncommitted work of yours, commit that first. If you have changed "
             "those lines since, merge it by hand (`iloop show N` prints it), then run `iloop "
-            f"optimize --name {self._campaign.name}`, which takes the files as they stand for the "
-            "best.",
+            f"optimize --name {self._campaign.name}`, which makes the current files the best "
+            "version.",
         )
 
     def _carry_over(self, path: str, entry: FileEntry | None) -> FileEntry | None:
