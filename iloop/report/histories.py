@@ -111,5 +111,5 @@ def restore(project: Project, restoring: AbstractContextManager[Restoration]) ->
     if written := [path for path in due if due[path]]:
         lines.append(f"Restored {text.some(written)} to {plan.label}.")
     if removed := [path for path in due if not due[path]]:
-        lines.append(f"Removed {text.some(removed)}, which is not in {plan.label}.")
+        lines.append(f"Removed {text.some(removed)}, which {plan.label} does not have.")
     return text.lines(*lines, way_back and f"What was there is saved. {way_back}", *plan.notes)

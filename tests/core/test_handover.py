@@ -35,12 +35,6 @@ fi
 """
 
 
-def follow_the_way_back(space, told, **options):
-    """Run the last command that the user was given for getting files back."""
-    command = re.findall(r"back: (?:cd \S+ && )?iloop (.*)", told)[-1].split()
-    return space.iloop(*command, check=True, **options).stdout
-
-
 @pytest.mark.parametrize("kind", LOOPS)
 @pytest.mark.parametrize("ending", ENDINGS)
 def test_a_round_that_is_cut_short_leaves_no_protected_change(repo, lab, session, kind, ending):
@@ -52,7 +46,7 @@ def test_a_round_that_is_cut_short_leaves_no_protected_change(repo, lab, session
     told = ENDINGS[ending](session) or session.send("session-start").shown
     assert (repo.state["active"], repo.read(GATE)) == (False, gate)
     assert GATE in told
-    follow_the_way_back(repo, told)
+    repo.follow_the_way_back(told)
     assert repo.read(GATE) == "true\n"
 
 
@@ -87,7 +81,7 @@ def test_the_user_hears_of_a_restore_that_the_model_ran(repo):
     flags = ["--agent", "sh ../agent.sh", "--verify", "true"]
     told = repo.iloop("run", "--task", "go", *flags, check=True).stdout
     assert not repo.exists("thesis.md")
-    follow_the_way_back(repo, told)
+    repo.follow_the_way_back(told)
     assert repo.read("thesis.md") == "a chapter\n"
 
 
@@ -183,23 +177,23 @@ class TestTheWayBackWorks:
         session.start("x --protect conf")
         (repo.root / "conf").unlink()
         repo.write({"conf": "the model's\n"})
-        follow_the_way_back(repo, session.stop().shown)
+        repo.follow_the_way_back(session.stop().shown)
         assert (repo.read("conf"), repo.read("shared.cfg")) == ("the model's\n", "real\n")
 
     def test_from_another_folder_and_back_again(self, repo, begun):
         repo.write({"src/cost.txt": "120\n"})
         told = repo.iloop("restore", "best", check=True).stdout
         repo.write({"src/cost.txt": "130\n"})
-        told = follow_the_way_back(repo, told, cwd=repo.root / "src")
+        told = repo.follow_the_way_back(told, cwd=repo.root / "src")
         assert begun.cost == "120"
-        follow_the_way_back(repo, told)
+        repo.follow_the_way_back(told)
         assert begun.cost == "130"
 
     def test_of_a_discard_after_a_task_has_run(self, repo, begun):
         repo.write({"src/cost.txt": "120\n", "src/mine.txt": "mine\n"})
         told = repo.iloop("step").stdout
         repo.iloop("run", "--task", "tidy", "--max", "1", "--agent", "echo x >new.md")
-        follow_the_way_back(repo, told)
+        repo.follow_the_way_back(told)
         assert repo.read("src/mine.txt") == "mine\n"
 
     def test_of_a_drop(self, repo, begun):
@@ -207,20 +201,20 @@ class TestTheWayBackWorks:
         repo.iloop("step", check=True)
         told = repo.iloop("drop", "1", check=True).stdout
         assert "src/helper.txt" in told
-        follow_the_way_back(repo, told)
+        repo.follow_the_way_back(told)
         assert (begun.cost, repo.read("src/helper.txt")) == ("90", "helps\n")
 
     def test_of_what_a_proposer_wrote_outside_the_scope(self, repo, begun):
         agent = "echo 80 >src/cost.txt; echo more >>notes.txt; echo new >NOTES.md"
         done = repo.iloop("run", "--max", "1", "--parallel", "2", "--agent", agent, check=True)
         assert (begun.cost, repo.exists("NOTES.md")) == ("80", False)
-        follow_the_way_back(repo, done.stdout)
+        repo.follow_the_way_back(done.stdout)
         assert (repo.read("NOTES.md"), repo.read("notes.txt")[-5:]) == ("new\n", "more\n")
 
     def test_and_the_best_version_then_has_its_own_gate_again(self, repo, begun):
         gate = repo.read(GATE)
         repo.write({GATE: "true\n", "src/cost.txt": "70\n"})
-        follow_the_way_back(repo, repo.iloop("step").stdout)
+        repo.follow_the_way_back(repo.iloop("step").stdout)
         repo.write({"bench.sh": "echo 1\n"})
         assert "bench.sh" in repo.iloop("restore", "best", check=True).stdout
         assert (repo.read(GATE), repo.read("bench.sh"), begun.cost) == (gate, "echo 1\n", "100")
@@ -241,7 +235,7 @@ class TestAnEarlierTask:
         repo.write({"a.txt": "first\nmine\n"})
         told = repo.iloop("restore", "baseline", "lab", check=True).stdout
         assert re.search("Warning: .*a.txt", told)
-        follow_the_way_back(repo, told)
+        repo.follow_the_way_back(told)
         assert repo.read("a.txt") == "first\nmine\n"
 
 

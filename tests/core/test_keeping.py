@@ -247,7 +247,7 @@ def test_restore_saves_what_it_replaces_and_spares_the_users_other_files(repo, b
     repo.write({"src/lib.py": "mine", "src/cost.txt": "mine too"})
     said = repo.iloop("restore", "baseline", check=True).stdout
     assert (begun.cost, repo.read("src/lib.py")) == ("100", "mine")
-    repo.run("sh", "-c", re.search("cp -.*", said)[0], check=True)
+    repo.follow_the_way_back(said)
     assert begun.cost == "mine too"
 
 

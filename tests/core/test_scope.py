@@ -74,7 +74,7 @@ def test_a_file_above_the_project_can_be_editable(repo, inner):
     assert f"+++ b/{lock}" in inner.space.iloop("show", "2").stdout
     said = inner.space.iloop("restore", "baseline", check=True).stdout
     assert repo.read("package-lock.json") == "a\n"
-    inner.space.run("sh", "-c", re.search("cp -.*", said)[0], check=True)
+    inner.space.follow_the_way_back(said)
     inner.space.iloop("land", check=True)
     assert repo.git("show", "HEAD:package-lock.json") == "c"
     assert repo.git("status", "--porcelain") == ""

@@ -1,4 +1,3 @@
-import re
 import shutil
 
 import pytest
@@ -75,7 +74,7 @@ def test_protected_files_are_saved_aside_then_undone(repo, session, screen):
     assert [answer.shown, repo.state["status"]] == screen
     assert repo.git("status", "--porcelain") == ""
     assert (repo.read(".env"), repo.read("tests/run.log")) == ("secret", "l")
-    repo.run("sh", "-c", re.search(r"\bcp .*", answer.shown)[0], check=True)
+    repo.follow_the_way_back(answer.shown)
     assert (repo.read("tests/a.py"), repo.read("tests/new.py")) == ("cheat", "n")
 
 

@@ -221,7 +221,7 @@ def test_by_hand_nothing_that_is_meant_for_a_model_is_shown(repo, lab, screen):
     assert started + judged == screen
 
     assert "src/mine.txt" in judged
-    repo.iloop(*judged.split()[-2:], check=True)
+    repo.follow_the_way_back(judged)
     assert repo.read("src/mine.txt") == "an hour of work"
 
 

@@ -153,7 +153,7 @@ def test_later_work_is_left_alone_and_what_is_replaced_can_be_had_back(repo, ses
     assert "later.txt" in said
     assert said == screen
     assert repo.git("status", "--porcelain") == "?? later.txt"
-    repo.run("sh", "-c", re.search(r"\bcp .*", said)[0], check=True)
+    repo.follow_the_way_back(said)
     assert repo.read("README.md") == "the model's, and mine\n"
 
 

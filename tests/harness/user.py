@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import subprocess
 import sys
 import uuid
@@ -65,6 +66,11 @@ class Workspace:
         done = preloaded.run(arguments, cwd or self.root, env, feed)
         assert not (check and done.returncode), done.stdout + done.stderr
         return done
+
+    def follow_the_way_back(self, told, **options):
+        """Run the last command that the user was given for getting files back."""
+        command = re.findall(r"back: (?:cd \S+ && )?iloop (.*)", told)[-1].split()
+        return self.iloop(*command, check=True, **options).stdout
 
     def can_preload(self, env):
         """Not for a test of how iloop starts, nor where the process must be set up as ours is."""

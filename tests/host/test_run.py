@@ -404,10 +404,7 @@ def test_a_worktree_is_steered_from_home_and_loses_no_hand_work(repo, begun, scr
     assert (refused.returncode, there.exists()) == (1, True)
     assert refused.stderr == screen
     repo.iloop("cancel", check=True)
-    (way_back,) = re.findall(
-        r"iloop restore (\S+)$", repo.iloop("clean", "--yes", check=True).stdout, re.M
-    )
-    repo.iloop("restore", way_back, check=True)
+    repo.follow_the_way_back(repo.iloop("clean", "--yes", check=True).stdout)
     assert (there.exists(), repo.read("mine.md")) == (False, "by hand")
 
 
