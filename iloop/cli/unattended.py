@@ -5,6 +5,7 @@ from __future__ import annotations
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -168,11 +169,12 @@ def _campaign_to_run(here: Project, name: str | None, given: Values) -> Campaign
         return campaign
     if busy := driving.driving_loop(campaign):
         raise IloopError(f"{campaign.name} is running in {busy.project.root}.", "Pause it first.")
-    campaign, notice = worktrees.move_out(campaign)
-    say(f"Working in {campaign.project.root}")
+    moved, notice = worktrees.move_out(campaign)
+    click.get_current_context().call_on_close(partial(worktrees.remove_if_unused, campaign))
+    say(f"Working in {moved.project.root}")
     say(notice)
-    say(liveness.reconcile(campaign.project))
-    return campaign
+    say(liveness.reconcile(moved.project))
+    return moved
 
 
 def _exit_code(here: Project, loop: Loop, result: StepResult) -> int:

@@ -65,13 +65,12 @@ def _settle(
 
 
 def _about_unfinished(loop: Loop, control: Control, paths: list[str]) -> str:
-    opening = f"The unfinished round's changes to {text.some(paths)} are still on disk."
-    if control is Control.CANCELLED:
-        return opening
-    return (
-        f"{opening} If you resume, they count as your own. "
-        f"`iloop restore best {loop.campaign}` sets an unjudged edit aside."
-    )
+    said = f"The unfinished round's changes to {text.some(paths)} are still on disk."
+    if control is not Control.CANCELLED:
+        said += " If you resume, they count as your own."
+    if control in (Control.INTERRUPTED, Control.UNSEEN):
+        said += f" `iloop restore best {loop.campaign}` sets an unjudged edit aside."
+    return said
 
 
 def describe_unfinished(project: Project, loop: Loop) -> str:

@@ -23,6 +23,7 @@ from iloop.system import clock, files, text
 from iloop.system.errors import IloopError
 from iloop.system.quick import dataclass
 from iloop.tree import aside, merge, restore
+from iloop.tree.tracker import Control
 
 _MOST_DIFFERENCES = 10
 
@@ -69,6 +70,8 @@ def withdraw(context: Context, campaign: Campaign, why: str, driver: str) -> Non
         row = judge(context, campaign, Proposal("an unfinished edit", driver, withdrawn=why))
         if isinstance(row, Experiment):
             aside.notify(campaign.project, guidance.way_back(campaign, row))
+        else:
+            campaign.tracker.settle(Control.BROKEN_OFF, spared=campaign.kept_by_neighbours())
 
 
 def apply_again(campaign: Campaign, row: Experiment) -> None:

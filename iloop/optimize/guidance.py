@@ -60,7 +60,7 @@ def way_back(campaign: Campaign, row: Experiment) -> str:
     """What was undone may hold a save of the user's, so they are always told."""
     if not (row.files and row.status.undoes_the_edit):
         return ""
-    command = campaign.project.in_shell(f"iloop restore {row.number} {campaign.name}")
+    command = campaign.project.command(f"restore {row.number} {campaign.name}")
     return f"Undid the changes to {text.some(row.files)}. To get them back: {command}"
 
 

@@ -112,7 +112,7 @@ def drop(context: Context, campaign: Campaign, number: int) -> str:
         if commits:
             branch.follow(campaign, commits[-1])
         about_rest = _measure_the_rest(context, campaign, rest)
-    command = campaign.project.in_shell(f"iloop keep {number} {campaign.name}")
+    command = campaign.project.command(f"keep {number} {campaign.name}")
     undone = f"Undid its changes to {text.some(without)}. To get them back: {command}"
     return text.lines(events, f"Dropped #{number} ({row.description}).", about_rest, undone)
 

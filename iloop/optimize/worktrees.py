@@ -12,7 +12,7 @@ from iloop.evaluate.inventory import FOLDER
 from iloop.evaluate.mirror import Mirror
 from iloop.optimize.campaign import named, strategy
 from iloop.optimize.campaign.campaign import Campaign
-from iloop.record import copies
+from iloop.record import copies, locks
 from iloop.record.project import Project
 from iloop.system import files, text
 from iloop.system.errors import IloopError
@@ -84,11 +84,10 @@ def save_hand_edits(campaign: Campaign) -> str:
     return f"Saved what only the worktree held: {text.some(own)}. {way_back}"
 
 
-def copy_the_tree(campaign: Campaign, name: str) -> Project:
-    """Make a worktree hold what the project's tree holds now, ignored files and builds too."""
+def require_possible(campaign: Campaign) -> str:
+    """Returns the commit that a worktree would begin at."""
     source = campaign.project
-    repository = Repository(source)
-    head = source.git_dir and repository.resolve("HEAD")
+    head = source.git_dir and Repository(source).resolve("HEAD")
     if not head:
         raise IloopError("--parallel and --worktree need a git repository that has a commit.")
     if why := named.against_worktrees(campaign.bindings, source, campaign.footprint()):
@@ -97,6 +96,14 @@ def copy_the_tree(campaign: Campaign, name: str) -> Project:
             f"{why}.",
             "Keep the environment inside the project, or run without them.",
         )
+    return head
+
+
+def copy_the_tree(campaign: Campaign, name: str) -> Project:
+    """Make a worktree hold what the project's tree holds now, ignored files and builds too."""
+    source = campaign.project
+    repository = Repository(source)
+    head = require_possible(campaign)
     copies.claim(campaign.paths.worktrees, campaign.paths.folder)
     top = campaign.paths.worktrees.resolve() / name
     if not (top / ".git").exists():
@@ -151,6 +158,14 @@ def remove(campaign: Campaign, name: str) -> None:
     if top.is_dir():
         Repository(campaign.project).git.maybe("worktree", "remove", "--force", str(top))
         shutil.rmtree(top, ignore_errors=True)
+
+
+def remove_if_unused(campaign: Campaign) -> None:
+    """The campaign's own worktree, after a start in it was refused."""
+    campaign = Campaign(campaign.project, campaign.name)
+    project = own_worktree(campaign)
+    if project and not (moved_out(campaign) or locks.is_held(project.paths.tree_lock)):
+        remove(campaign, _OWN)
 
 
 def free_stranded(folder: Path) -> str:

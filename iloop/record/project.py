@@ -119,11 +119,14 @@ class Project:
             return shlex.quote(path)
         return shlex.quote(str(self.root / path))
 
-    def in_shell(self, command: str) -> str:
-        """A command that must run in the project, as the user can paste it."""
+    def command(self, arguments: str) -> str:
+        """A call of iloop that must run in the project, as the user can paste it."""
+        from iloop.system import launcher
+
+        line = f"{launcher.for_terminal()} {arguments}"
         if self.is_where_user_is or self.own_git_dir == self.git_dir:
-            return command
-        return f"cd {shlex.quote(str(self.root))} && {command}"
+            return line
+        return f"cd {shlex.quote(str(self.root))} && {line}"
 
     def with_latest_loop(self) -> Project:
         """The project of this work tree that has the live loop, or else had the last one."""

@@ -90,10 +90,12 @@ def restoring_copies(project: Project, name: str) -> Iterator[Restoration]:
     with locks.tree(project, locks.WAIT_FOR_CHECK):
         store = versions.store(project)
         store.open()
-        copies = aside.saved_in(project, project.paths.aside / name)
+        folder = project.paths.aside / name
+        copies = aside.saved_in(project, folder)
         if not copies:
             raise IloopError(f"{project.paths.aside} has no {name}.", "Run this in its project.")
-        entries: Entries = {path: store.import_file(copy) for path, copy in copies.items()}
+        entries: Entries = dict.fromkeys(aside.absent_in(project, folder))
+        entries.update((path, store.import_file(copy)) for path, copy in copies.items())
         yield Restoration("the saved copy", store, entries, [], partial(write, store))
 
 

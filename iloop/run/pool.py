@@ -99,9 +99,10 @@ class _Worktree:
                 scope.includes(path) or scope.is_ignored(path) or survey.is_under(path, outputs)
             )
         ]
-        if way_back := aside.save(self.project, paths, routine=True, user_in=self._home):
-            why = f"Left out what a proposer wrote to {text.some(paths)}, outside --edit."
-            aside.notify(self._home, f"{why} {way_back}")
+        if paths:
+            way_back = aside.save(self.project, paths, routine=True, user_in=self._home)
+            why = f"Left out a proposer's changes to {text.some(paths)}, outside --edit."
+            aside.notify(self._home, f"{why} {way_back}".strip())
 
 
 @dataclass
@@ -123,8 +124,7 @@ class _Job:
     def take(self, answer: Answer) -> None:
         self.answer, self.is_answered = answer, True
         self.activity.experiment = signals.name_of_experiment(answer.reply)
-        if not answer.is_broken_off:
-            self.changes = self.worktree.changes()
+        self.changes = self.worktree.changes()
 
     def proposed(self, obstacle: Trouble | None, tried: Tried | None = None) -> Proposed:
         return Proposed(self.answer, bool(self.changes), obstacle, tried)
@@ -137,6 +137,7 @@ class Pool(Proposer):
         self, campaign: Campaign, agent: Agent, options: RunOptions, nodes: Nodes | None
     ) -> None:
         super().__init__(campaign.project, agent, options)
+        worktrees.require_possible(campaign)
         self._campaign = campaign
         self._nodes = nodes
         self._size = max(options.parallel, 1)
@@ -173,10 +174,10 @@ class Pool(Proposer):
         self._leaving.set()
         wait(self._jobs)
         for future, job in self._jobs.items():
-            if not (job.is_answered or future.exception()):
-                job.take(future.result())
+            if not job.is_answered:
+                job.take(Answer() if future.exception() else future.result())
             self.spending.write_off(job.answer)
-            self._return_to_ideas(job, UNJUDGED)
+            aside.notify(self.project, self._return_to_ideas(job, UNJUDGED))
         self._jobs.clear()
         self._source = None
         self._leaving.clear()
@@ -235,7 +236,10 @@ class Pool(Proposer):
     def _after_answer(self, job: _Job, future: Future[Any]) -> Proposed | None:
         job.take(future.result())
         answer = job.answer
-        if self._nodes and not (answer.is_broken_off or signals.read(answer.reply, None).leaving):
+        if answer.is_broken_off:
+            aside.notify(self.project, self._return_to_ideas(job, "its round was cut short"))
+            job.changes = {}
+        elif self._nodes and not signals.read(answer.reply, None).leaving:
             self._send_to_node(self._nodes, job)
             return None
         return job.proposed(self._users_edit(job) or self._put_in_tree(job, job.changes))
@@ -271,7 +275,7 @@ class Pool(Proposer):
         new = store.overlay({path: change.new for path, change in job.changes.items()}, None)
         patch = self._campaign.paths.unjudged_patch(new)
         files.write(patch, store.patch(old, new, list(job.changes)))
-        idea = f"{job.activity.experiment} ({why}); its patch is {patch}"
+        idea = f"{job.activity.experiment or 'an unfinished edit'} ({why}); its patch is {patch}"
         strategy.add_idea(self._campaign, idea)
         return f"Back to the ideas: {idea}"
 

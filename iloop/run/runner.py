@@ -81,6 +81,7 @@ class Runner:
     def _stop_proposers(self) -> None:
         try:
             self._proposer.close()
+            self._say(control.take_notices(self._project))
         finally:
             self._say(self._proposer.spending.settle(self._project, self._loop))
 

@@ -52,9 +52,10 @@ def stable() -> Path:
 def for_terminal() -> str:
     """What to type in the user's own shell, whose PATH lacks the plugin's bin folder."""
     found = shutil.which("iloop")
-    if found and not _is_only_on_claudes_path(Path(found)):
-        return "iloop"
-    return shlex.quote(str(stable()))
+    if not found or _is_only_on_claudes_path(Path(found)):
+        with suppress(OSError):  # In a sandbox, the state folder is read-only.
+            return shlex.quote(str(stable()))
+    return "iloop"
 
 
 def _is_only_on_claudes_path(program: Path) -> bool:

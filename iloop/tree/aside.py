@@ -13,8 +13,12 @@ from pathlib import Path
 from iloop.record.project import Project
 from iloop.system import text
 from iloop.system.errors import IloopError
+from iloop.system.git import nul_joined
 from iloop.tree import objects
 from iloop.tree.objects import LARGEST_IN_MEMORY, UP, VERSIONS_KEPT
+
+# Beside a folder of copies, a file with this suffix lists the paths at which there was nothing.
+_ABSENT = ".absent"
 
 
 def save(
@@ -25,21 +29,24 @@ def save(
     `routine` marks files that the commands rewrite in every experiment. Of a large one, only the
     first copy and the last few stay. `user_in` is where to have them back, if that is not here.
     """
-    paths = [path for path in paths if _is_file_or_link(project.root / path)]
-    if not paths:
+    paths = list(paths)
+    present = [path for path in paths if _is_file_or_link(project.root / path)]
+    if not present:
         return ""
     folder = project.paths.new_aside_folder()
-    for path in paths:
+    for path in present:
         copy = folder / objects.in_tree(project.from_top(path))
         copy.parent.mkdir(parents=True, exist_ok=True)
         shutil.copy2(project.root / path, copy, follow_symlinks=False)
         if routine:
             _thin_out(folder.parent, project.root / path, copy)
+    if absent := [path for path in paths if not os.path.lexists(project.root / path)]:
+        folder.with_suffix(_ABSENT).write_bytes(nul_joined(map(project.from_top, absent)))
     return _way_back(user_in or project, folder)
 
 
 def _way_back(project: Project, folder: Path) -> str:
-    return f"To get it back: {project.in_shell(f'iloop restore {folder.name}')}"
+    return f"To get that back: {project.command(f'restore {folder.name}')}"
 
 
 def saved_in(project: Project, folder: Path) -> dict[str, Path]:
@@ -47,6 +54,12 @@ def saved_in(project: Project, folder: Path) -> dict[str, Path]:
     copies = filter(_is_file_or_link, folder.rglob("*"))
     names = {copy.relative_to(folder).as_posix(): copy for copy in copies}
     return {project.from_root(name.replace(UP, "../")): names[name] for name in sorted(names)}
+
+
+def absent_in(project: Project, folder: Path) -> list[str]:
+    listing = folder.with_suffix(_ABSENT)
+    names = os.fsdecode(listing.read_bytes()).split("\0")[:-1] if listing.exists() else []
+    return list(map(project.from_root, names))
 
 
 def save_and_notify(project: Project, paths: list[str], why: str, *, routine: bool = False) -> None:
@@ -133,7 +146,7 @@ def _keep_displaced(project: Project) -> None:
     folder = project.paths.new_aside_folder()
     folder.parent.mkdir(exist_ok=True)
     if found := saved_in(project, displaced):
-        notify(project, f"{text.some(found)} was in the way, and is set aside in {folder}")
+        notify(project, f"Moved {text.some(found)} out of the way. {_way_back(project, folder)}")
     displaced.rename(folder)
 
 

@@ -137,11 +137,15 @@ class Tracker:
         settled: dict[Fate, list[str]] = {each: [] for each in Fate}
         for path, kind in kinds.items():
             due = fate(control, kind)
+            if due is Fate.WITHDRAW:  # It is still here, so it could not be recorded.
+                due = Fate.UNDO
             # A pull or a switch of branches is the user's doing, even in the middle of a round.
             settled[Fate.LEAVE if may_be_from_git and due is Fate.UNDO else due].append(path)
 
         if undone := settled[Fate.UNDO]:
             what = "changes to protected files"
+            if any(kinds[path] is Kind.EDITABLE for path in undone):
+                what = "the unfinished round's changes"
             if control is Control.DURING_PAUSE:
                 what = "what Claude changed during the pause, which /iloop:pause would allow"
             way_back = aside.save(self._project, undone)

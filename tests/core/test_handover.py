@@ -2,7 +2,9 @@
 
 import os
 import re
+import shutil
 import time
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
@@ -12,6 +14,7 @@ from iloop.loop.state import lifecycle
 from iloop.record.project import Project
 from iloop.tree.tracker import Control
 from tests.harness.lab import FLAGS, TYPED
+from tests.harness.terminal import wait_for
 from tests.harness.user import Session
 
 GATE = "tests/check.sh"
@@ -159,6 +162,23 @@ class TestARefusedStartChangesNothing:
         assert repo.git("status", "--porcelain") == ""
         assert repo.status["campaigns"] == []
 
+    def test_of_parallel_proposers_outside_git(self, repo, lab):
+        shutil.rmtree(repo.root / ".git")
+        lab.begin()
+        repo.iloop("run", "--task", "old", "--agent", "echo '<loop-pause>Which?</loop-pause>'")
+        state = repo.state
+        refused = repo.iloop("run", "lab", "--replace", "--parallel", "2", "--agent", "true")
+        assert (refused.returncode, repo.state) == (1, state)
+
+    def test_in_a_worktree(self, repo, begun):
+        repo.write({GATE: "false\n"})
+        assert repo.iloop("run", "--worktree", "--agent", "true").returncode == 1
+        assert len(repo.git("worktree", "list").splitlines()) == 1
+
+    def test_but_what_its_own_commands_write_and_that_is_named(self, repo, lab):
+        refused = lab.begin("--gate", "echo x | tee -a src/l* notes*; false", check=False)
+        assert "src/lib.py, notes.txt" in refused.stderr
+
     def test_where_keeps_would_be_brought_along(self, repo, lab):
         repo.git("worktree", "add", "-q", "--detach", "../away")
         away = repo.root.parent / "away"
@@ -168,6 +188,15 @@ class TestARefusedStartChangesNothing:
 
         assert lab.begin("--gate", "false", check=False).returncode == 1
         assert repo.git("status", "--porcelain") == ""
+
+
+def paused_in_its_round(repo, *flags):
+    """What a run says. Its agent creates ~/held when it has got far enough."""
+    with ThreadPoolExecutor() as pool:
+        running = pool.submit(repo.iloop, "run", *flags)
+        wait_for((repo.home / "held").exists)
+        repo.iloop("pause", check=True)
+    return running.result().stdout
 
 
 class TestTheWayBackWorks:
@@ -210,6 +239,33 @@ class TestTheWayBackWorks:
         assert (begun.cost, repo.exists("NOTES.md")) == ("80", False)
         repo.follow_the_way_back(done.stdout)
         assert (repo.read("NOTES.md"), repo.read("notes.txt")[-5:]) == ("new\n", "more\n")
+
+    def test_as_printed_where_iloop_is_not_on_the_path(self, repo, begun):
+        path = [it for it in repo.env["PATH"].split(":") if not os.path.exists(f"{it}/iloop")]
+        repo.write({"src/cost.txt": "120\n"})
+        told = repo.iloop("step", PATH=":".join(path)).stdout
+        repo.run("sh", "-c", told.rpartition("back: ")[2], check=True, PATH=":".join(path))
+        assert begun.cost == "120"
+
+    def test_with_the_files_that_were_gone(self, repo, begun):
+        (repo.root / "src/lib.py").unlink()
+        repo.write({"src/cost.txt": "120\n"})
+        repo.follow_the_way_back(repo.iloop("restore", "best", check=True).stdout)
+        assert (begun.cost, repo.exists("src/lib.py")) == ("120", False)
+
+    def test_of_an_unfinished_edit_beside_one_outside_the_scope(self, repo, begun):
+        agent = "echo 150 >src/cost.txt; echo r >>notes.txt; touch ~/held; sleep 99"
+        told = paused_in_its_round(repo, "--agent", agent)
+        assert (begun.cost, "notes.txt" in told) == ("100", True)
+        repo.follow_the_way_back(told)
+        assert begun.cost == "150"
+
+    def test_of_proposers_that_were_stopped(self, repo, begun):
+        agent = "echo 150 >src/cost.txt; rm notes.txt; touch ~/held; sleep 99"
+        told = paused_in_its_round(repo, "--max", "1", "--parallel", "2", "--agent", agent)
+        assert (begun.cost, "notes.txt" in told) == ("100", True)
+        repo.git("apply", re.search(r"\S+\.patch", told)[0])
+        assert begun.cost == "150"
 
     def test_and_the_best_version_then_has_its_own_gate_again(self, repo, begun):
         gate = repo.read(GATE)

@@ -69,7 +69,7 @@ class Workspace:
 
     def follow_the_way_back(self, told, **options):
         """Run the last command that the user was given for getting files back."""
-        command = re.findall(r"back: (?:cd \S+ && )?iloop (.*)", told)[-1].split()
+        command = re.findall(r"back: (?:cd \S+ && )?\S*iloop (.*)", told)[-1].split()
         return self.iloop(*command, check=True, **options).stdout
 
     def can_preload(self, env):

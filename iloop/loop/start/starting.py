@@ -87,7 +87,7 @@ def start(project: Project, loop: Loop, host: HostLimits, *, replace: bool = Fal
 
 def _handles(project: Project, loop: Loop) -> str:
     if loop.driver.kind is DriverKind.RUN:
-        return f"Ctrl-C pauses it. To follow it from elsewhere: {project.in_shell('iloop watch')}"
+        return f"Ctrl-C pauses it. To follow it from elsewhere: {project.command('watch')}"
     state_file = project.for_shell(STATE_FILE)
     return f"Cancel: rm {state_file}\nMonitor: head -8 {state_file}"
 

@@ -282,7 +282,6 @@ class TaskWork:
     def on_cancel(self) -> str:
         """Says which files the loop has changed, and how to go back."""
         from iloop.loop.task import summary
-        from iloop.system import launcher
         from iloop.tree.versions import Difference
 
         past = self._past
@@ -296,10 +295,9 @@ class TaskWork:
                 lines.append(Concern.PROTECTED_COMMITTED.about(files=committed))
             if difference.changes:
                 back_to = "best" if past.trend.has_worsened else "baseline"
-                iloop = self._project.in_shell(launcher.for_terminal())
                 lines += [
-                    f"See it: {iloop} diff {past.name}",
-                    f"Go back: {iloop} restore {back_to} {past.name}",
+                    f"See it: {self._project.command(f'diff {past.name}')}",
+                    f"Go back: {self._project.command(f'restore {back_to} {past.name}')}",
                 ]
             return text.lines(*lines)
         return ""

@@ -201,7 +201,10 @@ class Campaign:
             return checkpoint
         why = f"{self.name} has no baseline in this work tree."
         if self.state() and not self.paths.snapshots.exists():
-            why = f"`iloop clean` removed the snapshots of {self.name}."
+            why = f"`iloop clean` removed the snapshots of {self.name}, and left only its patches."
+        for other in self.project.in_every_work_tree()[1:]:
+            if other.key == self.setup.project_key:
+                why = f"{self.name} is now measured in {other.root}, and this would work there."
         raise IloopError(why, f"Measure a new baseline: iloop optimize --name {self.name}")
 
     def unjudged(self) -> list[str]:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, nullcontext, suppress
 from dataclasses import replace
 
@@ -39,9 +39,11 @@ _UPGRADED = "an earlier version of iloop measured the last one"
 class Refused(IloopError):
     """The commands fail on the user's own files."""
 
-    def __init__(self, campaign: Campaign, failure: Exception) -> None:
+    def __init__(self, campaign: Campaign, failure: Exception, written: Sequence[str] = ()) -> None:
         hint = "Fix that, then start again."
-        if campaign.state():
+        if written:
+            hint += f" While the commands ran, {text.some(written)} changed, and iloop left that."
+        if campaign.unjudged():
             hint += f" `iloop restore best {campaign.name}` brings back the best version."
         if isinstance(failure, CommandFailed):
             hint = text.lines(hint, failure.output)
@@ -213,12 +215,15 @@ def _why_outdated(campaign: Campaign, bindings: Bindings) -> str:
         return "the options changed"
     if upgrade.needs_new_baseline(campaign.paths):
         return _UPGRADED
-    tracker = campaign.tracker
-    now = tracker.look(best)
-    changed = tracker.changed(best.snapshot, now.snapshot) + tracker.changed_out_of_scope(best, now)
-    if changed:
+    now = campaign.tracker.look(best)
+    if changed := _changed(campaign, best, now):
         return f"{text.some(changed, 3)} changed, which counts as your own work"
-    return tracker.moved_head(best, now)
+    return campaign.tracker.moved_head(best, now)
+
+
+def _changed(campaign: Campaign, old: Checkpoint, now: Checkpoint) -> list[str]:
+    tracker = campaign.tracker
+    return tracker.changed(old.snapshot, now.snapshot) + tracker.changed_out_of_scope(old, now)
 
 
 def _measure(
@@ -231,11 +236,13 @@ def _measure(
     """`earlier` is the state so far, if its figures are comparable. The first has no `why`."""
     from iloop.optimize.reference.dry_run import DryRun  # Most experiments need no baseline.
 
-    dry_run = DryRun(context, campaign, _watch_afresh(campaign), earlier)
+    found = _watch_afresh(campaign)
+    dry_run = DryRun(context, campaign, found, earlier)
     try:
         row = dry_run.run(f"new baseline: {why}" if why else "baseline")
     except (CommandFailed, NoReading) as failure:
-        raise Refused(campaign, failure) from None
+        written = _changed(campaign, found, campaign.tracker.look(found))
+        raise Refused(campaign, failure, written) from None
     _refuse_if_reached(row.state, target)
     if earlier:
         row.state.reference_at = row.number
