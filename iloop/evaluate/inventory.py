@@ -13,6 +13,7 @@ import subprocess
 import tempfile
 import time
 from collections.abc import Callable, Collection, Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from functools import cache
 from itertools import islice
 from operator import attrgetter
@@ -92,15 +93,25 @@ def walk(top: Path, shared: Collection[str] = (), start: str = "") -> Iterator[t
 def modified_since(project: Project, since: int, left_out: Iterable[str]) -> list[str]:
     """The project's files that were modified after this time. `find` is quicker than `walk`."""
     pruned = [word for path in left_out for word in ("-o", "-path", f"./{glob.escape(path)}")]
-    with tempfile.NamedTemporaryFile() as marker:
-        os.utime(marker.name, ns=(since, since))
-        command = ["find", ".", "(", "-name", ".git", *pruned, ")", "-prune", "-o"]
+
+    def find(starts: list[str], *also: str) -> list[str]:
+        command = ["find", *starts, "(", "-name", ".git", *pruned, ")", "-prune", "-o", *also]
         command += ["!", "-type", "d", "-newer", marker.name, "-print0"]
         printed = subprocess.run(command, cwd=project.top, capture_output=True).stdout
-    found = (path.removeprefix("./") for path in os.fsdecode(printed).split("\0")[:-1])
+        return os.fsdecode(printed).split("\0")[:-1]
+
+    with tempfile.NamedTemporaryFile() as marker, ThreadPoolExecutor(os.cpu_count()) as pool:
+        os.utime(marker.name, ns=(since, since))
+        # The folders two levels down are shared out among the cores.
+        found = set(find(["."], "-type", "d", "-path", "./*/*", "-prune", "-print0", "-o"))
+        folders = [it for it in found if stat.S_ISDIR(stamp(project.top / it).mode)]
+        shares = min(max(os.cpu_count() or 1, len(folders) // _MOST_ARGUMENTS + 1), len(folders))
+        found.update(*pool.map(find, (folders[each::shares] for each in range(shares))))
+
+    paths = (path.removeprefix("./") for path in sorted(found.difference(folders)))
     return [
         path
-        for path in found
+        for path in paths
         if not (STATE_FILE in path or survey.is_in_foreign_folder(project, project.top / path))
     ]
 

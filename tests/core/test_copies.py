@@ -287,3 +287,12 @@ def test_a_sample_of_a_data_set_does_not_list_all_of_it(tmp_path, monkeypatch):
 
     monkeypatch.setattr(os, "scandir", counting)
     assert len(list(islice(inventory.walk(tmp_path), 3))) == len(listed) == 3
+
+
+def test_modified_files_are_found_at_every_depth(folder):
+    new = ["-a", "b/c", "b/d/e", "b/d/f/g", "h/[i]/j"]
+    folder.write(dict.fromkeys([*new, "b/d/old", "data/x/y", "b/d/data/z", "h/k/.git/l"], ""))
+    os.utime(folder.root / "b/d/old", (1, 1))
+    (folder.root / "b/link").symlink_to("d")
+    found = inventory.modified_since(Project(folder.root), 10**10, ["data", "b/d/data"])
+    assert found == sorted([*new, "b/link"])
