@@ -114,4 +114,6 @@ def restore(project: Project, restoring: AbstractContextManager[Restoration]) ->
         lines.append(f"Restored {text.some(written)} to {plan.label}.")
     if removed := [path for path in due if not due[path]]:
         lines.append(f"Removed {text.some(removed)}, which {plan.label} does not have.")
-    return text.lines(*lines, way_back and f"What was there is saved. {way_back}", *plan.notes)
+    return text.lines(
+        *lines, way_back and f"What was there is saved aside. {way_back}", *plan.notes
+    )
