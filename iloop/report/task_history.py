@@ -66,7 +66,7 @@ class TaskHistory:
             yield Entry(
                 number=row.iteration,
                 status=_status(row),
-                heading=f"Iteration {row.iteration}: {row.status or 'no check ran'}",
+                heading=f"Iteration {row.iteration}: {row.status or _status(row)}",
                 description=text.some(row.files) or "no change",
                 reason=row.status or checks(row),
                 facts=facts,

@@ -234,3 +234,9 @@ def test_the_diff_of_a_campaign(repo, begun):
     begun.costs(90)
     begun.costs(95)
     assert "-100\n+90\n" in repo.iloop("diff", check=True).stdout
+
+
+def test_an_iteration_whose_check_prints_no_counts_is_shown_as_passed(repo, session):
+    session.start("x --verify true")
+    session.stop(DONE)
+    assert repo.iloop("show", "1", check=True).stdout.splitlines()[0].endswith(": passed")
