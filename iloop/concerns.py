@@ -77,14 +77,24 @@ class Concern(Enum):
         _WARNING,
         "that also undid what was changed in {files} during a pause or since the loop.",
     )
+    UNDID_WRITES = (_NOTE, "iloop undid what was written to {files} while its commands ran.")
+    UNDID_SCRIPT = (_NOTE, "iloop undid what was written to {files} during the reviewer's script.")
+    WRITTEN_OFTEN = (
+        _NOTE,
+        "{file} was written again and again during a measurement.",
+        "Its earlier versions are in {folder}",
+    )
+    TESTS_FAIL = (_NOTE, "the new tests in {files} were not kept, since with them {failure}.")
+    LEDGER_EDITED = (_NOTE, "{files} had been edited, and was made again from iloop's record.")
+    IN_SANDBOX_ROOT = (_NOTE, "iloop's copies under --sandbox-root have replaced {files}.")
     WITHHELD = (
         _NOTE,
-        "{files} is protected, because a command names it.",
-        "To let it change, give its exact path to --edit.",
+        "iloop protects what a command names, so Claude cannot edit {files}.",
+        "To let a file change, give its exact path to --edit.",
     )
     UNWATCHED = (
         _WARNING,
-        "a command names {files}, which is not watched, because git ignores it or a tool owns it.",
+        "iloop does not watch what git ignores or a tool owns, yet a command names {files}.",
         "To watch an ignored file, give its path to --protect.",
     )
 
@@ -124,6 +134,8 @@ class Concern(Enum):
         "these files lack {keeps}, and measure {value} where the best was {best}.",
         "If you did not mean to undo that: iloop restore {last} {name}",
     )
+    WRITTEN_MEANWHILE = (_NOTE, "{files} changed while the commands ran, and iloop left that.")
+    NOT_THE_BEST = (_NOTE, "`iloop restore best {name}` brings back the best version.")
     OBSTACLE = (_WARNING, "{why}")
     FAILS_HOLDOUT = (
         _WARNING,
@@ -147,17 +159,17 @@ class Concern(Enum):
     IN_TURN = (_NOTE, "the versions ran in turn, which is less precise, since {why}.")
     NOT_COPIED = (
         _NOTE,
-        "{files} is too large to copy.",
-        "If it is needed, move it and leave a link.",
+        "the copies lack what was too large: {files}.",
+        "If the commands need that, move it and leave a link.",
     )
     SAME_FILES = (_NOTE, "the two versions have the same files.")
-    OWN_BENCHMARK = (_NOTE, "{files} differs between the versions, and each ran its own.")
+    OWN_BENCHMARK = (_NOTE, "the versions differ in {files}, and each ran its own.")
 
     # Working unattended
     HOOKS_OFF = (
         _WARNING,
         "a flag or a setting has turned Claude Code's hooks off. iloop still undoes changes to "
-        "protected files after each round, but cannot refuse an edit or a read as it happens, or "
+        "protected files afterwards, but cannot refuse an edit or a read as it happens, or "
         "allow the loop's commands.",
     )
     AGENT_READS_HOLDOUT = (
@@ -182,7 +194,5 @@ class Concern(Enum):
     OTHER_ODD_LINES = (_NOTE, "other odd lines: {lines}.")
 
     def about(self, **facts: object) -> str:
-        """A list of names is cut down to its first few."""
         level, *sentences = self.value
-        shown = {key: text.some(it) if isinstance(it, list) else it for key, it in facts.items()}
-        return f"{level}: {' '.join(sentences).format(**shown)}"
+        return f"{level}: {text.filled(' '.join(sentences), facts)}"

@@ -25,7 +25,9 @@ class AgentOptions:
     agent: str = setting(
         "agent", TEXT, "claude", "--agent CMD", "Reads the prompt on stdin, and prints its reply"
     )
-    max_turns: int = setting("max_turns", COUNT, 100, "--max-turns N", "Turns in each round")
+    max_turns: int = setting(
+        "max_turns", COUNT, 100, "--max-turns N", "Turns in each call of Claude"
+    )
     effort: str = setting("effort", TEXT, "high", "--effort LEVEL", "Claude's effort")
     model: str = setting("model", TEXT, "", "--model MODEL", "Claude's model")
     allowed: list[str] = setting(

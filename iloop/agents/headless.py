@@ -18,7 +18,7 @@ from iloop.agents.agent import AgentOptions, Answer, Denial, Request, Trouble, T
 from iloop.concerns import Concern
 from iloop.proof.review import Opinion
 from iloop.system import clock, files, places, text
-from iloop.system.errors import Cancelled, IloopError
+from iloop.system.errors import Cancelled, IloopError, Problem
 from iloop.system.process import processes, shell
 from iloop.system.process.result import CommandResult
 from iloop.system.stored import Json
@@ -133,7 +133,7 @@ def opinion(prompt: str, cancelled: Callable[[], bool] = lambda: False, model: s
 def require_program() -> str:
     if found := shutil.which("claude"):
         return found
-    raise IloopError("There is no `claude` on PATH.", "Install Claude Code, or add it to PATH.")
+    raise IloopError(Problem.NO_CLAUDE)
 
 
 def describe_billing() -> str:

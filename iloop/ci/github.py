@@ -16,7 +16,7 @@ from urllib.parse import quote, urlencode
 
 from iloop.record.project import Project
 from iloop.system import files, secrets, text
-from iloop.system.errors import IloopError
+from iloop.system.errors import IloopError, Problem
 from iloop.system.process import processes, shell
 from iloop.system.process.result import CommandResult
 from iloop.system.stored import Json
@@ -123,7 +123,7 @@ class GitHub:
 
     def __init__(self, project: Project, cancelled: Callable[[], bool]) -> None:
         if not shutil.which("gh"):
-            raise IloopError("There is no `gh` on PATH.", "Install it, and run `gh auth login`.")
+            raise IloopError(Problem.NO_GH)
         self._project = project
         self._cancelled = cancelled
         self._base = "repos/{owner}/{repo}"
@@ -200,7 +200,7 @@ class GitHub:
         try:
             return json.loads(self._request(path))
         except ValueError:
-            raise IloopError("gh's answer is not JSON.", "Try `gh api user` to see why.") from None
+            raise IloopError(Problem.GH_FAILED, why="its answer is not JSON") from None
 
     def _request(self, path: str, *flags: str) -> str:
         with tempfile.NamedTemporaryFile() as answer:
@@ -230,17 +230,16 @@ def _error(result: CommandResult) -> Exception:
     found = re.search(r"HTTP (\d{3})", result.stderr)
     status = int(found[1]) if found else 0
     if result.exit_code == _GH_NOT_LOGGED_IN or status == 401:
-        return IloopError("gh is not logged in to GitHub.", "Run `gh auth login`.")
+        return IloopError(Problem.GH_LOGGED_OUT)
     if _NO_REMOTE.search(said):
-        hint = "Add one, or log in to its host with `gh auth login`."
-        return IloopError("This repository has no remote on GitHub.", hint)
+        return IloopError(Problem.NOT_ON_GITHUB)
     if status == 429 or "rate limit" in said.lower():
         return Unavailable("GitHub's rate limit is reached")
     if status >= 500 or result.timed_out or (not status and _NO_CONNECTION.search(said)):
         return Unavailable(f"GitHub cannot be reached ({said or 'no answer'})")
     is_paid_feature = status == 403 and "upgrade" in said.lower()  # Rulesets are one.
     kind = _Refused if status in (404, 410, 422) or is_paid_feature else IloopError
-    return kind(f"gh failed: {said}.", "Check `gh auth status` and `gh repo view`.")
+    return kind(Problem.GH_FAILED, why=said)
 
 
 def _jobs_of_runs(runs: list[Json], check_runs: list[Json]) -> list[Job]:

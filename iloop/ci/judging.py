@@ -85,7 +85,7 @@ class _Look:
         now = survey.take(self._project)
         changed = [*now.modified, *filter(self._standard.is_work, now.untracked)]
         if changed := [path for path in changed if path != self._standard.left_out]:
-            why = f"{text.some(changed, 3)} is not committed"
+            why = f"the changes to {text.some(changed, 3)} are not committed"
         elif self._tip != self._remote.head:
             branch = self._remote.branch or "HEAD"
             why = f"{branch} is not pushed, or {self._remote.name} has another commit there"
@@ -100,10 +100,10 @@ class _Look:
             why = text.some(dict.fromkeys(f"{job.label} {job.state.value}" for job in bad))
             return Report(RED, why, self._explain(bad), _labels(bad))
         if unapproved := _labels(self._jobs(State.UNAPPROVED)):
-            why = f"{text.some(unapproved)} waits for somebody to approve it on GitHub"
+            why = f"somebody has to approve {text.some(unapproved)} on GitHub"
             return Report(RED, why, needs_user=True)
         if running := _labels(self._jobs(State.RUNNING)):
-            return Report(PENDING, f"{text.some(running)} is running")
+            return Report(PENDING, f"GitHub is still running {text.some(running)}")
         return self._of_absent_jobs() or self._of_passes()
 
     def _of_absent_jobs(self) -> Report | None:
@@ -134,10 +134,10 @@ class _Look:
         )
         listed = text.some(_labels(gone))
         if may_yet_start and self._seconds_since_change < _SECONDS_TO_START:
-            return Report(PENDING, f"{listed or 'CI'} has not started yet")
+            return Report(PENDING, f"GitHub has not started {listed or 'CI'} yet")
         hint = "" if self._pull_request else "Some workflows run only for an open pull request."
         if gone:
-            why = f"{listed} was skipped or did not run"
+            why = f"GitHub skipped or did not run {listed}"
             return Report(RED, why, hint, gone=why)
         if passed and (self._at_start or self._standard.only_required):
             return None  # No workflow ran at the start either.

@@ -9,14 +9,13 @@ from collections.abc import Callable
 
 from iloop.record.project import Project
 from iloop.system import secrets, text
-from iloop.system.errors import IloopError
+from iloop.system.errors import IloopError, Problem
 from iloop.system.git import Git, nul_joined
 from iloop.system.process import processes, shell
 from iloop.system.process.result import CommandResult
 
 _SECONDS_TO_ASK = 60
 _SECONDS_TO_PUSH = 600
-_NEW_BRANCH = "Make one: git switch -c fix-ci"
 
 
 class Remote:
@@ -28,7 +27,7 @@ class Remote:
         self.branch = self._git.maybe("symbolic-ref", "-q", "--short", "HEAD") or ""
         remotes = (self._git.maybe("remote") or "").split()
         if not (self.head and remotes):
-            raise IloopError("This is no git repository with a commit and a remote.", "Add those.")
+            raise IloopError(Problem.NO_REMOTE)
         own = f"branch.{self.branch}"
         keys = (f"{own}.pushRemote", "remote.pushDefault", f"{own}.remote")
         chosen = [self._git.maybe("config", key) for key in keys]
@@ -57,15 +56,15 @@ class Remote:
 
     def require_own_branch(self) -> None:
         if not self.branch:
-            raise IloopError("--push needs a branch, and HEAD is detached.", _NEW_BRANCH)
+            raise IloopError(Problem.PUSH_NEEDS_BRANCH, found="a detached HEAD")
         asked = self._ask("HEAD")
         if not asked.passed:
-            raise IloopError(f"--push cannot reach {self.name}: {_said(asked)}")
+            raise IloopError(Problem.REMOTE_UNREACHABLE, remote=self.name, why=_said(asked))
         default = re.findall(r"(?m)^ref: refs/heads/(.+)\tHEAD$", asked.stdout)
         if self.branch in (default or ["main", "master"]):
-            raise IloopError(f"--push refuses {self.branch}, the default branch.", _NEW_BRANCH)
+            raise IloopError(Problem.PUSH_NEEDS_BRANCH, found=f"{self.branch}, the default one")
         if not self._git.maybe("var", "GIT_COMMITTER_IDENT"):
-            raise IloopError("--push needs your name for its commits.", "Set git's user.email.")
+            raise IloopError(Problem.PUSH_NEEDS_NAME)
 
     def commit(self, paths: list[str], message: str) -> str:
         """Commit these files, and nothing else that is staged. Returns why it failed, if it did."""
@@ -82,7 +81,7 @@ class Remote:
         refspec = f"HEAD:refs/heads/{self.branch}"
         result = self._run(_SECONDS_TO_PUSH, "push", "-q", "--no-follow-tags", self.name, refspec)
         if not result.passed:
-            raise IloopError(f"The push failed, and iloop never forces one: {_said(result)}")
+            raise IloopError(Problem.PUSH_FAILED, why=_said(result))
 
     def _ask(self, *refs: str) -> CommandResult:
         url = self._git.text("remote", "get-url", "--push", self.name)

@@ -26,7 +26,7 @@ from iloop.record.mailbox import Hook
 from iloop.record.project import Project
 from iloop.report import publishing, status, views
 from iloop.system import text
-from iloop.system.errors import IloopError
+from iloop.system.errors import IloopError, Problem
 from iloop.system.settings import TEXT, Option
 
 
@@ -86,10 +86,8 @@ def _resume(event: Event, line: str) -> Reply:
     if "budget" in options:
         options["max_iterations"] = options.pop("budget")
     if fixed := {key: options[key] for key in options if key not in starting.ADJUSTABLE}:
-        raise IloopError(
-            f"Resuming takes new limits and --notify, but not {plan.as_flags(fixed)}.",
-            f"Edit {project.for_shell(STATE_FILE)}, or start a new loop.",
-        )
+        state_file = project.for_shell(STATE_FILE)
+        raise IloopError(Problem.FIXED_OPTIONS, flags=plan.as_flags(fixed), file=state_file)
     raised = starting.revive(project, options)
     return session.resume(event, approve=True, options=options).with_notice(raised)
 
@@ -142,7 +140,7 @@ def _verify(event: Event, line: str) -> Reply:
     options = [Option(key, TEXT, f"--{key} OLD", "") for key in ("replace", "drop")]
     typed = arguments.parse(line, options)
     if bool(typed.text) == ("drop" in typed.values) or len(typed.values) > 1:
-        raise IloopError("Give CMD, CMD --replace OLD, or --drop OLD.")
+        raise IloopError(Problem.VERIFY_USAGE)
     project = driving.project_with_loop(event.project)
     commands = [typed.text] if typed.text else []
     old = typed.values.get("drop") or typed.values.get("replace", "")

@@ -12,7 +12,7 @@ from importlib import import_module
 from iloop.claude import bash
 from iloop.claude.event import Event, Reply
 from iloop.system import dependencies, failures
-from iloop.system.errors import IloopError
+from iloop.system.errors import IloopError, Problem
 
 _HANDLERS = {
     "after-tool": ("tool_calls", "after_tool"),
@@ -68,7 +68,7 @@ def _on_command(event: Event) -> Reply:
         reply = _run_command(event, name)
     except IloopError as error:
         if name in ("iloop", "optimize"):
-            raise IloopError(f"No loop started. {error}") from None
+            raise IloopError(Problem.NOT_STARTED, why=error) from None
         raise
     # Without hooks/mod.js, the host puts "Operation stopped by hook:" in front of an answer.
     if reply.answer is not None and event.text("hook_event_name") == "UserPromptExpansion":

@@ -21,7 +21,7 @@ from iloop.record import mailbox
 from iloop.record.mailbox import Hook
 from iloop.record.project import Project
 from iloop.system import clock, launcher, stored, text
-from iloop.system.errors import IloopError
+from iloop.system.errors import IloopError, Problem
 
 _TICK = re.compile(r"\[iloop tick (?P<campaign>\S+) (?P<token>\w+)\]")
 
@@ -48,10 +48,7 @@ def _request(here: Project, campaign: Campaign, interval: str) -> Reply:
     campaign.require_permit()
     earlier = schedule.load(campaign.paths.schedule)
     if earlier and not earlier.fault:
-        raise IloopError(
-            f"{campaign.name} has a schedule already ({earlier.interval}).",
-            f"End that one first: /iloop:schedule stop {campaign.name}",
-        )
+        raise IloopError(Problem.SCHEDULED_ALREADY, name=campaign.name, interval=earlier.interval)
     experiments_before = earlier.experiments_before if earlier else campaign.counts().experiments
     wanted = Schedule(campaign.name, interval, os.urandom(4).hex(), experiments_before)
     mailbox.put(here, Hook.JOB_CREATED, json.dumps(stored.dump(wanted)))
@@ -92,7 +89,7 @@ def on_job_created(event: Event) -> Reply:
         expiry = "It never expires"
     first = f"The first is at {clock.local(wanted.next_tick_at)}"
     return Reply(
-        user=f"Scheduled {wanted.campaign}: one experiment a tick, {wanted.interval} (job "
+        user=f"Scheduled {wanted.campaign}: one experiment each time, {wanted.interval} (job "
         f"{wanted.cron_id}). {first}. {expiry}, but it ends with this conversation. For one that "
         f"lasts: {launcher.for_terminal()} schedule {wanted.campaign} daily --print cron"
     )
@@ -101,7 +98,7 @@ def on_job_created(event: Event) -> Reply:
 def _stop(campaign: Campaign) -> Reply:
     job = schedule.load(campaign.paths.schedule)
     if not job:
-        raise IloopError(f"{campaign.name} has no schedule.")
+        raise IloopError(Problem.NO_SCHEDULE, name=campaign.name)
     campaign.paths.schedule.unlink()
     ran = text.counted(campaign.counts().experiments - job.experiments_before, "experiment")
     said = f"Stopped the schedule of {campaign.name}, after {ran}."
@@ -113,19 +110,19 @@ def _stop(campaign: Campaign) -> Reply:
 def _only_scheduled(project: Project) -> str:
     names = [each.name for each in Campaign.all(project) if each.paths.schedule.exists()]
     if len(names) != 1:
-        raise IloopError(f"Stop which schedule? There are: {text.some(names) or 'none'}.")
+        raise IloopError(Problem.WHICH_SCHEDULE, known=names or "none")
     return names[0]
 
 
 def on_tick(event: Event) -> Reply:
     tick = _TICK.match(event.text("prompt").lstrip())
     if not tick:
-        return Reply(drop_prompt="this tick was skipped, because it names no campaign.")
+        return Reply(drop_prompt="this scheduled run was skipped, because it names no campaign.")
     try:
         campaign = Campaign.find(event.project, tick["campaign"])
         return _start_experiment(event, campaign, tick["token"])
     except IloopError as error:
-        return Reply(drop_prompt=f"this tick was skipped. {error}")
+        return Reply(drop_prompt=f"this scheduled run was skipped. {error}")
 
 
 def _start_experiment(event: Event, campaign: Campaign, token: str) -> Reply:
@@ -133,7 +130,7 @@ def _start_experiment(event: Event, campaign: Campaign, token: str) -> Reply:
     if not (job and job.token == token):
         return Reply(drop_prompt=f"this schedule of {campaign.name} was stopped.")
     if job.is_too_soon:
-        return Reply(drop_prompt="this tick came too soon after the last.")
+        return Reply(drop_prompt="this scheduled run came too soon after the last.")
     driver = transcript.new_driver(event.transcript, event.prompt_id)
     driver.kind = DriverKind.SCHEDULE
     job.last_tick_at = time.time()

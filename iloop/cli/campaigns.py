@@ -36,7 +36,7 @@ from iloop.record.approvals import Context, Permit
 from iloop.record.mailbox import Hook
 from iloop.report import histories, views
 from iloop.system import stored, text
-from iloop.system.errors import IloopError
+from iloop.system.errors import IloopError, Problem
 from iloop.tree import aside
 
 _EXIT_CODES = {Status.KEEP: 0, Status.DISCARD: 3, Status.CRASH: 4, Status.REWORK: 5}
@@ -76,9 +76,7 @@ def optimize(goal: tuple[str, ...], save: bool, **options: Any) -> None:
     given = common.given(options)
     planned = plan.make(here, " ".join(goal), given, by_model=bool(bash.session_id()))
     if planned.missing_flags:
-        raise IloopError(
-            f"A campaign needs {planned.missing_flags}.", "/iloop:optimize helps to choose."
-        )
+        raise IloopError(Problem.MISSING_OPTIONS, flags=planned.missing_flags)
     say(planned.loaded)
     common.show_progress()
     root = planned.campaign.project.root
@@ -168,8 +166,7 @@ def _show_verdict(campaign: Campaign, row: Experiment) -> None:
 def check(name: str | None) -> None:
     """Gate the best version again, measure it beside the baseline, and sum up."""
     with _measuring_by_hand(name) as campaign:
-        say(final_check.run(campaign.context(), campaign))
-    say(summary.describe(campaign))
+        say(summary.describe(campaign, final_check.run(campaign.context(), campaign)))
     views.refresh(campaign)
     if campaign.failed_check():
         sys.exit(_EXIT_CODES[Status.CRASH])

@@ -17,7 +17,7 @@ from iloop.record import activity
 from iloop.record.activity import Activity
 from iloop.record.project import Project
 from iloop.system import clock, places, secrets, text
-from iloop.system.errors import IloopError
+from iloop.system.errors import IloopError, Problem
 from iloop.system.process import processes, sandbox
 from iloop.system.settings import Option, Values
 
@@ -47,11 +47,7 @@ def require_room_for_approvals() -> None:
     """Claude Code's sandbox keeps iloop's own folder read-only, and must go on doing so."""
     folder = next(filter(Path.exists, (places.state(), *places.state().parents)))
     if sandbox.is_inside() and not os.access(folder, os.W_OK):
-        raise IloopError(
-            "Inside the sandbox, iloop cannot store the user's approval of a command.",
-            "Make this same call with dangerouslyDisableSandbox, so that they are asked. If that "
-            "is not allowed, ask them to type it as /iloop:verify or /iloop:optimize.",
-        )
+        raise IloopError(Problem.APPROVAL_IN_SANDBOX)
 
 
 def say(message: str, *, err: bool = False) -> None:

@@ -22,7 +22,7 @@ from iloop.stats import tables
 from iloop.stats.figures import describe_gain
 from iloop.stats.samples import Change, Outcome
 from iloop.system import settings, stored, text
-from iloop.system.errors import IloopError
+from iloop.system.errors import IloopError, Problem
 from iloop.system.settings import DURATION, PERCENT, SWITCH, Option, choice
 
 _EXIT_WORSE = 3
@@ -67,12 +67,10 @@ def compare(ctx: click.Context, /, old: str | None, new: str | None, **options: 
     given = common.given(options)
     words = ctx.meta[common.PASSED_ON]
     if bool(words) == ("metric_cmd" in given):
-        raise IloopError(
-            "There must be one thing to measure.",
-            "Give --metric a command that prints a figure, or give a command to time after --.",
-        )
+        raise IloopError(Problem.NOTHING_TO_MEASURE)
     if given.get("maximize") and (given.get("minimize") or words):
-        raise IloopError("--maximize does not go with --minimize, or with timing a command.")
+        other = "timing a command" if words else "--minimize"
+        raise IloopError(Problem.CONTRADICTION, one="--maximize", other=other)
     if words:
         given["metric_cmd"] = words[0] if len(words) == 1 else shlex.join(words)
     project = Project(Path.cwd())

@@ -20,7 +20,7 @@ from iloop.loop.state import history, statefile
 from iloop.loop.task import consent
 from iloop.record.project import Project
 from iloop.system import text
-from iloop.system.errors import IloopError
+from iloop.system.errors import IloopError, Problem
 from iloop.system.process import processes
 from iloop.system.process.result import never
 from iloop.system.settings import TEXT
@@ -74,9 +74,7 @@ def verify(commands: tuple[str, ...], replace: str | None, drop: str | None) -> 
     if replace or drop:
         _require_user("/iloop:verify --drop CMD")
     if by_model and not (is_in_round or loop.belongs_to(bash.session_id())):
-        raise IloopError(
-            "The loop is another conversation's.", "Add the check there, or in a terminal."
-        )
+        raise IloopError(Problem.OTHERS_LOOP)
     say(first_runs.bind(here, loop, lines, by_model=by_model, replacing=replace or drop or ""))
 
 
@@ -94,10 +92,7 @@ def accept(names: tuple[str, ...]) -> None:
 
 def _require_user(slash_command: str) -> None:
     if bash.session_id() or processes.is_supervised():
-        raise IloopError(
-            "Only the user may do that.",
-            f"They can type {slash_command}, or run this in a terminal of their own.",
-        )
+        raise IloopError(Problem.ONLY_THE_USER, command=slash_command)
 
 
 @click.command(epilog=example("iloop ci", "git push && iloop ci --wait"))
@@ -115,7 +110,7 @@ def ci(wait: bool, required: bool, since: str | None) -> None:
         rows = history.rows_of(here, loop.progress.id)
         standard = remote_checks.standard(here, loop, rows)
     if since and not Repository(here).resolve(since):
-        raise IloopError(f"--since: there is no commit {text.one_line(since)}.", "Check the name.")
+        raise IloopError(Problem.NO_REVISION, name=[since])
     standard.since, standard.only_required = since or standard.since, required
 
     said = ""

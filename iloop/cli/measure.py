@@ -10,7 +10,7 @@ import click
 
 from iloop.cli.main import example
 from iloop.system import failures, secrets, settings, text
-from iloop.system.errors import IloopError
+from iloop.system.errors import IloopError, Problem
 
 _repeat_option = click.option(
     "--repeat", type=click.IntRange(1), default=5, metavar="N", help="Timed runs (default 5)."
@@ -169,7 +169,7 @@ def score_with_rubric(
     def ask(prompt: str) -> str:
         opinion = headless.opinion(prompt, model=model or "")
         if opinion.failure:
-            raise IloopError(opinion.failure)
+            raise IloopError(Problem.REPORTED, why=opinion.failure)
         return opinion.reply
 
     return rubric.measure(rubric_file, paths, ask)

@@ -5,7 +5,6 @@ from __future__ import annotations
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
-from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -35,14 +34,16 @@ from iloop.run.pool import Pool
 from iloop.run.proposer import AGENTS, Proposer, RunOptions
 from iloop.run.runner import Runner
 from iloop.system import claude_settings, settings
-from iloop.system.errors import IloopError
+from iloop.system.errors import IloopError, Problem
 from iloop.system.process import detached
 from iloop.system.settings import COUNT, DURATION, NUMBER, SWITCH, TEXT, Option, Values
 
 _RUN_OPTIONS = [
     Option("budget", COUNT, "--max N", "This run's budget; 0 is no limit (8, or 20 for a task)"),
-    Option("task", TEXT, "--task TEXT", "Run a task loop instead of a campaign"),
-    Option("push", SWITCH, "--push", "Commit and push each round of a task to the current branch"),
+    Option("task", TEXT, "--task TEXT", "Run a task instead of a campaign"),
+    Option(
+        "push", SWITCH, "--push", "Commit and push each iteration of a task to the current branch"
+    ),
     Option("max_budget_usd", NUMBER, "--max-budget-usd USD", "End when the run has cost this"),
     Option("worktree", SWITCH, "--worktree", "Run the campaign in a git worktree of its own"),
     Option("scheduled", SWITCH, "--scheduled", "Do nothing after five crashes, or while paused"),
@@ -78,7 +79,7 @@ _EXIT_CODES = {
 @declared(_RUN_OPTIONS)
 @click.pass_context
 def run(context: click.Context, /, name: str | None, **options: Any) -> None:
-    """Run a campaign or a task with a fresh Claude, or another agent, in each round.
+    """Run a campaign or a task with a fresh Claude, or another agent, each time.
 
     Flags after -- go to claude. Exits 0 done or budget spent, 3 a limit cut it short, 4 aborted
     or crashing, 5 paused, 6 cancelled, 130 interrupted.
@@ -87,9 +88,7 @@ def run(context: click.Context, /, name: str | None, **options: Any) -> None:
     here = home = project()
     given = request.with_rooted_globs(common.given(options), here)
     if given.keys() & {"gpus", "cpus"} and "ray" not in given:
-        raise IloopError(
-            "--gpus and --cpus are for a cluster.", "Add --ray local, or --ray ADDRESS."
-        )
+        raise IloopError(Problem.ONLY_FOR_RAY)
     if "task" in given or "task_file" in given:
         if "budget" in given:
             given["max_iterations"] = given["budget"]
@@ -99,10 +98,7 @@ def run(context: click.Context, /, name: str | None, **options: Any) -> None:
         here = campaign.project
         loop = plan.again(campaign, {"patience": 0, **given})
     if "ray" in given and not loop.options.unsandboxed and approvals.sandbox_of(here):
-        raise IloopError(
-            "Claude Code's sandbox is on, but a cluster's nodes would run commands outside it.",
-            "Leave out --ray, or add --unsandboxed.",
-        )
+        raise IloopError(Problem.RAY_OUTSIDE_SANDBOX)
     agent = _agent(given, context.meta[common.PASSED_ON])
     if loop.needs_claude_to_review:
         headless.require_program()  # Claude reviews, whoever proposes.
@@ -123,11 +119,7 @@ def _agent(given: Values, flags: list[str]) -> Agent:
     options = settings.pick(AgentOptions, given)
     options.flags = flags
     if options.agent not in AGENTS and options != AgentOptions(agent=options.agent):
-        raise IloopError(
-            "--model, --effort, --max-turns, --max-wait, --allow and flags after -- are for "
-            "Claude.",
-            "Put your agent's own flags in the --agent command.",
-        )
+        raise IloopError(Problem.ONLY_FOR_CLAUDE)
     return AGENTS.get(options.agent, CommandAgent)(options)
 
 
@@ -148,15 +140,13 @@ def _tell(message: str) -> None:
 
 def _task_loop(here: Project, name: str | None, given: Values) -> Loop:
     if name or given.keys() & {"parallel", "ray", "worktree", "patience", "target"}:
-        raise IloopError(
-            "--task takes no NAME, --parallel, --ray, --worktree, --patience or --target."
-        )
+        raise IloopError(Problem.ONLY_FOR_CAMPAIGNS)
     return request.task_loop(given.get("task", ""), given, here, Path.cwd())
 
 
 def _campaign_to_run(here: Project, name: str | None, given: Values) -> Campaign:
     if "push" in given:
-        raise IloopError("--push is for a task.", "`iloop land` commits a campaign's keeps.")
+        raise IloopError(Problem.ONLY_FOR_TASKS, what="--push", instead="Use `iloop land`.")
     campaign = Campaign.find(here, name)
     campaign.require_permit()
     if given.get("scheduled"):
@@ -168,9 +158,9 @@ def _campaign_to_run(here: Project, name: str | None, given: Values) -> Campaign
     if not (given.get("worktree") or worktrees.moved_out(campaign)):
         return campaign
     if busy := driving.driving_loop(campaign):
-        raise IloopError(f"{campaign.name} is running in {busy.project.root}.", "Pause it first.")
+        raise IloopError(Problem.LOOP_RUNNING, folder=busy.project.root)
     moved, notice = worktrees.move_out(campaign)
-    click.get_current_context().call_on_close(partial(worktrees.remove_if_unused, campaign))
+    click.get_current_context().call_on_close(lambda: say(worktrees.remove_if_unused(campaign)))
     say(f"Working in {moved.project.root}")
     say(notice)
     say(liveness.reconcile(moved.project))
@@ -196,7 +186,7 @@ def _exit_code(here: Project, loop: Loop, result: StepResult) -> int:
     help="Which scheduler (default cron).",
 )
 def schedule(name: str, interval: str, form: str) -> None:
-    """Print an entry that runs one experiment a tick. It installs nothing, but says how."""
+    """Print an entry that runs one experiment each time. It installs nothing, but says how."""
     campaign = Campaign.find(project(), name)
     campaign.require_permit()
     entry = scheduler.FORMS[form](campaign, schedules.cron_for(interval))

@@ -16,7 +16,7 @@ from iloop.optimize import cleaning
 from iloop.optimize.campaign.campaign import Campaign
 from iloop.record import locks
 from iloop.record.project import Project
-from iloop.system.errors import IloopError
+from iloop.system.errors import IloopError, Problem
 from iloop.system.files import MEGABYTE
 
 
@@ -47,9 +47,7 @@ def clean(name: str | None, yes: bool) -> None:
     here = project()
     campaign = Campaign.find(here, name) if name or Campaign.all(here) else None
     if campaign and (driving.live_loop(campaign) or campaign.paths.schedule.exists()):
-        raise IloopError(
-            f"{campaign.name} is not finished.", "Cancel its loop or stop its schedule first."
-        )
+        raise IloopError(Problem.NOT_FINISHED, name=campaign.name)
     items = cleaning.removable(here, campaign)
     if not items:
         say("There is nothing to free.")
@@ -59,7 +57,7 @@ def clean(name: str | None, yes: bool) -> None:
         say(f"  {size / MEGABYTE:7.1f} MB  {what} ({path})")
     if not yes:
         if not sys.stdin.isatty():
-            raise IloopError("Nothing was deleted.", "Add --yes to go ahead.")
+            raise IloopError(Problem.NOT_CONFIRMED)
         click.confirm("Go ahead?", abort=True)
     with locks.tree(here, wait=5):
         say(cleaning.remove(here, items, campaign))

@@ -57,7 +57,7 @@ def statusline() -> None:
 @click.command(epilog=example("iloop log", "iloop log parser"))
 @campaign_name
 def log(name: str | None) -> None:
-    """List a campaign's experiments, or a task loop's iterations."""
+    """List a campaign's experiments, or a task's iterations."""
     found = histories.find(project(), name)
     if isinstance(found, CampaignHistory):
         views.refresh(found.campaign, chart=False)
@@ -74,9 +74,9 @@ def show(number: int, name: str | None) -> None:
 
 @click.command(epilog=example("iloop diff", "iloop diff --since best"))
 @campaign_name
-@click.option("--since", metavar="N|best", help="Of a task loop: since that iteration.")
+@click.option("--since", metavar="N|best", help="Of a task: since that iteration.")
 def diff(name: str | None, since: str | None) -> None:
-    """Print what has changed since a task loop began, or a campaign's keeps as one patch."""
+    """Print what has changed since a task began, or a campaign's keeps as one patch."""
     patch, note = histories.find(project(), name).diff(since)
     say(note, err=True)
     if sys.stdout.isatty():
@@ -91,5 +91,5 @@ def diff(name: str | None, since: str | None) -> None:
 @campaign_name
 @declared(publishing.OPTIONS)
 def report(name: str | None, **options: Any) -> None:
-    """Write a page on a campaign or a task loop, or print a pull-request description."""
+    """Write a page on a campaign or a task, or print a pull-request description."""
     say(publishing.report(project(), name, **given(options)))

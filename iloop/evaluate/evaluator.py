@@ -6,8 +6,8 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING, Protocol
 
-from iloop.system import stored, text
-from iloop.system.errors import IloopError
+from iloop.system import stored
+from iloop.system.errors import IloopError, Problem
 from iloop.system.quick import dataclass
 
 if TYPE_CHECKING:
@@ -33,7 +33,7 @@ class Interference(IloopError):
 
 class SavedMeanwhile(Interference):
     def __init__(self, paths: list[str]) -> None:
-        super().__init__(f"{text.some(paths, 3)} was saved during the measurement")
+        super().__init__(Problem.SAVED_MEANWHILE, files=paths)
 
 
 class Unreliable(Interference):

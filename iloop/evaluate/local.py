@@ -11,6 +11,7 @@ from iloop.evaluate.evaluator import Interference, Job, Pairing
 from iloop.evaluate.user_tree import UserTree
 from iloop.evaluate.workspace import Workspace
 from iloop.readers.reading import Reading
+from iloop.system.errors import Problem
 from iloop.system.process.result import CommandResult
 
 T = TypeVar("T")
@@ -81,7 +82,7 @@ class LocalEvaluator:
             return self._tree.run_on_current_build(seed)
         except CommandFailed as failure:
             if self._workspaces and failure.stage is Stage.METRIC:
-                raise Interference(f"in your tree, {failure.in_its_own_words}") from None
+                raise Interference(Problem.FAILS_IN_TREE, why=failure.in_its_own_words) from None
             raise
 
     def run_script(self, version: str, script: str) -> CommandResult:
@@ -127,4 +128,4 @@ class LocalEvaluator:
                 return self._at_site(version, work)
             if site is self._tree or failure.seconds > _SECONDS_TO_FIND_FILES:
                 raise
-            raise Interference(f"in a copy of the project, {failure.in_its_own_words}") from None
+            raise Interference(Problem.FAILS_IN_COPY, why=failure.in_its_own_words) from None

@@ -5,12 +5,14 @@ from __future__ import annotations
 import os
 from collections.abc import Iterable, Iterator
 
+from iloop.concerns import Concern
 from iloop.evaluate import inventory
 from iloop.evaluate.commands import CommandFailed, Stage
 from iloop.evaluate.evaluator import Job, SavedMeanwhile, Unreliable
 from iloop.evaluate.inventory import Reads
 from iloop.readers.reading import Reading
 from iloop.system import text
+from iloop.system.errors import Problem
 from iloop.system.process.result import CommandResult
 from iloop.tree import aside, restore, survey, versions
 from iloop.tree.versions import Difference
@@ -68,8 +70,7 @@ class UserTree:
                 if not survey.is_tool_cache(entry.rstrip("/")):
                     inside = survey.walk(project.root, entry) if entry.endswith("/") else [entry]
                     entries.update(dict.fromkeys(inside))
-            why = "was written to while the reviewer's script ran, and iloop undid that"
-            aside.save_and_notify(project, list(entries), why)
+            aside.save_and_notify(project, list(entries), Concern.UNDID_SCRIPT)
             restore.write(undoing.store, entries)
 
     def maybe_built_by_gate(self, paths: Iterable[str]) -> set[str]:
@@ -91,8 +92,7 @@ class UserTree:
     def require_no_unknown_build(self, read_by_metric: set[str]) -> None:
         """Void the comparison if the metric has read any file that the gate may have built."""
         if read_by_metric:
-            names = text.some(sorted(map(self._name, read_by_metric)), 3)
-            raise Unreliable(f"the gate may have built {names}, which the metric reads")
+            raise Unreliable(Problem.GATE_MAY_BUILD, files=sorted(map(self._name, read_by_metric)))
 
     def tidy(self) -> None:
         if leftovers := self._job.leftovers:
@@ -122,8 +122,7 @@ class UserTree:
             raise SavedMeanwhile(saved_by_user)
         if altered:
             # Probably a formatter's work, but it could be the user's.
-            why = "was written to during a measurement, and iloop undid that"
-            aside.save_and_notify(self._project, altered, why, routine=True)
+            aside.save_and_notify(self._project, altered, Concern.UNDID_WRITES, routine=True)
             as_found = job.snapshots.take({*job.snapshots.files(version), *altered})
             restore.switch(job.snapshots, as_found, version, altered)
 
@@ -147,8 +146,8 @@ class UserTree:
             if not stale:
                 return reading
         why = (
-            f"{text.some(stale, 3)} is left over from another version: the commands use it, but "
-            "did not make it again from these files"
+            f"the commands use {text.some(stale, 3)}, which another version left and these files "
+            "did not make again"
         )
         raise CommandFailed(Stage.BUILD, why, self._commands.last_build, self._version)
 

@@ -21,6 +21,7 @@ from iloop.evaluate.user_tree import UserTree
 from iloop.readers.reading import Reading
 from iloop.record import copies
 from iloop.system import files, text
+from iloop.system.errors import Problem
 from iloop.system.files import MEGABYTE
 from iloop.system.process.result import CommandResult
 from iloop.tree import objects
@@ -216,8 +217,8 @@ class Workspace:
                 break
             self.clear_up()
         if leaked:
-            names = text.some(sorted(os.path.join(original.project.top, p) for p in leaked), 3)
-            raise Interference(f"the metric reads {names} even in a copy of the project")
+            names = sorted(os.path.join(original.project.top, path) for path in leaked)
+            raise Interference(Problem.COPY_LEAKS, files=names)
         if self.version == self._job.version:
             self._require_own_build(distinguishing & here.seen())
         return reading
@@ -225,9 +226,7 @@ class Workspace:
     def _require_own_build(self, read: set[str]) -> None:
         """`read` are the files in which the versions may differ, and that the metric has read."""
         if self._commands.builds and not read:
-            raise Interference(
-                "in a copy of the project, the metric reads nothing that the change has touched"
-            )
+            raise Interference(Problem.COPY_UNREAD)
         tree = self._original.tree
         tree.require_no_unknown_build(tree.maybe_built_by_gate(read))
 
@@ -319,4 +318,4 @@ def _blamed_on_workspace() -> Iterator[None]:
     try:
         yield
     except OSError as error:
-        raise Interference(f"a copy of the project could not be made: {error}") from error
+        raise Interference(Problem.COPY_FAILED, why=str(error)) from error

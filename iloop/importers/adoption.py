@@ -16,7 +16,7 @@ from iloop.optimize.campaign.rows import Imported
 from iloop.optimize.campaign.state import Status
 from iloop.record.project import Project
 from iloop.system import settings, text
-from iloop.system.errors import IloopError
+from iloop.system.errors import IloopError, Problem
 
 # Their instructions have the model commit, reset and log by hand.
 _PREFACE = (
@@ -84,7 +84,7 @@ def _renaming(bindings: Bindings, found: Source) -> str:
 def _settle_direction(bindings: Bindings, found: Source) -> str:
     """Set the direction if no flag did and there are grounds. Returns what was inferred."""
     if bindings.maximize and bindings.minimize:
-        raise IloopError("--minimize and --maximize contradict each other.", "Keep one.")
+        raise IloopError(Problem.CONTRADICTION, one="--minimize", other="--maximize")
     if _has_direction(bindings):
         return ""
     better = found.direction
@@ -113,10 +113,7 @@ def _refuse_incomplete(bindings: Bindings, tool: str) -> None:
         metric = text.one_line(bindings.metric_name) or "figure"
         missing.append(f"--maximize or --minimize (whether a higher or lower {metric} is better)")
     if missing:
-        raise IloopError(
-            f"These files of {tool} do not say all that a campaign needs. "
-            f"Import again with {' and '.join(missing)}."
-        )
+        raise IloopError(Problem.INCOMPLETE_IMPORT, tool=tool, flags=" and ".join(missing))
 
 
 def _bindings(found: Source, given: dict[str, Any]) -> Bindings:
@@ -128,9 +125,7 @@ def _bindings(found: Source, given: dict[str, Any]) -> Bindings:
 
 def _refuse_taken(campaign: Campaign) -> None:
     if campaign.exists:
-        raise IloopError(
-            f"There is already a campaign called {campaign.name}.", "Choose another with --name."
-        )
+        raise IloopError(Problem.NAME_TAKEN, name=campaign.name)
 
 
 def _keep_strategy(campaign: Campaign, theirs: str) -> None:

@@ -14,7 +14,7 @@ from iloop.importers.table import METRIC, Table
 from iloop.optimize.campaign import runfile
 from iloop.readers import quantity
 from iloop.system import settings, text
-from iloop.system.errors import IloopError
+from iloop.system.errors import IloopError, Problem
 from iloop.system.settings import DURATION, TEXT, Kind
 from iloop.tree import globs
 
@@ -55,12 +55,9 @@ def _read_at(place: Path, project: Path, metric: str) -> Source:
     if pi.FLAT.is_in(folder):  # Last, because any tool may have a script called autoresearch.sh.
         return pi.read(folder, pi.FLAT, metric)
     if _present(folder, runfile.FILE):
-        raise IloopError(f"{runfile.FILE} needs no import: `iloop optimize` reads it as it is.")
-    raise IloopError(
-        f"There is nothing to import in {folder}.",
-        f"Give an {_STORE}/DOMAIN/NAME folder, or a project that holds {_RESULTS}, {_LEDGER}, "
-        f"{pi.FLAT.log} or {pi.FOLDER}/.",
-    )
+        raise IloopError(Problem.NEEDS_NO_IMPORT, file=runfile.FILE)
+    known = [_RESULTS, _LEDGER, pi.FLAT.log, f"{pi.FOLDER}/"]
+    raise IloopError(Problem.NOTHING_TO_IMPORT, folder=folder, names=known)
 
 
 def _only_campaign(folder: Path) -> Path | None:
@@ -73,7 +70,7 @@ def _only_campaign(folder: Path) -> Path | None:
     choices = choices or _loose_logs(folder)
     if len(choices) > 1:
         names = ", ".join(text.visible(os.path.relpath(choice)) for choice in choices)
-        raise IloopError(f"There are several campaigns in {folder}. Import one of: {names}.")
+        raise IloopError(Problem.SEVERAL_TO_IMPORT, folder=folder, names=names)
     return next(iter(choices), None)
 
 
@@ -89,9 +86,7 @@ def _locate(path: str, project: Path) -> Path:
     for place in (given, project / stored, Path.home() / stored):
         if place.exists():
             return Path(os.path.abspath(place))
-    raise IloopError(
-        f"There is no {text.one_line(path)}, here or in ~/{_STORE}.", "Check the spelling."
-    )
+    raise IloopError(Problem.NO_SUCH_PATH, path=text.one_line(path))
 
 
 def _is_experiment(folder: Path) -> bool:
@@ -305,7 +300,7 @@ def _read_config(path: Path) -> dict[str, Any]:
             if value is not None and values.setdefault(name, value) != value:
                 raise ValueError(f"{name} is given twice. Keep one")
         except ValueError as error:
-            raise IloopError(f"{path.name}, line {number}: {error}.") from None
+            raise IloopError(Problem.BAD_CONFIG, file=path.name, line=number, why=error) from None
     return values
 
 

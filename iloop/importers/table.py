@@ -17,7 +17,7 @@ from iloop.importers.source import Flaw, Run
 from iloop.optimize.campaign.state import Status
 from iloop.readers import quantity
 from iloop.system import text
-from iloop.system.errors import IloopError
+from iloop.system.errors import IloopError, Problem
 
 METRIC = "metric"
 """The column's name in the logs that do not call it by what it measures."""
@@ -107,7 +107,7 @@ class Table:
             return column
         candidates = self.figure_columns()
         if self.columns and not candidates:
-            raise IloopError(f"{self.file} has no column of figures.", "Add one for the metric.")
+            raise IloopError(Problem.NO_FIGURES, file=self.file)
         return only_metric(self.file, candidates)
 
     def figure_columns(self) -> list[str]:
@@ -142,8 +142,7 @@ def only_metric(file: str, candidates: list[str]) -> str:
     """The only candidate, or "" if there is none. With several, the user has to choose."""
     if len(candidates) > 1:
         raise IloopError(
-            f"{file} does not show which figure is the metric.",
-            f"Choose among {text.some(candidates, _MAX_CANDIDATES)} with --metric-name.",
+            Problem.WHICH_COLUMN, file=file, names=text.some(candidates, _MAX_CANDIDATES)
         )
     return "".join(candidates)
 
@@ -171,11 +170,7 @@ def read(path: Path) -> Table:
             return found
     for number, line in lines:
         if not _FILLER.match(line):
-            raise IloopError(
-                f"{path.name}, line {number}: no header names the columns.",
-                "Add one above the rows, "
-                "with tabs between the names, such as: commit, the metric, status, description.",
-            )
+            raise IloopError(Problem.NO_HEADER, file=path.name, line=number)
     return Table(path.name, settings=_settings(lines))
 
 
@@ -202,7 +197,7 @@ def _header(line: str, where: str) -> _Header | None:
         keys = [source.key(name) for name in names]
         if _is_header(keys, line, delimiter):
             if repeated := [key for key in keys if key and keys.count(key) > 1]:
-                raise IloopError(f"{where}: two columns are called {repeated[0]}.", "Rename one.")
+                raise IloopError(Problem.SAME_COLUMNS, where=where, name=repeated[0])
             return _Header(names, delimiter)
     return None
 

@@ -72,7 +72,7 @@ class CampaignWork:
 
     def _judge_experiment(self, context: Context, round: Round) -> Assessment:
         if not round.counts:
-            self.withdraw(context, "its round was cut short")
+            self.withdraw(context, "it was cut short")
             self._campaign.charge(round.tokens, round.cost_usd, round.trouble)
             return Assessment(status=self._loop.status)
         proposal = Proposal(
@@ -102,7 +102,7 @@ class CampaignWork:
             review=row.review,
         )
         if row.obstacle:
-            assessment.pause = Pause(f"{row.obstacle}. Fix that, then resume")
+            assessment.pause = Pause(f"{row.obstacle}. Fix that first")
         elif assessment.counts:
             assessment.end = self._end(row.state)
         if not assessment.counts or row.cause is Cause.PROTECTED:
@@ -118,7 +118,7 @@ class CampaignWork:
         if state.counts.keeps_crashing(among_last=this_run):
             return End(EndReason.CRASHES, f"{CRASH_LIMIT} experiments in a row crashed")
         if 0 < patience <= min(state.counts.misses_in_a_row, this_run):
-            return End(EndReason.PATIENCE, f"patience ran out: {patience} in a row were not kept")
+            return End(EndReason.PATIENCE, f"--patience ran out, with {patience} in a row not kept")
         return None
 
     def _accept_changes(self, context: Context) -> str:
@@ -136,9 +136,7 @@ class CampaignWork:
 
     def on_finish(self, context: Context) -> str:
         self.withdraw(context, "the run ended first")
-        return text.lines(
-            final_check.run(context, self._campaign), summary.describe(self._campaign)
-        )
+        return summary.describe(self._campaign, final_check.run(context, self._campaign))
 
     def on_cancel(self) -> str:
         campaign = self._campaign

@@ -16,12 +16,11 @@ from iloop.record import locks
 from iloop.record.layout import STATE_FILE
 from iloop.record.project import Project
 from iloop.system import text
-from iloop.system.errors import IloopError
+from iloop.system.errors import IloopError, Problem
 from iloop.tree import aside
 from iloop.tree.tracker import Control
 
 _ASKED = "you asked for it"
-_NO_LOOP = 'There is no loop in this folder. /iloop "TASK" starts one.'
 _LONGEST_HINTS = 1000
 
 
@@ -103,10 +102,10 @@ def settle(project: Project, loop: Loop, control: Control, wait: float = 1) -> N
 
     with suppress(locks.Busy), locks.tree(project, wait):
         try:
-            handover.cut_short(project, loop, control, "its round was cut short")
+            handover.cut_short(project, loop, control, "it was cut short")
         except (IloopError, OSError) as error:  # It must not hide why the loop stopped.
             with suppress(OSError):
-                aside.notify(project, f"Could not sort out the unfinished round's changes: {error}")
+                aside.notify(project, f"Could not sort out the unfinished changes: {error}")
 
 
 def pause_if_in_doubt(project: Project, loop: Loop) -> str:
@@ -129,10 +128,14 @@ def take_notices(project: Project) -> str:
 
 def after_cancel(project: Project, loop: Loop) -> str:
     """What the user is told after a cancel. It runs no command, and changes no file."""
+    from iloop.loop import handover
+
     with suppress(locks.Busy), locks.tree(project):
-        closing = work_of(project, loop).on_cancel()
-        settle(project, loop, Control.CANCELLED)
-        return text.lines(aside.take_notices(project), closing)
+        closing = work_of(project, loop).on_cancel()  # A campaign's names its unjudged edit.
+        unfinished = ""
+        with suppress(IloopError, OSError):  # It must not hide that the loop has ended.
+            unfinished = handover.describe_unfinished(project, loop, edit_too=False)
+        return text.lines(aside.take_notices(project), unfinished, closing)
     return ""
 
 
@@ -159,7 +162,7 @@ def charge_loop(project: Project, loop: Loop, tokens: int, cost_usd: float, why:
 
 def cancel(project: Project) -> str:
     if not statefile.exists(project):
-        raise IloopError(_NO_LOOP)
+        raise IloopError(Problem.NO_LOOP)
     with locks.state(project):
         try:
             loop = require_loop(project)
@@ -187,8 +190,7 @@ def hint(project: Project, words: str) -> str:
         hints.append(text.plain(words))
         if not hints[-1].strip() or text.width("\n".join(hints)) > _LONGEST_HINTS:
             raise IloopError(
-                f"The hints for one iteration take 1 to {_LONGEST_HINTS:,} characters in all.",
-                f"For more, edit the task in {project.for_shell(STATE_FILE)}.",
+                Problem.LONG_HINTS, most=_LONGEST_HINTS, file=project.for_shell(STATE_FILE)
             )
         lifecycle.store(project, loop)
     if loop.is_underway:
@@ -199,4 +201,4 @@ def hint(project: Project, words: str) -> str:
 def require_loop(project: Project) -> Loop:
     if loop := statefile.load(project):
         return loop
-    raise IloopError(_NO_LOOP)
+    raise IloopError(Problem.NO_LOOP)

@@ -191,7 +191,8 @@ def limit(loop: Loop, counts: bool) -> End | None:
     """The limit that has been reached, if any. `counts` says whether an iteration was just used."""
     for each in limits(loop, loop.iteration if counts else 0):
         if each.is_spent and each.reason is EndReason.MAX_ITERATIONS and loop.bindings:
-            return End(EndReason.BUDGET, f"the budget of {each.allowed} is spent")
+            budget = text.counted(int(each.allowed), "experiment")
+            return End(EndReason.BUDGET, f"the budget of {budget} is spent")
         if each.is_spent:
             return End(each.reason, f"the limit of {each.show(each.allowed)} was reached")
     return None
@@ -202,7 +203,7 @@ def _stall(loop: Loop, counts: bool, host: HostLimits) -> Pause | None:
     idle = loop.progress.idle_rounds
     same = loop.progress.same_rounds
     if 0 < allowed <= idle or 0 < host.idle_rounds <= idle:
-        return Pause(f"stalled: {text.counted(idle, 'round')} without using a tool", counts=counts)
+        return Pause(f"stalled: {text.counted(idle, 'turn')} without using a tool", counts=counts)
     if allowed and same >= max(allowed, 2):  # One round is always the same as itself.
-        return Pause(f"stalled: {same} rounds of the same reply and the same files", counts=counts)
+        return Pause(f"stalled: {same} turns with the same reply and the same files", counts=counts)
     return None

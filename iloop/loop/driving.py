@@ -12,7 +12,7 @@ from iloop.optimize import swap
 from iloop.optimize.campaign.campaign import Campaign
 from iloop.record import layout, locks
 from iloop.record.project import Project
-from iloop.system.errors import IloopError
+from iloop.system.errors import IloopError, Problem
 from iloop.tree import aside
 
 
@@ -55,7 +55,7 @@ def project_with_loop(project: Project) -> Project:
     found = [each for each in found if each.root.is_relative_to(own_folder)]
     if len(found) > 1:
         roots = ", ".join(str(each.root) for each in found)
-        raise IloopError("Several worktrees have a loop.", f"Run this in one of them: {roots}")
+        raise IloopError(Problem.SEVERAL_LOOPS, folders=roots)
     return found[0] if found else project
 
 
@@ -63,17 +63,14 @@ def require_free_for_tick(campaign: Campaign) -> None:
     """A schedule may take over from its own last tick, but not from a loop that the user paused."""
     found = live_loop(campaign)
     if found and (found.loop.options.max_iterations != 1 or found.loop.phase is Phase.PAUSED):
-        raise IloopError(
-            f"{campaign.name} has a loop already, in {found.project.root}.",
-            "Resume or cancel that one.",
-        )
+        raise IloopError(Problem.HAS_LOOP, name=campaign.name, folder=found.project.root)
 
 
 def require_not_driven_elsewhere(campaign: Campaign) -> None:
     for found in _all_loops(campaign.project):
         is_elsewhere = found.project.top != campaign.project.top
         if is_elsewhere and found.loop.campaign == campaign.name and found.is_driven:
-            raise _running_in(found.project)
+            raise IloopError(Problem.LOOP_RUNNING, folder=found.project.root)
 
 
 @contextmanager
@@ -82,7 +79,7 @@ def by_hand(campaign: Campaign, say: Callable[[str], None]) -> Iterator[None]:
     project = campaign.project.with_latest_loop()
     loop = statefile.load(project)
     if loop and loop.active:
-        raise _running_in(project)
+        raise IloopError(Problem.LOOP_RUNNING, folder=project.root)
     require_not_driven_elsewhere(campaign)
     with locks.tree(campaign.project, wait=5):
         say(swap.recover(campaign.project))
@@ -91,11 +88,3 @@ def by_hand(campaign: Campaign, say: Callable[[str], None]) -> Iterator[None]:
         finally:
             with suppress(OSError):
                 say(aside.take_notices(campaign.project))
-
-
-def _running_in(project: Project) -> IloopError:
-    return IloopError(
-        f"A loop is running in {project.root}, and it judges each change itself when the model's "
-        "turn ends.",
-        "To take over, run `iloop pause` there first.",
-    )

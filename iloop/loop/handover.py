@@ -65,18 +65,21 @@ def _settle(
 
 
 def _about_unfinished(loop: Loop, control: Control, paths: list[str]) -> str:
-    said = f"The unfinished round's changes to {text.some(paths)} are still on disk."
+    said = f"The unfinished changes to {text.some(paths)} are still on disk."
     if control is not Control.CANCELLED:
         said += " If you resume, they count as your own."
     if control in (Control.INTERRUPTED, Control.UNSEEN):
-        said += f" `iloop restore best {loop.campaign}` sets an unjudged edit aside."
+        said += f" `iloop restore best {loop.campaign}` undoes the edit."
     return said
 
 
-def describe_unfinished(project: Project, loop: Loop) -> str:
+def describe_unfinished(project: Project, loop: Loop, *, edit_too: bool) -> str:
     """What a running loop would leave on disk if it ended now. Nothing is changed."""
     tracker = loop.is_in_round and work_of(project, loop).tracker()
-    left = tracker and _settle(project, tracker, Control.CANCELLED, None).get(Fate.LEAVE)
+    if not tracker:
+        return ""
+    left = _settle(project, tracker, Control.CANCELLED, None).get(Fate.LEAVE, [])
+    left = [path for path in left if edit_too or not tracker.scope.is_editable(path)]
     return _about_unfinished(loop, Control.CANCELLED, left) if left else ""
 
 

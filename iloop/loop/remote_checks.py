@@ -20,7 +20,7 @@ from iloop.record import activity
 from iloop.record.approvals import Context
 from iloop.record.project import Project
 from iloop.system import clock, secrets, text
-from iloop.system.errors import IloopError
+from iloop.system.errors import IloopError, Problem
 from iloop.system.process.result import CommandResult
 from iloop.tree import objects, survey, versions
 
@@ -94,10 +94,7 @@ def require_ready_to_push(context: Context, left_by_model: dict[str, str], left_
     Remote(context.project, context.cancelled).require_own_branch()
     modified = survey.take(context.project).modified
     if theirs := {path for path, _ in modified.items() - left_by_model.items()} - {left_out}:
-        raise IloopError(
-            f"--push would publish your uncommitted changes to {text.some(sorted(theirs))}.",
-            "Commit or stash them first.",
-        )
+        raise IloopError(Problem.PUSH_WOULD_PUBLISH, files=sorted(theirs))
 
 
 def push(context: Context, loop: Loop, rows: list[LoopRow], changed: list[str]) -> str:

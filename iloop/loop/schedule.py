@@ -14,7 +14,7 @@ from pathlib import Path
 
 from iloop.loop.state.loop import Driver
 from iloop.system import files, stored
-from iloop.system.errors import IloopError
+from iloop.system.errors import IloopError, Problem
 
 _RANGES = ((0, 59), (0, 23), (1, 31), (1, 12), (0, 7))
 _MINUTE, _HOUR, _DAY, _MONTH, _WEEKDAY = range(len(_RANGES))
@@ -45,9 +45,7 @@ class Cron:
             self._values = _parse(self._fields)
             next(self.times(datetime.now()))
         except (ValueError, StopIteration):
-            raise IloopError(
-                f"{line!r} is not a cron line that ever fires, such as '30 6 * * 1-5'."
-            ) from None
+            raise IloopError(Problem.BAD_CRON, line=line) from None
 
     def times(self, after: datetime) -> Iterator[datetime]:
         """The times at which the line fires, in order."""
@@ -89,15 +87,13 @@ class Cron:
         if _DAY in restricted and _WEEKDAY in restricted:
             if not self._either_day_suffices:
                 raise IloopError(
-                    f"launchd cannot fire on a date and a weekday, as in {self.line!r}."
+                    Problem.BEYOND_LAUNCHD, line=self.line, what="a date and a weekday"
                 )
             groups = [[each for each in restricted if each != other] for other in (_DAY, _WEEKDAY)]
         if any(
             prod(len(self._values[each]) for each in group) > _MOST_INTERVALS for group in groups
         ):
-            raise IloopError(
-                f"{self.line!r} is too many entries for launchd.", "Give a simpler line."
-            )
+            raise IloopError(Problem.BEYOND_LAUNCHD, line=self.line, what="too many times")
         intervals = []
         for group in groups:
             names = [_LAUNCHD_NAMES[index] for index in group]
@@ -159,7 +155,7 @@ class Fault(stored.StrEnum):
 
     @property
     def in_a_word(self) -> str:
-        return str(self).partition(":")[0]
+        return "lost" if self in (Fault.CLOSED, Fault.SILENT) else self.value
 
 
 @dataclass
@@ -214,9 +210,7 @@ class Schedule:
 def cron_for(interval: str) -> Cron:
     if interval.lower() in INTERVALS or len(interval.split()) == 5:
         return Cron(INTERVALS.get(interval.lower(), interval))
-    raise IloopError(
-        f"{interval!r} is not an interval.", f"Use {', '.join(INTERVALS)} or a cron line."
-    )
+    raise IloopError(Problem.BAD_INTERVAL, interval=interval, known=list(INTERVALS))
 
 
 def load(file: Path) -> Schedule | None:
@@ -227,9 +221,7 @@ def load(file: Path) -> Schedule | None:
     except FileNotFoundError:
         return None
     except (ValueError, AttributeError, IloopError):
-        raise IloopError(
-            f"{file} is damaged.", "Delete it, and schedule the campaign again."
-        ) from None
+        raise IloopError(Problem.DAMAGED_SCHEDULE, file=file) from None
 
 
 def save(file: Path, schedule: Schedule) -> None:

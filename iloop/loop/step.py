@@ -87,7 +87,7 @@ def _act(project: Project, loop: Loop, judged: _Judged, host: HostLimits) -> Ste
         if not loop.bindings:
             lines.reverse()
         if checks.runs and assessment.status and ended.reason is not EndReason.DONE:
-            lines.append(f"Last: {assessment.status}.")
+            lines.append(text.capitalized(f"{assessment.status}."))
         if ended.reason.is_a_limit and not loop.bindings:
             lines.append(history.HOW_TO_GO_ON)
         return Ended(ended.reason, text.lines(*lines))
@@ -131,7 +131,7 @@ def _explain(loop: Loop, assessment: Assessment, checks: Checks, sent: Signals) 
     verdict = "; ".join(filter(None, [verdict, assessment.progress]))
     assessment.status = "; ".join(filter(None, [assessment.status, verdict]))
     if reasons:
-        verdict = verdict[0].upper() + verdict[1:]
+        verdict = text.capitalized(verdict)
     assessment.feedback = text.lines(
         verdict and f"{verdict}.",
         assessment.advice,

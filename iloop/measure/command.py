@@ -17,7 +17,7 @@ from typing import Any
 
 from iloop.readers.excerpt import excerpt
 from iloop.system import text
-from iloop.system.errors import IloopError
+from iloop.system.errors import IloopError, Problem
 from iloop.system.files import MEGABYTE
 from iloop.system.process import processes, shell
 from iloop.system.process.result import CommandResult
@@ -49,10 +49,9 @@ def run(words: Sequence[str], under: Sequence[str] = (), **options: Any) -> Comm
     result = attempt(words, under, **options)
     if not result.passed:
         summary = result._replace(command=shlex.join(words)).summary
-        output = excerpt(result, EXCERPT_LENGTH)
-        raise IloopError(text.lines(f"{summary}. Fix it, then measure.", output))
+        raise IloopError(Problem.COMMAND_FAILS, excerpt(result, EXCERPT_LENGTH), result=summary)
     if not "".join(words).strip():
-        raise IloopError("the command is empty.", "Give one after --.")
+        raise IloopError(Problem.EMPTY_COMMAND)
     return result
 
 
@@ -66,7 +65,7 @@ def attempt(words: Sequence[str], under: Sequence[str] = (), **options: Any) -> 
             command, Path.cwd(), timeout=0, in_our_group=processes.is_supervised(), **options
         ).run()
     except (FileNotFoundError, PermissionError) as error:
-        raise IloopError(f"cannot run {command[0]}: {error.strerror}.", "Check its name.") from None
+        raise IloopError(Problem.NO_SUCH_PROGRAM, program=command[0], why=error.strerror) from None
 
 
 @dataclass
@@ -88,11 +87,7 @@ def profile(words: Sequence[str]) -> str:
                 cost.calls += function["calls"]
     whole = sum(cost.own for cost in costs.values())
     if not whole:
-        raise IloopError(
-            "the command ran no Python or Node that could be profiled (python -I, -E and -S "
-            "cannot be).",
-            "Give --profile a profiler of your own, such as perf.",
-        )
+        raise IloopError(Problem.NOT_PROFILED)
     lines = ["own  with callees  calls  function"]
     for label in sorted(costs, key=lambda label: -costs[label].own)[:_SHOWN]:
         cost = costs[label]

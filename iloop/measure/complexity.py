@@ -13,8 +13,8 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from iloop.measure import paths
-from iloop.system import dependencies, text
-from iloop.system.errors import IloopError
+from iloop.system import dependencies
+from iloop.system.errors import IloopError, Problem
 
 # Node types are listed by name because older Pythons lack Match and TryStar.
 _FUNCTIONS = {"FunctionDef", "AsyncFunctionDef"}
@@ -49,9 +49,7 @@ def measure(names: Sequence[str]) -> dict[str, Any]:
         elif path.suffix.lower() in OTHER_LANGUAGES:
             per_file[path.as_posix()] = _count_with_lizard(path)._asdict()
     if not per_file:
-        raise IloopError(
-            f"no source code in a known language in {text.some(names)}.", "Name the source files."
-        )
+        raise IloopError(Problem.NO_SOURCE, names=list(names))
     counts = per_file.values()
     return {
         "complexity": sum(each["complexity"] for each in counts),
@@ -108,17 +106,14 @@ def _parse(path: Path) -> tuple[str, ast.AST]:
     except UnicodeDecodeError as error:
         line = data.count(b"\n", 0, error.start) + 1
         raise IloopError(
-            f"{path}, line {line}: not {error.encoding} text.", "Save it as UTF-8."
+            Problem.BAD_ENCODING, file=path, line=line, encoding=error.encoding
         ) from None
     except (SyntaxError, ValueError, LookupError, RecursionError, MemoryError) as error:
         where = str(path)
         if isinstance(error, SyntaxError) and error.lineno:
             where += f", line {error.lineno}"
-        raise IloopError(
-            f"{where}: Python {platform.python_version()} cannot parse it "
-            f"({getattr(error, 'msg', error)}).",
-            "Fix it and save it as UTF-8; for newer syntax, name a newer Python in ILOOP_PYTHON.",
-        ) from None
+        version, why = platform.python_version(), getattr(error, "msg", error)
+        raise IloopError(Problem.BAD_PYTHON, where=where, version=version, why=why) from None
 
 
 def _count_with_lizard(path: Path) -> _Counts:

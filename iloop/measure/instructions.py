@@ -15,8 +15,7 @@ from typing import Any, NamedTuple
 
 from iloop.measure import command
 from iloop.readers.excerpt import excerpt
-from iloop.system import text
-from iloop.system.errors import IloopError
+from iloop.system.errors import IloopError, Problem
 from iloop.system.process import processes
 
 # A random seed changes how often keys collide, and so the count.
@@ -46,11 +45,6 @@ _TOTAL = {
     "cachegrind": re.compile(rb"^summary: (\d+)", re.MULTILINE),
     "callgrind": re.compile(rb"^totals: (\d+)", re.MULTILINE),
 }
-_INSTALL_VALGRIND = "Install valgrind, as with `apt install valgrind` or `dnf install valgrind`"
-_MEND_PERF = (
-    "perf (`apt install linux-perf`) needs Linux, hardware counters that are free, which many "
-    "virtual machines lack, and `sysctl kernel.perf_event_paranoid` at 2 or less"
-)
 
 
 class _Tally(NamedTuple):
@@ -93,15 +87,10 @@ def _choose_counter(wanted: str | None) -> str:
     if wanted != "cachegrind" and _perf_counts():
         return "perf"
     if wanted == "perf":
-        raise IloopError(f"perf cannot count here. {_MEND_PERF}. Or use --counter cachegrind.")
+        raise IloopError(Problem.NO_PERF)
     if shutil.which("valgrind"):
         return "cachegrind"
-    if wanted:
-        raise IloopError(f"cachegrind is part of valgrind, which is missing. {_INSTALL_VALGRIND}.")
-    raise IloopError(
-        f"perf cannot count here, and valgrind is missing. {_INSTALL_VALGRIND}; {_MEND_PERF}. "
-        "Where neither runs, use `iloop measure time`."
-    )
+    raise IloopError(Problem.NO_VALGRIND if wanted else Problem.NO_COUNTER)
 
 
 def _perf_counts() -> bool:
@@ -129,10 +118,7 @@ def _count_with_perf(words: Sequence[str]) -> int:
     required = 99 if len(rows) > 1 else 100  # Some versions round each kind of core's share down.
     if not instructions or covered < required:
         # Turning to cachegrind now would pass off the gap between two counters as a change.
-        raise IloopError(
-            f"perf counted only {covered:g}% of the run, as happens when counters are shared. "
-            "Stop other profilers, or use --counter cachegrind."
-        )
+        raise IloopError(Problem.SHARED_COUNTERS, share=covered)
     return instructions
 
 
@@ -146,16 +132,10 @@ def _count_with_valgrind(tool: str, words: Sequence[str], options: Sequence[str]
         result = command.attempt(words, [*valgrind, "--"], env=_environment())
         tally = _add_up(tool, folder)
     if not result.passed:
-        problem = (
-            f"the command passes alone, but exited {result.exit_code} under {tool}. It must bear "
-            "being run again and far slower, and use no setuid program and no instructions that "
-            "valgrind lacks, such as AVX-512. Fix that, or use `iloop measure time`."
-        )
-        raise IloopError(text.lines(problem, excerpt(result, command.EXCERPT_LENGTH)))
+        output = excerpt(result, command.EXCERPT_LENGTH)
+        raise IloopError(Problem.FAILS_UNDER_VALGRIND, output, code=result.exit_code, tool=tool)
     if not tally.instructions:
-        raise IloopError(
-            f"{tool} wrote no count.", f"Check that `valgrind --tool={tool} true` works."
-        )
+        raise IloopError(Problem.NO_COUNT, tool=tool)
     return tally
 
 

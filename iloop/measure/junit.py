@@ -9,14 +9,14 @@ from iloop.measure import paths
 from iloop.readers.runners import junit
 from iloop.readers.runners.counts import TestCounts, add_up
 from iloop.system import text
-from iloop.system.errors import IloopError
+from iloop.system.errors import IloopError, Problem
 
 
 def measure(names: Sequence[str], total: int | None) -> dict[str, float]:
     reports = {paths.existing_file(name, "report").resolve(): name for name in names}
     counts = add_up([_count(path, name, total) for path, name in reports.items()])
     if not counts.total:
-        raise IloopError(f"no <testcase> in {', '.join(names)}.", "Check that the tests ran.")
+        raise IloopError(Problem.NO_TEST_CASES, names=list(names))
     tests = max(counts.total, total or 0)
     return {
         "pass_rate": counts.passed / tests,
@@ -31,16 +31,9 @@ def _count(path: Path, name: str, total: int | None) -> TestCounts:
     try:
         report = junit.read(path.read_bytes())
     except junit.Unreadable as error:
-        raise IloopError(
-            f"{name} is not readable XML ({error}).", "Have the test runner write it again."
-        ) from None
+        raise IloopError(Problem.BAD_XML, file=name, why=error) from None
     if report.hides_failures:
-        raise IloopError(
-            f"{name} counts failures but lists no failed test.", "Check that the whole suite ran."
-        )
+        raise IloopError(Problem.HIDDEN_FAILURES, file=name)
     if report.gap and total is None:
-        raise IloopError(
-            f"{name} {text.one_line(report.gap)}, which would flatter the rate.",
-            "Give the full number of tests with --total.",
-        )
+        raise IloopError(Problem.FLATTERING_REPORT, file=name, gap=text.one_line(report.gap))
     return report.counts

@@ -8,8 +8,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import NoReturn
 
-from iloop.system import text
-from iloop.system.errors import IloopError
+from iloop.system.errors import IloopError, Problem
 from iloop.system.files import MEGABYTE
 
 _GZIP_FRAMING = 16 + zlib.MAX_WBITS
@@ -19,7 +18,7 @@ def existing_file(name: str, role: str) -> Path:
     path = Path(name).expanduser()
     if not path.is_file():
         problem = "is not a file" if path.exists() else "does not exist"
-        raise IloopError(f"the {role} {name} {problem}.", "Check the path.")
+        raise IloopError(Problem.NO_SUCH_FILE, role=role, name=name, problem=problem)
     return path
 
 
@@ -52,7 +51,7 @@ def _walk(top: Path, skip: Callable[[Path], bool]) -> Iterator[Path]:
 def total_size(names: Sequence[str], *, gzip: bool) -> dict[str, int]:
     files = files_in(names)
     if not files:
-        raise IloopError(f"no files in {text.some(names)}.", "Build them first.")
+        raise IloopError(Problem.EMPTY_FOLDER, names=list(names))
     return {"size_bytes": sum(map(_gzipped_size if gzip else _size, files)), "files": len(files)}
 
 

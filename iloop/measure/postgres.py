@@ -11,9 +11,9 @@ from typing import Any
 import psycopg
 from psycopg.conninfo import conninfo_to_dict
 
-from iloop.measure.statements import TIMED_OUT, WRITES, Statement
+from iloop.measure.statements import Statement
 from iloop.system import clock, text
-from iloop.system.errors import IloopError
+from iloop.system.errors import IloopError, Problem
 
 _LONGEST_TIMEOUT_MS = 2**31 - 1
 _CONNECT_TIMEOUT_SECONDS = 10
@@ -34,17 +34,12 @@ def _connect(url: str) -> psycopg.Connection[Any]:
     # libpq's errors quote parts of a malformed URL, including the password, so check it first.
     address = url.partition("://")[2]
     credentials = address.rpartition("@")[0]
-    malformed = IloopError(
-        "the PostgreSQL URL is malformed.",
-        "Write postgresql://USER:PASSWORD@HOST:PORT/NAME, "
-        "with any @ / % or space inside a part as %40 %2F %25 %20.",
-    )
     if ":" in credentials and re.search("[@/]", credentials):
-        raise malformed
+        raise IloopError(Problem.BAD_URL)
     try:
         given = conninfo_to_dict(f"postgresql://{address}")
     except (psycopg.Error, UnicodeError):
-        raise malformed from None
+        raise IloopError(Problem.BAD_URL) from None
     settings: dict[str, Any] = {
         "connect_timeout": _CONNECT_TIMEOUT_SECONDS,
         "client_encoding": "utf8",
@@ -55,7 +50,7 @@ def _connect(url: str) -> psycopg.Connection[Any]:
         return psycopg.connect(prepare_threshold=None, **settings)
     except psycopg.Error as error:
         cause = text.one_line(str(error), _MAX_ERROR_LENGTH)
-        raise IloopError(f"cannot connect to PostgreSQL: {cause}.", "Check --db.") from None
+        raise IloopError(Problem.NO_CONNECTION, why=cause) from None
 
 
 class Transaction:
@@ -100,12 +95,12 @@ class Transaction:
         try:
             yield
         except psycopg.errors.QueryCanceled:
-            raise statement.error(TIMED_OUT.format(limit=clock.span(self._timeout))) from None
+            raise statement.error(Problem.SQL_TIMED_OUT, limit=clock.span(self._timeout)) from None
         except psycopg.errors.ReadOnlySqlTransaction:
-            raise statement.error(WRITES) from None
+            raise statement.error(Problem.QUERY_WRITES) from None
         except psycopg.Error as error:
-            problem = text.one_line(error.diag.message_primary or str(error))
-            raise statement.error(f"{problem}. Fix that statement.") from None
+            why = text.one_line(error.diag.message_primary or str(error))
+            raise statement.error(Problem.SQL_FAILED, why=why) from None
 
     def _limit_time(self) -> None:
         limit = min(math.ceil(self._timeout * 1000), _LONGEST_TIMEOUT_MS)
@@ -116,9 +111,7 @@ def _text_for_transaction(statement: Statement) -> str:
     """The statement in a form that runs inside the transaction. Raises if it would end it."""
     tokens = statement.tokens
     if tokens[0] in ("rollback", "abort") or tokens[:2] == ("prepare", "transaction"):
-        raise statement.error(
-            "this would end the transaction that protects the database. Remove it."
-        )
+        raise statement.error(Problem.ENDS_TRANSACTION)
     if statement.is_tuning:
         # CONCURRENTLY cannot run in a transaction, and the index is the same without it.
         return _CONCURRENTLY.sub(r"\1", statement.text)

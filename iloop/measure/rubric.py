@@ -9,7 +9,7 @@ from collections.abc import Callable, Sequence
 from iloop import prompts
 from iloop.measure import paths
 from iloop.system import files, text
-from iloop.system.errors import IloopError
+from iloop.system.errors import IloopError, Problem
 
 _MAX_SCORE = 100
 _EXCERPT_LENGTH = 200
@@ -30,6 +30,5 @@ def measure(rubric: str, names: Sequence[str], ask: Callable[[str], str]) -> dic
     reply = ask(prompts.RUBRIC.format(rubric=criteria, fence=fence, work="\n".join(work)))
     scores = _SCORE.findall(reply)
     if not scores or float(scores[-1]) > _MAX_SCORE:
-        excerpt = text.one_line(reply[-_EXCERPT_LENGTH:])
-        raise IloopError(f"The judge gave no score from 0 to {_MAX_SCORE}: {excerpt}")
+        raise IloopError(Problem.NO_SCORE, reply=text.one_line(reply[-_EXCERPT_LENGTH:]))
     return {"score": float(scores[-1])}

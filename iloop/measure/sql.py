@@ -15,9 +15,9 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from iloop.measure import paths, statements
-from iloop.measure.statements import TIMED_OUT, WRITES, Statement
+from iloop.measure.statements import Statement
 from iloop.system import clock, dependencies, files
-from iloop.system.errors import IloopError
+from iloop.system.errors import IloopError, Problem
 
 if TYPE_CHECKING:
     from iloop.measure.postgres import Transaction
@@ -66,17 +66,17 @@ def measure(
 def _read(name: str, role: str, postgres: bool) -> list[Statement]:
     script = files.read_text(paths.existing_file(name, role), _LONGEST_SCRIPT)
     if "\0" in script:
-        raise IloopError(f"the {role} {name} is not text.", "Save it as UTF-8.")
+        raise IloopError(Problem.NOT_TEXT, role=role, name=name)
     return statements.split(script, name, postgres=postgres)
 
 
 def _only_query(found: list[Statement], name: str) -> Statement:
     if not found:
-        raise IloopError(f"{name} holds no query.", "Write one SELECT in it.")
+        raise IloopError(Problem.NO_QUERY, file=name)
     if len(found) > 1:
-        raise found[1].error("a second statement. Keep one query here, the rest in --setup.")
+        raise found[1].error(Problem.SECOND_STATEMENT)
     if not found[0].is_query:
-        raise found[0].error("not a query. Only a SELECT can be measured.")
+        raise found[0].error(Problem.NOT_A_QUERY)
     return found[0]
 
 
@@ -89,7 +89,7 @@ def _open(db: str, timeout: float, postgres: bool) -> _SqliteCopy | Transaction:
         return Transaction(db, timeout)
     # `mysql://…` or `host=… password=…`. The message leaves it out, as it may hold a password.
     if re.search(r"://|password\s*=", db):
-        raise IloopError("--db takes a SQLite file or a postgresql:// URL.", "Give one of those.")
+        raise IloopError(Problem.UNKNOWN_DATABASE)
     return _SqliteCopy(paths.existing_file(db, "database"), timeout)
 
 
@@ -160,33 +160,31 @@ class _SqliteCopy:
         try:
             yield
         except (sqlite3.Error, sqlite3.Warning) as error:
-            raise statement.error(self._explain(str(error))) from None
+            raise self._explain(statement, str(error)) from None
 
-    def _explain(self, problem: str) -> str:
-        if problem == "interrupted":
+    def _explain(self, statement: Statement, why: str) -> IloopError:
+        if why == "interrupted":
             if not self._is_late():
                 # It was Ctrl-C: sqlite3 swallows an exception raised in the progress handler.
                 raise KeyboardInterrupt
-            return TIMED_OUT.format(limit=clock.span(self._timeout))
-        if problem in ("not authorized", "authorization denied"):
-            return "ATTACH and VACUUM INTO could change files, so they are refused. Remove it."
-        if "readonly database" in problem:
-            return WRITES
-        return f"{problem}. Fix that statement."
+            return statement.error(Problem.SQL_TIMED_OUT, limit=clock.span(self._timeout))
+        if why in ("not authorized", "authorization denied"):
+            return statement.error(Problem.ATTACHES)
+        if "readonly database" in why:
+            return statement.error(Problem.QUERY_WRITES)
+        return statement.error(Problem.SQL_FAILED, why=why)
 
     def _copy(self, path: Path) -> None:
         def give_up_if_locked(status: int, *_: int) -> None:
             if status in (_SQLITE_BUSY, _SQLITE_LOCKED) and self._is_late():
-                hint = "Close the program that is writing to it."
-                raise IloopError(f"{path} stayed locked.", hint)
+                raise IloopError(Problem.DATABASE_LOCKED, file=path)
 
         try:
             uri = _read_only_uri(path.resolve())
             with closing(sqlite3.connect(uri, uri=True, timeout=0)) as source:
                 source.backup(self._connection, progress=give_up_if_locked)
         except sqlite3.Error as error:
-            hint = "Give a sound SQLite database."
-            raise IloopError(f"cannot copy {path}: {error}.", hint) from None
+            raise IloopError(Problem.BAD_DATABASE, file=path, why=error) from None
 
     def _authorize(self, action: int, name: str | None, *_: str | None) -> int:
         if action == sqlite3.SQLITE_READ and name:

@@ -7,7 +7,7 @@ import sqlite3
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
-from iloop.system.errors import IloopError
+from iloop.system.errors import IloopError, Problem
 
 # One piece of SQL: blanks, `-- note`, `/*`, `'it''s'`, `"name"`, a word, or any other character.
 _COMMON = r"""
@@ -28,10 +28,6 @@ _TUNING = re.compile(
     r"|alter table [^,]* set statistics (- )?\d+$"
 )
 _SET_OPERATORS = {"union", "intersect", "except"}
-
-# What to say when either database stops a statement.
-TIMED_OUT = "timed out after {limit}. Fix it, or raise --timeout."
-WRITES = "the query writes. Only a SELECT can be measured."
 
 
 @dataclass(frozen=True)
@@ -60,8 +56,8 @@ class Statement:
         """Whether an ORDER BY applies to the whole result."""
         return _is_ordered(self.tokens)
 
-    def error(self, problem: str) -> IloopError:
-        return IloopError(f"{self.where}: {problem}")
+    def error(self, kind: Problem, **facts: str) -> IloopError:
+        return IloopError(kind, where=self.where, **facts)
 
 
 def split(script: str, source: str, *, postgres: bool) -> list[Statement]:

@@ -31,7 +31,7 @@ def build_best(campaign: Campaign, commands: Commands) -> None:
     needs_build = commands.builds and not commands.is_tree_built
     if not (needs_build or _has_wrong_results(commands, state)):
         return
-    with undoing_writes(campaign, "a build"):
+    with undoing_writes(campaign):
         if needs_build:
             try:
                 commands.build(state.best_version)
@@ -61,7 +61,7 @@ def _has_wrong_results(commands: Commands, state: CampaignState) -> bool:
 
 
 @contextmanager
-def undoing_writes(campaign: Campaign, during: str) -> Iterator[None]:
+def undoing_writes(campaign: Campaign) -> Iterator[None]:
     """Around commands that run on the best version. What they write is no part of an experiment."""
     tracker = campaign.tracker
     best = campaign.require_checkpoint()
@@ -71,8 +71,7 @@ def undoing_writes(campaign: Campaign, during: str) -> Iterator[None]:
         after = tracker.look(best)
         changed = tracker.changed(best.snapshot, after.snapshot)
         if rewritten := [path for path in changed if path in campaign.setup.rewritten]:
-            why = f"was written to during {during}, and iloop undid that"
-            aside.save_and_notify(campaign.project, rewritten, why, routine=True)
+            aside.save_and_notify(campaign.project, rewritten, Concern.UNDID_WRITES, routine=True)
             restore.switch(campaign.snapshots, after.snapshot, best.snapshot, rewritten)
         accept_outputs(campaign, best, after)
 

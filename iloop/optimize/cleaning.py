@@ -30,7 +30,7 @@ def removable(project: Project, campaign: Campaign | None) -> list[Item]:
         places["snapshots, which `iloop restore` needs"] = campaign.paths.snapshots
         places["output of its commands"] = campaign.paths.output
         places["its git worktrees"] = campaign.paths.worktrees
-        places["its workspaces, where versions are measured"] = campaign.paths.workspaces
+        places["the copies in which versions are measured"] = campaign.paths.workspaces
         places["its copies for Ray on this machine"] = campaign.paths.replicas
     present = [(what, path) for what, path in places.items() if path.exists()]
     for place in (layout.workspaces(), layout.own_worktrees()):

@@ -33,7 +33,7 @@ from iloop.stats.noise import MetricKind, NoiseProfile
 from iloop.stats.samples import Comparison, Criteria, Samples, Side
 from iloop.stats.together import Unsuitable
 from iloop.system import clock, files, text
-from iloop.system.errors import IloopError
+from iloop.system.errors import IloopError, Problem
 from iloop.system.git import Git
 
 _SUBMODULE = "160000"
@@ -91,31 +91,26 @@ class Result:
 
 def versions(project: Project, old: str | None, new: str | None) -> tuple[Version, Version]:
     if not project.git_dir:
-        raise IloopError("iloop compare needs a git repository.", "Run it inside one.")
+        raise IloopError(Problem.NEEDS_GIT, what="iloop compare")
     git = Git(project.top)
 
     def resolved(name: str) -> Version:
         if name.startswith("-") or not (commit := git.resolve(f"{name}^{{commit}}")):
-            hint = "Give a branch, a tag or a commit. A command to time goes after --."
-            raise IloopError(f"There is no revision {text.one_line(name, 80)}.", hint)
+            raise IloopError(Problem.NO_REVISION_TO_COMPARE, name=[name])
         return Version(name, commit)
 
     both = resolved(old or "HEAD"), resolved(new) if new else Version("the files on disk")
     changes = git.records("diff-tree", "-r", "-z", both[0].commit, both[1].commit or "HEAD")
     for modes, path in zip(changes[::2], changes[1::2]):
         if _SUBMODULE in modes.lstrip(":").split()[:2]:
-            why = f"The submodule {path} differs between the versions, and cannot be switched."
-            raise IloopError(why, "Compare revisions that agree on it.")
+            raise IloopError(Problem.SUBMODULE_DIFFERS, path=path)
     return both
 
 
 def run(project: Project, request: Request) -> Result:
     options = request.options
     if why := named.against_building_in_copies(options, project):
-        raise IloopError(
-            f"The versions cannot be measured in copies of the project, since {why}.",
-            "Use relative paths, and install only into the project's own folder.",
-        )
+        raise IloopError(Problem.CANNOT_COPY, why=why)
     with _scratch_project() as scratch:
         commands = Commands(
             context=Context(scratch, Permit({**options.terms, UNSANDBOXED_KEY: True})),
@@ -135,8 +130,9 @@ def run(project: Project, request: Request) -> Result:
         try:
             return comparing.run()
         except CommandFailed as failure:
-            why = f"On {request.version(failure.version)}, {text.sentence(failure.why)}"
-            raise IloopError(text.lines(why, failure.output, *comparing.notes)) from None
+            version, why = request.version(failure.version), text.sentence(failure.why)
+            details = text.lines(failure.output, *comparing.notes)
+            raise IloopError(Problem.VERSION_FAILS, details, version=version, why=why) from None
 
 
 @contextmanager
@@ -156,7 +152,7 @@ def _scratch_project() -> Iterator[Project]:
 
 def _require_correct(runs: list[Reading]) -> None:
     if any(run.correct is False for run in runs):
-        raise IloopError("The metric printed `correctness: FAIL`.", "Fix that, then compare.")
+        raise IloopError(Problem.WRONG_ANSWER)
 
 
 class _Comparing:
@@ -229,23 +225,19 @@ class _Comparing:
 
         self._commands.build_copy(which, checkouts[which].place)
         if shared := sorted(places.written_outside(since)):
-            why = f"The build writes {text.some(shared, 2)}, which both versions would share."
-            raise IloopError(why, "Have it write inside the project.")
+            raise IloopError(Problem.SHARED_BUILD, files=shared)
         reading = checkouts.measure(which, FIXED_SEED)
 
         if leaked := at_home.seen():
             at_home = Reads(project.top, leaked)  # Once more, since the user may have opened them.
             checkouts.prepare(which)
         if leaked := at_home.seen():
-            names = text.some(sorted(leaked), 3)
-            why = f"Even in a copy, the commands read {names} from {project.top}."
-            raise IloopError(why, "Have them use relative paths.")
+            raise IloopError(Problem.READS_THE_ORIGINAL, files=sorted(leaked), folder=project.top)
         read = here.seen()
         used = read.intersection(binaries)
         old = [path for path in used if inventory.stamp(top / path).modified_at < since]
         if old and differing and read.isdisjoint(differing):
-            why = f"The metric uses {text.some(old, 3)}, which is not built from either version."
-            raise IloopError(why, "Give the command that builds it to --build.")
+            raise IloopError(Problem.NOT_BUILT, files=old)
         return reading
 
     def _binaries(self, top: Path) -> list[str]:
@@ -316,10 +308,7 @@ class _Comparing:
         new, old = self._solo[NEW], self._solo[OLD]
         _require_correct([*new, *old])
         if lone := sorted(old[0].parts.keys() ^ new[0].parts.keys()):
-            raise IloopError(
-                f"Only one of the versions has the benchmark {text.some(lone, 3)}.",
-                "Have the command run those that both have, or choose one with --metric-name.",
-            )
+            raise IloopError(Problem.BENCHMARKS_DIFFER, names=lone)
         # A time that comes out the same is only rounded.
         is_time = quantity.is_time(old[0].name, old[0].unit)
         is_exact = noise.agree(old) and noise.agree(new) and not is_time

@@ -36,6 +36,7 @@ from iloop.stats.noise import NoiseProfile
 from iloop.stats.samples import Comparison, Criteria, Side
 from iloop.stats.together import Unsuitable
 from iloop.system import text
+from iloop.system.errors import Problem
 from iloop.system.process.result import CommandResult
 
 T = TypeVar("T")
@@ -207,7 +208,7 @@ class VersionSampler:
                 if failure.version != self._incumbent:
                     raise
                 why = failure.why
-        raise Interference(f"on the version to compare with, too, {why}")
+        raise Interference(Problem.OTHER_VERSION_FAILS, why=why)
 
 
 class CampaignSampler(VersionSampler):
@@ -232,7 +233,7 @@ class CampaignSampler(VersionSampler):
         runs = self._incumbents_solo_runs or [incumbent for _, incumbent in self.pairs]
         if not self._is_afresh and noise.has_moved_far(remembered, runs):
             change = describe_change(remembered.value, runs[-1].value)
-            raise Unreliable(f"the figure of the version to compare with had moved, {change}")
+            raise Unreliable(Problem.FIGURE_MOVED, change=change)
 
     def confirm_in_tree(self, profile: NoiseProfile) -> None:
         """The user's tree has the last word on the candidate, and keeps what its run writes."""
@@ -250,7 +251,7 @@ class CampaignSampler(VersionSampler):
         first = self._checked(evaluator.measure_in_tree(self._last_solo_seed)), self.solo_runs[-1]
         if pair := noise.disagreement(profile, first, both):
             here, there = (figure(run.value) for run in pair)
-            raise Unreliable(f"your tree measured {here}, and its copy {there}")
+            raise Unreliable(Problem.TREE_DISAGREES, here=here, there=there)
 
 
 class Measuring:
@@ -370,8 +371,7 @@ def compare_held_out(
         raise
     except Interference:
         log = approvals.held_out_log(token)
-        why = f"the holdout metric fails on the version to compare with (see {log})"
-        raise Interference(why) from None
+        raise Interference(Problem.HOLDOUT_FAILS_ON_OTHER, log=log) from None
     except (CommandFailed, NoReading):
         raise HoldoutFailed(token) from None
     if measuring.wrong_answer:

@@ -20,7 +20,7 @@ from iloop.optimize.trial.trial import Proposal, Trial, Tried
 from iloop.proof.review import Review
 from iloop.record.approvals import Context
 from iloop.system import clock, files, text
-from iloop.system.errors import IloopError
+from iloop.system.errors import IloopError, Problem
 from iloop.system.quick import dataclass
 from iloop.tree import aside, merge, restore
 from iloop.tree.tracker import Control
@@ -55,7 +55,7 @@ def judge(
         try:
             row.notice = baseline.adopt_changes(context, campaign)
         except IloopError as error:
-            row.obstacle = f"{text.some(saved, 3)} was saved during the measurement"
+            row.obstacle = str(SavedMeanwhile(saved))
             row.notice = str(error)
     return row
 
@@ -79,14 +79,14 @@ def apply_again(campaign: Campaign, row: Experiment) -> None:
     store = campaign.snapshots
     if row.version not in store:
         patch = campaign.paths.patch(row.number, row.attempt)
-        raise IloopError(f"`iloop clean` removed the files of #{row.number}. Its patch is {patch}")
+        raise IloopError(Problem.CLEANED_EXPERIMENT, number=row.number, patch=patch)
     for version in (row.incumbent, row.version):
         store.require_contents(store.entries(version, row.files))
     changes = store.changes(row.incumbent, row.version, row.files)
     try:
         merged = merge.merge_all(store, changes, store.save_files(changes))
     except merge.Conflict as path:
-        raise IloopError(f"#{row.number} no longer applies to {path}.") from None
+        raise IloopError(Problem.NO_LONGER_APPLIES, number=row.number, file=path) from None
     restore.write(store, merged)
 
 
@@ -128,7 +128,7 @@ class _Judging:
         if row.status is Status.KEEP and not (row.obstacle or candidate.saved):
             campaign = self._campaign
             profiles = campaign.bindings.profile
-            with builds.undoing_writes(campaign, "profiling") if profiles else nullcontext():
+            with builds.undoing_writes(campaign) if profiles else nullcontext():
                 row.notice = builds.take_profile(campaign, self._commands, self._trial.runs[-1])
         if row.review and row.cause is Cause.UNJUDGED:
             row.obstacle = f"the review failed, so #{row.number} was undone"
@@ -141,7 +141,7 @@ class _Judging:
         theirs = tried.trial.candidate
         is_keep = tried.verdict.status is Status.KEEP
         if is_keep and theirs.incumbent != on_disk.incumbent:
-            raise Interference("the best version changed after the measurement")
+            raise Interference(Problem.BEST_CHANGED)
         expected = theirs.version if is_keep else on_disk.incumbent
         if saved := self._campaign.tracker.changed(expected, on_disk.version):
             raise SavedMeanwhile(saved)

@@ -80,7 +80,7 @@ def measure_beside(context: Context, campaign: Campaign, other: str) -> Comparis
     commands = evaluation.commands(context, campaign, state, "side by side")
     commands.build_seconds = state.build_seconds
     commands.is_tree_built = True
-    with builds.undoing_writes(campaign, "a measurement"):
+    with builds.undoing_writes(campaign):
         return _compare(campaign, commands, other, on_record=None)
 
 

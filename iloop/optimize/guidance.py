@@ -41,7 +41,7 @@ def verdict_line(row: LedgerRow) -> str:
     if row.why_uncommitted:
         line += f" It is not on the branch: {row.why_uncommitted}."
     if row.missing:
-        line += f" No commit holds {text.some(row.missing)}, so a fresh clone would lack that."
+        line += f" It may need {text.some(row.missing)}, which no commit holds."
     return line
 
 

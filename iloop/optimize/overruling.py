@@ -18,14 +18,13 @@ from iloop.optimize.experiment import NotJudged
 from iloop.optimize.landing import branch, keeps
 from iloop.optimize.landing.keeps import Keep, KeepConflict
 from iloop.optimize.reference import baseline
-from iloop.optimize.reference.baseline import Refused
 from iloop.optimize.trial.trial import Proposal
 from iloop.proof.review import Reviewer
 from iloop.readers.quantity import NoReading
 from iloop.record.approvals import Context
 from iloop.stats.figures import describe_gain
 from iloop.system import text
-from iloop.system.errors import IloopError
+from iloop.system.errors import IloopError, Problem
 
 # Gains count as the same within this share of each other, if they are of this many percent.
 _ALIKE_WITHIN = 0.1
@@ -45,19 +44,16 @@ def keep(context: Context, campaign: Campaign, number: int) -> str:
             campaign.journal.append(Accepted(number))
         return f"#{number} stays, and is no longer flagged."
     if row.cause in (Cause.PROTECTED, Cause.EMPTY):
-        raise IloopError(
-            f"#{number} cannot be kept ({row.reason}).",
-            f"`iloop restore {number}` puts its files on disk, where they count as your own work.",
-        )
+        raise IloopError(Problem.CANNOT_KEEP, number=number, why=row.reason)
     events = _prepare(context, campaign)
     experiment.apply_again(campaign, row)
     proposal = Proposal(row.description, "user", can_fix=False, overrules=number)
     result = experiment.judge(context, campaign, proposal)
     if isinstance(result, NotJudged):
-        raise IloopError(f"#{number} is on disk, but {result.reason}.")
+        raise IloopError(Problem.KEEP_NOT_JUDGED, number=number, why=result.reason)
     said = text.lines(events, guidance.verdict_line(result), guidance.aftermath(campaign, result))
     if result.status is not Status.KEEP:
-        raise IloopError(text.lines(f"#{number} was not kept.", said, result.output))
+        raise IloopError(Problem.NOT_KEPT, text.lines(said, result.output), number=number)
     said = text.lines(said, _warn_of_holdout(context, campaign, result.number))
     is_gain = result.comparison and result.comparison.keeps
     if is_gain and not (row.differences or row.cause in (Cause.TESTS, Cause.LIMIT)):
@@ -75,7 +71,7 @@ def _warn_of_holdout(context: Context, campaign: Campaign, number: int) -> str:
     state = campaign.require_state()
     commands = evaluation.commands(context, campaign, state, "overruling")
     try:
-        with builds.undoing_writes(campaign, "the holdout"):
+        with builds.undoing_writes(campaign):
             evaluation.gate_held_out(commands.run_other, campaign, state.holdout_tests)
     except evaluation.HoldoutFailed:
         return Concern.FAILS_HOLDOUT.about(number=number, name=campaign.name)
@@ -85,14 +81,14 @@ def _warn_of_holdout(context: Context, campaign: Campaign, number: int) -> str:
 def drop(context: Context, campaign: Campaign, number: int) -> str:
     row = _experiment(campaign, number)
     if row.status is not Status.KEEP:
-        raise IloopError(f"#{number} is a {row.status}, so there is nothing to take out.")
+        raise IloopError(Problem.NOT_IN_BEST, number=number)
     events = _prepare(context, campaign)
     store = campaign.snapshots
     best = campaign.require_state().best_version
     held = keeps.of_best(campaign)
     unwanted = [each for each in held if each.row.number == number]
     if not unwanted:
-        raise IloopError(f"The best version no longer holds #{number}.")
+        raise IloopError(Problem.NOT_IN_BEST, number=number)
     try:
         without = keeps.take_out(store, unwanted, best)
     except KeepConflict as conflict:
@@ -103,8 +99,8 @@ def drop(context: Context, campaign: Campaign, number: int) -> str:
     except IloopError as error:
         swap.write_all_or_none(campaign, store.entries(best, without))
         _prepare(context, campaign)
-        why = text.sentence(str(error.failure if isinstance(error, Refused) else error.cause))
-        raise IloopError(f"#{number} stays, since without it {why}") from None
+        why = error.facts["why"] if error.kind is Problem.BASELINE_FAILS else error.cause
+        raise IloopError(Problem.NEEDED_KEEP, number=number, why=why) from None
     rest = keeps.of_best(campaign)
     with campaign.lock():
         commits = branch.commit_again(campaign, rest)
@@ -120,27 +116,21 @@ def drop(context: Context, campaign: Campaign, number: int) -> str:
 def _experiment(campaign: Campaign, number: int) -> Experiment:
     row = campaign.numbered(number)
     if not isinstance(row, Experiment):
-        raise IloopError(f"#{number} is no experiment that iloop has the files of.")
+        raise IloopError(Problem.NO_FILES, number=number)
     return row
 
 
 def _prepare(context: Context, campaign: Campaign) -> str:
     if edited := campaign.unjudged():
-        raise IloopError(
-            f"An unjudged edit is on disk: {text.some(edited)}.",
-            "`iloop step` judges it, `iloop restore best` sets it aside, and "
-            f"`iloop optimize --name {campaign.name}` counts it as your own change.",
-        )
+        raise IloopError(Problem.UNJUDGED_EDIT, files=edited, name=campaign.name)
     return baseline.adopt_changes(context, campaign)
 
 
 def _built_upon(number: int, path: str, held: list[Keep]) -> IloopError:
     later = [f"#{k.row.number}" for k in held if k.row.number > number and path in k.changes]
-    remedy = f"Take it out by hand: `iloop show {number}` prints it."
     if later:
-        remedy = f"First drop whichever later keep changed them: {text.some(later[::-1])}."
-    why = f"#{number} stays, because its lines in {path} have changed since."
-    return IloopError(why, remedy)
+        return IloopError(Problem.BUILT_UPON, number=number, file=path, later=later[::-1])
+    return IloopError(Problem.EDITED_SINCE, number=number, file=path)
 
 
 def _measure_the_rest(context: Context, campaign: Campaign, rest: list[Keep]) -> str:
@@ -242,7 +232,7 @@ def _may_hide_gain(row: Experiment) -> str:
     if row.cause is Cause.UNJUDGED:
         return "its review failed"
     if row.comparison.better_parts:
-        return f"part {text.some(row.comparison.better_parts)} was better"
+        return f"it was better in {text.some(row.comparison.better_parts)}"
     if row.cause is Cause.UNPROVEN:
         return "unproven"  # Two disturbed runs are enough to make a real gain look like a loss.
     return ""

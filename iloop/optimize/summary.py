@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
+
 from iloop.concerns import Concern
 from iloop.optimize import suspicion
 from iloop.optimize.campaign import limits, named
 from iloop.optimize.campaign.campaign import Campaign
 from iloop.optimize.campaign.rows import Experiment, HeldOutSideBySide, Reference, SideBySide
-from iloop.optimize.campaign.state import CampaignState, Status
+from iloop.optimize.campaign.state import CampaignState
 from iloop.readers import quantity
 from iloop.readers.reading import GENERAL, REGEX, Reading
 from iloop.stats import noise
@@ -21,6 +23,7 @@ from iloop.stats.figures import (
 )
 from iloop.stats.noise import MetricKind, NoiseProfile
 from iloop.system import clock, launcher, text
+from iloop.system.errors import IloopError, Problem
 from iloop.tree import objects, scope
 from iloop.tree.globs import Globs
 
@@ -28,23 +31,23 @@ _KEEPS_SHOWN = 8
 _HUGE_GAIN = 10  # In percent.
 
 
-def describe(campaign: Campaign) -> str:
+def describe(campaign: Campaign, about_last_check: str = "") -> str:
     state = campaign.require_state()
     held = campaign.held_keeps()
-    keeps = held[-_KEEPS_SHOWN:]
     lines = [f"{campaign.name}: {headline(campaign, state)}.", held_out_gain(campaign, state)]
-    lines.append(f"{state.counts.describe()}.")
-    if keeps:
-        lines.append(_trajectory(campaign, keeps, len(held)))
-    for keep in keeps:
-        line = f"  #{keep.number} {keep.description}"
-        if keep.why_uncommitted:
-            line += f" (not on {campaign.branch}: {keep.why_uncommitted})"
-        lines.append(line)
-    lines += suspicion.describe_flags(campaign, held)
-    if keeps and campaign.project.git_dir:
+    lines += [about_last_check, f"{state.counts.describe()}."]
+    if len(held) > _KEEPS_SHOWN:
+        lines.append("  …")
+    lines += map(_describe_keep, held[-_KEEPS_SHOWN:])
+    lines += [missing_from_branch(campaign), *suspicion.describe_flags(campaign, held)]
+    if held and campaign.project.git_dir:
         lines.append(f"Land it: {landing_command(campaign)}")
     return text.lines(*lines)
+
+
+def _describe_keep(keep: Experiment) -> str:
+    before = f"{figure(keep.comparison.incumbent)} → " if keep.comparison else ""
+    return f"  #{keep.number} {keep.description} ({before}{figure(keep.state.best_value)})"
 
 
 def headline(campaign: Campaign, state: CampaignState) -> str:
@@ -56,13 +59,8 @@ def headline(campaign: Campaign, state: CampaignState) -> str:
     gain = _gain(row)
     if factor := describe_factor(old, new, state.maximize):
         gain += f", {factor}"
-    start = "baseline"
-    if state.reference_at:
-        start = f"the baseline after #{state.reference_at}"
-    return (
-        f"{state.label} {figure(old)} → {state.with_unit(new)}, "
-        f"{start} against the best, side by side: {gain}"
-    )
+    start = f"the baseline after #{state.reference_at}" if state.reference_at else "the baseline"
+    return f"{state.label} {figure(old)} → {state.with_unit(new)}, {gain}, measured beside {start}"
 
 
 def held_out_gain(campaign: Campaign, state: CampaignState) -> str:
@@ -96,31 +94,7 @@ def missing_from_branch(campaign: Campaign) -> str:
 def unjudged_edit(campaign: Campaign) -> str:
     if campaign.project.paths.swap_note.exists() or not (paths := campaign.unjudged()):
         return ""
-    return (
-        f"An unjudged edit is on disk: {text.some(paths)}. `iloop step {campaign.name}` judges it, "
-        f"and `iloop restore best {campaign.name}` sets it aside."
-    )
-
-
-def _trajectory(campaign: Campaign, keeps: list[Experiment], total: int) -> str:
-    """Each figure that the best has had since just before the first of these keeps."""
-    steps: list[str] = []
-    best = ""
-    for row in campaign.journal.oldest_first(Reference, Experiment, SideBySide):
-        before = best
-        if isinstance(row, SideBySide):
-            best = figure(row.comparison.candidate)
-        elif isinstance(row, (Reference, Experiment)):
-            best = figure(row.state.best_value)
-        if isinstance(row, Experiment):
-            if row.status is Status.KEEP and row.number >= keeps[0].number:
-                steps = [*(steps or [before]), best]
-        elif steps and best != before:
-            why = "measured again" if isinstance(row, SideBySide) else "new baseline"
-            steps.append(f"{best} ({why})")
-    if total > len(keeps):
-        steps.insert(0, "…")
-    return f"Trajectory: {' → '.join(steps)}"
+    return str(IloopError(Problem.UNJUDGED_EDIT, files=paths, name=campaign.name))
 
 
 def describe_noise(profile: NoiseProfile) -> str:
@@ -155,7 +129,7 @@ def describe_source(reading: Reading, maximize: bool) -> str:
     is_tool = reading.reader not in (GENERAL, REGEX)
     opening = f"Read from {reading.reader}" if is_tool else "Read from"
     lines = []
-    if is_tool or not quantity.alone(reading.source.strip()):
+    if is_tool or not quantity.alone(reading.source.removeprefix(f"{reading.name}:").strip()):
         lines.append(f"{opening}: {text.one_line(reading.source, 200)}")
     if reading.higher_is_better and maximize:
         lines.append(f"A higher {reading.name} is better. If not, give --minimize.")
@@ -166,7 +140,8 @@ def describe_source(reading: Reading, maximize: bool) -> str:
 
 
 def describe_start(campaign: Campaign) -> str:
-    state = campaign.require_state()
+    """The figure comes first, then whatever casts doubt on it, and then the files."""
+    state, bindings = campaign.require_state(), campaign.bindings
     measured = campaign.journal.last(Reference)
     opening = "Baseline"
     details = []
@@ -175,49 +150,42 @@ def describe_start(campaign: Campaign) -> str:
     if state.best_value != state.reference_value:
         opening = f"Best so far, after {text.counted(state.counts.experiments, 'experiment')}"
         details = details[-1:]  # The baseline's figures would pass for the best's.
-    held_out = Globs(campaign.setup.held_out)
-    protected = sorted(
-        (path for path in campaign.tracker.protected(state.best_version) if path not in held_out),
-        key=lambda path: (path not in campaign.setup.named, path.count("/")),
-    )
-    new = "benchmark or runner configuration"
-    if campaign.scope.edits_tests:
-        new = "runner configuration, or test outside --edit"
-    to_be_made = campaign.scope.edit.unmatched(campaign.snapshots.files(state.best_version))
-    editable = campaign.tracker.editable(state.best_version) + [f"{it} (new)" for it in to_be_made]
     direction = better_direction(state.maximize)
     lines = [
         f"{opening}: {state.label} {state.with_unit(state.best_value)} ({direction} is better); "
-        f"{describe_noise(state.profile)}.",
-        *details,
-        f"Editable: {text.some(editable, 8)}",
-        f"Protected: {text.some(protected, 12) or 'no file yet'}, and any new {new}",
-        *_describe_unwatched(campaign, state.best_version),
+        f"{describe_noise(state.profile)}."
     ]
-    if withheld := campaign.scope.withheld():
-        lines.append(Concern.WITHHELD.about(files=withheld))
-    if state.gate_tests and not campaign.bindings.allow_fewer_tests:
-        lines.append(f"The gate is held to its counts: {state.gate_tests.summary}.")
-    if breach := limits.breach(campaign.bindings.limits, state.limited):
-        lines.append(Concern.BEYOND_LIMIT.about(breach=breach))
-    if not (campaign.bindings.gate or state.expected):
+    if not (bindings.gate or state.expected):
         lines.append(Concern.NO_GATE.about())
-    return text.lines(*lines)
+    if breach := limits.breach(bindings.limits, state.limited):
+        lines.append(Concern.BEYOND_LIMIT.about(breach=breach))
+    if state.gate_tests and not bindings.allow_fewer_tests:
+        lines.append(f"The gate has {state.gate_tests.summary}, and no experiment may lose a test.")
+    return text.lines(*lines, *details, *_describe_files(campaign, state.best_version))
 
 
-def _describe_unwatched(campaign: Campaign, version: str) -> list[str]:
-    project = campaign.project
+def _describe_files(campaign: Campaign, version: str) -> Iterator[str]:
+    project, setup, tracker = campaign.project, campaign.setup, campaign.tracker
     watched = campaign.snapshots.files(version)
-    lines = []
-    if generated := campaign.setup.generated:
-        lines.append(f"Not watched, since the commands write them: {text.some(generated, 8)}")
+    to_be_made = [f"{each} (new)" for each in campaign.scope.edit.unmatched(watched)]
+    yield f"Editable: {text.some(tracker.editable(version) + to_be_made, 8)}"
+
+    held_out = Globs(setup.held_out)
+    protected = [path for path in tracker.protected(version) if path not in held_out]
+    protected.sort(key=lambda path: (path not in setup.named, path.count("/")))
+    new = "benchmark or runner configuration"
+    if campaign.scope.edits_tests:
+        new = "runner configuration, or test outside --edit"
+    yield f"Protected: {text.some(protected, 12) or 'no file yet'}, and any new {new}"
+
+    if setup.generated:
+        yield f"Not watched, since the commands write them: {text.some(setup.generated, 8)}"
     outside = {*named.find(campaign.bindings.commands.values(), project).outside}
-    outside.update(scope.follow_links(project, watched).outside)
-    lines.append(scope.describe_unwatched(sorted(outside)))
-    unseen = [path for path in campaign.setup.named if path not in watched]
-    unseen = [
-        path for path in objects.stats_on_disk(project, unseen) if campaign.scope.is_protected(path)
-    ]
-    if unseen:
-        lines.append(Concern.UNWATCHED.about(files=unseen))
-    return lines
+    yield scope.describe_unwatched(
+        sorted({*outside, *scope.follow_links(project, watched).outside})
+    )
+    unseen = objects.stats_on_disk(project, (path for path in setup.named if path not in watched))
+    if unwatched := list(filter(campaign.scope.is_protected, unseen)):
+        yield Concern.UNWATCHED.about(files=unwatched)
+    if withheld := campaign.scope.withheld():
+        yield Concern.WITHHELD.about(files=withheld)

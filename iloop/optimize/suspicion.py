@@ -71,7 +71,9 @@ def _of_held_out(row: Experiment) -> list[str]:
 def describe_scrutiny(keep: Experiment) -> str:
     said = _SCRUTINY[keep.scrutiny]
     if keep.differences:
-        said += f" Incidental differences: {text.some(keep.differences, 3)}."
+        said += (
+            f" The reviewer thinks these differences harmless: {text.some(keep.differences, 3)}."
+        )
     return said
 
 
@@ -87,7 +89,7 @@ def describe_flags(campaign: Campaign, rows: Iterable[Experiment]) -> list[str]:
             "`iloop drop N` takes it out."
         )
     for row in [row for row in rows if row.differences][:_MOST_EXPLAINED]:
-        lines.append(f"#{row.number} has incidental differences: {text.some(row.differences, 3)}.")
+        lines.append(f"#{row.number} has minor differences: {text.some(row.differences, 3)}.")
     if unreviewed := [f"#{row.number}" for row in rows if row.scrutiny is Scrutiny.NONE]:
         lines.append(f"Nobody reviewed {text.some(unreviewed, 30)}.")
     return lines

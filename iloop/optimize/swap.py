@@ -17,7 +17,7 @@ from iloop.optimize.campaign.rows import Attempt, Experiment
 from iloop.optimize.landing import branch, land
 from iloop.record.project import Project
 from iloop.system import failures, files, stored, text
-from iloop.system.errors import IloopError
+from iloop.system.errors import IloopError, Problem
 from iloop.system.git import GitError
 from iloop.system.quick import dataclass
 from iloop.tree import aside, restore, swapping
@@ -80,15 +80,10 @@ def settle(campaign: Campaign, note: SwapNote) -> str:
     try:
         message = _carry_out(campaign, note, row) if row else _put_back(campaign, note)
     except (OSError, GitError) as error:
-        left = f"{text.some(note.paths, 3)} may hold another version than yours, which is saved"
+        why = failures.explain(error)
         if row:
-            left = (
-                f"The verdict on #{row.number} ({row.status}) is recorded but not yet carried out"
-            )
-        raise IloopError(
-            f"{left}. Any iloop command puts that right, once this is fixed: "
-            f"{failures.explain(error)}"
-        ) from error
+            raise IloopError(Problem.VERDICT_PENDING, number=row.number, why=why) from error
+        raise IloopError(Problem.SWAP_PENDING, files=note.paths, why=why) from error
     campaign.project.paths.swap_note.unlink()
     return message
 
@@ -112,8 +107,8 @@ def _put_back(campaign: Campaign, note: SwapNote) -> str:
     patch = campaign.paths.unjudged_patch(note.on_disk)
     files.write(patch, store.patch(note.swapped_in, note.on_disk, note.paths))
     note.notice = (
-        f"{text.some(unsaved)} changed meanwhile and was left alone, so it may lack the edit that "
-        f"was being measured. That edit is in {patch}"
+        f"iloop left {text.some(unsaved)} alone, which changed meanwhile and may lack the edit "
+        f"that was being measured. That edit is in {patch}"
     )
     return f"{message} {note.notice}"
 
@@ -131,7 +126,7 @@ def _carry_out(campaign: Campaign, note: SwapNote, row: Experiment) -> str:
     if row.status.undoes_the_edit:
         unsaved = restore.switch(campaign.snapshots, note.on_disk, best, note.paths)
         if unsaved:
-            message += f" {text.some(unsaved)} changed meanwhile and was left alone."
+            message += f" It left {text.some(unsaved)} alone, which changed meanwhile."
     if row.commit:
         branch.advance(campaign, row.commit)
     campaign.tracker.save(Checkpoint(best, note.survey))

@@ -15,7 +15,7 @@ from iloop.optimize.campaign.campaign import Campaign
 from iloop.record import copies, locks
 from iloop.record.project import Project
 from iloop.system import files, text
-from iloop.system.errors import IloopError
+from iloop.system.errors import IloopError, Problem
 from iloop.tree import aside, objects, survey
 from iloop.tree.repository import Repository
 
@@ -89,13 +89,9 @@ def require_possible(campaign: Campaign) -> str:
     source = campaign.project
     head = source.git_dir and Repository(source).resolve("HEAD")
     if not head:
-        raise IloopError("--parallel and --worktree need a git repository that has a commit.")
+        raise IloopError(Problem.NEEDS_GIT, what="A run with --parallel or --worktree")
     if why := named.against_worktrees(campaign.bindings, source, campaign.footprint()):
-        raise IloopError(
-            f"--parallel and --worktree would leave your environment using a worktree, since "
-            f"{why}.",
-            "Keep the environment inside the project, or run without them.",
-        )
+        raise IloopError(Problem.WORKTREE_INSTALLS, why=why)
     return head
 
 
@@ -160,12 +156,15 @@ def remove(campaign: Campaign, name: str) -> None:
         shutil.rmtree(top, ignore_errors=True)
 
 
-def remove_if_unused(campaign: Campaign) -> None:
-    """The campaign's own worktree, after a start in it was refused."""
+def remove_if_unused(campaign: Campaign) -> str:
+    """The campaign's own worktree, unless it holds the best version. Returns what was saved."""
     campaign = Campaign(campaign.project, campaign.name)
     project = own_worktree(campaign)
-    if project and not (moved_out(campaign) or locks.is_held(project.paths.tree_lock)):
-        remove(campaign, _OWN)
+    if not project or moved_out(campaign) or locks.is_held(project.paths.tree_lock):
+        return ""
+    notice = save_hand_edits(campaign)
+    remove(campaign, _OWN)
+    return notice
 
 
 def free_stranded(folder: Path) -> str:

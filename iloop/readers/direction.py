@@ -6,7 +6,7 @@ import re
 
 from iloop.readers import quantity
 from iloop.readers.reading import Reading
-from iloop.system.errors import IloopError
+from iloop.system.errors import IloopError, Problem
 
 _GOOD = (
     r"acc(?:uracy)?|(?:roc.?)?auc|f1|precision|recall|bleu|rouge|r2|[m]?iou|ndcg|reward|speed.?up"
@@ -35,6 +35,4 @@ def is_higher_better(first: Reading, goal: str, *, maximize: bool, minimize: boo
         sign = f'the goal says "{words[0]}"'
     else:
         return False
-    raise IloopError(
-        f"A higher figure may be better here, since {sign}.", "Give --maximize or --minimize."
-    )
+    raise IloopError(Problem.UNCLEAR_DIRECTION, sign=sign)

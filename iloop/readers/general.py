@@ -364,7 +364,7 @@ class Scanned:
         alone = [entry for entry in self._entries if entry.name == UNNAMED]
         found = alone or self._measures_in_prose
         if not found:
-            raise NoReading("the metric printed no number without a name, as it did at first.")
+            raise NoReading("the metric no longer prints a number by itself, as it did at first.")
         if len({entry.raw for entry in found}) > 1:
             raise Unclear(
                 "the metric printed several numbers without names. Print one as `name: value`, "

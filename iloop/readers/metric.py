@@ -177,7 +177,7 @@ class _Run:
             has_succeeded = self._output.passed and not re.search("[|;\n]", self._output.command)
             if tool.zero_when_silent and (has_succeeded or self._is_silent):
                 return replace(self._by_tool(_no_findings(tool, -1), ""), name=wanted.name)
-        raise NoReading(f"the metric printed no figures of {wanted.reader}, as it did at first.")
+        raise NoReading(f"the metric no longer prints the figures of {wanted.reader}.")
 
     def _require_no_runners_figure(self, found: Reading) -> None:
         """A runner that has run no benchmark still prints its own duration, and its counts."""

@@ -6,11 +6,14 @@ import math
 import re
 from typing import NamedTuple
 
-from iloop.system.errors import IloopError
+from iloop.system.errors import IloopError, Problem
 
 
 class NoReading(IloopError):
-    """The metric's output holds no number that can be trusted."""
+    """The metric's output holds no number that can be trusted. Its reader says why."""
+
+    def __init__(self, why: str) -> None:
+        super().__init__(Problem.REPORTED, why=why)
 
 
 class Quantity(NamedTuple):

@@ -26,7 +26,7 @@ class ProposerActivity:
     experiment: str = stored.key("experiment", "")
 
     def __str__(self) -> str:
-        line = f"proposer {self.proposer}: {self.doing}"
+        line = f"agent {self.proposer}: {self.doing}"
         if self.node:
             line += f" on {self.node}"
         if self.experiment:

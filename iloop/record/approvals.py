@@ -17,7 +17,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 from iloop.record import layout, locks
 from iloop.record.project import Project
 from iloop.system import files, secrets, text
-from iloop.system.errors import IloopError
+from iloop.system.errors import IloopError, Problem
 from iloop.system.process import detached, processes
 from iloop.system.process.result import CommandResult, never
 from iloop.system.settings import Values
@@ -45,10 +45,6 @@ _TOKEN_PREFIX = "held-out-"
 _NOT_INHERITED = re.compile(r"CLAUDE|ILOOP_|SSH_|(?:_|PWD|OLDPWD|SHLVL|TMPDIR)$")
 
 
-class NotApproved(IloopError):
-    pass
-
-
 class Permit:
     """Proof that the user approved some terms.
 
@@ -60,12 +56,11 @@ class Permit:
 
     def require(self, terms: Terms) -> None:
         if any(self.terms.get(key) != value for key, value in terms.items()):
-            raise NotApproved("The commands are not the ones you approved, so nothing was run.")
+            raise IloopError(Problem.NOT_APPROVED)
 
     def require_command(self, command: str) -> None:
         if all(command != item for _, item in _items(self.terms)):
-            shown = text.visible(command)
-            raise NotApproved(f"You have not approved this command, so it was not run: {shown}")
+            raise IloopError(Problem.COMMAND_NOT_APPROVED, command=text.visible(command))
 
     def notify(self, project: Project, event: str) -> None:
         """Start the --notify command, if there is one, and do not wait for it."""
@@ -228,10 +223,7 @@ def reveal(token: str) -> str:
         command = file.read_bytes().decode()
         if _token(command) == token:
             return command
-    raise IloopError(
-        "A held-out command is not known on this machine.",
-        "Start again with --holdout or --holdout-metric: they cannot be set in the state file.",
-    )
+    raise IloopError(Problem.UNKNOWN_HOLDOUT)
 
 
 def held_out_log(token: str) -> Path:

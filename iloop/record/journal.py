@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import ClassVar, TypeVar
 
 from iloop.system import clock, files, stored
-from iloop.system.errors import IloopError
+from iloop.system.errors import IloopError, Problem
 
 FORMAT = 1
 _BLOCK = 1 << 16
@@ -94,9 +94,11 @@ class Journal:
             row = stored.load(kind, fields)
         except stored.Malformed as error:
             raise IloopError(
-                f"{self.path} has a damaged {kind.TYPE} row, written at {fields.get('at')} "
-                f"({error}).",
-                "Correct or delete that line.",
+                Problem.DAMAGED_ROW,
+                file=self.path,
+                type=kind.TYPE,
+                time=fields.get("at"),
+                why=error,
             ) from None
         row.at = fields.get("at", "")
         return row
@@ -130,7 +132,5 @@ class Journal:
         if not isinstance(fields.get("format"), int):
             return None
         if fields["format"] > FORMAT:
-            raise IloopError(
-                f"{self.path} was written by a newer iloop.", "Update iloop to read it."
-            )
+            raise IloopError(Problem.NEWER_FORMAT, file=self.path)
         return fields

@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING
 
 from iloop.record import activity
 from iloop.record.project import Project
-from iloop.system.errors import IloopError
+from iloop.system.errors import IloopError, Problem
 
 if TYPE_CHECKING:
     from filelock import BaseFileLock
@@ -30,7 +30,7 @@ class Busy(IloopError):
 
 
 @contextmanager
-def holding(path: Path, wait: float, busy: str = "") -> Iterator[None]:
+def holding(path: Path, wait: float, busy: Problem = Problem.TREE_BUSY) -> Iterator[None]:
     """Hold a lock, which this process may hold already. `busy` is the error if it cannot be had."""
     from filelock import FileLock, Timeout  # Some commands are answered before it is installed.
 
@@ -53,9 +53,8 @@ def holding(path: Path, wait: float, busy: str = "") -> Iterator[None]:
 @contextmanager
 def tree(project: Project, wait: float = 0.5) -> Iterator[None]:
     """Held while commands run in a work tree, or its files are changed."""
-    busy = "iloop is busy checking this folder. Wait for it, or run `iloop pause`."
     is_outermost = project.paths.tree_lock not in _held
-    with holding(project.paths.tree_lock, wait, busy):
+    with holding(project.paths.tree_lock, wait):
         try:
             yield
         finally:
@@ -82,8 +81,7 @@ def require_tree(project: Project) -> None:
 
 def state(project: Project) -> AbstractContextManager[None]:
     """Held only to read and write the state file, never while a command runs."""
-    busy = "Another iloop process is stuck writing the state file. Try again."
-    return holding(project.paths.state_lock, 30, busy)
+    return holding(project.paths.state_lock, 30, Problem.STATE_BUSY)
 
 
 def is_held(path: Path) -> bool:

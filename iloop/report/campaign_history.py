@@ -31,7 +31,7 @@ from iloop.stats.figures import (
 )
 from iloop.stats.samples import Comparison, Outcome
 from iloop.system import clock, text
-from iloop.system.errors import IloopError
+from iloop.system.errors import IloopError, Problem
 
 
 class CampaignHistory:
@@ -124,7 +124,7 @@ class CampaignHistory:
     def diff(self, since: str | None) -> tuple[bytes, str]:
         """From the baseline to the best version, in the files that keeps changed."""
         if since:
-            raise IloopError("--since is for a task loop.", "`iloop show N` prints one patch.")
+            raise IloopError(Problem.ONLY_FOR_TASKS, what="--since", instead="Use `iloop show N`.")
         campaign = self.campaign
         baseline = campaign.baseline().version
         best = campaign.require_state().best_version

@@ -137,7 +137,7 @@ def _title(name: str, history: list[Series]) -> str:
     if len(history) > MOST_SERIES:
         title += f"; the last {MOST_SERIES} of {len(history)} metrics"
     if len(history[-1].parts) > MOST_PARTS:
-        title += f"; the first {MOST_PARTS} of {len(history[-1].parts)} parts"
+        title += f"; the first {MOST_PARTS} of {len(history[-1].parts)} benchmarks"
     return title
 
 

@@ -16,7 +16,7 @@ from iloop.report.history import HELD_OUT, Entry, History, Restoration
 from iloop.report.task_history import TaskHistory
 from iloop.stats import tables
 from iloop.system import text
-from iloop.system.errors import IloopError
+from iloop.system.errors import IloopError, Problem
 from iloop.tree import aside, objects, versions
 from iloop.tree.objects import Entries
 from iloop.tree.restore import write
@@ -52,7 +52,7 @@ def _named(here: Project, name: str) -> History:
     campaigns = project.paths.campaign_names()
     if tasks and not any(f"/{each}".endswith(f"/{name}") for each in campaigns):
         known = text.some([*campaigns, *tasks], 20)
-        raise IloopError(f"No loop is named {text.one_line(name)}.", f"There are: {known}.")
+        raise IloopError(Problem.NO_SUCH_LOOP, name=[name], known=known)
     return CampaignHistory(Campaign.find(here, name))
 
 
@@ -93,7 +93,7 @@ def restoring_copies(project: Project, name: str) -> Iterator[Restoration]:
         folder = project.paths.aside / name
         copies = aside.saved_in(project, folder)
         if not copies:
-            raise IloopError(f"{project.paths.aside} has no {name}.", "Run this in its project.")
+            raise IloopError(Problem.NO_SUCH_COPY, folder=project.paths.aside, name=name)
         entries: Entries = dict.fromkeys(aside.absent_in(project, folder))
         entries.update((path, store.import_file(copy)) for path, copy in copies.items())
         yield Restoration("the saved copy", store, entries, [], partial(write, store))

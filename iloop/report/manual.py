@@ -25,7 +25,7 @@ iloop keeps Claude working until a task is done.
 /iloop:schedule NAME 10m|1h|daily|weekly|monthly, /iloop:schedule stop NAME
 /iloop:audit [NAME]        have Claude review the verdicts and adjust the strategy
 /iloop:status              the loop, or how the last one ended
-/iloop:report [NAME]       write a page on the campaign or the task loop
+/iloop:report [NAME]       write a page on the campaign or the task
 /iloop:land [NAME] [--squash] [--dry-run]   commit the keeps on your branch
 /iloop:hint TEXT           tell the next iteration something
 /iloop:accept [NAME]       accept what a pause lists, or waive a test or an item

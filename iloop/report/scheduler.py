@@ -16,7 +16,7 @@ from iloop.loop.schedule import Cron
 from iloop.optimize.campaign.campaign import Campaign
 from iloop.record import layout
 from iloop.system import files, launcher, places, text
-from iloop.system.errors import IloopError
+from iloop.system.errors import IloopError, Problem
 
 # A scheduler's environment is bare, and these decide which programs and approvals are found.
 _CARRIED = (
@@ -53,11 +53,7 @@ def crontab(campaign: Campaign, cron: Cron) -> Entry:
     line = f"cd {shlex.quote(str(root))} && {command} >>{shlex.quote(log)} 2>&1"
     line = f"{cron.line} " + line.replace("%", r"\%")
     if len(os.fsencode(line)) > _LONGEST_CRON_LINE or "\n" in line:
-        raise IloopError(
-            f"A cron entry is one line of up to {_LONGEST_CRON_LINE} bytes, and this project's "
-            "path does not fit in that.",
-            "Use --print systemd or --print launchd.",
-        )
+        raise IloopError(Problem.CRON_TOO_LONG, most=_LONGEST_CRON_LINE)
     advice = ["To install it, add that line with `crontab -e`.", _about_environment()]
     if sys.platform == "darwin":
         advice.append("On a Mac, cron cannot open the keychain, where Claude Code keeps its login.")

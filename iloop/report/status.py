@@ -21,7 +21,7 @@ from iloop.report import histories
 from iloop.report.manual import NEVER_USED
 from iloop.stats import tables
 from iloop.system import clock, spreadsheet, stored, text
-from iloop.system.errors import IloopError
+from iloop.system.errors import IloopError, Problem
 from iloop.system.settings import SWITCH, TEXT, Option, choice
 from iloop.system.stored import Json
 
@@ -65,7 +65,7 @@ def show(
     notes = [line for pair in zip(campaigns, facts) for line in _warnings(*pair, project)]
     notes += [unjudged, lifecycle.about_notify_failure(project.with_latest_loop())]
     if len(tasks := histories.task_names(project.with_latest_loop())) > 1:
-        notes.append(f"Task loops, newest first: {text.some(tasks)}")
+        notes.append(f"Tasks, newest first: {text.some(tasks)}")
     closing = text.lines(*notes)
     tabulate = tables.aligned
     if form == "markdown":
@@ -103,7 +103,7 @@ def _campaigns(project: Project, name: str | None, domain: str) -> list[Campaign
         return campaigns
     campaigns = [each for each in campaigns if each.name.startswith(f"{domain.rstrip('/')}/")]
     if not campaigns:
-        raise IloopError(f"No campaign is named {domain}/…; `iloop status` lists them all.")
+        raise IloopError(Problem.NO_SUCH_DOMAIN, domain=domain)
     return campaigns
 
 

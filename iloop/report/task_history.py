@@ -17,7 +17,7 @@ from iloop.record.project import Project
 from iloop.report.campaign_history import describe_spending
 from iloop.report.history import Entry, Findings, Restoration, Table
 from iloop.system import clock, text
-from iloop.system.errors import IloopError
+from iloop.system.errors import IloopError, Problem
 from iloop.tree import restore, versions
 from iloop.tree.globs import Globs
 from iloop.tree.objects import Change, FileEntry, git_mode
@@ -153,7 +153,7 @@ class TaskHistory:
             protected = Globs(live.options.protect, project.ignores_case)
             return spared | {live.options.task_file, *filter(protected.__contains__, differing)}
         if live and live.active:
-            raise IloopError("Another loop is running here.", "Run `iloop pause` first.")
+            raise IloopError(Problem.LOOP_RUNNING, folder=project.root)
 
         baseline = versions.load(project, past.baseline)
         for name in {*past.versions, self._last()}:

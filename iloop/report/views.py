@@ -11,7 +11,7 @@ from iloop.optimize.campaign import ledger, strategy
 from iloop.optimize.campaign.campaign import Campaign
 from iloop.report import series
 from iloop.system import dependencies, files
-from iloop.system.errors import IloopError
+from iloop.system.errors import IloopError, Problem
 
 
 def refresh(campaign: Campaign, *, chart: bool = True) -> None:
@@ -27,7 +27,7 @@ def refresh(campaign: Campaign, *, chart: bool = True) -> None:
 def draw(campaign: Campaign, history: list[series.Series]) -> bytes:
     """Write the chart, and return it."""
     if not history:
-        raise IloopError("nothing has been measured yet.")
+        raise IloopError(Problem.NOTHING_MEASURED)
     with _own_matplotlib_settings():
         from iloop.report import chart
     image = chart.png(campaign.name, history)

@@ -33,7 +33,7 @@ from iloop.record import activity, locks
 from iloop.record.activity import ProposerActivity
 from iloop.run.proposer import UNJUDGED, Proposed, Proposer, RunOptions, allowance
 from iloop.system import files, text
-from iloop.system.errors import Cancelled, IloopError
+from iloop.system.errors import Cancelled, IloopError, Problem
 from iloop.tree import aside, merge, restore, survey
 from iloop.tree.merge import Conflict
 from iloop.tree.objects import Change
@@ -53,7 +53,7 @@ def on_ray(options: RunOptions, campaign: Campaign, say: Callable[[str], None]) 
         resources = _resources(options, state, max(alive))
         fitting = sum(map(resources.fit, alive))
         if not fitting:
-            raise IloopError(f"No node has room for {resources}. The largest has {max(alive)}.")
+            raise IloopError(Problem.NO_ROOM, wanted=resources, largest=max(alive))
         say(f"Ray has {text.counted(fitting, 'node')} with room for {resources}.")
         yield Nodes(cluster, resources, say)
 
@@ -65,7 +65,7 @@ def _resources(options: RunOptions, state: CampaignState, most: Resources) -> Re
     if cpus is None:
         cpus = min(most.cpus, max(round(state.profile.cores), 1))
     if gpus > 1 and gpus % 1:
-        raise IloopError("Ray takes a fraction of one GPU, or whole ones. Change --gpus.")
+        raise IloopError(Problem.ODD_GPUS)
     return Resources(gpus=gpus, cpus=cpus)
 
 
@@ -101,7 +101,7 @@ class _Worktree:
         ]
         if paths:
             way_back = aside.save(self.project, paths, routine=True, user_in=self._home)
-            why = f"Left out a proposer's changes to {text.some(paths)}, outside --edit."
+            why = f"Left out an agent's changes to {text.some(paths)}, outside --edit."
             aside.notify(self._home, f"{why} {way_back}".strip())
 
 
@@ -237,7 +237,7 @@ class Pool(Proposer):
         job.take(future.result())
         answer = job.answer
         if answer.is_broken_off:
-            aside.notify(self.project, self._return_to_ideas(job, "its round was cut short"))
+            aside.notify(self.project, self._return_to_ideas(job, "it was cut short"))
             job.changes = {}
         elif self._nodes and not signals.read(answer.reply, None).leaving:
             self._send_to_node(self._nodes, job)

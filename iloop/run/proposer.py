@@ -31,8 +31,8 @@ from iloop.proof.review import Reviewer
 from iloop.record import activity, locks
 from iloop.record.project import Project
 from iloop.report.campaign_history import describe_spending
-from iloop.system import failures, files, text
-from iloop.system.errors import IloopError
+from iloop.system import failures, files
+from iloop.system.errors import IloopError, Problem
 from iloop.system.settings import AMOUNT, COUNT, DURATION, TEXT, setting
 from iloop.tree import objects
 
@@ -46,10 +46,10 @@ UNJUDGED = "the run stopped before it was judged"
 @dataclass
 class RunOptions:
     round_timeout: float = setting(
-        "round_timeout", DURATION, 1800, "--round-timeout TIME", "Limit for each round"
+        "round_timeout", DURATION, 1800, "--round-timeout TIME", "Limit for each call of the agent"
     )
     parallel: int = setting(
-        "parallel", COUNT, 0, "--parallel K", "Proposers, each in a git worktree"
+        "parallel", COUNT, 0, "--parallel K", "Agents at once, each in a git worktree"
     )
     ray: str = setting("ray", TEXT, "", "--ray ADDRESS", "Judge on this Ray cluster, or on local")
     gpus: float | None = setting(
@@ -117,7 +117,7 @@ class Spending:
         spent = ", ".join(describe_spending(tokens, cost_usd))
         if not cost_usd:
             spent += ", at an unknown cost"
-        message = f"Also spent, on {text.counted(len(answers), 'round')} with no verdict: {spent}."
+        message = f"Also spent, on work that was never judged: {spent}."
         try:
             control.charge(project, loop, tokens, cost_usd, UNJUDGED)
         except (IloopError, OSError) as error:  # It must not hide why the run stopped.
@@ -185,10 +185,7 @@ class Proposer:
         limits = {"--max-budget-usd": options.max_budget_usd, "--max-tokens": options.max_tokens}
         for flag, limit in limits.items():
             if limit and not self.agent.reports_usage:
-                raise IloopError(
-                    f"{flag} cannot be enforced, since iloop cannot see what this agent uses.",
-                    f"Give {flag} 0, and limit the run with --max or --max-time.",
-                )
+                raise IloopError(Problem.USAGE_UNKNOWN, flag=flag)
 
     def reviewer(self, loop: Loop) -> Reviewer | None:
         """Whoever chose another agent may not want their code sent to Claude."""

@@ -65,7 +65,7 @@ class Runner:
                 result = self._round_or_give_way(result.prompt)
         except Cancelled:
             if self._is_in_round:
-                self._discard_unfinished("you paused its round")
+                self._discard_unfinished("you paused the run")
             result = step.stopped_meanwhile(self._project, self._loop)
             self._say(result.message)
         except KeyboardInterrupt:
@@ -181,7 +181,9 @@ class Runner:
             self._warnings.add(answer.warning)
             self._say(answer.warning)
         if answer.stopped_tasks:
-            self._say(f"Stopped what the round left running: {text.some(answer.stopped_tasks)}")
+            self._say(
+                f"Stopped what {self._agent.name} left running: {text.some(answer.stopped_tasks)}"
+            )
         trouble = proposed.obstacle or answer.trouble
         if trouble and trouble.kind in (TroubleKind.FAILED, TroubleKind.CLASH):
             self._say(trouble.why)
@@ -289,7 +291,7 @@ class Runner:
             return Paused("")
         message = control.interrupt(self._project, loop, Pause(why), None)
         if loop.active:
-            self._discard_unfinished("its round was cut short")
+            self._discard_unfinished("it was cut short")
         self._say(message)
         return Paused(message)
 
@@ -298,7 +300,7 @@ def why_stuck(fruitless: Counter[TroubleKind], troubles: dict[TroubleKind, Troub
     """Why to pause, if one of this round's troubles has come up too often."""
     for kind in (TroubleKind.DENIED, TroubleKind.FAILED):
         if kind in troubles and fruitless[kind] >= _FRUITLESS_ROUNDS:
-            return f"{fruitless[kind]} rounds changed nothing; {troubles[kind].why}"
+            return f"{fruitless[kind]} tries changed nothing; {troubles[kind].why}"
     return ""
 
 

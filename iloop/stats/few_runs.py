@@ -101,7 +101,7 @@ def _weigh(samples: Samples, incumbents: list[Reading]) -> Comparison:
         for name, margin in (*reversed(parts.items()), ("the total", total)):
             if margin.is_worse:
                 return samples.conclude(Outcome.WORSE, f"{evidence}, but {name} is worse", better)
-        evidence += f" and no part is worse; {runs}"
+        evidence += f" and no other is worse; {runs}"
         return samples.conclude(Outcome.PART_BETTER, evidence, better)
     if total.is_worse:
         return samples.conclude(Outcome.WORSE, runs)

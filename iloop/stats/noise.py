@@ -197,7 +197,7 @@ def ties(reading: Reading, names: Sequence[str]) -> list[float]:
 def require_parts(reading: Reading, parts: dict[str, float]) -> Reading:
     missing = ", ".join(f"bench_{name}" for name in parts if name not in reading.parts)
     if missing:
-        raise NoReading(f"the metric left out {missing}. Every part must be printed on every run.")
+        raise NoReading(f"the metric left out {missing}. Every run must print all the benchmarks.")
     return reading
 
 

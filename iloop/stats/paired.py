@@ -190,7 +190,7 @@ class _PairedRule:
                 return samples.conclude(Outcome.WORSE, evidence, better_parts)
         # If the total is about to pass, wait for it: that is the plainer verdict.
         if self._total.failed or self._is_last_pair or self._pairs >= 2 * self._effort.bar:
-            evidence += f", {describe_wins(samples, winner)}, and no part is worse"
+            evidence += f", {describe_wins(samples, winner)}, and no other is worse"
             return samples.conclude(Outcome.PART_BETTER, evidence, better_parts)
         return None
 

@@ -12,7 +12,7 @@ from importlib.machinery import PathFinder
 from pathlib import Path
 
 from iloop.system import places
-from iloop.system.errors import IloopError
+from iloop.system.errors import IloopError, Problem
 
 # The last releases for older Pythons, and the pin for all others.
 _FILELOCK = {(3, 9): "3.19.1", (3, 10): "3.20.3"}.get(sys.version_info[:2], "4.7.0")
@@ -62,19 +62,13 @@ def require(group: str) -> None:
         return
     _, pins = GROUPS[group]
     if group == "core" and os.environ.get("ILOOP_PYTHON"):
-        raise IloopError(
-            f"ILOOP_PYTHON ({sys.executable}) lacks iloop's dependencies.",
-            f"Unset it, or install these there: {' '.join(pins)}",
-        )
+        raise IloopError(Problem.NO_LIBRARIES, python=sys.executable, pins=" ".join(pins))
     if group != "core" or sys.stderr.isatty():
         _announce(pins)
     folder = _folder(group)
     variables = {"PIP_REQUIRE_VIRTUALENV": "0", "PIP_USER": "0"}
     if cause := _install(folder, partial(_installers, pins), variables):
-        raise IloopError(
-            f"could not install {' '.join(pins)} ({cause}). This needs a package index once: "
-            "go online and try again, or set ILOOP_PYTHON to a Python that has them."
-        )
+        raise IloopError(Problem.INSTALL_FAILED, pins=" ".join(pins), why=cause)
     sys.path.append(str(folder))
 
 
@@ -89,7 +83,7 @@ def from_npm(package: str, path: str) -> Path:
         install = [npm, "install", "--ignore-scripts", "--no-audit", package, "--prefix"]
         cause = _install(folder, lambda target: [[*install, str(target)]], {"PATH": path})
     if cause:
-        raise IloopError(f"{package} could not be installed ({cause}).", "Install it with npm -g.")
+        raise IloopError(Problem.NPM_FAILED, package=package, why=cause)
     return folder
 
 
@@ -158,7 +152,4 @@ def _installers(pins: list[str], target: Path) -> Iterator[list[str]]:
     elif works("-m", "venv", "venv"):
         yield [os.path.join(scratch, "venv/bin/python"), *pip]
     elif not uv:
-        raise IloopError(
-            f"{sys.executable} has neither pip nor venv, so iloop cannot install its dependencies.",
-            "Install uv or pip (on Debian: apt install python3-pip), then try again.",
-        )
+        raise IloopError(Problem.NO_INSTALLER, python=sys.executable)

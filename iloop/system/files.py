@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from iloop.system import clock, stored
-from iloop.system.errors import IloopError
+from iloop.system.errors import IloopError, Problem
 
 T = TypeVar("T")
 
@@ -29,14 +29,12 @@ def read_text(path: Path, limit: int = MEGABYTE) -> str:
     with path.open("rb") as file:
         data = file.read(limit + 1)
     if len(data) > limit:
-        raise IloopError(f"{path.name} is over {limit // MEGABYTE} MB.", "Shorten it.")
+        raise IloopError(Problem.TOO_LARGE, file=path.name, megabytes=limit // MEGABYTE)
     try:
         return data.decode(_encoding(data)).removeprefix("\ufeff")
     except UnicodeDecodeError as error:
         line = data.count(b"\n", 0, error.start) + 1
-        raise IloopError(
-            f"{path.name}, line {line}: not UTF-8 text.", "Save it as UTF-8."
-        ) from None
+        raise IloopError(Problem.NOT_UTF_8, file=path.name, line=line) from None
 
 
 def read_when_saved(path: Path) -> str:
@@ -123,7 +121,7 @@ def load(cls: type[T], path: Path) -> T:
     try:
         return stored.load(cls, json.loads(path.read_bytes()))
     except ValueError as error:
-        raise IloopError(f"{path} is damaged ({error}).", "Restore it from a backup.") from None
+        raise IloopError(Problem.DAMAGED_FILE, file=path, why=error) from None
 
 
 def save(path: Path, record: Any, *, durable: bool = True) -> None:

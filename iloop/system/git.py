@@ -8,7 +8,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from iloop.system.errors import IloopError
+from iloop.system.errors import IloopError, Problem
 
 # Set when iloop is called from a git hook or alias; they would point git at another repository.
 _LOCATION_VARS = ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_COMMON_DIR", "GIT_PREFIX")
@@ -71,7 +71,7 @@ class Git:
                 restore_signals=False,
             )
         except FileNotFoundError as error:
-            raise GitError(f"cannot run git: {error.filename} is missing. Install git.") from None
+            raise GitError(Problem.NO_GIT, program=error.filename) from None
 
     def text(self, *arguments: str, feed: bytes = b"") -> str:
         return os.fsdecode(self.raw(*arguments, feed=feed)).strip()
@@ -95,7 +95,7 @@ class Git:
 def _check(arguments: Sequence[str], exit_code: int, errors: bytes) -> None:
     if exit_code:
         cause = " ".join(errors.decode(errors="replace").split())[:_MAX_ERROR_LENGTH]
-        raise GitError(f"git {arguments[0]} failed: {cause}")
+        raise GitError(Problem.GIT_FAILED, command=arguments[0], why=cause)
 
 
 def nul_joined(records: Iterable[str]) -> bytes:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 import shlex
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 
 # Terminal escape sequences: a colour such as `ESC[31m`, or a title such as `ESC]0;title BEL`.
 _ESCAPES = re.compile(r"\x1b\[[0-?]*[ -/]*[@-~]|\x1b\][^\x07\x1b]*(?:\x07|\x1b\\)")
@@ -43,6 +43,11 @@ def sentence(text: str) -> str:
     return f"{text}."
 
 
+def capitalized(text: str) -> str:
+    """Unlike `str.capitalize`, this leaves the other letters alone."""
+    return text[:1].upper() + text[1:]
+
+
 def width(text: str) -> int:
     """The length as Claude Code counts it, in UTF-16 units."""
     return len(text.encode("utf-16-le", "replace")) // _BYTES_PER_UNIT
@@ -70,6 +75,12 @@ def some(names: Iterable[str], limit: int = 5) -> str:
     if len(cleaned) > limit:
         return f"{shown} and {len(cleaned) - limit:,} more"
     return shown
+
+
+def filled(template: str, facts: Mapping[str, object]) -> str:
+    """A fact that is a list of names is cut down to its first few."""
+    shown = {key: some(fact) if isinstance(fact, list) else fact for key, fact in facts.items()}
+    return template.format(**shown)
 
 
 def lines(*parts: str | None) -> str:

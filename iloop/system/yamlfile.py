@@ -8,7 +8,7 @@ from typing import Any, NoReturn
 
 import yaml
 
-from iloop.system.errors import IloopError
+from iloop.system.errors import IloopError, Problem
 from iloop.system.text import sentence
 
 _LOADER = getattr(yaml, "CBaseLoader", yaml.BaseLoader)
@@ -53,8 +53,10 @@ class Document:
         self._refuse_at(self._lines.get(key, 0), problem)
 
     def _refuse_at(self, line: int, problem: str) -> NoReturn:
-        message = f"{self.source}, line {line + self._first_line}: {sentence(problem)}"
-        raise IloopError(message, "Fix that line.") from None
+        line += self._first_line
+        raise IloopError(
+            Problem.AT_LINE, file=self.source, line=line, why=sentence(problem)
+        ) from None
 
     def _read(self, events: Iterator[Any]) -> None:
         for event in events:

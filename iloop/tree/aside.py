@@ -10,9 +10,10 @@ from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
 
+from iloop.concerns import Concern
 from iloop.record.project import Project
 from iloop.system import text
-from iloop.system.errors import IloopError
+from iloop.system.errors import IloopError, Problem
 from iloop.system.git import nul_joined
 from iloop.tree import objects
 from iloop.tree.objects import LARGEST_IN_MEMORY, UP, VERSIONS_KEPT
@@ -62,17 +63,19 @@ def absent_in(project: Project, folder: Path) -> list[str]:
     return list(map(project.from_root, names))
 
 
-def save_and_notify(project: Project, paths: list[str], why: str, *, routine: bool = False) -> None:
+def save_and_notify(
+    project: Project, paths: list[str], why: Concern, *, routine: bool = False, **facts: str
+) -> None:
     """Save files, and leave a notice that reaches the user even if iloop is killed."""
     if way_back := save(project, paths, routine=routine):
-        notify(project, f"{text.some(paths)} {why}. {way_back}")
+        notify(project, f"{why.about(files=paths, **facts)} {way_back}")
 
 
 def move_out_of_the_way(project: Project, path: str) -> None:
     """Move a file or folder away until its place is free again."""
     waiting = project.paths.displaced / project.from_top(path)
     if project.from_top(path).startswith("../"):
-        raise IloopError(f"{project.root / path} is in the way.", "Move it, then try again.")
+        raise IloopError(Problem.IN_THE_WAY, path=project.root / path)
     if os.path.lexists(waiting) or any(map(_is_file_or_link, waiting.parents)):
         _keep_displaced(project)
     waiting.parent.mkdir(parents=True, exist_ok=True)
@@ -88,8 +91,7 @@ def hold_back(project: Project, path: str, replaced: Path) -> None:
     elif _is_file_or_link(waiting):
         if not replaced.exists():
             replaced.mkdir(parents=True)
-            why = f"was written again and again during a measurement. Earlier versions: {replaced}"
-            notify(project, f"{path} {why}")
+            notify(project, Concern.WRITTEN_OFTEN.about(file=path, folder=replaced))
         number = max((int(name.partition("-")[0]) for name in os.listdir(replaced)), default=0)
         copy = waiting.rename(replaced / f"{number + 1}-{waiting.name}")
         _thin_out(replaced.parent, place, copy)

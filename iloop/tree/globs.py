@@ -9,7 +9,7 @@ from functools import cache
 
 from pathspec import GitIgnoreSpec
 
-from iloop.system.errors import IloopError
+from iloop.system.errors import IloopError, Problem
 
 # The `../../` with which a path or a pattern leaves the project's folder.
 _UPWARDS = re.compile(r"(!?)/?((?:\.\./)*)")
@@ -88,9 +88,9 @@ class Globs:
                 for upwards in lines
             }
         except ValueError as error:
-            raise IloopError(f"{error}. Globs are written as in .gitignore.") from None
+            raise IloopError(Problem.BAD_GLOB, why=error) from None
         except re.error as error:  # Such as `[z-a]`.
-            raise IloopError(f"A glob is not valid: {error.msg}.") from None
+            raise IloopError(Problem.BAD_GLOB, why=error.msg) from None
         self._may_match = quick_filter([self])
 
     def fold(self, name: str) -> str:
@@ -169,17 +169,17 @@ def without_upwards(path: str) -> str:
 
 
 @cache
-def _globs(*patterns: str) -> Globs:
-    return Globs(patterns)
+def built_in(*patterns: str, ignore_case: bool = False) -> Globs:
+    return Globs(patterns, ignore_case)
 
 
 def is_test_or_configuration(path: str) -> bool:
-    return without_upwards(path) in _globs(*TESTS, *RUNNER_CONFIGURATION)
+    return without_upwards(path) in built_in(*TESTS, *RUNNER_CONFIGURATION)
 
 
 def is_test(path: str) -> bool:
     """Rust keeps its tests beside the code."""
-    return without_upwards(path) in _globs(*TESTS) or path.endswith(".rs")
+    return without_upwards(path) in built_in(*TESTS) or path.endswith(".rs")
 
 
 def may_affect_tests(path: str) -> bool:

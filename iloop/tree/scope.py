@@ -69,9 +69,11 @@ class CampaignScope(Scope):
         self._named_files = Globs(map(globs.literal, self._named), any_case)
         self._named_folders = tuple(path for path in rules.named if path.endswith("/"))
         # `latest.java` is no test, whatever the disk makes of case.
-        self._tests = Globs([*globs.TESTS, *globs.BENCHMARKS])
-        self._benchmarks = Globs(globs.BENCHMARKS)
-        self._runner_configuration = Globs(globs.RUNNER_CONFIGURATION, any_case)
+        self._tests = globs.built_in(*globs.TESTS, *globs.BENCHMARKS)
+        self._benchmarks = globs.built_in(*globs.BENCHMARKS)
+        self._runner_configuration = globs.built_in(
+            *globs.RUNNER_CONFIGURATION, ignore_case=any_case
+        )
         self._exact = {self.edit.fold(_as_path(each)) for each in self.edit.patterns}
         self._editable_tests = Globs(filter(self._asks_for_tests, self.edit.patterns), any_case)
         self._may_match = globs.quick_filter(

@@ -18,8 +18,8 @@ from typing import IO
 
 from iloop.record import locks
 from iloop.record.project import Project
-from iloop.system import files, secrets, stored, text
-from iloop.system.errors import IloopError
+from iloop.system import files, secrets, stored
+from iloop.system.errors import IloopError, Problem
 from iloop.system.git import Git, nul_joined
 from iloop.system.quick import dataclass
 from iloop.tree import objects
@@ -198,7 +198,7 @@ class Snapshots(ObjectStore):
     def files(self, snapshot: str) -> Files:
         if snapshot not in self._listings:
             if not self._store.exists():
-                raise IloopError("The snapshots are gone: `iloop clean` removed them.")
+                raise IloopError(Problem.CLEANED)
             tree, _, modes_blob = snapshot.partition("+")
             modes = {}
             if modes_blob:
@@ -237,10 +237,7 @@ class Snapshots(ObjectStore):
 
     def require_contents(self, entries: Entries) -> None:
         if gone := self.gone(entries):
-            raise IloopError(
-                f"That version of {text.some(gone)} is gone: of a large file that keeps changing, "
-                "only your own versions, the kept ones and the last few are saved."
-            )
+            raise IloopError(Problem.THINNED_OUT, files=gone)
 
     def changed(self, before: str, after: str) -> list[str]:
         if before == after:

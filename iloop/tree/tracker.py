@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING
 
 from iloop.record.project import Project
 from iloop.system import files, stored, text
-from iloop.system.errors import IloopError
+from iloop.system.errors import IloopError, Problem
 from iloop.system.quick import dataclass
 from iloop.tree import aside, objects, restore, survey
 from iloop.tree.objects import Files
@@ -116,7 +116,7 @@ class Tracker:
         """Sort the changes since a checkpoint by their fate, and undo those that must go."""
         last = self.checkpoint()
         if not last:
-            raise IloopError("iloop's copy of the files is gone.", "/iloop:resume takes a new one.")
+            raise IloopError(Problem.NO_CHECKPOINT)
         since = since or last
         now = self.look(since)
 
@@ -145,7 +145,7 @@ class Tracker:
         if undone := settled[Fate.UNDO]:
             what = "changes to protected files"
             if any(kinds[path] is Kind.EDITABLE for path in undone):
-                what = "the unfinished round's changes"
+                what = "the unfinished changes"
             if control is Control.DURING_PAUSE:
                 what = "what Claude changed during the pause, which /iloop:pause would allow"
             way_back = aside.save(self._project, undone)

@@ -12,7 +12,7 @@ from pathlib import Path
 
 from iloop.record.project import Project
 from iloop.system import files, stored
-from iloop.system.errors import IloopError
+from iloop.system.errors import IloopError, Problem
 from iloop.system.files import MEGABYTE
 from iloop.system.quick import dataclass
 from iloop.tree import survey
@@ -51,9 +51,9 @@ def save(project: Project, survey: Survey) -> str:
 
 def load(project: Project, name: str) -> Version:
     if not name:
-        raise IloopError("No snapshot was taken at that point.", "`iloop log` lists the others.")
+        raise IloopError(Problem.NOT_SAVED)
     if not project.paths.version(name).exists():
-        raise IloopError("That snapshot is gone: `iloop clean` removed it.")
+        raise IloopError(Problem.CLEANED)
     return files.load(Version, project.paths.version(name))
 
 

@@ -11,6 +11,8 @@ import pytest
 from iloop.claude import turns
 from iloop.loop import control
 from iloop.loop.state import lifecycle
+from iloop.optimize import worktrees
+from iloop.optimize.campaign.campaign import Campaign
 from iloop.record.project import Project
 from iloop.tree.tracker import Control
 from tests.harness.lab import FLAGS, TYPED
@@ -274,6 +276,34 @@ class TestTheWayBackWorks:
         repo.write({"bench.sh": "echo 1\n"})
         assert "bench.sh" in repo.iloop("restore", "best", check=True).stdout
         assert (repo.read(GATE), repo.read("bench.sh"), begun.cost) == (gate, "echo 1\n", "100")
+
+    def test_but_the_users_own_edit_of_that_gate_stays(self, repo, begun):
+        repo.write({GATE: "true\n", "src/cost.txt": "70\n"})
+        repo.iloop("step")
+        repo.write({GATE: "echo mine\n", "src/cost.txt": "60\n"})
+        assert GATE in repo.iloop("restore", "best", check=True).stdout
+        assert (repo.read(GATE), begun.cost) == ("echo mine\n", "100")
+
+    def test_of_a_hand_edit_in_a_worktree_whose_campaign_has_come_home(
+        self, repo, begun, monkeypatch
+    ):
+        monkeypatch.setenv("XDG_STATE_HOME", str(repo.home / ".local/state"))
+        agent = "cat >/dev/null; echo 90 >src/cost.txt"
+        repo.iloop("run", "lab", "--worktree", "--max", "1", "--agent", agent, check=True)
+        (notes,) = repo.home.glob(".local/state/iloop/worktrees/*/campaign/notes.txt")
+        notes.write_text("by hand\n")
+        repo.iloop("optimize", "--name", "lab", check=True)
+        told = worktrees.remove_if_unused(Campaign(Project(repo.root), "lab"))
+        assert not notes.exists()
+        repo.follow_the_way_back(told)
+        assert repo.read("notes.txt") == "by hand\n"
+
+
+def test_a_cancel_names_each_unfinished_file_once(repo, lab, session):
+    session.command("optimize", TYPED)
+    repo.write({"src/cost.txt": "90\n", "notes.txt": "two\n"})
+    told = repo.iloop("cancel", check=True).stdout
+    assert (told.count("src/cost.txt"), told.count("notes.txt")) == (1, 1)
 
 
 class TestAnEarlierTask:

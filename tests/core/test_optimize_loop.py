@@ -230,7 +230,7 @@ def test_save_writes_the_options_only_if_the_baseline_is_taken(repo, lab, screen
     assert lab.begin("--save", "--gate", "false", check=False).returncode == 1
     assert not repo.exists("loop.run.yaml")
     said = lab.begin("--save", "--holdout", "test secret").stdout
-    assert "holdout_cmd" in said
+    assert "--holdout" in said
     assert said == screen
     assert "gate_cmd: sh tests/check.sh" in repo.read("loop.run.yaml")
     assert "secret" not in repo.read("loop.run.yaml")

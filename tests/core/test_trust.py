@@ -4,8 +4,9 @@ import pytest
 
 from iloop import prompts
 from iloop.record import locks
-from iloop.record.approvals import Context, NotApproved, Permit
+from iloop.record.approvals import Context, Permit
 from iloop.record.project import Project
+from iloop.system.errors import IloopError, Problem
 from tests.harness.lab import TYPED
 from tests.harness.user import DONE, Session, Workspace
 
@@ -133,8 +134,9 @@ def test_a_permit_runs_only_its_own_commands_and_only_under_the_lock(repo):
     permit = Permit({"verify": ["touch approved"]})
     with locks.tree(Project(repo.root)):
         assert Context(Project(repo.root), permit).run("touch approved", NO_LIMIT).passed
-        with pytest.raises(NotApproved):
+        with pytest.raises(IloopError) as refusal:
             Context(Project(repo.root), permit).run("touch other", NO_LIMIT)
+    assert refusal.value.kind is Problem.COMMAND_NOT_APPROVED
     (repo.root / "approved").unlink()
     with pytest.raises(RuntimeError):
         Context(Project(repo.root), permit).run("touch approved", NO_LIMIT)

@@ -104,7 +104,7 @@ def test_every_view_gives_one_baseline_and_one_best(repo, begun, screen, summed_
     assert (status["baseline"], status["best"], status["change_percent"]) == (100, 60, -40)
     said = summed_up(campaign)
     assert re.search(r"100\D+60\D+40\.0%.*35\.0%", said)
-    assert re.search(r"100\D+50\D+60\b", said)
+    assert re.search(r"(?s)100 → 60.*100 → 50\b", said)
     assert said == screen
     assert re.search(r"from 100 to 60\b", repo.iloop("report", "--format", "markdown").stdout)
     logged = repo.iloop("log", "lab").stdout.splitlines()[1:]
@@ -117,7 +117,7 @@ def test_a_new_reference_starts_a_new_chain(repo, begun, screen, summed_up):
     begun.begin()
     assert repo.iloop("check", check=True).stdout == screen
     campaign = paired(begun, "keep", 200, 150)
-    assert re.search(r"100\D+50\D+80\D+60\b", summed_up(campaign))
+    assert re.search(r"(?s)100 → 50\b.*80 → 60\b", summed_up(campaign))
 
 
 def test_pairs_that_shared_a_core_are_not_listed_as_identical_runs(repo, begun, screen):

@@ -24,7 +24,7 @@ from urllib.parse import urlsplit
 import pathspec
 
 from iloop.system import clock, dependencies, files, places, text
-from iloop.system.errors import Cancelled, IloopError
+from iloop.system.errors import Cancelled, IloopError, Problem
 from iloop.system.process import processes
 
 LOCAL = "local"
@@ -43,8 +43,6 @@ _NO_ANSWER = re.compile(r"Failed to connect to GCS at address (\S+) within")
 # The error depends on when the server died, but its traceback is always from this file.
 _NO_CLIENT_SERVER = "ray/util/client/server/proxier.py"
 _NONE_RUNNING = "Could not find any running Ray instance"
-_DISCONNECTED = "the connection to the Ray cluster was lost"
-_ADDRESSES = "--ray takes local, auto, HOST:6379 (on a node of the cluster) or ray://HOST:10001."
 
 
 class NodeLost(Exception):
@@ -110,7 +108,7 @@ class Lease:
                     raise Cancelled
             return self._connection.recv_bytes()
         except (EOFError, OSError):
-            raise ClusterLost(_DISCONNECTED) from None
+            raise ClusterLost(Problem.RAY_LOST) from None
 
     def _loss(self, answer: dict[str, str]) -> NodeLost:
         last_words = text.plain(answer["lost"]).strip().splitlines()[-1:]
@@ -136,7 +134,7 @@ class Cluster:
             lease = Lease(connection, cancelled)
             node = lease.ask_gateway(CPU=resources.cpus, GPU=resources.gpus, avoid=avoid)
             if "no_node" in node:
-                raise ClusterLost(f"the Ray cluster has no node left that has {resources}")
+                raise ClusterLost(Problem.NO_NODE_LEFT, wanted=resources)
             lease.node_id = node["id"]
             lease.node_name = node["name"]
             yield lease
@@ -147,7 +145,7 @@ class Cluster:
         try:
             return Client(self._socket_path)
         except OSError:
-            raise ClusterLost(_DISCONNECTED) from None
+            raise ClusterLost(Problem.RAY_LOST) from None
 
 
 @contextmanager
@@ -160,11 +158,7 @@ def connect(address: str, log: Path, say: Callable[[str], None]) -> Iterator[Clu
         except _ClientServerDied as error:
             failure = str(error)
         say(f"Ray's head could not start a server for iloop (attempt {attempt} of {_ATTEMPTS}).")
-    advice = (
-        "The head has more in ray_client_server*.err, usually in /tmp/ray/session_latest/logs. "
-        "On a node of the cluster, --ray HOST:6379 needs no such server."
-    )
-    raise IloopError(text.lines(failure, advice))
+    raise IloopError(Problem.NO_RAY_SERVER, why=failure)
 
 
 @contextmanager
@@ -192,10 +186,9 @@ def _gateway(address: str, log: Path) -> Iterator[Cluster]:
         deadline = clock.now() + _SECONDS_TO_START
         while not ready.exists():
             if clock.now() > deadline:
-                raise IloopError(f"Ray at {address} did not answer in time. Details: {log}")
+                raise IloopError(Problem.RAY_TIMED_OUT, address=address, log=log)
             if process.poll() is not None:
-                kind = _ClientServerDied if _NO_CLIENT_SERVER in _printed(log) else IloopError
-                raise kind(_why_not_connected(address, python, log))
+                raise _why_not_connected(address, python, log)
             # `auto` may have led Ray to the address that a dead cluster left behind.
             if address == _AUTOMATIC and (silent := _NO_ANSWER.search(_printed(log))):
                 _require_reachable(silent[1])
@@ -211,16 +204,14 @@ def _require_reachable(address: str) -> None:
         parts = urlsplit(address if "://" in address else f"//{address}")
         place = (parts.hostname, parts.port)
     except ValueError:
-        raise IloopError(_ADDRESSES) from None
+        raise IloopError(Problem.BAD_RAY_ADDRESS) from None
     if parts.scheme not in ("", "ray") or not (place[0] and place[1]):
-        raise IloopError(_ADDRESSES)
+        raise IloopError(Problem.BAD_RAY_ADDRESS)
     try:
         socket.create_connection((place[0], place[1]), _SECONDS_TO_REACH).close()
     except OSError as error:
-        raise IloopError(
-            f"No Ray cluster answers at {address} ({error.strerror or error}).",
-            "Check the address, or start one with `ray start --head`.",
-        ) from None
+        why = error.strerror or error
+        raise IloopError(Problem.NO_RAY_THERE, address=address, why=why) from None
 
 
 def _python_with_ray() -> tuple[str, list[str]]:
@@ -262,21 +253,18 @@ def _printed(log: Path) -> str:
     return text.plain(log.read_text("utf-8", "replace")).strip()
 
 
-def _why_not_connected(address: str, python: str, log: Path) -> str:
+def _why_not_connected(address: str, python: str, log: Path) -> IloopError:
     printed = _printed(log)
     if _NONE_RUNNING in printed:
-        return (
-            "No Ray cluster runs on this machine. Start one with `ray start --head`, give the "
-            "address of another, or give --ray local."
-        )
+        return IloopError(Problem.NO_RAY_HERE)
     if len(versions := _VERSIONS.findall(printed)) >= 2:
         theirs, ours = (f"Ray {ray} on Python {version}" for ray, version in versions[-2:])
-        return (
-            f"The cluster runs {theirs}, but {python} has {ours}. They must match. Activate the "
-            "environment that the cluster was started from, so that its python3 is first on PATH."
-        )
-    cause = text.one_line("".join(printed.splitlines()[-1:]), 600).rstrip(".")
+        return IloopError(Problem.RAY_VERSIONS_DIFFER, theirs=theirs, python=python, ours=ours)
+    why = text.one_line("".join(printed.splitlines()[-1:]), 600).rstrip(".")
     advice = ""
     if (used := _OWN_VERSIONS.search(printed)) and address != LOCAL:
         advice = f"{python} has {used[0]}. Check that the cluster has the same, and its token."
-    return text.lines(f"Could not connect to Ray at {address}: {cause}.", advice, f"Details: {log}")
+    kind = _ClientServerDied if _NO_CLIENT_SERVER in printed else IloopError
+    return kind(
+        Problem.RAY_REFUSED, text.lines(advice, f"Details: {log}"), address=address, why=why
+    )

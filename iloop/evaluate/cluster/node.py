@@ -26,7 +26,7 @@ from iloop.record import approvals
 from iloop.record.approvals import Context
 from iloop.stats.together import Unsuitable
 from iloop.system import failures, places
-from iloop.system.errors import Cancelled
+from iloop.system.errors import Cancelled, Problem
 from iloop.system.files import MEGABYTE
 from iloop.system.process.result import CommandResult, never
 from iloop.tree.objects import Entries, FileEntry
@@ -154,7 +154,7 @@ class Node:
         except (Interference, NoReading, Unsuitable) as error:
             failure = error
         except Exception as error:
-            failure = Interference(failures.explain(error))
+            failure = Interference(Problem.REPORTED, why=failures.explain(error))
         # An exception whose arguments are not its constructor's cannot be pickled as it is.
         return pickle.dumps((None, (type(failure), failure.args, vars(failure))))
 

@@ -6,7 +6,7 @@ import re
 from typing import Any, NamedTuple
 
 from iloop.system import settings
-from iloop.system.errors import IloopError
+from iloop.system.errors import IloopError, Problem
 from iloop.system.settings import Option
 
 # Editors and chat programs turn -- into a dash, and straight quotes into curly ones.
@@ -65,23 +65,20 @@ def _store(typed: _TypedOption, values: dict[str, Any]) -> None:
     """Validate an option and add its value to `values`."""
     option = typed.option
     if not option:
-        raise IloopError(
-            f"{typed.flag} is not an option; did you mean --{typed.suggestion}?",
-            "If it belongs to the task, put the task in quotes.",
-        )
+        raise IloopError(Problem.UNKNOWN_OPTION, flag=typed.flag, meant=typed.suggestion)
     written = typed.value
     if written is None:
         if option.metavar:
-            raise IloopError(f"{option.flag} needs a value: {option.usage}.")
+            raise IloopError(Problem.NO_VALUE, flag=option.flag, usage=option.usage)
         written = "true"
     try:
         value = option.kind.parse(written)
     except ValueError as error:
-        raise IloopError(f"{option.flag} {error}.") from None
+        raise IloopError(Problem.BAD_VALUE, what=option.flag, why=error) from None
     if option.kind.many:
         values.setdefault(option.key, []).append(value)
     elif values.setdefault(option.key, value) != value:
-        raise IloopError(f"{option.flag} is given twice, with different values.", "Keep one.")
+        raise IloopError(Problem.GIVEN_TWICE, flag=option.flag)
 
 
 def _name(flag: re.Match[str]) -> str:
@@ -173,11 +170,7 @@ class _Scanner:
             return
         for typed in found:
             _store(typed, {})  # An error about one of these is more specific.
-        excerpt = self.line[end : end + _EXCERPT_LENGTH]
-        raise IloopError(
-            f"Cannot read {excerpt!r} after the task.",
-            "Put a value of several words in quotes; /iloop:help lists the options.",
-        )
+        raise IloopError(Problem.STRAY_WORDS, words=self.line[end : end + _EXCERPT_LENGTH])
 
     def _only_options_from(self, position: int) -> bool:
         _, end = self.options_at(position)
@@ -202,7 +195,7 @@ class _Scanner:
         if curly is not None:
             return curly[1:-1].translate(_TO_STRAIGHT), match.end()
         if _quote_family(bare[0]) and self.line.count(bare[0], start) == 1:
-            raise IloopError(f"The quote in {bare[:_EXCERPT_LENGTH]} is never closed.", "Close it.")
+            raise IloopError(Problem.OPEN_QUOTE, words=bare[:_EXCERPT_LENGTH])
         return bare, match.end()
 
     def _skip_space(self, position: int) -> int:

@@ -21,7 +21,7 @@ from iloop.record.approvals import Context
 from iloop.record.locks import WAIT_FOR_CHECK
 from iloop.record.project import Project
 from iloop.system import clock, text
-from iloop.system.errors import IloopError
+from iloop.system.errors import IloopError, Problem
 from iloop.system.git import GitError
 from iloop.system.process.result import CommandResult
 
@@ -80,20 +80,16 @@ def bind(
 ) -> str:
     """Add checks, or drop one. The user has typed this, or allowed the model's call of it."""
     if loop.bindings:
-        raise IloopError("This is an optimize loop, whose changes are checked by its --gate.")
+        raise IloopError(Problem.ONLY_FOR_TASKS, what="A check", instead="Use --gate.")
     if replacing and replacing not in loop.options.checks:
         known = text.some(loop.options.checks, 10) or "none"
-        raise IloopError(f"{text.one_line(replacing)} is not a check of this loop. It has: {known}")
+        raise IloopError(Problem.NOT_A_CHECK, command=text.one_line(replacing), known=known)
     commands = [each for each in dict.fromkeys(commands) if each not in loop.options.checks]
     if not (commands or replacing):
         return "That is one of the loop's checks already."
     # Without this, the new approval would cover an edit of the state file as well.
     if not (permit := lifecycle.permit(project, loop)):
-        raise IloopError(
-            "The loop's commands or protections are not the ones that the user approved, so no "
-            "check was changed.",
-            "Undo the state file's edit, or have it approved by /iloop:resume.",
-        )
+        raise IloopError(Problem.EDIT_NOT_APPROVED)
 
     with locks.tree(project, WAIT_FOR_CHECK):
         version = _save_files(project)
@@ -102,7 +98,7 @@ def bind(
         tried = [_try_for_binding(context, loop, command) for command in commands]
         with statefile.latest(project, loop) as latest:
             if not latest or latest.terms != loop.terms:
-                raise IloopError("The loop changed or ended meanwhile, so no check was changed.")
+                raise IloopError(Problem.LOOP_CHANGED)
             _replace_check(latest.options, replacing, commands)
             row = BindRow.of(latest)
             row.version = version
@@ -136,15 +132,9 @@ def _try_for_binding(context: Context, loop: Loop, command: str) -> tuple[CheckR
     run, result = _try(context, loop, command, _SECONDS_TO_BIND)
     is_doubtful = run.exit_code and not (run.ci or run.errors or (run.tests and run.tests.total))
     if is_doubtful and Path.cwd() != root and not command.startswith("cd "):
-        raise IloopError(
-            f"Checks run in {root}, where {result.summary} and ran no test, so nothing was added.",
-            "Begin it with `cd FOLDER &&`, or go there to bind it all the same.",
-        )
+        raise IloopError(Problem.CHECK_IN_WRONG_FOLDER, root=root, result=result.summary)
     if why := checks.why_it_cannot_run(result):
-        raise IloopError(
-            f"{run.name} cannot run, so nothing was added: {why}\n"
-            "Fix the command, or install what it needs, and bind it again."
-        )
+        raise IloopError(Problem.CHECK_CANNOT_RUN, command=run.name, why=why)
     return run, result
 
 

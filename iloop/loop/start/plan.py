@@ -20,7 +20,7 @@ from iloop.record import approvals
 from iloop.record.approvals import UNSANDBOXED_KEY
 from iloop.record.project import Project
 from iloop.system import places, settings, stored, text
-from iloop.system.errors import IloopError
+from iloop.system.errors import IloopError, Problem
 from iloop.system.settings import Values
 
 _KEYS_OF_THE_FIGURE = ("metric_name", "metric_regex")
@@ -65,18 +65,12 @@ def make(project: Project, goal: str, given: Values, *, by_model: bool = False) 
     home = campaign.at_home().project
     if home.root != project.root:
         if given.keys() & {"editable_files", "query_file", *COMMAND_KEYS}:
-            raise IloopError(
-                f"The campaign {campaign.name} belongs to {home.root}.",
-                "Run this there, or choose another --name.",
-            )
+            raise IloopError(Problem.OTHER_FOLDER, name=campaign.name, folder=home.root)
         return make(home, goal, {**given, "campaign": campaign.name}, by_model=by_model)
     if campaign.exists and "campaign" in given and "campaign" not in in_file:
         in_file = {}
     if in_file.get(UNSANDBOXED_KEY) or (by_model and given.get(UNSANDBOXED_KEY)):
-        raise IloopError(
-            "--unsandboxed counts only where the user has typed it.",
-            f"Leave it out of {runfile.FILE}, and out of Claude's commands.",
-        )
+        raise IloopError(Problem.UNSANDBOXED_NOT_TYPED, file=runfile.FILE)
     as_written = in_file
     in_file = approvals.sealed(in_file)
     given = approvals.sealed(given)
@@ -128,7 +122,7 @@ def _choose_direction(values: Values, sources: list[Values]) -> None:
     """The first source that gives a direction overrules the others."""
     for source in sources:
         if source.get("minimize") and source.get("maximize"):
-            raise IloopError("--minimize and --maximize contradict each other.", "Keep one.")
+            raise IloopError(Problem.CONTRADICTION, one="--minimize", other="--maximize")
         if source.get("minimize") or source.get("maximize"):
             values.update({key: bool(source.get(key)) for key in ("minimize", "maximize")})
             return
@@ -139,9 +133,7 @@ def _unset(values: Values, given: Values) -> None:
     for name in given.get("unset", []):
         key = keys.get(name.lstrip("-"))
         if key not in settings.keys(Bindings) or key == "campaign":
-            raise IloopError(
-                f"--unset takes an option that campaigns remember, such as build, not {name!r}."
-            )
+            raise IloopError(Problem.BAD_UNSET, name=name)
         if key not in given:
             values.pop(key, None)
 
@@ -151,7 +143,7 @@ def _options(values: Values, given: Values) -> LoopOptions:
     if given.get("once"):
         budgets.add(1)
     if len(budgets) > 1:
-        raise IloopError(f"The options ask for different budgets: {sorted(budgets)}.", "Keep one.")
+        raise IloopError(Problem.SEVERAL_BUDGETS, budgets=list(map(str, sorted(budgets))))
     options = loop_options(values)
     options.max_iterations = min(budgets, default=values.get("budget", DEFAULT_BUDGET))
     return options
@@ -216,8 +208,4 @@ def _require_spelt_out(in_file: Values, remembered: Values, given: Values) -> No
         if key in in_file and key not in given and sealed[key] != remembered.get(key):
             unseen[key] = in_file[key]
     if unseen:
-        raise IloopError(
-            "The user has to see the commands that they allow, and these are only in "
-            f"{runfile.FILE}.",
-            f"Run this again with: {as_flags(unseen)}",
-        )
+        raise IloopError(Problem.UNSEEN_COMMANDS, file=runfile.FILE, flags=as_flags(unseen))

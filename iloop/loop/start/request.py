@@ -11,7 +11,7 @@ from iloop.optimize.campaign.bindings import Bindings
 from iloop.record import approvals
 from iloop.record.project import Project
 from iloop.system import settings
-from iloop.system.errors import IloopError
+from iloop.system.errors import IloopError, Problem
 from iloop.system.settings import COUNT, SWITCH, TEXT, TEXTS, Option, Values
 
 REPLACE = Option("replace", SWITCH, "--replace", "End this folder's live loop first")
@@ -39,17 +39,15 @@ def task_loop(task: str, given: Values, project: Project, folder: Path) -> Loop:
     if not given.get("no_promise"):
         options.promise = options.promise or DEFAULT_PROMISE
     elif options.promise:
-        raise IloopError(
-            "--no-promise and --completion-promise contradict each other.", "Keep one."
-        )
+        raise IloopError(Problem.CONTRADICTION, one="--no-promise", other="--completion-promise")
     promise = options.promise or ""
     if "promise>" in promise or len(promise) > _LONGEST_PROMISE:
-        raise IloopError("--completion-promise takes a short text, without the <promise> tags.")
+        raise IloopError(Problem.BAD_PROMISE)
     loop = Loop(task=task, options=options)
     if options.task_file:
         _take_task_file(loop, folder / Path(options.task_file).expanduser(), project)
     if not loop.task.strip():
-        raise IloopError('There is no task. Give one, as in: /iloop "get CI green"')
+        raise IloopError(Problem.NO_TASK)
     checklist.require_short_enough(loop.task)
     return loop
 
@@ -58,7 +56,7 @@ def loop_options(values: Values) -> LoopOptions:
     """ILOOP_NOTIFY is read only here, so that it is shown and approved like a typed command."""
     options = settings.pick(LoopOptions, values)
     if options.no_review and (options.review or options.reviewer):
-        raise IloopError("--no-review contradicts --review and --reviewer.", "Keep one.")
+        raise IloopError(Problem.CONTRADICTION, one="--no-review", other="--review or --reviewer")
     options.notify = options.notify or os.environ.get("ILOOP_NOTIFY", "").strip()
     return options
 
@@ -80,14 +78,11 @@ def with_rooted_globs(values: Values, project: Project) -> Values:
 
 def _take_task_file(loop: Loop, path: Path, project: Project) -> None:
     if not path.is_file():
-        raise IloopError(f"--task-file: there is no file {path}.", "Check the name.")
+        raise IloopError(Problem.NO_TASK_FILE, file=path)
     path = path.resolve()
     loop.options.task_file = project.relative(path) or str(path)
     checklist.copy_into_task(path, loop)
     if not loop.task.strip():
-        raise IloopError(
-            f"--task-file: {loop.options.task_file} is empty.",
-            "Write the task in it, or a list of `- [ ]` items, and start again.",
-        )
+        raise IloopError(Problem.EMPTY_TASK_FILE, file=loop.options.task_file)
     commands = [item.command for item in checklist.read_items(path) if item.command]
     loop.options.item_checks = list(dict.fromkeys(commands))

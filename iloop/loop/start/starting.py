@@ -31,7 +31,7 @@ from iloop.record.locks import WAIT_FOR_CHECK
 from iloop.record.mailbox import Hook
 from iloop.record.project import Project
 from iloop.system import clock, settings, stored, text
-from iloop.system.errors import IloopError
+from iloop.system.errors import IloopError, Problem
 from iloop.system.settings import Values
 from iloop.tree.tracker import Control
 
@@ -103,7 +103,7 @@ def _may_replace(project: Project, new: Loop, replace: bool) -> bool:
     # A campaign's history is in the record, so nothing is lost when another driver takes over.
     if old and not old.active and new.campaign and old.campaign == new.campaign:
         if doubt := handover.take_doubt(project):
-            raise IloopError(text.sentence(doubt))
+            raise IloopError(Problem.REPORTED, why=text.sentence(doubt))
         return True
     require_no_loop(project, new.session_id)
     return False
@@ -122,7 +122,7 @@ def _make_room(project: Project) -> str:
         is_live_run = old.driver.kind is DriverKind.RUN and not old.driver.is_dead
         if not is_live_run:
             with suppress(locks.Busy), locks.tree(project, _SECONDS_FOR_A_STEP):
-                return handover.describe_unfinished(project, old)
+                return handover.describe_unfinished(project, old, edit_too=True)
         phase = Phase.RETRYING if is_live_run else Phase.INTERRUPTED
         cause = Pause("a new loop was to replace it", phase)
         control.interrupt(project, old, cause, Control.CANCELLED)
@@ -169,9 +169,11 @@ def _activate(
 def require_no_loop(project: Project, session_id: str = "") -> None:
     if loop := statefile.load(project.with_latest_loop()):
         raise IloopError(
-            f"A loop is already {loop.condition} {_where(loop, session_id)}, at "
-            f'{loop.position}: "{text.one_line(loop.task, 60)}". Add --replace to end it and '
-            "start this one, or use another git worktree."
+            Problem.LOOP_EXISTS,
+            condition=loop.condition,
+            where=_where(loop, session_id),
+            position=loop.position,
+            task=text.one_line(loop.task, 60),
         )
 
 
@@ -268,8 +270,7 @@ def resume(
     """
     loop = control.require_loop(project)
     if loop.active and loop.driver.pid and not loop.belongs_to(session_id):
-        place = _where(loop, session_id)
-        raise IloopError(f"The loop is running {place}.", "To take it over, /iloop:pause it first.")
+        raise IloopError(Problem.LOOP_ELSEWHERE, where=_where(loop, session_id))
     permit = lifecycle.permit(project, loop)
     if approve and lifecycle.approval(project).was_shown(loop.terms):
         permit = Permit(loop.terms)
@@ -286,9 +287,7 @@ def resume(
         begun = work_of(project, loop).begin(Context(project, permit))
         with statefile.latest(project, loop) as latest:
             if not latest or latest.terms != approved:
-                raise IloopError(
-                    "The state file changed just now.", "Look at it, then resume again."
-                )
+                raise IloopError(Problem.LOOP_CHANGED)
             _adjust(latest, options or {})
             latest.session_id = session_id
             latest.driver = driver
@@ -317,11 +316,7 @@ def _adjust(loop: Loop, options: Values) -> None:
 def _refuse_spent(limits: list[Limit]) -> None:
     for limit in limits:
         if limit.is_spent:
-            raise IloopError(
-                f"{limit.flag} counts from the loop's start, and the loop has used "
-                f"{limit.show(limit.used)} already.",
-                "Give more than that, or 0 for no limit.",
-            )
+            raise IloopError(Problem.LIMIT_SPENT, flag=limit.flag, used=limit.show(limit.used))
 
 
 def _take_users_word(

@@ -271,7 +271,9 @@ def describe_end(row: EndRow) -> str:
     opening = _OPENINGS.get(row.reason, "Stopped")
     if row.proof and row.reason is EndReason.DONE:
         opening += f", {row.proof},"
-    length = f"{text.counted(row.iteration, 'iteration')} and {clock.span(round(row.seconds))}"
+    length = clock.span(round(row.seconds))
+    if row.is_task_loop:  # A campaign's summary counts its experiments.
+        length = f"{text.counted(row.iteration, 'iteration')} and {length}"
     message = f"{opening} after {length}: {text.sentence(text.one_line(row.why, 600))}"
     if not row.is_task_loop or row.reason in _OPENINGS:
         return message

@@ -22,7 +22,7 @@ from iloop.record import locks, upgrade
 from iloop.record.layout import STATE_FILE
 from iloop.record.project import Project
 from iloop.system import files, settings, text, yamlfile
-from iloop.system.errors import IloopError
+from iloop.system.errors import IloopError, Problem
 from iloop.system.quick import dataclass
 from iloop.system.settings import SWITCH, Values, setting
 from iloop.system.yamlfile import Document
@@ -44,31 +44,27 @@ class _Switch:
 
 
 class Damaged(IloopError):
-    def __init__(self, cause: object, project: Project) -> None:
-        remedy = f"`rm {project.for_shell(STATE_FILE)}` ends the loop"
-        super().__init__(f"{cause} The file is kept; {remedy}.")
+    """The state file cannot be read."""
 
 
 def parse(content: str) -> Loop:
     opening = _OPENING.match(content)
     if not opening:
-        raise IloopError(f"{STATE_FILE}, line 1: the file must begin with `---`.")
+        raise IloopError(Problem.NO_SETTINGS, file=STATE_FILE)
     line_end = opening[1]
     rest = content[opening.end() :].replace(line_end, "\n")
     closing = _CLOSING.search(rest)
     if not closing:
-        raise IloopError(f"{STATE_FILE}, line 1: no second `---` line ends the settings.")
+        raise IloopError(Problem.NO_SETTINGS, file=STATE_FILE)
     first_line = opening[0].count(line_end) + 1
     document = Document(rest[: closing.start()], STATE_FILE, first_line)
     loop = _read(Loop, document)
     if loop.format > FORMAT:
-        raise IloopError(f"{STATE_FILE} was written by a newer iloop.", "Update iloop.")
+        raise IloopError(Problem.NEWER_FORMAT, file=STATE_FILE)
     loop.task = upgrade.task(rest[closing.end() :].removesuffix("\n"), loop.format)
     if not loop.task.strip():
         line = first_line + rest.count("\n", 0, closing.start())
-        raise IloopError(
-            f"{STATE_FILE}, line {line}: no task follows this line.", "Write one there."
-        )
+        raise IloopError(Problem.NO_TASK_IN_STATE, file=STATE_FILE, line=line)
     _read_settings(loop, document)
     return loop
 
@@ -148,7 +144,9 @@ def load(project: Project, path: Path | None = None) -> Loop | None:
     except FileNotFoundError:
         return None
     except IloopError as error:
-        raise Damaged(error, project) from None
+        raise Damaged(
+            Problem.DAMAGED_STATE, why=error, file=project.for_shell(STATE_FILE)
+        ) from None
 
 
 def exists(project: Project) -> bool:

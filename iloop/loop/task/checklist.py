@@ -15,7 +15,7 @@ from typing import NamedTuple
 from iloop.loop.state.loop import Loop
 from iloop.record.project import Project
 from iloop.system import files, places
-from iloop.system.errors import IloopError
+from iloop.system.errors import IloopError, Problem
 
 MOST_ITEMS = 1000
 # - [x] text, 1. [ ] text, [~] text, ## Step 1: [ ] text, or the same in a quotation.
@@ -143,9 +143,9 @@ def read_items(path: Path) -> list[Item]:
     try:
         items = list(_stories(json.loads(content))) if path.suffix == ".json" else parse(content)
     except (ValueError, RecursionError) as error:
-        raise IloopError(f"{path.name} is not valid JSON ({error}).", "Correct it.") from None
+        raise IloopError(Problem.BAD_JSON, file=path.name, why=error) from None
     if len(items) > MOST_ITEMS:
-        raise IloopError(f"{path.name} has over {MOST_ITEMS:,} items.", "Split it.")
+        raise IloopError(Problem.TOO_MANY_ITEMS, file=path.name, most=MOST_ITEMS)
     return items
 
 
@@ -182,7 +182,7 @@ def copy_into_task(path: Path, loop: Loop) -> None:
 
 def require_short_enough(task: str) -> None:
     if len(task.encode(errors="replace")) > _LONGEST_TASK:
-        raise IloopError("The task is too long for the state file.", "Have it point to a file.")
+        raise IloopError(Problem.TASK_TOO_LONG)
 
 
 def refresh(project: Project, loop: Loop) -> None:

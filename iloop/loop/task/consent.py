@@ -24,7 +24,7 @@ from iloop.proof.review import Review
 from iloop.record import locks
 from iloop.record.project import Project
 from iloop.system import files, text
-from iloop.system.errors import IloopError
+from iloop.system.errors import IloopError, Problem
 
 _YES = re.compile(r"(?i)\s*yes[.!]?\s*")
 _ABOUT_CHECKS = re.compile(r"(?i)test|spec|skip|suite|check|fail")
@@ -238,10 +238,7 @@ def _describe(losses: list[str], waived: list[str]) -> list[str]:
 def accept(project: Project, loop: Loop, names: list[str]) -> str:
     """`iloop accept`: what the last pause has put to the user, or else the named things."""
     if loop.bindings:
-        raise IloopError(
-            "This is an optimize loop, which has nothing to accept.",
-            "`iloop keep N` overrules a verdict.",
-        )
+        raise IloopError(Problem.ONLY_FOR_TASKS, what="Accepting", instead="Use `iloop keep N`.")
     with locks.state(project):
         past = Past(history.rows_of(project, loop.progress.id))
         waivable = list(past.evidence.waivable_tests)
@@ -251,7 +248,7 @@ def accept(project: Project, loop: Loop, names: list[str]) -> str:
         elif (asked := past.unanswered) and (asked.losses or asked.offer):
             row = _accepting(loop, asked, unnamed_too=True)
         else:
-            raise IloopError("Nothing waits to be accepted.", _how_to_waive(waivable))
+            raise IloopError(Problem.NOTHING_TO_ACCEPT, choices=_how_to_waive(waivable))
         history.journal(project).append(row)
     return row.answer
 
@@ -260,8 +257,7 @@ def _matching(name: str, waivable: list[str]) -> list[str]:
     found = [each for each in waivable if name in (each, _last_part(each))]
     found = found or [each for each in waivable if _is_named(name, each)]
     if not (name.strip() and found):
-        why = f"{text.one_line(name)} is neither an open item nor a test failing from the start."
-        raise IloopError(why, _how_to_waive(waivable))
+        raise IloopError(Problem.CANNOT_WAIVE, name=[name], choices=_how_to_waive(waivable))
     return found
 
 

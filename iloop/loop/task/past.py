@@ -18,7 +18,7 @@ from iloop.loop.state.history import (
 )
 from iloop.proof.checks import CheckRun
 from iloop.system import text
-from iloop.system.errors import IloopError
+from iloop.system.errors import IloopError, Problem
 
 _MOST_REFUSALS = 2
 
@@ -95,13 +95,10 @@ class Past:
             return START
         if which == "best":
             if self.trend.best is None:
-                raise IloopError(
-                    "No iteration of this loop was checked, so none is known to be the best.",
-                    "Give a number from `iloop log`, or baseline.",
-                )
+                raise IloopError(Problem.NO_BEST)
             return self.trend.best
         if not which.lstrip("#").isdecimal():
-            raise IloopError(f"Give an iteration's number, best or baseline, not {which!r}.")
+            raise IloopError(Problem.NOT_A_VERSION, which=which)
         return int(which.lstrip("#"))
 
     def rounds(self, number: int) -> list[IterationRow]:
@@ -109,7 +106,7 @@ class Past:
         rows = [row for row in self.iterations if row.iteration == number]
         if not rows:
             done = text.counted(len({row.iteration for row in self.iterations}), "iteration")
-            raise IloopError(f"There is no iteration {number}: this loop has finished {done}.")
+            raise IloopError(Problem.NO_ITERATION, number=number, done=done)
         return rows
 
     def version_after(self, number: int) -> str:

@@ -8,7 +8,7 @@ from iloop import prompts
 from iloop.optimize.campaign.limits import LIMITS
 from iloop.record.approvals import UNSANDBOXED_KEY, Terms
 from iloop.system import settings, stored
-from iloop.system.errors import IloopError
+from iloop.system.errors import IloopError, Problem
 from iloop.system.quick import dataclass
 from iloop.system.settings import (
     COUNT,
@@ -166,7 +166,7 @@ def checked_name(name: str) -> str:
     try:
         return str(NAME.parse(name))
     except ValueError as error:
-        raise IloopError(f"A campaign's name {error}.") from None
+        raise IloopError(Problem.BAD_VALUE, what="A campaign's name", why=error) from None
 
 
 @dataclass
@@ -190,9 +190,7 @@ class Mode:
         if bindings.mode == "code":
             return ["complexity", "--", *editable]
         if not bindings.mode:
-            raise IloopError(
-                "A campaign needs --metric or --mode.", "Give one to `iloop optimize`."
-            )
+            raise IloopError(Problem.MISSING_OPTIONS, flags="--metric or --mode")
         arguments = ["sql", "--db", bindings.db, "--query", bindings.query_file]
         if bindings.indexes_file:
             arguments += ["--setup", bindings.indexes_file]
@@ -222,7 +220,7 @@ def infer_mode(bindings: Bindings) -> None:
     if bindings.query_file and not bindings.mode:
         bindings.mode = "sql"
     if bindings.mode != "sql" and (bindings.db or bindings.indexes_file):
-        raise IloopError("--db, --query and --indexes belong to sql mode.", "Add --mode sql.")
+        raise IloopError(Problem.ONLY_IN_SQL_MODE)
 
 
 def ideas(bindings: Bindings, metric: str) -> str:

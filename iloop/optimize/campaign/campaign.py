@@ -27,11 +27,11 @@ from iloop.optimize.campaign.rows import (
 )
 from iloop.optimize.campaign.state import CampaignState, Counts, Status
 from iloop.record import layout, locks
-from iloop.record.approvals import Approval, Context, NotApproved, Permit
+from iloop.record.approvals import Approval, Context, Permit
 from iloop.record.journal import Journal
 from iloop.record.project import Project
 from iloop.system import files, stored, text
-from iloop.system.errors import IloopError
+from iloop.system.errors import IloopError, Problem
 from iloop.system.process.result import never
 from iloop.system.quick import dataclass
 from iloop.tree import globs
@@ -102,16 +102,14 @@ class Campaign:
         """The named campaign, or else the one of this project that was last worked on."""
         known = cls.all(project)
         if not known:
-            raise IloopError(
-                "There is no campaign here.", "/iloop:optimize or `iloop optimize` starts one."
-            )
+            raise IloopError(Problem.NO_CAMPAIGN)
         if not name:
             return max(_nearest(project, known), key=lambda each: each.recency)
         matches = [each for each in known if each.name == name]
         matches = matches or [each for each in known if each.name.endswith(f"/{name}")]
         if len(matches) != 1:
             names = text.some((each.name for each in matches or known), 20)
-            raise IloopError(f"Which campaign is {text.one_line(name)!r}? There are: {names}.")
+            raise IloopError(Problem.WHICH_CAMPAIGN, name=text.one_line(name), known=names)
         return matches[0]
 
     @property
@@ -199,13 +197,12 @@ class Campaign:
     def require_checkpoint(self) -> Checkpoint:
         if checkpoint := self.best_checkpoint():
             return checkpoint
-        why = f"{self.name} has no baseline in this work tree."
-        if self.state() and not self.paths.snapshots.exists():
-            why = f"`iloop clean` removed the snapshots of {self.name}, and left only its patches."
         for other in self.project.in_every_work_tree()[1:]:
             if other.key == self.setup.project_key:
-                why = f"{self.name} is now measured in {other.root}, and this would work there."
-        raise IloopError(why, f"Measure a new baseline: iloop optimize --name {self.name}")
+                raise IloopError(Problem.MEASURED_ELSEWHERE, name=self.name, folder=other.root)
+        if self.state() and not self.paths.snapshots.exists():
+            raise IloopError(Problem.CLEANED_CAMPAIGN, name=self.name)
+        raise IloopError(Problem.NO_BASELINE, name=self.name)
 
     def unjudged(self) -> list[str]:
         """The editable files that differ from the best version."""
@@ -249,17 +246,14 @@ class Campaign:
 
     def lock(self) -> AbstractContextManager[None]:
         """Held while the campaign's state changes. Work trees share it, unlike the tree lock."""
-        busy = f"Another work tree is judging {self.name}. Wait for it."
-        return locks.holding(self.paths.lock, 5, busy)
+        return locks.holding(self.paths.lock, 5, Problem.CAMPAIGN_BUSY)
 
     def require_permit(self) -> Permit:
         terms = self.bindings.terms
         if permit := self.approval.permit(terms):
             return permit
-        raise NotApproved(
-            f"You have not approved these commands of {self.name} here, so nothing was run:\n"
-            f"{self.approval.show(terms)}\nTo approve them: /iloop:resume {self.name}, or from "
-            f"a terminal: iloop optimize --name {self.name}"
+        raise IloopError(
+            Problem.CAMPAIGN_NOT_APPROVED, name=self.name, terms=self.approval.show(terms)
         )
 
     def context(self, cancelled: Callable[[], bool] = never) -> Context:
@@ -273,9 +267,7 @@ class Campaign:
     def require_state(self) -> CampaignState:
         if state := self.state():
             return state
-        raise IloopError(
-            f"{self.name} has no baseline yet.", f"Take one: iloop optimize --name {self.name}"
-        )
+        raise IloopError(Problem.NO_BASELINE, name=self.name)
 
     def counts(self) -> Counts:
         if state := self.state():
@@ -304,7 +296,7 @@ class Campaign:
             if row.number == number:
                 return row
         last = self.counts().experiments
-        raise IloopError(f"{self.name} has no experiment {number}; they run from 0 to {last}.")
+        raise IloopError(Problem.NO_EXPERIMENT, name=self.name, number=number, last=last)
 
     def recent(self, limit: int) -> list[LedgerRow]:
         """The last experiments, imported ones included, oldest first."""
@@ -407,4 +399,4 @@ def _nearest(project: Project, known: list[Campaign]) -> list[Campaign]:
     if len({each.project.root for each in inside}) == 1:
         return inside
     names = text.some((each.name for each in known), 20)
-    raise IloopError("No campaign belongs to this folder.", f"Name the one that you mean: {names}.")
+    raise IloopError(Problem.NO_CAMPAIGN_IN_FOLDER, known=names)

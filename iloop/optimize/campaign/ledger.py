@@ -8,6 +8,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
+from iloop.concerns import Concern
 from iloop.optimize.campaign import answers, bindings
 from iloop.optimize.campaign.answers import Expected
 from iloop.optimize.campaign.campaign import Campaign
@@ -64,8 +65,8 @@ def _save_others_edits(campaign: Campaign, ledger: Path, content: bytes) -> None
     with suppress(OSError):
         if _signature(ledger) in campaign.paths.ledger_mark.read_text("utf-8"):
             return  # It is as iloop left it, under another header.
-    why = "held lines that iloop had not written, and was made again from the journal"
-    aside.save_and_notify(campaign.project, [os.path.relpath(ledger, campaign.project.root)], why)
+    name = os.path.relpath(ledger, campaign.project.root)
+    aside.save_and_notify(campaign.project, [name], Concern.LEDGER_EDITED)
 
 
 def _journal_offset(campaign: Campaign, ledger: Path, header: list[str]) -> int:
@@ -108,7 +109,7 @@ def keep_copies(campaign: Campaign, number: int, version: str) -> None:
     copies = {f"{folder}/{name.replace('../', '_/')}": entry for name, entry in entries.items()}
     found = objects.entries_on_disk(project, copies)
     due = {name: entry for name, entry in copies.items() if entry != found[name]}
-    aside.save_and_notify(project, list(due), "was in the sandbox, where iloop puts its copies")
+    aside.save_and_notify(project, list(due), Concern.IN_SANDBOX_ROOT)
     restore.write(campaign.snapshots, due)
 
 

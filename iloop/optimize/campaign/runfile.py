@@ -12,7 +12,7 @@ from typing import Any
 from iloop.optimize.campaign.bindings import NAME, Bindings
 from iloop.record import approvals
 from iloop.system import files, secrets, settings, yamlfile
-from iloop.system.errors import IloopError
+from iloop.system.errors import IloopError, Problem
 from iloop.system.settings import COUNT, TEXT, setting
 
 FILE = "loop.run.yaml"
@@ -39,10 +39,7 @@ def load(root: Path) -> dict[str, Any]:
     values = {**settings.read(Bindings, document), **settings.read(_Extras, document)}
     for key in values.keys() - {"goal", "metric_regex"}:
         if re.search(rf"[=: ]{re.escape(secrets.MASK)}(?![*/])", str(values[key])):
-            raise IloopError(
-                f"{key} in {FILE} has {secrets.MASK} in place of a secret.",
-                "Put a $VARIABLE there, and set it in your shell.",
-            )
+            raise IloopError(Problem.MASKED_SECRET, key=key, file=FILE)
     if "name" in values:
         values["campaign"] = values.pop("name")
     if "metric_cmd" in values:
@@ -68,7 +65,7 @@ def saved(root: Path, goal: str, given: dict[str, Any]) -> Iterator[str]:
             f" It has {secrets.MASK} for each secret. Put a $VARIABLE there before you use it."
         )
     if left_out := sorted(given.keys() - values.keys() - {"campaign", "once", "replace"}):
-        notice += f" It does not hold {', '.join(left_out)}."
+        notice += f" It does not hold {', '.join(map(approvals.flag, left_out))}."
     try:
         yield notice
     except BaseException:

@@ -9,7 +9,7 @@ from iloop.optimize.campaign.answers import Expected
 from iloop.optimize.campaign.limits import LimitedFigure
 from iloop.readers.reading import GENERAL, describe_sum
 from iloop.readers.runners.counts import TestCounts
-from iloop.stats.figures import with_unit
+from iloop.stats.figures import figure, with_unit
 from iloop.stats.noise import NoiseProfile
 from iloop.system import stored, text
 from iloop.system.quick import dataclass
@@ -140,10 +140,11 @@ class CampaignState:
         return self.earlier_ratio * (1 + change)
 
     def describe(self) -> str:
-        best = self.with_unit(self.best_value)
-        line = f"{self.label} best {best}, baseline {self.with_unit(self.reference_value)}"
-        if self.ratio == 1:
-            return line
+        """Such as `time 120 → 90 ms (-25.0%)`, from the baseline to the best version."""
+        line = self.with_unit(self.best_value)
+        if self.best_value != self.reference_value:
+            line = f"{figure(self.reference_value)} → {line}"
+        change = f"{self.ratio - 1:+.1%}" if self.ratio != 1 else "the baseline"
         if self.earlier_ratio != 1:
-            return f"{line} ({self.ratio - 1:+.1%} with earlier keeps)"
-        return f"{line} ({self.ratio - 1:+.1%})"
+            change += ", counting the keeps before this baseline"
+        return f"{self.label} {line} ({change})"

@@ -112,7 +112,7 @@ def _facts(campaign: Campaign) -> dict[str, list[str]]:
             f"- {state.describe()}",
             f"- {state.counts.describe()}",
         ]
-        parts = [f"- Part {name}: {figure(value)}" for name, value in profile.parts.items()]
+        parts = [f"- Benchmark {name}: {figure(value)}" for name, value in profile.parts.items()]
         facts["Variance Profile"] = [
             f"- The metric is {profile.kind}: {figure(state.best_value)} ± "
             f"{figure(profile.deviation)}",

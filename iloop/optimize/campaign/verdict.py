@@ -142,7 +142,7 @@ def measured(comparison: Comparison, profile: NoiseProfile, lines_saved: int) ->
 
 
 def objected(objection: Objection, comparison: Comparison) -> Verdict:
-    reason = f"{objection.why}. As printed: {comparison.reason}"
+    reason = f"{objection.why}. The metric went {comparison.reason}"
     return Verdict(Status.DISCARD, objection.cause, reason, objection.output, comparison)
 
 

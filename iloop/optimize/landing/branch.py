@@ -17,6 +17,7 @@ from iloop.optimize.campaign.rows import Experiment
 from iloop.optimize.landing import keeps
 from iloop.optimize.landing.keeps import Keep, KeepConflict, SnapshotsGone, Step
 from iloop.system import secrets, text
+from iloop.system.errors import Problem
 from iloop.system.git import GitError
 from iloop.tree.merge import Conflict
 from iloop.tree.objects import Change, Entries
@@ -46,9 +47,9 @@ def _commit(campaign: Campaign, keep: Experiment) -> None:
     branches = _branches(campaign)
     tip, is_checked_out = branches.get(_ref(campaign), ("", False))
     if is_checked_out:
-        raise GitError("that branch is checked out")
+        raise GitError(Problem.BRANCH_CHECKED_OUT)
     if not tip and any(_clash(_ref(campaign), other) for other in branches):
-        raise GitError("git allows no such branch beside one that you have")
+        raise GitError(Problem.BRANCH_CLASHES)
 
     just_this = [keeps.as_made(campaign, keep)]
     previous = next(campaign.keeps(), None)
@@ -59,7 +60,7 @@ def _commit(campaign: Campaign, keep: Experiment) -> None:
             return
     head = Repository(campaign.project).resolve("HEAD")
     if not head:
-        raise GitError("the repository has no commit yet")
+        raise GitError(Problem.NO_COMMIT_YET)
     if not (tip and users_commits(campaign, head)):
         with suppress(KeepConflict, SnapshotsGone):
             _commit_on(campaign, keep, keeps.of_best(campaign, keep), head)

@@ -19,7 +19,8 @@ from iloop.optimize.campaign.rows import (
     StateRow,
     VersionRow,
 )
-from iloop.system.errors import IloopError
+from iloop.system.errors import IloopError, Problem
+from iloop.tree import objects
 from iloop.tree.merge import Conflict, Strategy, merge, merge_all
 from iloop.tree.objects import Change, Entries, FileEntry, ObjectStore
 from iloop.tree.snapshots import Snapshots
@@ -44,17 +45,15 @@ class KeepConflict(Exception):
 
 
 class SnapshotsGone(IloopError):
-    pass
+    """`iloop clean` has removed a keep's files."""
 
 
 def as_made(campaign: Campaign, row: Experiment) -> Keep:
     before = campaign.available(row.incumbent)
     after = campaign.available(row.state.best_version)
     if not (before and after):
-        raise SnapshotsGone(
-            f"The snapshots of #{row.number} are gone. Its patch is "
-            f"{campaign.paths.patch(row.number)}, and its commit, if any, is on {campaign.branch}."
-        )
+        patch = campaign.paths.patch(row.number)
+        raise SnapshotsGone(Problem.CLEANED_EXPERIMENT, number=row.number, patch=patch)
     changes = campaign.snapshots.changes(before, after, row.files)
     return Keep(row, {path: [change] for path, change in changes.items()})
 
@@ -258,11 +257,7 @@ def missing_on_disk(campaign: Campaign) -> Entries:
     try:
         return combined(apply(campaign.snapshots, keeps, on_disk))
     except KeepConflict as change:
-        raise IloopError(
-            f"The best version of {campaign.name} was made in another work tree, and {change} "
-            "clashes with the file here. Nothing was changed.",
-            "Apply it by hand (`iloop show N` prints it), or start a campaign of another --name.",
-        ) from None
+        raise IloopError(Problem.KEEPS_CLASH, name=campaign.name, change=change) from None
 
 
 def files_to_restore(campaign: Campaign, which: str) -> Entries:
@@ -273,9 +268,7 @@ def files_to_restore(campaign: Campaign, which: str) -> Entries:
         path = conflict.path if isinstance(conflict, KeepConflict) else conflict
         number = which.lstrip("#") if which[-1].isdecimal() else "N"
         raise IloopError(
-            f"You have changed {path} since, and restoring would undo your work.",
-            f"Nothing was changed. `iloop show {number} {campaign.name}` prints the patch, from "
-            "which `git apply --reject` takes what still fits.",
+            Problem.RESTORE_CLASHES, file=path, number=number, name=campaign.name
         ) from None
 
 
@@ -287,19 +280,30 @@ def _wanted(campaign: Campaign, which: str) -> Entries:
     campaign.require_checkpoint()
     if theirs := campaign.kept_by_neighbours():
         best = campaign.with_files_of(theirs, best)
-    touched = {path for row in campaign.journal.oldest_first(Experiment) for path in row.files}
     unsettled = campaign.tracker.unsettled()
+    tried = _left_by_experiments(campaign, unsettled)
     if which == "best":
-        # Restoring an experiment may have written a protected file. Any other is the user's edit.
-        is_editable = campaign.scope.is_editable
-        return store.entries(best, (it for it in unsettled if it in touched or is_editable(it)))
+        return store.entries(best, {*tried, *filter(campaign.scope.is_editable, unsettled)})
     target = _row(campaign, which)
     files_to_restore = _unwind(campaign, best, target)
     if target.number <= campaign.require_state().reference_at:
         files_to_restore.update(
             _undone_since(campaign, target, {**store.files(best), **files_to_restore})
         )
-    return {**store.entries(best, touched.intersection(unsettled)), **files_to_restore}
+    return {**store.entries(best, tried), **files_to_restore}
+
+
+def _left_by_experiments(campaign: Campaign, paths: list[str]) -> set[str]:
+    """What an earlier restore may have written. A protected file must match its experiment's."""
+    store = campaign.snapshots
+    on_disk = objects.entries_on_disk(campaign.project, paths)
+    return {
+        path
+        for row in campaign.journal.oldest_first(Experiment)
+        for path in on_disk.keys() & row.files
+        if campaign.scope.is_editable(path)
+        or (row.version in store and store.files(row.version).get(path) == on_disk[path])
+    }
 
 
 def _undone_since(campaign: Campaign, target: VersionRow, files: Entries) -> Entries:
@@ -317,10 +321,10 @@ def _row(campaign: Campaign, which: str) -> VersionRow:
         return campaign.baseline()
     number = which.lstrip("#")
     if not number.isdecimal():
-        raise IloopError(f"Restore takes an experiment's number, best or baseline, not {which!r}.")
+        raise IloopError(Problem.NOT_A_VERSION, which=which)
     row = campaign.numbered(int(number))
     if not isinstance(row, VersionRow):
-        raise IloopError(f"Experiment {which} was imported without its files.")
+        raise IloopError(Problem.NO_FILES, number=number)
     return row
 
 
@@ -332,9 +336,7 @@ def _unwind(campaign: Campaign, best: str, target: VersionRow) -> Entries:
     last_best = ""
     for row in campaign.journal.newest_first(Cleaned, *STATE_ROWS):
         if not isinstance(row, StateRow):
-            raise IloopError(
-                "`iloop clean` removed that version.", "`iloop show N` prints each patch."
-            )
+            raise IloopError(Problem.CLEANED, "`iloop show N` prints each patch.")
         last_best = last_best or row.state.best_version
         if not isinstance(row, VersionRow):
             continue

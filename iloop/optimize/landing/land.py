@@ -11,7 +11,7 @@ from iloop.optimize.campaign.campaign import Campaign
 from iloop.optimize.landing import branch, keeps
 from iloop.optimize.landing.keeps import Keep, KeepConflict
 from iloop.system import failures, files, stored, text
-from iloop.system.errors import IloopError
+from iloop.system.errors import IloopError, Problem
 from iloop.system.git import nul_joined
 from iloop.system.quick import dataclass
 from iloop.system.settings import SWITCH, Option
@@ -106,24 +106,18 @@ class _Landing:
         project = self._project
         head = project.git_dir and self._repository.resolve("HEAD")
         if not (head and project.own_git_dir):
-            raise IloopError("There is no commit to land on. The keeps are on disk: commit them.")
+            raise IloopError(Problem.NOTHING_TO_LAND_ON)
         if operation := unfinished_operation(project):
-            raise IloopError(f"A git {operation} is under way.", "Finish or abort it, then land.")
+            raise IloopError(Problem.GIT_UNDER_WAY, operation=operation)
         if self._repository.git.text("ls-files", "--unmerged"):
-            raise IloopError("Git has unresolved conflicts here.", "Resolve them, then land.")
+            raise IloopError(Problem.GIT_CONFLICTS)
         index_lock = project.own_git_dir / "index.lock"
         if index_lock.exists():
-            raise IloopError("Another git is at work.", f"If none is, delete {index_lock}.")
+            raise IloopError(Problem.GIT_BUSY, lock=index_lock)
         return head
 
     def _clash_with_head(self, change: KeepConflict) -> IloopError:
-        return IloopError(
-            f"Nothing was landed: {change} does not apply to HEAD.",
-            "If it rests on uncommitted work of yours, commit that first. If you have changed "
-            "those lines since, merge it by hand (`iloop show N` prints it), then run `iloop "
-            f"optimize --name {self._campaign.name}`, which makes the current files the best "
-            "version.",
-        )
+        return IloopError(Problem.CLASH_WITH_HEAD, change=change, name=self._campaign.name)
 
     def _carry_over(self, path: str, entry: FileEntry | None) -> FileEntry | None:
         """A file of the index or the disk, with the keeps applied. May raise KeepConflict."""
@@ -144,10 +138,7 @@ class _Landing:
             try:
                 entries[path] = self._carry_over(path, entry)
             except KeepConflict as change:
-                raise IloopError(
-                    f"Nothing was landed: {change} clashes with what you have staged.",
-                    "Commit or unstage that, then land.",
-                ) from None
+                raise IloopError(Problem.CLASH_WITH_STAGED, change=change) from None
         return entries
 
     def from_root(self, paths: Entries | list[str]) -> list[str]:
@@ -212,13 +203,13 @@ class _Landing:
             lines.append(f"Not landed, since you have undone them: {text.some(undone[::-1], 10)}.")
         if lacking := self._lacking_in_a_clone():
             lines.append(
-                "The keeps may rely on files or changes that are not committed, and a fresh "
-                f"clone lacks them: {text.some(lacking, 10)}."
+                f"Still uncommitted: {text.some(lacking, 10)}. If the keeps need any of that, "
+                "commit it too."
             )
         head = self._repository.resolve("HEAD") or self.head
         if theirs := branch.users_commits(campaign, head):
             listed = text.some(commit[:10] for commit in theirs)
-            lines.append(f"Not landed, since they are no keeps: {listed} on {campaign.branch}.")
+            lines.append(f"Not landed: your own commits on {campaign.branch} ({listed}).")
         return text.lines(*lines)
 
     def _lacking_in_a_clone(self) -> list[str]:

@@ -26,7 +26,7 @@ from iloop.record.approvals import Context
 from iloop.record.project import Project
 from iloop.stats.figures import figure
 from iloop.system import files, text
-from iloop.system.errors import IloopError
+from iloop.system.errors import IloopError, Problem
 from iloop.tree import aside, restore, scope, survey
 from iloop.tree.globs import Globs
 from iloop.tree.objects import Entries
@@ -34,21 +34,6 @@ from iloop.tree.repository import unfinished_operation
 from iloop.tree.tracker import Checkpoint
 
 _UPGRADED = "an earlier version of iloop measured the last one"
-
-
-class Refused(IloopError):
-    """The commands fail on the user's own files."""
-
-    def __init__(self, campaign: Campaign, failure: Exception, written: Sequence[str] = ()) -> None:
-        hint = "Fix that, then start again."
-        if written:
-            hint += f" While the commands ran, {text.some(written)} changed, and iloop left that."
-        if campaign.unjudged():
-            hint += f" `iloop restore best {campaign.name}` brings back the best version."
-        if isinstance(failure, CommandFailed):
-            hint = text.lines(hint, failure.output)
-        super().__init__(f"On your files as they are, {text.sentence(str(failure))}", hint)
-        self.failure = failure
 
 
 def prepare(
@@ -107,9 +92,19 @@ def _resume(
     try:  # A kill, or `iloop restore`, may have left the build of another version.
         builds.build_best(campaign, evaluation.commands(context, campaign, state, "resuming"))
     except CommandFailed as failure:
-        raise Refused(campaign, failure) from None
+        raise _refusal(campaign, failure) from None
     if state.fixes:  # The edit that was to be fixed is gone.
         campaign.journal.append(StateRow(replace(state, build_fixes=0, gate_fixes=0)))
+
+
+def _refusal(campaign: Campaign, failure: Exception, written: Sequence[str] = ()) -> IloopError:
+    """The commands fail on the user's own files."""
+    details = text.lines(
+        Concern.WRITTEN_MEANWHILE.about(files=list(written)) if written else "",
+        Concern.NOT_THE_BEST.about(name=campaign.name) if campaign.unjudged() else "",
+        failure.output if isinstance(failure, CommandFailed) else "",
+    )
+    return IloopError(Problem.BASELINE_FAILS, details, why=text.sentence(str(failure)))
 
 
 def adopt_changes(context: Context, campaign: Campaign) -> str:
@@ -128,8 +123,7 @@ def measure_again(context: Context, campaign: Campaign, why: str) -> str:
 
 def _refuse_if_reached(state: CampaignState, target: float | None) -> None:
     if state.has_reached(target):
-        best = figure(state.best_value)
-        raise IloopError(f"{best} already meets the target.", "Set another --target.")
+        raise IloopError(Problem.TARGET_MET, best=figure(state.best_value))
 
 
 def renew_beneath_edit(context: Context, campaign: Campaign) -> None:
@@ -242,7 +236,7 @@ def _measure(
         row = dry_run.run(f"new baseline: {why}" if why else "baseline")
     except (CommandFailed, NoReading) as failure:
         written = _changed(campaign, found, campaign.tracker.look(found))
-        raise Refused(campaign, failure, written) from None
+        raise _refusal(campaign, failure, written) from None
     _refuse_if_reached(row.state, target)
     if earlier:
         row.state.reference_at = row.number
@@ -298,25 +292,16 @@ def _still_has_keeps(campaign: Campaign, earlier: CampaignState, version: str) -
 
 
 def _check_scope(campaign: Campaign, version: str) -> None:
-    present = campaign.snapshots.files(version)
+    present, root = campaign.snapshots.files(version), campaign.project.root
     unmatched = campaign.scope.edit.unmatched(present)
     to_be_made = [each for each in unmatched if _may_be_made(campaign.project, each)]
     if unmatched := [each for each in unmatched if each not in to_be_made]:
-        raise IloopError(
-            f"{text.some(unmatched)} matches no file in {campaign.project.root}.",
-            "Check the spelling: globs are written as in .gitignore, and skip the files that git "
-            "ignores.",
-        )
+        raise IloopError(Problem.MATCHES_NOTHING, flag="--edit", globs=unmatched, folder=root)
     protect = Globs(campaign.bindings.protect, campaign.project.ignores_case)
     if unmatched := protect.unmatched(present):
-        raise IloopError(
-            f"--protect {text.some(unmatched)} matches no file.", "Check the spelling."
-        )
+        raise IloopError(Problem.MATCHES_NOTHING, flag="--protect", globs=unmatched, folder=root)
     if not (to_be_made or campaign.tracker.editable(version)):
-        raise IloopError(
-            "Every file that --edit matches is protected, as a test or because a command names it.",
-            "Give the exact path of each file that may change to --edit.",
-        )
+        raise IloopError(Problem.NOTHING_EDITABLE)
 
 
 def _may_be_made(project: Project, pattern: str) -> bool:

@@ -33,7 +33,7 @@ from iloop.record.approvals import Context
 from iloop.stats import noise
 from iloop.stats.noise import MetricKind, NoiseProfile
 from iloop.system import clock, text
-from iloop.system.errors import IloopError
+from iloop.system.errors import IloopError, Problem
 from iloop.tree import restore, survey
 from iloop.tree.tracker import Checkpoint
 
@@ -373,11 +373,7 @@ class Tracing:
         at_home = Reads(original, leaked)  # Once more, since the user may have opened them.
         run()
         if leaked := at_home.seen():
-            raise IloopError(
-                f"The commands read {text.some(sorted(leaked), 3)} from {original}, and not from "
-                "the worktree.",
-                "Have them use relative paths, or run without --worktree.",
-            )
+            raise IloopError(Problem.WORKTREE_LEAKS, files=sorted(leaked), folder=original)
 
     def _touch_sources(self) -> None:
         """A build with nothing to do would not show what it writes."""

@@ -23,7 +23,7 @@ from iloop.stats.figures import figure
 from iloop.stats.noise import MetricKind, NoiseProfile
 from iloop.stats.together import Unsuitable
 from iloop.system import files, text
-from iloop.system.errors import IloopError
+from iloop.system.errors import IloopError, Problem
 from iloop.system.quick import dataclass
 
 # A baseline takes this many runs of the metric, and more only to settle a doubt.
@@ -70,10 +70,7 @@ def choose(campaign: Campaign, job: Job, profile: NoiseProfile, doubt: str) -> C
     choice.disk = files.size_of_folder(job.workspaces)
     needs_no_pairs = choice.pairing is Pairing.IN_TURN and profile.kind is not MetricKind.NOISY
     if wanted not in (AUTOMATIC, choice.pairing) and not needs_no_pairs:
-        raise IloopError(
-            f"--pairing {wanted} would not be valid here, since {choice.why}.",
-            f"Fix that, or give --pairing {choice.pairing}.",
-        )
+        raise IloopError(Problem.BAD_PAIRING, wanted=wanted, why=choice.why, valid=choice.pairing)
     return choice
 
 
@@ -191,5 +188,5 @@ class _Probe:
         if lead := noise.lead(pairs):
             pairs = batch()
             if lead * noise.lead(pairs) > 0:
-                raise Interference(f"two copies of the same files measure {abs(lead):.1f}% apart")
+                raise Interference(Problem.COPIES_DISAGREE, gap=abs(lead))
         return pairs

@@ -10,6 +10,7 @@ from contextlib import contextmanager, suppress
 from dataclasses import replace
 from pathlib import Path
 
+from iloop.concerns import Concern
 from iloop.evaluate.commands import FIXED_SEED, CommandFailed, Commands
 from iloop.evaluate.evaluator import Evaluator, Interference, Pairing, SavedMeanwhile
 from iloop.evaluate.leftovers import Leftovers
@@ -26,6 +27,7 @@ from iloop.stats import noise
 from iloop.stats.figures import equal
 from iloop.stats.samples import Comparison
 from iloop.system import files, text
+from iloop.system.errors import Problem
 from iloop.tree import aside, merge, objects, restore, survey
 from iloop.tree.tracker import Control
 
@@ -84,7 +86,7 @@ class CandidateOnDisk(Candidate):
             # Even when nothing is judged, or a resume would make a cheat part of the baseline.
             theirs = self.campaign.kept_by_neighbours()
             self.campaign.tracker.settle(Control.MODEL, spared=theirs)
-            raise Interference(why)
+            raise Interference(Problem.REPORTED, why=why)
 
     def record(self, experiment: Experiment, challenges: list[Challenge]) -> None:
         """The point of no return: from here on, even a recovery carries the verdict out."""
@@ -120,8 +122,9 @@ class CandidateOnDisk(Candidate):
             return
         failure = self._run_build_and_gate(self._evaluator(self.version, without), self.version)
         if failure:
-            why = f"was not kept with the change, because with it {failure.why}"
-            aside.save_and_notify(self._project, list(tests), why)
+            aside.save_and_notify(
+                self._project, list(tests), Concern.TESTS_FAIL, failure=failure.why
+            )
             restore.switch(store, self.version, without, tests)
         else:
             result.reason += f"; the new tests in {text.some(tests)} pass, and are kept too"
@@ -147,7 +150,7 @@ class CandidateOnDisk(Candidate):
         try:
             yield evaluator
         except CommandFailed as failure:
-            raise Interference(f"beside the baseline, {failure.why}") from None
+            raise Interference(Problem.FAILS_BESIDE_BASELINE, why=failure.why) from None
         finally:
             evaluator.finish()
         self._switch_to(self.version)
@@ -246,7 +249,7 @@ class CandidateOnDisk(Candidate):
             self.campaign.save_setup()
             self._switch_to(store.compose(store.entries(whole, needed), base=self.version))
         if needed:
-            result.reason += f"; it needs {text.some(needed)}, which is kept too and now editable"
+            result.reason += f"; what it needs is kept too, and now editable: {text.some(needed)}"
         self.missing = sorted({*new_files, *mentioned}.difference(needed))
         self.state.new_files = []
 
@@ -285,7 +288,7 @@ class CandidateOnDisk(Candidate):
         tracker, scope = self.campaign.tracker, self.campaign.scope
         after = tracker.look(self._found, quick=True)
         if why := tracker.moved_head(self._found, after):
-            raise Interference(why)
+            raise Interference(Problem.REPORTED, why=why)
         after.snapshot = self._without_saves(result, after.snapshot)
 
         written = tracker.changed(self.version, after.snapshot)

@@ -25,7 +25,7 @@ from iloop.record import approvals
 from iloop.record.approvals import Context
 from iloop.stats.samples import Comparison
 from iloop.system import clock, text
-from iloop.system.errors import IloopError
+from iloop.system.errors import IloopError, Problem
 from iloop.system.git import Git
 from iloop.system.process.result import CommandResult
 from iloop.tree import merge, survey
@@ -45,15 +45,10 @@ def require_portable(campaign: Campaign, state: CampaignState) -> None:
     if state.pairing is Pairing.IN_PLACE:
         reference = campaign.journal.last(Reference)
         raise IloopError(
-            text.lines(
-                f"--ray needs commands that work in a copy of the project, and {campaign.name} is "
-                f"measured in place. Fix that, then: iloop optimize --name {campaign.name} "
-                "--pairing in-turn",
-                reference.method if reference else None,
-            )
+            Problem.RAY_IN_PLACE, reference.method if reference else "", name=campaign.name
         )
     if why := named.against_gate_in_workspace(campaign.bindings, campaign.project):
-        raise IloopError(f"--ray needs a gate that works in a copy of the project, but {why}.")
+        raise IloopError(Problem.RAY_GATE, why=why)
 
 
 def take_source(campaign: Campaign) -> Source:
@@ -140,7 +135,7 @@ class CandidateOnNode(Candidate):
                 return self._run_incumbent(held_out_too)
             except CommandFailed as failure:
                 why = text.lines(failure.why, failure.output)
-        raise Interference(f"with the best version, {why}")
+        raise Interference(Problem.BEST_FAILS, why=why)
 
     def _run_incumbent(self, held_out_too: bool) -> None:
         node = self._node
@@ -241,4 +236,4 @@ class Nodes:
             except ClusterLost:
                 if not self._unfit:
                     raise
-                raise ClusterLost("no node is left that can run the best version") from None
+                raise ClusterLost(Problem.NO_FIT_NODE) from None

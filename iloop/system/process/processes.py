@@ -83,12 +83,8 @@ def _ps(*flags: str) -> str:
 
 
 @contextmanager
-def stdin(feed: str | None) -> Iterator[IO[bytes]]:
+def stdin(feed: str) -> Iterator[IO[bytes]]:
     """A file, not a pipe or an argument: it has an end, no size limit, and stays out of `ps`."""
-    if feed is None:
-        with open(os.devnull, "rb") as nothing:
-            yield nothing
-        return
     import tempfile
 
     with tempfile.TemporaryFile() as file:

@@ -17,10 +17,9 @@ from typing import Any
 
 from iloop.system import claude_settings, dependencies, git
 from iloop.system.claude_settings import Source
-from iloop.system.errors import IloopError
+from iloop.system.errors import IloopError, Problem
 from iloop.system.stored import Json
 
-WAY_OUT = "Or start with --unsandboxed, which runs the commands with all your rights."
 RUNTIME = "@anthropic-ai/sandbox-runtime@0.0.78"
 # Claude Code hides these unless its settings say otherwise.
 _CREDENTIALS = (
@@ -47,8 +46,7 @@ def find(top: Path, root: Path) -> Sandbox | None:
     sources = claude_settings.read(top, root)
     for source in sources:
         if '"sandbox"' in source.unreadable:
-            why = f"{source.path} is not valid JSON, so iloop cannot tell what its sandbox allows."
-            raise IloopError(why, "Fix those settings.")
+            raise IloopError(Problem.SANDBOX_UNKNOWN, file=source.path)
     sandbox = Sandbox(top, sources)
     return sandbox if sandbox.last("enabled") and not is_inside() else None
 
@@ -80,17 +78,13 @@ class Sandbox:
         """The command that starts the runtime, which is installed if need be."""
         needed = ["node"] if sys.platform == "darwin" else ["node", "bwrap", "socat"]
         if missing := [name for name in needed if not self._which(name)]:
-            raise IloopError(
-                f"Claude Code's sandbox is on, but iloop needs {' and '.join(missing)} to run "
-                "commands in it.",
-                f"Install that. {WAY_OUT}",
-            )
+            raise IloopError(Problem.SANDBOX_FAILS, why=f"it needs {' and '.join(missing)}.")
         if installed := self._which("srt"):
             return [installed]
         try:
             folder = dependencies.from_npm(RUNTIME, self._path)
         except IloopError as error:
-            raise IloopError(f"Claude Code's sandbox is on, but {error}", WAY_OUT) from None
+            raise IloopError(Problem.SANDBOX_FAILS, why=error) from None
         return [str(folder / "node_modules/.bin/srt")]
 
     def wrap(

@@ -13,18 +13,18 @@ import sys
 import tempfile
 import threading
 from collections.abc import Callable, Sequence
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 from dataclasses import field
 from pathlib import Path
 from typing import IO
 
 from iloop.system import clock, places, text
-from iloop.system.errors import Cancelled, IloopError
+from iloop.system.errors import Cancelled, IloopError, Problem
 from iloop.system.files import MEGABYTE
 from iloop.system.process import processes, shell_lines
 from iloop.system.process.cores import SharedCore
 from iloop.system.process.result import CommandResult, never
-from iloop.system.process.sandbox import WAY_OUT, Sandbox
+from iloop.system.process.sandbox import Sandbox
 from iloop.system.quick import dataclass
 
 _KEPT_IN_MEMORY = MEGABYTE
@@ -195,15 +195,16 @@ class Command:
             peak_bytes = int(max_rss * _BYTES_IN_MAX_RSS)
             return result._replace(seconds=seconds, cpu_seconds=cpu_seconds, peak_bytes=peak_bytes)
         if self.sandbox and not result.timed_out:
-            why = f"The sandbox did not run the command: {text.one_line(result.stderr[-300:], 300)}"
-            raise IloopError(why, f"Fix that. {WAY_OUT}")
+            why = text.sentence(text.one_line(result.stderr[-300:], 300))
+            raise IloopError(Problem.SANDBOX_FAILS, why=why)
         return result
 
     def _execute(self, arguments: list[str], env: dict[str, str]) -> CommandResult:
         core = self.core or SharedCore()
         if self.log:
             self.log.parent.mkdir(parents=True, exist_ok=True)
-        with io.FileIO(self.log or os.devnull, "w") as log, processes.stdin(self.feed) as stdin:
+        feeding = nullcontext() if self.feed is None else processes.stdin(self.feed)
+        with io.FileIO(self.log or os.devnull, "w") as log, feeding as stdin:
             core.before_start()
             started = clock.now()
             with processes.supervised(
