@@ -22,6 +22,7 @@ export function register(on) {
     const text = await guard($, "command", {
       command_name: event.command,
       command_args: event.args,
+      shows_markdown: true,
       session_id: await $.session.id(),
     });
     return text ? { text } : next(event);
@@ -29,7 +30,8 @@ export function register(on) {
 
   on("classic.Interrupt", async ($, event, next) => {
     const text = await guard($, "interrupt", event);
-    if (text) $.ui.log(text);
+    // A line break in the log would show as a replacement character.
+    for (const line of text.split("\n").filter(Boolean)) $.ui.log(line);
     return next(event);
   });
 }

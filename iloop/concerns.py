@@ -134,13 +134,13 @@ class Concern(Enum):
         "these files lack {keeps}, and measure {value} where the best was {best}.",
         "If you did not mean to undo that: iloop restore {last} {name}",
     )
-    WRITTEN_MEANWHILE = (_NOTE, "{files} changed while the commands ran, and iloop left that.")
+    WRITTEN_MEANWHILE = (_NOTE, "iloop has not undone what the commands did to {files}.")
     NOT_THE_BEST = (_NOTE, "`iloop restore best {name}` brings back the best version.")
     OBSTACLE = (_WARNING, "{why}")
     FAILS_HOLDOUT = (
         _WARNING,
         "the best version now fails the holdout, so only a change that fixes that can be kept.",
-        "Or use `iloop drop {number}`, or `iloop optimize --name {name} --unset holdout`.",
+        "Or use `iloop drop {number} {name}`, or `iloop optimize --name {name} --unset holdout`.",
     )
     FAILED_LAST_CHECK = (
         _WARNING,
@@ -160,7 +160,7 @@ class Concern(Enum):
     NOT_COPIED = (
         _NOTE,
         "the copies lack what was too large: {files}.",
-        "If the commands need that, move it and leave a link.",
+        "If the commands need such a file or folder, move it and leave a link.",
     )
     SAME_FILES = (_NOTE, "the two versions have the same files.")
     OWN_BENCHMARK = (_NOTE, "the versions differ in {files}, and each ran its own.")

@@ -90,8 +90,8 @@ class Reply(NamedTuple):
     def with_notice(self, notice: str) -> Reply:
         return self._replace(notice=text.lines(text.plain(notice), self.notice))
 
-    def send(self, hook_event_name: str = "") -> int:
-        """Write the reply and return the hook's exit code."""
+    def send(self, event: Json) -> int:
+        """Write the reply to an event, and return the hook's exit code."""
         if self.wake:
             os.write(2, secrets.masked(self.wake).encode())
             return 2
@@ -99,13 +99,17 @@ class Reply(NamedTuple):
         fields: Json = {}
         if self.answer is not None:
             fields["continue"] = False
-            fields["stopReason"] = text.lines(self.notice, text.plain(self.answer))
+            answer = text.lines(self.notice, text.plain(self.answer))
+            if event.get("shows_markdown") and not is_headless():  # From `hooks/mod.js`.
+                answer = "\n" + text.fenced(answer.removeprefix("iloop: "))
+            fields["stopReason"] = answer
         elif shown := text.lines(self.notice, self.user and text.plain(f"iloop: {self.user}")):
             fields["systemMessage"] = shown
         if self.drop_prompt:
             fields.update(decision="block", reason=text.plain(f"iloop: {self.drop_prompt}"))
         if specific := self._specific_output():
-            fields["hookSpecificOutput"] = {"hookEventName": hook_event_name, **specific}
+            name = event.get("hook_event_name", "")
+            fields["hookSpecificOutput"] = {"hookEventName": name, **specific}
         if sequence := desktop.take_sequence():
             fields["terminalSequence"] = sequence
         if fields:

@@ -13,6 +13,7 @@ from iloop.claude import bash
 from iloop.claude.event import Event, Reply
 from iloop.system import dependencies, failures
 from iloop.system.errors import IloopError, Problem
+from iloop.system.stored import Json
 
 _HANDLERS = {
     "after-tool": ("tool_calls", "after_tool"),
@@ -39,8 +40,10 @@ _NEEDS_HISTORY = ("status", "pause", "cancel", "hint", "land", "accept", "verify
 
 def handle(name: str, launched: float) -> int:
     failures.treat_as_interrupt()
+    fields: Json = {}
     try:
-        event = Event(json.loads(sys.stdin.buffer.read()), launched)
+        fields = json.loads(sys.stdin.buffer.read())
+        event = Event(fields, launched)
         if name in _RUN_COMMANDS:
             bash.adopt_environment(event.session_id)
         reply = _on_command(event) if name == "command" else _on_event(event, name)
@@ -49,11 +52,11 @@ def handle(name: str, launched: float) -> int:
     except Exception as error:
         cause = failures.explain(error)
         if name == "command":
-            return Reply(answer=f"iloop: {cause}").send()
+            return Reply(answer=f"iloop: {cause}").send(fields)
         if name in ("wake", "retry"):  # The hook beside it reports the same error.
-            return Reply().send()
-        return Reply(user=" ".join(cause.split())).send()
-    return reply.with_notice(" ".join(dependencies.fetched)).send(event.text("hook_event_name"))
+            return Reply().send(fields)
+        return Reply(user=" ".join(cause.split())).send(fields)
+    return reply.with_notice(" ".join(dependencies.fetched)).send(fields)
 
 
 def _on_event(event: Event, name: str) -> Reply:
@@ -68,7 +71,9 @@ def _on_command(event: Event) -> Reply:
         reply = _run_command(event, name)
     except IloopError as error:
         if name in ("iloop", "optimize"):
-            raise IloopError(Problem.NOT_STARTED, why=error) from None
+            has_old_loop = "--replace" in event.text("command_args") and event.project.may_have_loop
+            details = "The earlier loop was not replaced." if has_old_loop else ""
+            raise IloopError(Problem.NOT_STARTED, details, why=error) from None
         raise
     # Without hooks/mod.js, the host puts "Operation stopped by hook:" in front of an answer.
     if reply.answer is not None and event.text("hook_event_name") == "UserPromptExpansion":

@@ -68,9 +68,10 @@ def compare(ctx: click.Context, /, old: str | None, new: str | None, **options: 
     words = ctx.meta[common.PASSED_ON]
     if bool(words) == ("metric_cmd" in given):
         raise IloopError(Problem.NOTHING_TO_MEASURE)
-    if given.get("maximize") and (given.get("minimize") or words):
-        other = "timing a command" if words else "--minimize"
-        raise IloopError(Problem.CONTRADICTION, one="--maximize", other=other)
+    if given.get("maximize") and given.get("minimize"):
+        raise IloopError(Problem.CONTRADICTION, one="--minimize", other="--maximize")
+    if given.get("maximize") and words:
+        raise IloopError(Problem.MAXIMIZED_TIME)
     if words:
         given["metric_cmd"] = words[0] if len(words) == 1 else shlex.join(words)
     project = Project(Path.cwd())

@@ -146,7 +146,7 @@ def _task_loop(here: Project, name: str | None, given: Values) -> Loop:
 
 def _campaign_to_run(here: Project, name: str | None, given: Values) -> Campaign:
     if "push" in given:
-        raise IloopError(Problem.ONLY_FOR_TASKS, what="--push", instead="Use `iloop land`.")
+        raise IloopError(Problem.PUSH_OF_CAMPAIGN)
     campaign = Campaign.find(here, name)
     campaign.require_permit()
     if given.get("scheduled"):

@@ -188,7 +188,9 @@ def hint(project: Project, words: str) -> str:
         loop = require_loop(project)
         hints = loop.progress.hints
         hints.append(text.plain(words))
-        if not hints[-1].strip() or text.width("\n".join(hints)) > _LONGEST_HINTS:
+        if not hints[-1].strip():
+            raise IloopError(Problem.EMPTY_HINT)
+        if text.width("\n".join(hints)) > _LONGEST_HINTS:
             raise IloopError(
                 Problem.LONG_HINTS, most=_LONGEST_HINTS, file=project.for_shell(STATE_FILE)
             )

@@ -66,6 +66,8 @@ def _settle(
 
 def _about_unfinished(loop: Loop, control: Control, paths: list[str]) -> str:
     said = f"The unfinished changes to {text.some(paths)} are still on disk."
+    if not loop.campaign:  # A task's other files are its work, and are listed as that.
+        said = f"iloop has not undone the changes to the protected {text.some(paths)}."
     if control is not Control.CANCELLED:
         said += " If you resume, they count as your own."
     if control in (Control.INTERRUPTED, Control.UNSEEN):

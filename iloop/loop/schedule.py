@@ -93,7 +93,7 @@ class Cron:
         if any(
             prod(len(self._values[each]) for each in group) > _MOST_INTERVALS for group in groups
         ):
-            raise IloopError(Problem.BEYOND_LAUNCHD, line=self.line, what="too many times")
+            raise IloopError(Problem.BEYOND_LAUNCHD, line=self.line, what="too many firing times")
         intervals = []
         for group in groups:
             names = [_LAUNCHD_NAMES[index] for index in group]

@@ -24,8 +24,10 @@ def removable(project: Project, campaign: Campaign | None) -> list[Item]:
     places = {}
     if not project.may_have_loop:
         places["output of finished loops"] = project.paths.loop_output
-        places["their copies of protected files"] = project.paths.loop_snapshots
-        places["their snapshots, which `iloop restore` needs"] = project.paths.loop_versions
+        places["finished loops' copies of protected files"] = project.paths.loop_snapshots
+        places["finished loops' snapshots, which `iloop restore` needs"] = (
+            project.paths.loop_versions
+        )
     if campaign:
         places["snapshots, which `iloop restore` needs"] = campaign.paths.snapshots
         places["output of its commands"] = campaign.paths.output

@@ -90,9 +90,9 @@ class Result:
 
 
 def versions(project: Project, old: str | None, new: str | None) -> tuple[Version, Version]:
-    if not project.git_dir:
-        raise IloopError(Problem.NEEDS_GIT, what="iloop compare")
     git = Git(project.top)
+    if not (project.git_dir and git.resolve("HEAD")):
+        raise IloopError(Problem.NEEDS_GIT, what="iloop compare")
 
     def resolved(name: str) -> Version:
         if name.startswith("-") or not (commit := git.resolve(f"{name}^{{commit}}")):

@@ -77,8 +77,8 @@ def withdraw(context: Context, campaign: Campaign, why: str, driver: str) -> Non
 def apply_again(campaign: Campaign, row: Experiment) -> None:
     """Put an earlier experiment's change on the best version, which is on disk."""
     store = campaign.snapshots
+    patch = campaign.paths.patch(row.number, row.attempt)
     if row.version not in store:
-        patch = campaign.paths.patch(row.number, row.attempt)
         raise IloopError(Problem.CLEANED_EXPERIMENT, number=row.number, patch=patch)
     for version in (row.incumbent, row.version):
         store.require_contents(store.entries(version, row.files))
@@ -86,7 +86,9 @@ def apply_again(campaign: Campaign, row: Experiment) -> None:
     try:
         merged = merge.merge_all(store, changes, store.save_files(changes))
     except merge.Conflict as path:
-        raise IloopError(Problem.NO_LONGER_APPLIES, number=row.number, file=path) from None
+        raise IloopError(
+            Problem.NO_LONGER_APPLIES, number=row.number, file=path, patch=patch
+        ) from None
     restore.write(store, merged)
 
 
@@ -132,7 +134,7 @@ class _Judging:
                 row.notice = builds.take_profile(campaign, self._commands, self._trial.runs[-1])
         if row.review and row.cause is Cause.UNJUDGED:
             row.obstacle = f"the review failed, so #{row.number} was undone"
-            row.notice = "`iloop audit --remeasure` judges it again."
+            row.notice = f"`iloop audit {self._campaign.name} --remeasure` judges it again."
         return row
 
     def _stands_in_tree(self, tried: Tried) -> bool:

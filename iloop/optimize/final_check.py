@@ -43,8 +43,11 @@ def _check(context: Context, campaign: Campaign) -> str:
     best = campaign.require_checkpoint()
     now = campaign.tracker.look(best)
     edited = campaign.tracker.changed(best.snapshot, now.snapshot)
-    if edited or campaign.tracker.interference(best, now):
-        return "The files on disk are not the best version alone, so it was not checked again."
+    obstacle = (
+        f"{text.some(edited)} changed" if edited else campaign.tracker.interference(best, now)
+    )
+    if obstacle:
+        return f"The best version was not checked again, since {obstacle}."
     commands = evaluation.commands(context, campaign, state, "final check")
     commands.build_seconds = state.build_seconds
     with campaign.lock():

@@ -43,8 +43,10 @@ def keep(context: Context, campaign: Campaign, number: int) -> str:
         with campaign.lock():
             campaign.journal.append(Accepted(number))
         return f"#{number} stays, and is no longer flagged."
-    if row.cause in (Cause.PROTECTED, Cause.EMPTY):
-        raise IloopError(Problem.CANNOT_KEEP, number=number, why=row.reason)
+    if row.cause is Cause.EMPTY:
+        raise IloopError(Problem.NOTHING_TO_KEEP, number=number)
+    if row.cause is Cause.PROTECTED:
+        raise IloopError(Problem.CANNOT_KEEP, number=number, why=row.reason, name=campaign.name)
     events = _prepare(context, campaign)
     experiment.apply_again(campaign, row)
     proposal = Proposal(row.description, "user", can_fix=False, overrules=number)
@@ -92,7 +94,7 @@ def drop(context: Context, campaign: Campaign, number: int) -> str:
     try:
         without = keeps.take_out(store, unwanted, best)
     except KeepConflict as conflict:
-        raise _built_upon(number, conflict.path, held) from None
+        raise _built_upon(campaign, number, conflict.path, held) from None
     swap.write_all_or_none(campaign, without)
     try:
         baseline.measure_again(context, campaign, f"you dropped #{number}")
@@ -116,7 +118,7 @@ def drop(context: Context, campaign: Campaign, number: int) -> str:
 def _experiment(campaign: Campaign, number: int) -> Experiment:
     row = campaign.numbered(number)
     if not isinstance(row, Experiment):
-        raise IloopError(Problem.NO_FILES, number=number)
+        raise IloopError(Problem.IMPORTED if number else Problem.IS_BASELINE, number=number)
     return row
 
 
@@ -126,11 +128,11 @@ def _prepare(context: Context, campaign: Campaign) -> str:
     return baseline.adopt_changes(context, campaign)
 
 
-def _built_upon(number: int, path: str, held: list[Keep]) -> IloopError:
+def _built_upon(campaign: Campaign, number: int, path: str, held: list[Keep]) -> IloopError:
     later = [f"#{k.row.number}" for k in held if k.row.number > number and path in k.changes]
     if later:
         return IloopError(Problem.BUILT_UPON, number=number, file=path, later=later[::-1])
-    return IloopError(Problem.EDITED_SINCE, number=number, file=path)
+    return IloopError(Problem.EDITED_SINCE, number=number, file=path, name=campaign.name)
 
 
 def _measure_the_rest(context: Context, campaign: Campaign, rest: list[Keep]) -> str:

@@ -38,7 +38,11 @@ def describe(campaign: Campaign, about_last_check: str = "") -> str:
     lines += [about_last_check, f"{state.counts.describe()}."]
     if len(held) > _KEEPS_SHOWN:
         lines.append("  …")
-    lines += map(_describe_keep, held[-_KEEPS_SHOWN:])
+    listed = {keep.number: _describe_keep(keep) for keep in held[-_KEEPS_SHOWN:]}
+    if earlier := [number for number in listed if number <= state.reference_at]:
+        baseline = state.with_unit(state.reference_value)
+        listed[earlier[-1]] += f"\n  Then your files measured {baseline}, as a new baseline."
+    lines += listed.values()
     lines += [missing_from_branch(campaign), *suspicion.describe_flags(campaign, held)]
     if held and campaign.project.git_dir:
         lines.append(f"Land it: {landing_command(campaign)}")
@@ -60,7 +64,8 @@ def headline(campaign: Campaign, state: CampaignState) -> str:
     if factor := describe_factor(old, new, state.maximize):
         gain += f", {factor}"
     start = f"the baseline after #{state.reference_at}" if state.reference_at else "the baseline"
-    return f"{state.label} {figure(old)} → {state.with_unit(new)}, {gain}, measured beside {start}"
+    change = f"{state.label} {figure(old)} → {state.with_unit(new)}"
+    return f"{change}, {gain}, in fresh runs beside {start}"
 
 
 def held_out_gain(campaign: Campaign, state: CampaignState) -> str:
@@ -75,7 +80,7 @@ def held_out_gain(campaign: Campaign, state: CampaignState) -> str:
 def _gain(row: SideBySide) -> str:
     gain = describe_gain(row.comparison.gain)
     if row.comparison.interval:
-        gain += f" (95%: {describe_interval(row.comparison.interval)})"
+        gain += f" (95% interval: {describe_interval(row.comparison.interval)})"
     return gain
 
 
@@ -160,7 +165,7 @@ def describe_start(campaign: Campaign) -> str:
     if breach := limits.breach(bindings.limits, state.limited):
         lines.append(Concern.BEYOND_LIMIT.about(breach=breach))
     if state.gate_tests and not bindings.allow_fewer_tests:
-        lines.append(f"The gate has {state.gate_tests.summary}, and no experiment may lose a test.")
+        lines.append(f"Gate: {state.gate_tests.summary}. No experiment may lose a test.")
     return text.lines(*lines, *details, *_describe_files(campaign, state.best_version))
 
 

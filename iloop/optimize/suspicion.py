@@ -78,15 +78,15 @@ def describe_scrutiny(keep: Experiment) -> str:
 
 
 def describe_flags(campaign: Campaign, rows: Iterable[Experiment]) -> list[str]:
-    rows = list(rows)
+    rows, name = list(rows), campaign.name
     flagged = list(flags_of(campaign, rows).items())
     lines = [f"#{number} is flagged: {why}." for number, why in flagged[:_MOST_EXPLAINED]]
     if others := [f"#{number}" for number, _ in flagged[_MOST_EXPLAINED:]]:
         lines.append(f"Flagged too: {text.some(others, 30)}.")
     if lines:
         lines.append(
-            "Read a flagged patch with `iloop show N`. `iloop keep N` clears its flag, and "
-            "`iloop drop N` takes it out."
+            f"Read a flagged patch with `iloop show N {name}`. `iloop keep N {name}` clears its "
+            f"flag, and `iloop drop N {name}` takes it out."
         )
     for row in [row for row in rows if row.differences][:_MOST_EXPLAINED]:
         lines.append(f"#{row.number} has minor differences: {text.some(row.differences, 3)}.")

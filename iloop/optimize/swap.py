@@ -107,8 +107,8 @@ def _put_back(campaign: Campaign, note: SwapNote) -> str:
     patch = campaign.paths.unjudged_patch(note.on_disk)
     files.write(patch, store.patch(note.swapped_in, note.on_disk, note.paths))
     note.notice = (
-        f"iloop left {text.some(unsaved)} alone, which changed meanwhile and may lack the edit "
-        f"that was being measured. That edit is in {patch}"
+        f"iloop left alone what was saved meanwhile in {text.some(unsaved)}. The edit that was "
+        f"being measured may be missing there, and is in {patch}"
     )
     return f"{message} {note.notice}"
 
@@ -126,7 +126,7 @@ def _carry_out(campaign: Campaign, note: SwapNote, row: Experiment) -> str:
     if row.status.undoes_the_edit:
         unsaved = restore.switch(campaign.snapshots, note.on_disk, best, note.paths)
         if unsaved:
-            message += f" It left {text.some(unsaved)} alone, which changed meanwhile."
+            message += f" It left alone what was saved meanwhile in {text.some(unsaved)}."
     if row.commit:
         branch.advance(campaign, row.commit)
     campaign.tracker.save(Checkpoint(best, note.survey))

@@ -124,10 +124,12 @@ class CampaignHistory:
     def diff(self, since: str | None) -> tuple[bytes, str]:
         """From the baseline to the best version, in the files that keeps changed."""
         if since:
-            raise IloopError(Problem.ONLY_FOR_TASKS, what="--since", instead="Use `iloop show N`.")
+            raise IloopError(Problem.SINCE_OF_CAMPAIGN)
         campaign = self.campaign
         baseline = campaign.baseline().version
         best = campaign.require_state().best_version
+        if baseline not in campaign.snapshots:
+            raise IloopError(Problem.CLEANED_HISTORY, name=self.name)
         kept = {path for row in campaign.keeps() for path in row.files}
         paths = [path for path in campaign.snapshots.changed(baseline, best) if path in kept]
         return campaign.snapshots.patch(baseline, best, paths), ""
@@ -142,7 +144,7 @@ class CampaignHistory:
             if left := [
                 it for it in unsettled if it not in entries and campaign.scope.is_protected(it)
             ]:
-                notes.append(f"Your changes to the protected {text.some(left)} are left alone.")
+                notes.append(f"Only your own changes to the protected {text.some(left)} stay.")
             label = f"#{which.lstrip('#')}" if which[-1:].isdecimal() else f"the {which} version"
             write = partial(swap.write_all_or_none, campaign)
             yield Restoration(label, campaign.snapshots, entries, notes, write)

@@ -41,6 +41,8 @@ def find(here: Project, name: str | None) -> History:
         recency = (project.last_worked_on() == "", last_row.at)
         if all(each.recency < recency for each in Campaign.all(project)):
             return TaskHistory(project, start.loop_id)
+    if not (start or Campaign.all(project)):
+        raise IloopError(Problem.NEVER_RAN)
     return CampaignHistory(Campaign.find(here, None))
 
 
@@ -93,7 +95,7 @@ def restoring_copies(project: Project, name: str) -> Iterator[Restoration]:
         folder = project.paths.aside / name
         copies = aside.saved_in(project, folder)
         if not copies:
-            raise IloopError(Problem.NO_SUCH_COPY, folder=project.paths.aside, name=name)
+            raise IloopError(Problem.NO_SUCH_COPY, name=name)
         entries: Entries = dict.fromkeys(aside.absent_in(project, folder))
         entries.update((path, store.import_file(copy)) for path, copy in copies.items())
         yield Restoration("the saved copy", store, entries, [], partial(write, store))

@@ -5,9 +5,10 @@ from __future__ import annotations
 from iloop.loop.start import request
 from iloop.record.layout import STATE_FILE
 from iloop.record.project import Project
+from iloop.system.errors import IloopError, Problem
 from iloop.system.settings import Option
 
-NEVER_USED = 'No loop has run in this folder. /iloop "TASK" starts one.'
+NEVER_USED = str(IloopError(Problem.NEVER_RAN))
 
 
 def slash_help(project: Project) -> str:

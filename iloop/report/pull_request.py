@@ -116,10 +116,7 @@ def note(caveat: str) -> str:
 
 
 def code_block(code: str, language: str = "text") -> str:
-    fence = "```"
-    while fence in code:
-        fence += "`"
-    return code and f"{fence}{language}\n{secrets.masked(text.plain(code))}\n{fence}"
+    return code and text.fenced(secrets.masked(text.plain(code)), language)
 
 
 def words(sentence: str, limit: int = 1000) -> str:

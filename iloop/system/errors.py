@@ -29,7 +29,7 @@ class Problem(Enum):
     )
     OPEN_QUOTE = ("The quote in {words} is never closed.", "Close it.")
     BAD_PROMISE = "--completion-promise takes a short text, without the <promise> tags."
-    BAD_GLOB = ("A glob is not valid: {why}.", "Write it as in .gitignore.")
+    BAD_GLOB = ("One of the globs {globs} is not valid ({why}).", "Write it as in .gitignore.")
     BAD_UNSET = "--unset takes an option that campaigns remember, such as build, not {name!r}."
     SEVERAL_BUDGETS = ("The options ask for different budgets: {budgets}.", "Keep one.")
     NOT_A_VERSION = "Give a number from `iloop log`, best or baseline, not {which!r}."
@@ -60,6 +60,7 @@ class Problem(Enum):
     BAD_JSON = ("{file} is not valid JSON ({why}).", "Correct it.")
     TOO_MANY_ITEMS = ("{file} has over {most:,} items.", "Split it.")
     NO_LOOP = ("There is no loop in this folder.", '/iloop "TASK" starts one.')
+    NEVER_RAN = ("No loop has run in this folder.", '/iloop "TASK" starts one.')
     LOOP_EXISTS = (
         'A loop is already {condition} {where}, at {position}: "{task}".',
         "Add --replace to end it and start this one, or use another git worktree.",
@@ -83,10 +84,12 @@ class Problem(Enum):
         "Edit {file}, or start a new loop.",
     )
     LONG_HINTS = (
-        "The hints for one iteration take 1 to {most:,} characters in all.",
+        "The hints for one iteration take up to {most:,} characters in all.",
         "For more, edit the task in {file}.",
     )
-    ONLY_FOR_TASKS = ("{what} is for a task, and not for a campaign.", "{instead}")
+    EMPTY_HINT = ("The hint is empty.", "Give its text after the command.")
+    PUSH_OF_CAMPAIGN = ("--push is for a task.", "`iloop land` commits a campaign's keeps.")
+    SINCE_OF_CAMPAIGN = ("--since is for a task.", "`iloop show N` prints one patch.")
     ONLY_FOR_CAMPAIGNS = (
         "--task takes no NAME, --parallel, --ray, --worktree, --patience or --target."
     )
@@ -139,17 +142,22 @@ class Problem(Enum):
 
     # A task's checks
     VERIFY_USAGE = "Give CMD, CMD --replace OLD, or --drop OLD."
-    NOT_A_CHECK = ("{command} is not a check of this loop.", "It has: {known}")
+    CHECK_OF_CAMPAIGN = "A campaign takes no checks, since its --gate checks each change."
+    NOT_A_CHECK = ("{command} is not a check of this loop.", "Its checks: {known}")
     OTHERS_LOOP = ("The loop is another conversation's.", "Add the check there, or in a terminal.")
     CHECK_IN_WRONG_FOLDER = (
         "Checks run in {root}, where {result} and ran no test, so nothing was added.",
-        "Begin it with `cd FOLDER &&`, or go there to add it all the same.",
+        "Begin it with `cd FOLDER &&`, or run this in {root} to add it as it is.",
     )
     CHECK_CANNOT_RUN = (
         "{command} cannot run, so nothing was added: {why}\n",
         "Fix the command, or install what it needs, and add it again.",
     )
     NOTHING_TO_ACCEPT = ("Nothing waits to be accepted.", "{choices}")
+    ACCEPT_IN_CAMPAIGN = (
+        "A campaign has nothing to accept.",
+        "`iloop keep N` overrules a verdict.",
+    )
     CANNOT_WAIVE = (
         "{name} is neither an open item nor a test failing from the start.",
         "{choices}",
@@ -159,7 +167,7 @@ class Problem(Enum):
     NO_GH = ("There is no `gh` on PATH.", "Install it, and run `gh auth login`.")
     GH_LOGGED_OUT = ("gh is not logged in to GitHub.", "Run `gh auth login`.")
     GH_FAILED = ("gh failed: {why}.", "Check `gh auth status` and `gh repo view`.")
-    NO_REMOTE = ("This is no git repository with a commit and a remote.", "Add those.")
+    NO_REMOTE = ("This needs a git repository with a commit and a remote.", "Add what it lacks.")
     NOT_ON_GITHUB = (
         "This repository has no remote on GitHub.",
         "Add one, or log in to its host with `gh auth login`.",
@@ -205,7 +213,7 @@ class Problem(Enum):
     KEEPS_CLASH = (
         "The best version of {name} was made in another work tree, and {change} clashes with the "
         "file here. Nothing was changed.",
-        "Apply it by hand (`iloop show N` prints it), or start a campaign of another --name.",
+        "Apply it by hand (`iloop show N {name}` prints it), or use another --name.",
     )
 
     # Finding a campaign or a loop
@@ -214,13 +222,13 @@ class Problem(Enum):
         "No campaign belongs to this folder.",
         "Name the one that you mean: {known}.",
     )
-    WHICH_CAMPAIGN = ("Which campaign is {name!r}?", "There are: {known}.")
+    WHICH_CAMPAIGN = ("{name!r} is not the name of one campaign.", "Choose among: {known}.")
     NO_SUCH_LOOP = ("No loop is named {name}.", "There are: {known}.")
     NO_SUCH_DOMAIN = ("No campaign is named {domain}/….", "`iloop status` lists them all.")
     NO_BASELINE = ("{name} has no baseline here.", "Measure one: iloop optimize --name {name}")
     MEASURED_ELSEWHERE = (
-        "{name} is now measured in {folder}, and this would work there.",
-        "To go on here: iloop optimize --name {name}",
+        "{name} is now measured in {folder}.",
+        "Run this there, or bring the campaign back: iloop optimize --name {name}",
     )
     CLEANED_CAMPAIGN = (
         "`iloop clean` has removed the saved versions of {name}, and left only its patches.",
@@ -258,8 +266,13 @@ class Problem(Enum):
         "The files were not saved at that point.",
         "`iloop log` lists the other iterations.",
     )
-    NO_FILES = "iloop has no files of #{number}, which is a baseline or was imported."
+    IMPORTED = "#{number} was imported without its files."
+    IS_BASELINE = "#{number} is the baseline, and not an experiment."
     CLEANED = "`iloop clean` has removed that version."
+    CLEANED_HISTORY = (
+        "`iloop clean` has removed that version.",
+        "`iloop show N {name}` prints each patch.",
+    )
     CLEANED_EXPERIMENT = (
         "`iloop clean` has removed the files of #{number}.",
         "Its patch is {patch}",
@@ -268,7 +281,10 @@ class Problem(Enum):
         "That version of {files} is gone: of a large file that keeps changing, only your own "
         "versions, the kept ones and the last few are saved."
     )
-    NO_SUCH_COPY = ("{folder} has no {name}.", "Run this in its project.")
+    NO_SUCH_COPY = (
+        "This project has no saved copy {name}.",
+        "Run this in the folder where the command was printed.",
+    )
     IN_THE_WAY = ("{path} is in the way.", "Move it, then try again.")
     RESTORE_CLASHES = (
         "You have changed {file} since, and restoring would undo your work.",
@@ -280,11 +296,12 @@ class Problem(Enum):
         "`iloop step {name}` judges it, `iloop restore best {name}` undoes it, and `iloop "
         "optimize --name {name}` counts it as your own change.",
     )
-    NO_LONGER_APPLIES = "#{number} no longer applies to {file}."
+    NO_LONGER_APPLIES = ("#{number} no longer applies to {file}.", "Its patch is {patch}")
     CANNOT_KEEP = (
         "#{number} cannot be kept ({why}).",
-        "`iloop restore {number}` puts its files on disk, where they count as your own work.",
+        "`iloop restore {number} {name}` puts its files on disk, where they count as your own.",
     )
+    NOTHING_TO_KEEP = "#{number} changed no file, so there is nothing to keep."
     KEEP_NOT_JUDGED = "#{number} is on disk, but {why}."
     NOT_KEPT = "#{number} was not kept."
     NOT_IN_BEST = "#{number} is not in the best version, so there is nothing to take out."
@@ -295,7 +312,7 @@ class Problem(Enum):
     )
     EDITED_SINCE = (
         "#{number} stays, because you have changed its lines in {file} since.",
-        "Take it out by hand: `iloop show {number}` prints it.",
+        "Take it out by hand: `iloop show {number} {name}` prints it.",
     )
     VERDICT_PENDING = (
         "The verdict on #{number} is recorded but not yet carried out.",
@@ -330,6 +347,7 @@ class Problem(Enum):
         "There must be one thing to measure.",
         "Give --metric a command that prints a figure, or give a command to time after --.",
     )
+    MAXIMIZED_TIME = ("For a command that is timed, lower is better.", "Leave out --maximize.")
     NO_REVISION_TO_COMPARE = (
         "There is no revision {name}.",
         "Give a branch, a tag or a commit. A command to time goes after --.",
@@ -416,7 +434,7 @@ class Problem(Enum):
 
     # Schedules
     BAD_INTERVAL = ("{interval!r} is not an interval.", "Use {known} or a cron line.")
-    BAD_CRON = "{line!r} is not a cron line that ever fires, such as '30 6 * * 1-5'."
+    BAD_CRON = ("{line!r} is not a cron line, or never fires.", "Write one like '30 6 * * 1-5'.")
     CRON_TOO_LONG = (
         "A cron entry is one line of up to {most} bytes, and this project's path does not fit in "
         "that.",
@@ -428,7 +446,7 @@ class Problem(Enum):
         "End that one first: /iloop:schedule stop {name}",
     )
     NO_SCHEDULE = "{name} has no schedule."
-    WHICH_SCHEDULE = ("Stop which schedule?", "There are: {known}.")
+    WHICH_SCHEDULE = ("Name the campaign whose schedule is to stop.", "Scheduled: {known}.")
     DAMAGED_SCHEDULE = ("{file} is damaged.", "Delete it, and schedule the campaign again.")
 
     # iloop import
@@ -477,7 +495,7 @@ class Problem(Enum):
     NO_PERF = (
         "perf cannot count here.",
         "It needs Linux, hardware counters that are free, which many virtual machines lack, and "
-        "`sysctl kernel.perf_event_paranoid` at 2 or less. Install it with `apt install "
+        "`sysctl kernel.perf_event_paranoid` at 2 or less. Get perf with `apt install "
         "linux-perf`, or use --counter cachegrind.",
     )
     NO_VALGRIND = (
@@ -558,7 +576,10 @@ class Problem(Enum):
     CAMPAIGN_BUSY = ("Another work tree is judging this campaign.", "Wait for it.")
     STATE_BUSY = ("Another iloop process is stuck writing the state file.", "Try again.")
     NEWER_FORMAT = ("{file} was written by a newer iloop.", "Update iloop.")
-    DAMAGED_FILE = ("{file} is damaged ({why}).", "Restore it from a backup.")
+    DAMAGED_FILE = (
+        "{file} is damaged ({why}).",
+        "Correct it, or move its folder out of the way to start afresh.",
+    )
     DAMAGED_ROW = (
         "{file} has a damaged {type} row, written at {time} ({why}).",
         "Correct or delete that line.",

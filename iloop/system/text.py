@@ -87,6 +87,14 @@ def lines(*parts: str | None) -> str:
     return "\n".join(part for part in parts if part)
 
 
+def fenced(code: str, language: str = "text") -> str:
+    """As a Markdown code block, which nothing in it can close."""
+    fence = "```"
+    while fence in code:
+        fence += "`"
+    return f"{fence}{language}\n{code}\n{fence}"
+
+
 def without_repeats(text: str) -> str:
     return "\n".join(dict.fromkeys(text.splitlines()))
 

@@ -88,9 +88,9 @@ class Globs:
                 for upwards in lines
             }
         except ValueError as error:
-            raise IloopError(Problem.BAD_GLOB, why=error) from None
+            raise IloopError(Problem.BAD_GLOB, globs=self.patterns, why=error) from None
         except re.error as error:  # Such as `[z-a]`.
-            raise IloopError(Problem.BAD_GLOB, why=error.msg) from None
+            raise IloopError(Problem.BAD_GLOB, globs=self.patterns, why=error.msg) from None
         self._may_match = quick_filter([self])
 
     def fold(self, name: str) -> str:

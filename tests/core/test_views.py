@@ -190,3 +190,18 @@ def test_a_baseline_that_no_longer_runs_is_no_fault_of_the_best(repo, lab, scree
     assert repo.iloop("check", check=True).stdout == screen
     assert not lab.rows("headline")
     assert lab.cost == "50"
+
+
+def test_a_diff_after_a_clean_says_where_the_patches_are(repo, begun):
+    begun.costs(90)
+    repo.iloop("clean", "lab", "--yes", check=True)
+    repo.iloop("optimize", "--name", "lab", check=True)
+    refused = repo.iloop("diff")
+    assert (refused.returncode, "iloop show N lab" in refused.stderr) == (1, True)
+
+
+def test_the_summary_shows_a_baseline_that_has_undone_a_keep(repo, begun, screen):
+    begun.costs(50)
+    repo.git("checkout", "src")
+    repo.iloop("optimize", "--name", "lab", check=True)
+    assert repo.iloop("check", check=True).stdout == screen

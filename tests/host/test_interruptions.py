@@ -157,6 +157,26 @@ def test_after_esc_a_question_is_not_loop_work(open_terminal, model, repo, no_re
     assert len(model.requests) == len(script[during]) + 1
 
 
+def test_names_and_commands_reach_the_screen_as_they_are(open_terminal, model, repo):
+    repo.commit({"__init__.py": "old\n", "setup.cfg": "old\n"})
+    model.says(bash(f"echo new | tee __init__.py setup.cfg; touch busy; {UNTIL_GO}"))
+    terminal = open_terminal()
+    terminal.type("/iloop x --protect setup.cfg --verify 'ls *.py *.cfg'")
+    wait_for(lambda: repo.exists("busy"))
+    terminal.press("Escape")
+    terminal.expect("Undid")
+    assert "\N{REPLACEMENT CHARACTER}" not in terminal.screen
+    terminal.type("/iloop:status")
+    wait_for(lambda: terminal.screen.count("--verify ls *.py *.cfg") == 2)
+    terminal.type("/iloop:cancel")
+    terminal.expect("Changed: __init__.py")
+
+
+def test_a_headless_answer_has_no_escapes(claude, repo, session):
+    session.start("x --verify 'ls *.txt'")
+    assert "--verify ls *.txt" in claude.ask("/iloop:status").shown
+
+
 def test_words_typed_mid_iteration_steer_it(open_terminal, model, repo):
     model.says(bash(UNTIL_GO), "Will do.", DONE)
     terminal = open_terminal()

@@ -80,9 +80,9 @@ def bind(
 ) -> str:
     """Add checks, or drop one. The user has typed this, or allowed the model's call of it."""
     if loop.bindings:
-        raise IloopError(Problem.ONLY_FOR_TASKS, what="A check", instead="Use --gate.")
+        raise IloopError(Problem.CHECK_OF_CAMPAIGN)
     if replacing and replacing not in loop.options.checks:
-        known = text.some(loop.options.checks, 10) or "none"
+        known = text.some(loop.options.checks, 10) or "none yet"
         raise IloopError(Problem.NOT_A_CHECK, command=text.one_line(replacing), known=known)
     commands = [each for each in dict.fromkeys(commands) if each not in loop.options.checks]
     if not (commands or replacing):

@@ -56,7 +56,8 @@ def loop_options(values: Values) -> LoopOptions:
     """ILOOP_NOTIFY is read only here, so that it is shown and approved like a typed command."""
     options = settings.pick(LoopOptions, values)
     if options.no_review and (options.review or options.reviewer):
-        raise IloopError(Problem.CONTRADICTION, one="--no-review", other="--review or --reviewer")
+        other = "--review" if options.review else "--reviewer"
+        raise IloopError(Problem.CONTRADICTION, one="--no-review", other=other)
     options.notify = options.notify or os.environ.get("ILOOP_NOTIFY", "").strip()
     return options
 

@@ -238,7 +238,7 @@ def _describe(losses: list[str], waived: list[str]) -> list[str]:
 def accept(project: Project, loop: Loop, names: list[str]) -> str:
     """`iloop accept`: what the last pause has put to the user, or else the named things."""
     if loop.bindings:
-        raise IloopError(Problem.ONLY_FOR_TASKS, what="Accepting", instead="Use `iloop keep N`.")
+        raise IloopError(Problem.ACCEPT_IN_CAMPAIGN)
     with locks.state(project):
         past = Past(history.rows_of(project, loop.progress.id))
         waivable = list(past.evidence.waivable_tests)

@@ -324,7 +324,7 @@ def _row(campaign: Campaign, which: str) -> VersionRow:
         raise IloopError(Problem.NOT_A_VERSION, which=which)
     row = campaign.numbered(int(number))
     if not isinstance(row, VersionRow):
-        raise IloopError(Problem.NO_FILES, number=number)
+        raise IloopError(Problem.IMPORTED, number=number)
     return row
 
 
@@ -336,7 +336,7 @@ def _unwind(campaign: Campaign, best: str, target: VersionRow) -> Entries:
     last_best = ""
     for row in campaign.journal.newest_first(Cleaned, *STATE_ROWS):
         if not isinstance(row, StateRow):
-            raise IloopError(Problem.CLEANED, "`iloop show N` prints each patch.")
+            raise IloopError(Problem.CLEANED_HISTORY, name=campaign.name)
         last_best = last_best or row.state.best_version
         if not isinstance(row, VersionRow):
             continue
