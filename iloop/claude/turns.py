@@ -218,7 +218,8 @@ def last_words(event: Event, result: StepResult) -> Reply:
         return Reply(user=result.message)
     if is_headless():  # `hooks/guard` prints this file when the host exits.
         files.write(project.paths.last_words(), text.plain(f"iloop: {result.message}\n"))
-    relay = prompts.RELAY.format(ending=f"iloop: {result.message}") if is_in_a_panel() else ""
+    ending = text.fenced(f"iloop: {result.message}")  # The model's reply is read as Markdown.
+    relay = prompts.RELAY.format(ending=ending) if is_in_a_panel() else ""
     return Reply(user=result.message, model=relay)
 
 

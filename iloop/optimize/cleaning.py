@@ -49,7 +49,7 @@ def remove(project: Project, items: list[Item], campaign: Campaign | None) -> st
     """Returns what the user should be told."""
     notice = ""
     if campaign:
-        notice = worktrees.save_hand_edits(campaign)
+        notice = text.lines(worktrees.save_changes(campaign), worktrees.remove_abandoned(campaign))
         archived = keeps.archive(campaign)
         campaign.paths.checkpoint.unlink(missing_ok=True)
         campaign.journal.append(Cleaned(archived))

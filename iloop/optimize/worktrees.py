@@ -22,9 +22,9 @@ from iloop.tree.repository import Repository
 _OWN = "campaign"
 
 
-def own_worktree(campaign: Campaign) -> Project | None:
-    """The worktree that `iloop run --worktree` made for the campaign, if there is one."""
-    root = campaign.paths.worktrees / _OWN / campaign.project.prefix
+def own_worktree(campaign: Campaign, name: str = _OWN) -> Project | None:
+    """The worktree that `iloop run --worktree` made, or another by its name, if there is one."""
+    root = campaign.paths.worktrees / name / campaign.project.prefix
     if not root.exists():
         return None
     return Project(root)
@@ -47,7 +47,7 @@ def move_out(campaign: Campaign) -> tuple[Campaign, str]:
     if project and moved_out(campaign):
         _bring_ignored_inputs(campaign, project.top)
     else:
-        notice = save_hand_edits(campaign)
+        notice = save_changes(campaign)
         # If the best version was in a worktree that is gone, its keeps have to be brought back.
         if campaign.setup.project_key != campaign.project.key:
             with campaign.lock():
@@ -63,9 +63,9 @@ def move_out(campaign: Campaign) -> tuple[Campaign, str]:
     return moved, notice
 
 
-def save_hand_edits(campaign: Campaign) -> str:
-    """Before the campaign's worktree is reset or removed, copy what only it holds."""
-    project = own_worktree(campaign)
+def save_changes(campaign: Campaign, name: str = _OWN) -> str:
+    """Before a worktree is reset or removed, copy what only it holds."""
+    project = own_worktree(campaign, name)
     if not project:
         return ""
     there = Project(project.top)
@@ -82,6 +82,15 @@ def save_hand_edits(campaign: Campaign) -> str:
     if not way_back:
         return ""
     return f"Saved what only the worktree held: {text.some(own)}. {way_back}"
+
+
+def remove_abandoned(campaign: Campaign) -> str:
+    """The worktrees of a parallel run that was killed. Returns what was saved of them."""
+    notices = []
+    for marker in sorted(campaign.paths.worktrees.glob("proposer-*/.git")):
+        notices.append(save_changes(campaign, marker.parent.name))
+        remove(campaign, marker.parent.name)
+    return text.lines(*notices)
 
 
 def require_possible(campaign: Campaign) -> str:
@@ -162,7 +171,7 @@ def remove_if_unused(campaign: Campaign) -> str:
     project = own_worktree(campaign)
     if not project or moved_out(campaign) or locks.is_held(project.paths.tree_lock):
         return ""
-    notice = save_hand_edits(campaign)
+    notice = save_changes(campaign)
     remove(campaign, _OWN)
     return notice
 

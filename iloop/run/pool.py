@@ -70,9 +70,9 @@ def _resources(options: RunOptions, state: CampaignState, most: Resources) -> Re
 
 
 class _Worktree:
-    def __init__(self, campaign: Campaign, number: int) -> None:
+    def __init__(self, campaign: Campaign, name: str) -> None:
         strategy.update(campaign)
-        self.project = worktrees.copy_the_tree(campaign, f"proposer-{number - 1}")
+        self.project = worktrees.copy_the_tree(campaign, name)
         self._home = campaign.project
         self._campaign = Campaign(self.project, campaign.name)
         with locks.tree(self.project):
@@ -148,6 +148,7 @@ class Pool(Proposer):
         self._angles = cycle(prompts.ANGLES)
         self._source: Source | None = None
         self._shown = ""
+        self._worktrees_made: set[str] = set()
 
     def propose(
         self, loop: Loop, prompt: str, cancelled: Callable[[], bool]
@@ -156,6 +157,8 @@ class Pool(Proposer):
         assert loop.bindings
         self._campaign = Campaign(self.project, self._campaign.name)
         self._campaign.bind(loop.bindings)  # The user may have edited its limits.
+        if not self._worktrees_made:
+            aside.notify(self.project, worktrees.remove_abandoned(self._campaign))
         if self._nodes and (trouble := self._check_nodes(self._nodes, loop)):
             yield Proposed(Answer(), False, trouble)
             return
@@ -183,8 +186,8 @@ class Pool(Proposer):
         self._leaving.clear()
 
         super().close()
-        for number in range(self._size):
-            worktrees.remove(self._campaign, f"proposer-{number}")
+        while self._worktrees_made:
+            worktrees.remove(self._campaign, self._worktrees_made.pop())
 
     def _start_proposers(self, loop: Loop, prompt: str) -> None:
         """Start as many as the limits on iterations and on cost allow."""
@@ -198,7 +201,9 @@ class Pool(Proposer):
             return
 
         for number in free:
-            worktree = _Worktree(self._campaign, number)
+            name = f"proposer-{number - 1}"
+            self._worktrees_made.add(name)
+            worktree = _Worktree(self._campaign, name)
             assigned = text.lines(prompt, prompts.ASSIGNMENT.format(idea=self._next_idea()))
             future = self._threads.submit(
                 self._ask, loop, assigned, self._cancellation(loop), worktree.project, money

@@ -269,6 +269,19 @@ class TestTheWayBackWorks:
         repo.git("apply", re.search(r"\S+\.patch", told)[0])
         assert begun.cost == "150"
 
+    @pytest.mark.parametrize(
+        "command", [("run", "--max", "1", "--parallel", "2", "--agent", "true"), ("clean", "--yes")]
+    )
+    def test_of_proposers_whose_run_was_killed(self, repo, begun, command):
+        agent = "echo 150 >src/cost.txt; touch ~/held; sleep 99"
+        run = repo.spawn("run", "--max", "1", "--parallel", "2", "--agent", agent)
+        wait_for((repo.home / "held").exists)
+        run.kill()
+        run.communicate()
+        repo.iloop("cancel", check=True)
+        repo.follow_the_way_back(repo.iloop(*command, check=True).stdout)
+        assert begun.cost == "150"
+
     def test_and_the_best_version_then_has_its_own_gate_again(self, repo, begun):
         gate = repo.read(GATE)
         repo.write({GATE: "true\n", "src/cost.txt": "70\n"})
