@@ -10,6 +10,7 @@ from iloop.optimize.campaign import limits, named
 from iloop.optimize.campaign.campaign import Campaign
 from iloop.optimize.campaign.rows import Experiment, HeldOutSideBySide, Reference, SideBySide
 from iloop.optimize.campaign.state import CampaignState
+from iloop.optimize.landing import branch
 from iloop.readers import quantity
 from iloop.readers.reading import GENERAL, REGEX, Reading
 from iloop.stats import noise
@@ -44,8 +45,8 @@ def describe(campaign: Campaign, about_last_check: str = "") -> str:
         listed[earlier[-1]] += f"\n  Then your files measured {baseline}, as a new baseline."
     lines += listed.values()
     lines += [missing_from_branch(campaign), *suspicion.describe_flags(campaign, held)]
-    if held and campaign.project.git_dir:
-        lines.append(f"Land it: {landing_command(campaign)}")
+    if command := landing_command(campaign, held):
+        lines.append(f"Land it: {command}")
     return text.lines(*lines)
 
 
@@ -84,7 +85,13 @@ def _gain(row: SideBySide) -> str:
     return gain
 
 
-def landing_command(campaign: Campaign) -> str:
+def landing_command(campaign: Campaign, held: list[Experiment]) -> str:
+    """Empty if all these keeps have landed, or there is no repository to land them in."""
+    if not campaign.project.git_dir:
+        return ""
+    landed = branch.landed_ids(campaign, held, "HEAD")
+    if all(keep.id in landed for keep in held):
+        return ""
     return f"{launcher.for_terminal()} land {campaign.name}"
 
 

@@ -103,8 +103,7 @@ class CampaignHistory:
             _add_result(found, campaign, state, keeps)
             found.caveats += _caveats(campaign, state)
             found.caveats += suspicion.describe_flags(campaign, keeps)
-            if any(keep.commit or keep.why_uncommitted for keep in keeps):
-                found.landing = summary.landing_command(campaign)
+            found.landing = summary.landing_command(campaign, keeps)
             if bounds := limits.describe(campaign.bindings.limits, state.limited):
                 found.commands["limits"] = bounds
         else:

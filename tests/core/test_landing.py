@@ -53,6 +53,19 @@ def two_keeps(repo, begun, original_with_two_keeps):
     return begun
 
 
+def test_landing_is_suggested_only_while_a_keep_has_not_landed(repo, two_keeps):
+    def suggested():
+        summary = repo.iloop("check", check=True).stdout
+        repo.iloop("report", check=True)
+        return "Land it" in summary, "Land it" in repo.read(".iloop/lab/report.html")
+
+    assert suggested() == (True, True)
+    land(repo, "--squash")
+    assert suggested() == (False, False)
+    keep(two_keeps, 70)
+    assert suggested() == (True, True)
+
+
 def test_each_keep_is_a_commit_and_lands_once(repo, two_keeps, screen):
     earlier = subjects(repo)
     assert land(repo) == screen

@@ -85,6 +85,17 @@ def commit_again(campaign: Campaign, held: list[Keep]) -> list[str]:
     return []
 
 
+def landed_ids(campaign: Campaign, rows: list[Experiment], commit: str) -> set[str]:
+    """The ids of those keeps that are in a commit's history. If undone since, they stay undone."""
+    ids = {row.id for row in rows if row.at}  # One that is not in the journal yet is in no commit.
+    if not ids:
+        return set()
+    trailers = f"--format=%(trailers:key={_ID_TRAILER},valueonly)"
+    since = f"--since={campaign.baseline().at}"
+    git = Repository(campaign.project).git
+    return ids & {*git.text("rev-list", "--ignore-missing", trailers, since, commit, "--").split()}
+
+
 def users_commits(campaign: Campaign, kept: str) -> list[str]:
     """The commits on the branch that iloop did not make, and that `kept` does not contain."""
     git = Repository(campaign.project).git
@@ -189,16 +200,8 @@ class Series:
 
     def steps(self) -> list[Step]:
         """What the parent lacks. May raise KeepConflict."""
-        return keeps.apply(self.repository, self.keeps, self.in_parent, self._committed_before())
-
-    def _committed_before(self) -> set[str]:
-        """The ids of the keeps in the parent's history. If undone since, they stay undone."""
-        if not any(keep.row.at for keep in self.keeps):
-            return set()  # A keep that is not in the journal yet is in no commit.
-        trailers = f"--format=%(trailers:key={_ID_TRAILER},valueonly)"
-        since = f"--since={self._campaign.baseline().at}"
-        listed = self.repository.git.text("rev-list", trailers, since, self._parent, "--")
-        return set(listed.split())
+        landed = landed_ids(self._campaign, [keep.row for keep in self.keeps], self._parent)
+        return keeps.apply(self.repository, self.keeps, self.in_parent, landed)
 
     def commit(self, steps: list[Step], *, sign: bool = False, squash: bool = False) -> list[str]:
         """The new commits, oldest first. They are on no branch yet."""
