@@ -131,7 +131,8 @@ def after_cancel(project: Project, loop: Loop) -> str:
     from iloop.loop import handover
 
     with suppress(locks.Busy), locks.tree(project):
-        closing = work_of(project, loop).on_cancel()  # A campaign's names its unjudged edit.
+        closing = work_of(project, loop).on_cancel()
+        # For a campaign, `closing` names the editable files already.
         unfinished = ""
         with suppress(IloopError, OSError):  # It must not hide that the loop has ended.
             unfinished = handover.describe_unfinished(project, loop, edit_too=False)

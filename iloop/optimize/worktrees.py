@@ -20,6 +20,7 @@ from iloop.tree import aside, objects, survey
 from iloop.tree.repository import Repository
 
 _OWN = "campaign"
+PROPOSER_PREFIX = "proposer-"
 
 
 def own_worktree(campaign: Campaign, name: str = _OWN) -> Project | None:
@@ -85,9 +86,9 @@ def save_changes(campaign: Campaign, name: str = _OWN) -> str:
 
 
 def remove_abandoned(campaign: Campaign) -> str:
-    """The worktrees of a parallel run that was killed. Returns what was saved of them."""
+    """Remove the worktrees of a parallel run that was killed. Returns what was saved of them."""
     notices = []
-    for marker in sorted(campaign.paths.worktrees.glob("proposer-*/.git")):
+    for marker in sorted(campaign.paths.worktrees.glob(f"{PROPOSER_PREFIX}*/.git")):
         notices.append(save_changes(campaign, marker.parent.name))
         remove(campaign, marker.parent.name)
     return text.lines(*notices)
@@ -166,7 +167,7 @@ def remove(campaign: Campaign, name: str) -> None:
 
 
 def remove_if_unused(campaign: Campaign) -> str:
-    """The campaign's own worktree, unless it holds the best version. Returns what was saved."""
+    """Remove the campaign's worktree, unless it holds the best version. Returns what was saved."""
     campaign = Campaign(campaign.project, campaign.name)
     project = own_worktree(campaign)
     if not project or moved_out(campaign) or locks.is_held(project.paths.tree_lock):
@@ -183,7 +184,7 @@ def free_stranded(folder: Path) -> str:
     if all(stamp == FOLDER or path == ".git" for path, stamp in inventory.walk(top)):
         files.delete_folder(folder)
         return ""
-    for other in folder.glob("proposer-*"):
+    for other in folder.glob(f"{PROPOSER_PREFIX}*"):
         files.delete_folder(other)
     # If the project comes back, it must not take what is left for its worktree.
     left = top.rename(tempfile.mkdtemp(prefix="changed-", dir=folder))

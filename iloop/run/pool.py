@@ -201,7 +201,7 @@ class Pool(Proposer):
             return
 
         for number in free:
-            name = f"proposer-{number - 1}"
+            name = f"{worktrees.PROPOSER_PREFIX}{number - 1}"
             self._worktrees_made.add(name)
             worktree = _Worktree(self._campaign, name)
             assigned = text.lines(prompt, prompts.ASSIGNMENT.format(idea=self._next_idea()))

@@ -41,7 +41,7 @@ class Problem(Enum):
     NO_SETTINGS = "{file}, line 1: the settings must stand between two `---` lines."
     NO_TASK_IN_STATE = ("{file}, line {line}: no task follows this line.", "Write one there.")
     DAMAGED_STATE = "{why} The file is kept; `rm {file}` ends the loop."
-    NOT_UTF_8 = ("{file}, line {line}: not UTF-8 text.", "Save it as UTF-8.")
+    BAD_ENCODING = ("{file}, line {line}: not {encoding} text.", "Save it as UTF-8.")
     TOO_LARGE = ("{file} is over {megabytes} MB.", "Shorten it.")
     MASKED_SECRET = (
         "{key} in {file} has *** in place of a secret.",
@@ -487,7 +487,6 @@ class Problem(Enum):
         "Give --profile a profiler of your own, such as perf.",
     )
     NO_SOURCE = ("no source code in a known language in {names}.", "Name the source files.")
-    BAD_ENCODING = ("{file}, line {line}: not {encoding} text.", "Save it as UTF-8.")
     BAD_PYTHON = (
         "{where}: Python {version} cannot parse it ({why}).",
         "Fix it and save it as UTF-8; for newer syntax, name a newer Python in ILOOP_PYTHON.",

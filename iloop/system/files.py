@@ -34,7 +34,9 @@ def read_text(path: Path, limit: int = MEGABYTE) -> str:
         return data.decode(_encoding(data)).removeprefix("\ufeff")
     except UnicodeDecodeError as error:
         line = data.count(b"\n", 0, error.start) + 1
-        raise IloopError(Problem.NOT_UTF_8, file=path.name, line=line) from None
+        raise IloopError(
+            Problem.BAD_ENCODING, file=path.name, line=line, encoding="UTF-8"
+        ) from None
 
 
 def read_when_saved(path: Path) -> str:

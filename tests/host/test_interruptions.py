@@ -172,9 +172,11 @@ def test_names_and_commands_reach_the_screen_as_they_are(open_terminal, model, r
     terminal.expect("Changed: __init__.py")
 
 
-def test_a_headless_answer_has_no_escapes(claude, repo, session):
+def test_a_headless_answer_is_plain_text(claude, repo, session):
     session.start("x --verify 'ls *.txt'")
-    assert "--verify ls *.txt" in claude.ask("/iloop:status").shown
+    shown = claude.ask("/iloop:status").shown
+    assert "--verify ls *.txt" in shown
+    assert "```" not in shown
 
 
 def test_words_typed_mid_iteration_steer_it(open_terminal, model, repo):

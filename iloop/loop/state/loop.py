@@ -183,7 +183,7 @@ class LoopOptions:
         "max_tokens", COUNT, 0, "--max-tokens N", "End after this many tokens"
     )
     max_stalls: int = setting(
-        "max_stalls", COUNT, 3, "--max-stalls N", "Pause after this many idle turns"
+        "max_stalls", COUNT, 3, "--max-stalls N", "Pause after this many stalled turns"
     )
     max_wait: float = setting(
         "max_wait", DURATION, 300, "--max-wait TIME", "Wait for background work"

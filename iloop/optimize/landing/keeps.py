@@ -294,7 +294,10 @@ def _wanted(campaign: Campaign, which: str) -> Entries:
 
 
 def _left_by_experiments(campaign: Campaign, paths: list[str]) -> set[str]:
-    """What an earlier restore may have written. A protected file must match its experiment's."""
+    """Those of the paths that an earlier restore of an experiment may have written.
+
+    A protected file counts only if it is just as an experiment had it. Otherwise the user wrote it.
+    """
     store = campaign.snapshots
     on_disk = objects.entries_on_disk(campaign.project, paths)
     return {
